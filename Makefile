@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := edge kernels tools
+
+.PHONY: demo test test-slow lint clean
+
+demo: .venv/core
+	$(BIN)/farwatch demo
+
+test: .venv/dev
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-slow: .venv/dev
+	$(BIN)/pytest -n 2 -m slow
+
+lint: .venv/dev build/source/farwatch
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(PACKAGES:%=-p farwatch.%)
+	PYTHONPATH=build/source $(BIN)/lint-imports --no-cache
+
+clean:
+	rm -rf .venv build *.egg-info
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/core
+
+# mypy and import-linter cannot follow pyproject.toml's folder mapping, so links spell it out.
+build/source/farwatch:
+	mkdir -p $@
+	for package in $(PACKAGES); do ln -s ../../../$$package $@/$$package; done

@@ -1,0 +1,1 @@
+"""What runs on the board: source, detector, events, outbox, broker."""

@@ -1,0 +1,1 @@
+"""From chip scores to events."""

@@ -1,0 +1,77 @@
+"""One picture from a source, in the form that the source delivers it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.errors import InputError
+
+Pixels = NDArray[np.uint8]
+
+MIN_SIDE = 64
+MAX_SIDE = 32768
+MAX_PIXELS = 1 << 26  # admits the "64 megapixel" sensors, which have up to 9248×6944
+
+
+def check_frame_size(width: int, height: int) -> None:
+    """Refuse a size that farwatch does not handle. Call this before allocating anything for the frame."""
+    if min(width, height) < MIN_SIDE:
+        raise InputError(f"a {width}x{height} frame is too small: the least is {MIN_SIDE}x{MIN_SIDE}")
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise InputError(
+            f"a {width}x{height} frame is too large: the limit is 64 megapixels ({MAX_PIXELS:,} pixels), "
+            f"and {MAX_SIDE} pixels a side"
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """Grey, BGR or planar YUV 4:2:0. Arrays may be views with padded rows, and nothing downstream writes to them."""
+
+    pixels: Pixels
+    """Height × width luma, or height × width × 3 BGR."""
+    time: float
+    """Seconds on the stream's own monotonic clock."""
+    chroma: tuple[Pixels, Pixels] | None = None
+    """The U and V planes that go with luma, at half its size, rounded up."""
+    limited_range: bool = False
+    """Whether luma spans 16 to 235 and chroma 16 to 240, as in most video."""
+    matrix: Literal["bt601", "bt709"] = "bt601"
+
+    @property
+    def width(self) -> int:
+        return int(self.pixels.shape[1])
+
+    @property
+    def height(self) -> int:
+        return int(self.pixels.shape[0])
+
+    @property
+    def has_colour(self) -> bool:
+        return self.pixels.ndim == 3 or self.chroma is not None
+
+    def bgr(self, rows: slice = slice(None), columns: slice = slice(None)) -> Pixels:
+        """Return a new full-range BGR picture of a region. Slices with a step give a cheap thumbnail."""
+        region = self.pixels[rows, columns]
+        if region.ndim == 3:
+            return region.copy()
+        yuv = np.zeros((*region.shape, 3), np.float32)
+        yuv[..., 0] = region
+        yuv[..., 0] -= 16 * self.limited_range
+        if self.chroma is not None:
+            halved = np.ix_(np.arange(self.height)[rows] // 2, np.arange(self.width)[columns] // 2)
+            yuv[..., 1:] = np.dstack([plane[halved] for plane in self.chroma]) - np.float32(128)
+        picture: Pixels = np.rint(yuv @ self.yuv_to_bgr().T.astype(np.float32)).clip(0, 255).astype(np.uint8)
+        return picture
+
+    def yuv_to_bgr(self) -> NDArray[np.float64]:
+        """The matrix from (luma above black, U - 128, V - 128) to full-range BGR, by ITU-R BT.601 or BT.709."""
+        red, blue = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}[self.matrix]
+        green = 1 - red - blue
+        u_to_blue, v_to_red = 2 * (1 - blue), 2 * (1 - red)
+        matrix = np.array(
+            [[1, u_to_blue, 0], [1, -u_to_blue * blue / green, -v_to_red * red / green], [1, 0, v_to_red]]
+        )
+        return matrix * [255 / 219, 255 / 224, 255 / 224] if self.limited_range else matrix

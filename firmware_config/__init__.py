@@ -1,0 +1,1 @@
+"""Board presets, example configs and JSON Schemas."""

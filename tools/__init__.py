@@ -1,0 +1,1 @@
+"""What runs on a desktop, and the `farwatch` entry point."""

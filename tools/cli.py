@@ -1,0 +1,84 @@
+"""The `farwatch` entry point. It only dispatches: a subcommand's module is imported when that subcommand is called."""
+
+import importlib
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated, NamedTuple
+
+import typer
+
+from farwatch.edge.errors import FarwatchError, InputError
+
+
+class Command(NamedTuple):
+    module: str
+    summary: str
+
+
+COMMANDS = {
+    "demo": Command("tools.commands.demo", "Find a tiny walker in a generated scene."),
+    "scan": Command("tools.commands.scan", "Find the events in a video or a folder of images."),
+    "run": Command("edge.commands.run", "Watch a source and publish its events."),
+    "tail": Command("tools.commands.tail", "Show a fleet's alerts as they come."),
+    "check": Command("edge.commands.check", "Check a config, its camera and its broker on this board."),
+    "install": Command("edge.commands.install", "Set up or remove the systemd service."),
+    "record": Command("edge.commands.record", "Save footage from the camera."),
+    "calibrate": Command("tools.commands.calibrate", "Set thresholds from a budget of false events."),
+    "parity": Command("tools.commands.parity", "Check the integer kernels against the float reference."),
+    "bench": Command("tools.commands.bench", "Measure speed and memory beside OpenCV's MOG2."),
+    "evaluate": Command("tools.commands.evaluate", "Measure accuracy on labelled clips, beside other methods."),
+    "experiment": Command("tools.commands.experiment", "Measure accuracy on camouflaged targets under noise."),
+}
+
+EXTRA_OF_MODULE = {"jinja2": "tools", "matplotlib": "tools", "scipy": "tools"}
+
+
+def _overview(show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Find small, rare, far-away events in a camera's view. `farwatch COMMAND --help` explains a command."""
+    if not show_version:
+        raise InputError("no command given; `farwatch --help` lists them")
+    print(f"farwatch {version('farwatch')}")
+
+
+def _dispatch(arguments: list[str]) -> object:
+    app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+    program = "farwatch"
+    if arguments and arguments[0] in COMMANDS:
+        name, *arguments = arguments
+        program += f" {name}"
+        app.command()(importlib.import_module(f"farwatch.{COMMANDS[name].module}").main)
+    else:
+        app.callback(invoke_without_command=True)(_overview)
+        for name, command in COMMANDS.items():
+            app.command(name, help=command.summary)(lambda: None)  # only listed here; the branch above runs it
+    return typer.main.get_command(app).main(arguments, program, standalone_mode=False)
+
+
+def _fail(message: str, status: int) -> int:
+    print("farwatch:", *message.splitlines(), file=sys.stderr)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    logging.basicConfig(format="farwatch: %(message)s")
+    logging.getLogger("farwatch").setLevel(logging.INFO)
+    try:
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except FarwatchError as error:
+        return _fail(str(error), error.exit_status)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), InputError.exit_status)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRA_OF_MODULE:
+            raise
+        install = f'pip install ".[{EXTRA_OF_MODULE[error.name]}]"'
+        return _fail(f"this needs {error.name}; in the farwatch checkout, run: {install}", InputError.exit_status)
+    except OSError as error:
+        return _fail(str(error), FarwatchError.exit_status)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status if isinstance(status, int) else 0

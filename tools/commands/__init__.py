@@ -1,0 +1,1 @@
+"""The desktop commands. Each module's `main` is one subcommand."""

@@ -1,0 +1,1 @@
+"""The integer kernels against their float references."""

@@ -1,0 +1,31 @@
+"""Tables on stdout and progress on stderr. Cells and labels are plain text, never markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import rich.progress
+from rich import box
+from rich.console import Console
+from rich.markup import escape
+from rich.table import Table
+
+Item = TypeVar("Item")
+
+_UNWRAPPED_WIDTH = 1000
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table that can be pasted into Markdown."""
+    console = Console(markup=False, emoji=False, highlight=False, width=_UNWRAPPED_WIDTH)
+    table = Table(*header, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*row)
+    console.print(title)
+    console.print(table)
+
+
+def with_progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items while a bar shows how far they have come."""
+    columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
+    with rich.progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+        yield from progress.track(items, total=total, description=escape(label))
