@@ -1,0 +1,33 @@
+"""The `[detector]` table."""
+
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE, PROFILES
+from farwatch.edge.frame import MAX_SIDE
+from farwatch.edge.section import Section
+
+DEFAULT_CHIP = (256, 270)
+MIN_CHIP_SIDE = 16
+MAX_THREADS = 64
+
+ChipSide = Annotated[int, Field(ge=MIN_CHIP_SIDE, le=MAX_SIDE)]
+
+
+class DetectorSettings(Section):
+    profile: str = Field(DEFAULT_PROFILE, json_schema_extra={"enum": [*PROFILES]})
+    """Which detector scores the frames."""
+    chip: tuple[ChipSide, ChipSide] = DEFAULT_CHIP
+    """Width and height of the tiles that each get one score, in pixels."""
+    threshold: float | None = Field(None, gt=0)
+    """A chip above this score is surprising. The default is the profile's own."""
+    threads: int = Field(1, ge=1, le=MAX_THREADS)
+    """How many cores share a frame. Scores do not depend on it."""
+
+    @field_validator("profile")
+    @classmethod
+    def _known_profile(cls, profile: str) -> str:
+        if profile not in PROFILES:
+            raise ValueError(f"there is no profile {profile!r}; choose from {', '.join(PROFILES)}")
+        return profile
