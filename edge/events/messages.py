@@ -1,0 +1,105 @@
+"""What the pipeline tells the outside world. Consumers must ignore fields and values that they do not know."""
+
+from datetime import datetime, timezone
+from typing import Annotated, Literal, NamedTuple
+from uuid import uuid4
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+
+
+def _to_milliseconds(time: datetime) -> str:
+    return time.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+Timestamp = Annotated[
+    AwareDatetime,
+    PlainSerializer(_to_milliseconds, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+EndReason = Literal["lost", "still", "max_duration", "interrupted", "shutdown"]
+
+
+def new_id() -> str:
+    return uuid4().hex
+
+
+class Payload(BaseModel):
+    """JSON on the wire, by `model_dump_json()`."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, serialize_by_alias=True, validate_by_name=True
+    )
+
+
+class Message(Payload):
+    schema_version: int = Field(default=1, alias="schema")
+    id: str = Field(default_factory=new_id)
+    """Unique to this message, and kept on a resend."""
+    device: str
+    time: Timestamp
+    time_trusted: bool
+    """False if the device's clock was not set."""
+    frame: int
+    """The number of the frame, from 1."""
+
+
+class ChipScore(Payload):
+    col: int
+    row: int
+    score: float
+
+
+class EventMessage(Message):
+    """The start, course or end of one target's passage."""
+
+    event: str
+    """Shared by one event's messages."""
+    type: Literal["start", "update", "end"]
+    seq: int
+    """Rises by one with each event message, so that a gap shows."""
+    score: float
+    """The target's latest score. In `end`, its highest."""
+    threshold: float
+    box: tuple[int, int, int, int]
+    """x, y, width and height in source pixels, around the surprise itself."""
+    chips: tuple[ChipScore, ...]
+    """The chips that the box touches; of a large box, the 16 that score highest."""
+    frame_size: tuple[int, int] | None = None
+    """The frame's width and height."""
+    zones: tuple[str, ...] = ()
+    """The zones that the target is in. In `end`, all that it has been in."""
+    path: tuple[tuple[int, int], ...] = ()
+    """Up to 32 points from where the target appeared to where it was last seen."""
+    duration_s: float = 0.0
+    """From the target's first sighting to its latest."""
+    reason: EndReason | None = None
+    """In `end`, why the event ended."""
+
+
+class Notice(Message):
+    """News about the camera, and not about a target."""
+
+    type: Literal["flood", "flood_over", "turned"]
+    text: str
+    """A sentence for a person."""
+    held_back: int = 0
+    """In `flood_over`, how many events were not sent."""
+
+
+class Picture(NamedTuple):
+    event: str
+    frame: int
+    jpeg: bytes
+
+
+class Sight(NamedTuple):
+    """What the camera can see."""
+
+    state: Literal["learning", "watching", "degraded", "blind"]
+    reason: str | None = None
+
+
+class WallTime(NamedTuple):
+    time: datetime
+    """With a time zone."""
+    trusted: bool
