@@ -1,0 +1,28 @@
+"""Open recorded footage by its path."""
+
+import math
+import os
+from pathlib import Path
+
+from farwatch.edge.errors import InputError
+from farwatch.edge.sources.base import Source
+from farwatch.edge.sources.folder import ImageFolder
+from farwatch.edge.sources.video import VideoFile
+
+
+def open_footage(path: Path | str, fps: float | None = None) -> Source:
+    """Open a video file or a folder of images, or raise `InputError` with the cause.
+
+    `fps` is the rate at which a folder's images were taken. For a video it replaces the file's own timestamps.
+    A file that was cut short yields its readable frames, and then logs a warning.
+    """
+    path = Path(path)
+    if fps is not None and not 0 < fps < math.inf:
+        raise InputError(f"the frame rate must be above 0, not {fps}")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: {'permission denied' if os.path.lexists(path) else 'no such file or folder'}")
+    if path.is_dir():
+        return ImageFolder(path, fps)
+    if path.is_file() and path.stat().st_size == 0:
+        raise InputError(f"{path}: the file is empty")
+    return VideoFile(path, fps)
