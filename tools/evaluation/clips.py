@@ -1,0 +1,169 @@
+"""Labelled clips on disk. docs/evaluation.md describes the layout."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from farwatch.edge.detector.settings import DEFAULT_CHIP, ChipSide
+from farwatch.edge.errors import InputError
+from farwatch.edge.frame import Frame
+from farwatch.edge.sources import open_footage
+from farwatch.tools.evaluation.chips import ChipGrid, Labels, Mask, Rule
+from farwatch.tools.evaluation.truth import Box, read_truth
+
+log = logging.getLogger(__name__)
+
+LEARNING_FRAMES = 60  # no profile needs longer
+
+_VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".y4m"}
+_IMAGE_FOLDERS = {"frames", "img1"}
+
+
+class _Meta(BaseModel):
+    """`meta.json`. Other keys, such as credits, are for people."""
+
+    fps: float | None = Field(None, gt=0, allow_inf_nan=False)
+    chip: tuple[ChipSide, ChipSide] = DEFAULT_CHIP
+    first_scored_frame: int = Field(LEARNING_FRAMES + 1, ge=1)
+    last_scored_frame: int | None = Field(None, ge=1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Clip:
+    name: str
+    footage: Path
+    fps: float
+    own_timestamps: bool
+    """Whether frames keep the file's times, because `meta.json` gives no rate."""
+    grid: ChipGrid
+    first_scored_frame: int
+    last_scored_frame: int | None
+    """None scores to the end."""
+    boxes: dict[int, list[Box]]
+    inside: Mask | None = None
+    """The chips that lie wholly in the white of `roi.png`."""
+    frame_limit: int | None = None
+    """Stop early at this frame, for a quick look."""
+
+    def frames(self) -> Iterator[tuple[int, Frame]]:
+        """Yield every frame up to the last scored one, numbered from 1."""
+        stop = min(filter(None, (self.last_scored_frame, self.frame_limit)), default=None)
+        number = 0
+        with open_footage(self.footage, None if self.own_timestamps else self.fps) as source:
+            for number, frame in enumerate(itertools.islice(source, stop), 1):
+                if source.lost_frames:
+                    raise InputError(f"{self.footage}: frame {number} is damaged, so later labels would not line up")
+                if (frame.width, frame.height) != (self.grid.width, self.grid.height):
+                    raise InputError(f"{self.footage}: the frame size changes at frame {number}")
+                yield number, frame
+        if number != stop:
+            self._check_length(number)
+
+    def labels(self, number: int, rule: Rule) -> Labels:
+        return self.grid.label(self.boxes.get(number, ()), rule, self.inside)
+
+    def shortened(self, scored_frames: int) -> "Clip":
+        return dataclasses.replace(self, frame_limit=self.first_scored_frame + scored_frames - 1)
+
+    def _check_length(self, frames: int) -> None:
+        expected = {
+            "scoring starts at frame {} (first_scored_frame in meta.json)": self.first_scored_frame,
+            "scoring ends at frame {} (last_scored_frame in meta.json)": self.last_scored_frame or 0,
+            "gt.txt has a box in frame {}": max(self.boxes, default=0),
+        }
+        for claim, number in expected.items():
+            if number > frames:
+                raise InputError(f"{self.footage} has {frames} frames, but {claim.format(number)}")
+
+
+def load_clips(folder: Path, chip: tuple[int, int] | None = None) -> list[Clip]:
+    """Load one clip, or every clip of a set in order of name. `chip` replaces the size in each `meta.json`."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    if _is_clip(folder):
+        return [load_clip(folder, chip)]
+    clips = [load_clip(inner, chip) for inner in _entries(folder) if inner.is_dir() and _is_clip(inner)]
+    if not clips:
+        raise InputError(f"{folder}: found no clip; a clip is a folder with a video and its gt.txt")
+    return clips
+
+
+def load_clip(folder: Path, chip: tuple[int, int] | None = None) -> Clip:
+    """Read everything but the frames, so that a bad file is refused before any long run."""
+    footage = _footage(folder)
+    if len(footage) != 1:
+        raise InputError(f"{folder}: a clip needs one video or one folder named frames, but it has {len(footage)}")
+    meta = _read_meta(_named(folder, "meta.json"))
+    with open_footage(footage[0], meta.fps) as source:
+        first = next(iter(source))
+    grid = ChipGrid(first.width, first.height, chip or meta.chip)
+    roi = _named(folder, "roi.png")
+    return Clip(
+        name=folder.resolve().name,
+        footage=footage[0],
+        fps=source.fps,
+        own_timestamps=meta.fps is None,
+        grid=grid,
+        first_scored_frame=meta.first_scored_frame,
+        last_scored_frame=meta.last_scored_frame,
+        boxes=_read_boxes(folder, grid),
+        inside=_read_roi(roi, grid) if roi else None,
+    )
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def _named(folder: Path, name: str) -> Path | None:
+    return next((path for path in _entries(folder) if path.name.lower() == name), None)
+
+
+def _footage(folder: Path) -> list[Path]:
+    found = [p for p in _entries(folder) if p.suffix.lower() in _VIDEO_SUFFIXES or p.name.lower() in _IMAGE_FOLDERS]
+    return [path for path in found if path.stem.lower() == "video"] or found
+
+
+def _is_clip(folder: Path) -> bool:
+    return bool(_footage(folder) or _named(folder, "gt.txt"))
+
+
+def _read_meta(path: Path | None) -> _Meta:
+    try:
+        meta = _Meta.model_validate_json(path.read_text("utf-8-sig", errors="replace") if path else "{}")
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(": ".join(map(str, [path, *fault["loc"][:1], fault["msg"]]))) from None
+    if meta.last_scored_frame and meta.last_scored_frame < meta.first_scored_frame:
+        raise InputError(f"{path}: last_scored_frame comes before first_scored_frame ({meta.first_scored_frame})")
+    return meta
+
+
+def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[Box]]:
+    inner = _named(folder, "gt")  # where MOTChallenge keeps it
+    path = _named(folder, "gt.txt") or (_named(inner, "gt.txt") if inner and inner.is_dir() else None)
+    if path is None:
+        if misnamed := next((p for p in _entries(folder) if p.name.lower().startswith("gt.")), None):
+            raise InputError(f"{misnamed}: ground truth must be named gt.txt")
+        return {}
+    boxes = read_truth(path)
+    every = [box for frame in boxes.values() for box in frame]
+    if every and all(max(box.x, box.y, box.width, box.height) <= 1 for box in every):
+        raise InputError(f"{path}: the boxes look like fractions of the frame, but they must be in pixels")
+    if outside := sum(box.x >= grid.width or box.y >= grid.height for box in every):
+        log.warning("%s: %d boxes lie outside the %dx%d frame", path, outside, grid.width, grid.height)
+    return boxes
+
+
+def _read_roi(path: Path, grid: ChipGrid) -> Mask:
+    image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+    if image is None or image.shape != (grid.height, grid.width):
+        raise InputError(f"{path}: this must be a picture of the video's size, {grid.width}x{grid.height}")
+    return grid.wholly_inside(np.asarray(image) > 127)

@@ -1,0 +1,106 @@
+"""The clips of the camouflage experiment: one target crossing one window of a background, under noise."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from farwatch.edge.errors import InputError
+from farwatch.edge.frame import Frame, Pixels
+from farwatch.tools.evaluation.camouflage import Sprite, add_noise, camouflage, paste, resize_sprite
+from farwatch.tools.evaluation.chips import ChipGrid
+from farwatch.tools.evaluation.clips import LEARNING_FRAMES, Clip
+from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.truth import Box
+
+WINDOW = (256, 270)  # the paper's chip
+FRAMES = 200
+LEAST_FRAMES = 90
+GENERATED_CHIP = (64, 64)
+SPEEDS = (2.0, 4.0)  # pixels a frame
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """Event-free BGR frames of one window. At most 41 MB, whatever the footage."""
+
+    name: str
+    pictures: Sequence[Pixels]
+    fps: float
+    grid: ChipGrid
+
+
+def cut_background(clip: Clip, fps: float, frames: int, rng: np.random.Generator) -> Background:
+    """Take a random window of a clip, and every n-th frame so as to come nearest to `fps`."""
+    if clip.boxes:
+        raise InputError(f"{clip.name} has labelled targets, but a background must have none")
+    step = max(1, round(clip.fps / fps))
+    width, height = min(WINDOW[0], clip.grid.width), min(WINDOW[1], clip.grid.height)
+    left, top = rng.integers(clip.grid.width - width + 1), rng.integers(clip.grid.height - height + 1)
+    pictures = [
+        Picture(frame).bgr[top : top + height, left : left + width].copy()
+        for _, frame in itertools.islice(clip.frames(), 0, (frames - 1) * step + 1, step)
+    ]
+    if len(pictures) < LEAST_FRAMES:
+        raise InputError(
+            f"{clip.footage} gives {len(pictures)} frames at {clip.fps / step:g} frames/s, "
+            f"but a background needs {LEAST_FRAMES}: use longer footage or a higher --fps"
+        )
+    return Background(clip.name, pictures, clip.fps / step, ChipGrid(width, height, clip.grid.chip))
+
+
+def generate_background(
+    name: str, fps: float, frames: int, chip: tuple[int, int], rng: np.random.Generator
+) -> Background:
+    """Ground with texture at every scale, which shimmers a little and whose light drifts."""
+    width, height = WINDOW[0], 192
+
+    def field(cell: int, channels: int) -> np.ndarray:
+        coarse = rng.standard_normal((height // cell + 2, width // cell + 2, channels), np.float32)
+        return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC).reshape(height, width, channels)
+
+    texture = sum(field(cell, 1) + 0.25 * field(cell, 3) for cell in (2, 4, 8, 16, 32, 64))
+    ground = (rng.uniform(80, 150) + rng.uniform(-20, 20, 3) + rng.uniform(3, 9) * texture).astype(np.float32)
+    places = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    sway_px, sway = float(rng.uniform(0.1, 0.6)), field(24, 2)
+    pictures = []
+    for index in range(frames):
+        sway = 0.8 * sway + 0.6 * field(24, 2)
+        x, y = cv2.split(places + sway_px * sway)
+        swayed = cv2.remap(ground, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        lit = swayed * (1 + 0.03 * math.sin(index / 25))
+        pictures.append(add_noise(lit.clip(0, 255).astype(np.uint8), 1.0, rng))
+    return Background(name, pictures, fps, ChipGrid(width, height, chip))
+
+
+def trial_frames(
+    background: Background, sprite: Sprite, size: int, noise: float, seed: Sequence[int]
+) -> Iterator[tuple[Frame, list[Box]]]:
+    """Yield each frame with its truth. One seed gives the same path at every size and level of noise.
+
+    After the learning frames and a stretch with nothing in it, the target comes in at one side on a straight line.
+    It is scored while its centre is in view.
+    """
+    rng = np.random.default_rng(seed)
+    width, height, count = background.grid.width, background.grid.height, len(background.pictures)
+    start, end = np.column_stack([rng.permutation([0, width]), rng.uniform(0.2, 0.8, 2) * height])
+    step = (end - start) * rng.uniform(*SPEEDS) / np.hypot(*(end - start))
+    sprite = resize_sprite(sprite, size)
+    arrival = LEARNING_FRAMES + (count - LEARNING_FRAMES) // 7
+    centres = start + np.outer(np.arange(count) - arrival - sprite.shape[1] / 2 / abs(step[0]), step)
+    sprite = camouflage(sprite, _along_path(background.pictures[arrival], centres, size))
+    for index, (clean, (x, y)) in enumerate(zip(background.pictures, centres, strict=True)):
+        picture = clean.copy()
+        box = paste(picture, sprite, x, y)._replace(scored=bool(0 <= x < width and 0 <= y < height))
+        in_view = -box.width < box.x < width and -box.height < box.y < height
+        yield Frame(add_noise(picture, noise, rng), index / background.fps), [box] if in_view else []
+
+
+def _along_path(picture: Pixels, centres: np.ndarray, size: int) -> Pixels:
+    swept = np.zeros(picture.shape[:2], np.uint8)
+    first, last = (tuple(np.rint(centre).astype(int).tolist()) for centre in centres[[0, -1]])
+    cv2.line(swept, first, last, (1,), size)
+    return picture[swept > 0]
