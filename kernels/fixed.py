@@ -1,0 +1,64 @@
+"""Rounding, logarithms and powers, on 32-bit lanes.
+
+Logarithms and powers are short polynomials, not tables: NEON cannot gather, so a table would take the loop around it
+out of the vector unit. The coefficients are minimax fits that are exact at both ends of an octave.
+"""
+
+from farwatch.kernels.jit import inline, kernel
+from farwatch.kernels.lanes import i32, leading_zeros, u32
+from farwatch.kernels.planes import I32, U32
+
+ONE_Q15 = 1 << 15
+
+
+@inline
+def shift_rounded(lane: int, bits: int) -> int:
+    """Divide by 2**bits, rounding half up. The value plus the half must fit its lane."""
+    return (lane + ((1 << bits) >> 1)) >> bits
+
+
+@inline
+def clamp(lane: int, lowest: int, highest: int) -> int:
+    return min(max(lane, lowest), highest)
+
+
+@inline
+def log2_q15(value: int) -> int:
+    """log2 of a uint32, to within 0.0002. Zero is taken as one."""
+    bits = max(u32(value), 1)
+    zeros = leading_zeros(bits)
+    fraction_q15 = i32((bits << zeros) >> 16) & 0x7FFF
+    # Horner's rule. Each partial sum is below 2**16, so its product with the fraction fits.
+    total_q15 = 10525 - shift_rounded(2691 * fraction_q15, 15)  # 0.32119, -0.08213
+    total_q15 = shift_rounded(total_q15 * fraction_q15, 15) - 22210  # -0.67778
+    total_q15 = shift_rounded(total_q15 * fraction_q15, 15) + 47144  # 1.43873
+    return shift_rounded(total_q15 * fraction_q15, 15) + ((31 - i32(zeros)) << 15)
+
+
+@inline
+def exp2(power_q15: int) -> int:
+    """2 to a power from 0 to below 29, rounded to an integer, to within 0.02%. Add N to the power for a QN result."""
+    fraction_q15 = i32(power_q15) & 0x7FFF
+    total_q15 = shift_rounded(2597 * fraction_q15, 15) + 7368  # 0.07924, 0.22486
+    total_q15 = shift_rounded(total_q15 * fraction_q15, 15) + 22803  # 0.69589
+    mantissa_q15 = shift_rounded(total_q15 * fraction_q15, 15) + ONE_Q15  # at most 2**16
+    return shift_rounded((mantissa_q15 << 14) >> (28 - (i32(power_q15) >> 15)), 1)
+
+
+@inline
+def square_root(value: int, bits: int) -> int:
+    """sqrt(value * 2**bits) of a uint32, to within 0.03%. The result must stay below 2**29."""
+    root = exp2(shift_rounded(log2_q15(value) + (bits << 15), 1))
+    return root if u32(value) > 0 else i32(0)
+
+
+@kernel
+def log2_row(values: U32, logs_q15: I32) -> None:
+    for x in range(values.size):
+        logs_q15[x] = log2_q15(values[x])
+
+
+@kernel
+def exp2_row(powers_q15: I32, values: I32) -> None:
+    for x in range(powers_q15.size):
+        values[x] = exp2(powers_q15[x])

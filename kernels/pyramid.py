@@ -1,0 +1,99 @@
+"""Separable binomial filters, for pyramids.
+
+Each output row is a vertical pass into one row of sums, then a horizontal pass over it, so both loops run along
+memory. At the border the taps outside the plane are dropped, and the rest are scaled up to the same total.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from farwatch.kernels.fixed import shift_rounded
+from farwatch.kernels.jit import inline, kernel
+from farwatch.kernels.lanes import i32, past, u16
+from farwatch.kernels.planes import FRACTION_BITS, Plane
+
+FIVE_TAPS = (1, 4, 6, 4, 1)
+NINE_TAPS = (1, 8, 28, 56, 70, 56, 28, 8, 1)
+
+_HEADROOM_BITS = 23  # a grey level takes 8 of an int32's 31 bits
+
+
+@inline
+def _make_up_for_lost_taps(total: int, taps: tuple[int, ...], centre: int, size: int) -> int:
+    whole = inside = 0
+    for k in range(len(taps)):
+        whole += taps[k]
+        inside += taps[k] * (0 <= centre + k - len(taps) // 2 < size)
+    return (total * whole + inside // 2) // inside
+
+
+@cache
+def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], target_type: np.dtype[Any]) -> Any:
+    """Build the kernel for one filter and pair of formats, so that taps, shifts and lane widths are constants."""
+    count, reach, tap_bits = len(taps), len(taps) // 2, sum(taps).bit_length() - 1
+    summed_bits = FRACTION_BITS[source_type] + tap_bits
+    kept_bits = min(summed_bits, _HEADROOM_BITS - tap_bits)  # so that the second pass fits int32 too
+    first_shift, second_shift = summed_bits - kept_bits, kept_bits + tap_bits - FRACTION_BITS[target_type]
+    # A pass needs only 16-bit lanes while 255 times the taps so far fits them.
+    narrow = source_type == np.uint8
+    first_lane, sums_type = (u16, np.uint16) if narrow else (i32, np.int32)
+    second_lane = u16 if narrow and 2 * tap_bits <= 8 else i32
+
+    @kernel
+    def separable(source: Plane, target: Plane, top: int, left: int, start: int, stop: int) -> None:
+        height, width = source.shape
+        padded = np.zeros(width + count + 2, sums_type)
+        sums, windows = padded[reach : reach + width], padded[left:]
+        phases = np.empty((step, target.shape[1] + (count - 1) // step), sums_type)
+        for y in range(start, stop):
+            first = top + step * y - reach
+            if 0 <= first <= height - count:
+                rows = source[first : first + count]
+                for x in range(width):
+                    total = first_lane(0)
+                    for k in range(count):
+                        total += taps[k] * first_lane(rows[k, x])
+                    sums[x] = shift_rounded(total, first_shift)
+            else:
+                for x in range(width):
+                    partial = 0
+                    for k in range(max(0, -first), min(count, height - first)):
+                        partial += taps[k] * np.int64(source[first + k, x])
+                    sums[x] = shift_rounded(_make_up_for_lost_taps(partial, taps, first + reach, height), first_shift)
+
+            # Sorting the sums into even and odd lets the horizontal pass read neighbouring addresses.
+            for x in range(phases.shape[1]):
+                for k in range(step):
+                    phases[k, x] = windows[past(step * x, k)]
+            row = target[y]
+            for x in range(row.size):
+                across = second_lane(0)
+                for k in range(count):
+                    across += taps[k] * second_lane(phases[k % step, past(x, k // step)])
+                row[x] = shift_rounded(across, second_shift)
+            for edge in range(2 * min(reach, row.size)):
+                x = edge // 2 if edge % 2 else row.size - 1 - edge // 2
+                partial = 0
+                for k in range(count):
+                    partial += taps[k] * np.int64(windows[step * x + k])
+                row[x] = shift_rounded(_make_up_for_lost_taps(partial, taps, left + step * x, width), second_shift)
+
+    return separable
+
+
+class Filter(NamedTuple):
+    """A blur that keeps every `step`-th row and column. It converts between the formats of `planes`."""
+
+    taps: tuple[int, ...]
+    step: int
+
+    def __call__(self, source: Plane, target: Plane, start: int, stop: int, *, top: int = 0, left: int = 0) -> None:
+        """Fill rows `start` to `stop`. `target[0, 0]` is centred on `source[top, left]`, and `left` is 0 or 1."""
+        compiled(self.taps, self.step, source.dtype, target.dtype)(source, target, top, left, start, stop)
+
+
+reduce5 = Filter(FIVE_TAPS, step=2)
+reduce9 = Filter(NINE_TAPS, step=2)
+blur9 = Filter(NINE_TAPS, step=1)
