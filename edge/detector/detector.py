@@ -1,0 +1,149 @@
+"""The public face of every profile."""
+
+from __future__ import annotations
+
+import math
+import operator
+import pkgutil
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from farwatch.edge.detector.model import Model
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE, PROFILES
+from farwatch.edge.detector.settings import DEFAULT_CHIP, DetectorSettings
+from farwatch.edge.detector.workers import Workers
+from farwatch.edge.errors import InputError
+from farwatch.edge.frame import MIN_SIDE, Frame, check_frame_size
+from farwatch.kernels import pixels
+from farwatch.kernels.chips import chip_maxima
+from farwatch.kernels.planes import U8, level_shape
+
+
+class Detector:
+    """Scores how surprising each chip of each frame is.
+
+    >>> detector = Detector(4864, 3248, fps=3.0)
+    >>> scores = detector.update(np.zeros((3248, 4864), np.uint8))
+    >>> scores.shape, detector.learning
+    ((13, 19), True)
+
+    Chips start at the top left, and partial chips at the right and bottom count. `options` are the other keys of a
+    config's `[detector]` table. Scores do not depend on `threads` or on the CPU.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        fps: float = 30.0,
+        profile: str = DEFAULT_PROFILE,
+        chip: tuple[int, int] = DEFAULT_CHIP,
+        threads: int = 1,
+        **options: Any,
+    ) -> None:
+        self.width, self.height = operator.index(width), operator.index(height)
+        check_frame_size(self.width, self.height)
+        if not 0 < fps < math.inf:
+            raise InputError(f"fps must be a positive number, not {fps}")
+        try:
+            self.settings = DetectorSettings(profile=profile, chip=chip, threads=threads, **options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
+        self.fps, self.chip = fps, self.settings.chip
+        self.cell_px, self.resting = PROFILES[profile].cell_px, PROFILES[profile].resting
+        self.threshold = self.settings.threshold or PROFILES[profile].threshold
+        self._workers = Workers(self.settings.threads)
+        self._luma = np.empty((self.height, self.width), np.uint8)
+        self._model: Model | None = None
+        self._time = 0.0
+
+    @classmethod
+    def from_settings(cls, width: int, height: int, fps: float, settings: DetectorSettings) -> Detector:
+        return cls(width, height, fps, **settings.model_dump())
+
+    def update(self, frame: U8 | Frame, time: float | None = None) -> NDArray[np.float64]:
+        """Score a frame, learn from it, and return a new array of chip rows × chip columns.
+
+        `frame` is uint8, grey or BGR, or a source's `Frame`. `time` is in seconds. It defaults to a `Frame`'s own, or
+        else to 1/`fps` after the last frame. The first frame decides whether the stream has colour.
+        """
+        if not isinstance(frame, Frame):
+            frame = Frame(frame, self._time + 1 / self.fps)
+        frame = self._checked(frame if time is None else replace(frame, time=time))
+        interval = frame.time - self._time
+        if self._model is None or interval <= 0:
+            interval = 1 / self.fps
+        if self._model is None:
+            model = pkgutil.resolve_name(PROFILES[self.settings.profile].model)
+            self._model = model(self._luma.shape, frame.has_colour, self.settings, self._workers)
+        self._time = frame.time
+        self.model.update(self._full_range_luma(frame), frame, interval)
+        chips = np.empty((-(-self.height // self.chip[1]), -(-self.width // self.chip[0])), self.model.cells.dtype)
+        chip_maxima(self.model.cells, self.cell_px, *self.chip, chips)
+        return self.model.scores(chips)
+
+    @property
+    def learning(self) -> bool:
+        """True until scores can be trusted, which takes at most 60 frames."""
+        return self._model is None or self._model.learning
+
+    @property
+    def model(self) -> Model:
+        """The integer state behind the scores."""
+        if self._model is None:
+            raise RuntimeError("there are no scores before the first update()")
+        return self._model
+
+    @property
+    def cells(self) -> NDArray[np.float64]:
+        """The latest scores at their finest. Cell (row, column) covers `cell_px` pixels from (column, row) × that."""
+        return self.model.scores(self.model.cells)
+
+    def cell_scores(self, rows: slice, columns: slice) -> NDArray[np.float64]:
+        """`cells[rows, columns]`, without converting the rest."""
+        return self.model.scores(self.model.cells[rows, columns])
+
+    def cells_above(self, score: float) -> NDArray[np.bool_]:
+        """`cells > score`, without converting anything."""
+        return self.model.cells > self.model.highest_cell(score)
+
+    def reset(self) -> None:
+        """Forget the scene, and learn it again from the next frame."""
+        self._model = None
+
+    def compile(self) -> None:
+        """Compile every kernel that this profile can need, or load it from the cache. Nothing is learned."""
+        bgr, chroma = np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8), np.zeros((MIN_SIDE // 2, MIN_SIDE // 2), np.uint8)
+        rehearsal = self.from_settings(MIN_SIDE, MIN_SIDE, self.fps, self.settings)
+        rehearsal.update(bgr)
+        rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
+
+    def _checked(self, frame: Frame) -> Frame:
+        """Kernels check no bounds, so every plane is checked here, and made the one array type they are built for."""
+        shape = self._luma.shape
+        if not math.isfinite(frame.time):
+            raise InputError(f"a frame's time must be a finite number of seconds, not {frame.time}")
+        if frame.chroma is None:
+            return replace(frame, pixels=_checked_plane(frame.pixels, shape, (*shape, 3)))
+        u, v = (_checked_plane(plane, level_shape(shape, 1)) for plane in frame.chroma)
+        return replace(frame, pixels=_checked_plane(frame.pixels, shape), chroma=(u, v))
+
+    def _full_range_luma(self, frame: Frame) -> U8:
+        if frame.pixels.ndim == 2 and not frame.limited_range:
+            return frame.pixels
+        convert = pixels.luma_from_limited if frame.pixels.ndim == 2 else pixels.luma_from_bgr
+        self._workers.over_rows(self._luma.shape, convert, frame.pixels, self._luma)
+        return self._luma
+
+
+def _checked_plane(plane: U8, *shapes: tuple[int, ...]) -> U8:
+    if not isinstance(plane, np.ndarray) or plane.dtype != np.uint8:
+        raise InputError(f"a frame must be a uint8 array, not {getattr(plane, 'dtype', type(plane).__name__)}")
+    if plane.shape not in shapes:
+        raise InputError(f"expected a frame of shape {' or '.join(map(str, shapes))}, not {plane.shape}")
+    return np.require(plane, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])

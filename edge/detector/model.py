@@ -1,0 +1,28 @@
+"""What a profile's model must do for `Detector`."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.frame import Frame
+from farwatch.kernels.planes import U8, Plane
+
+
+class Model(Protocol):
+    """Built as `Model(shape, has_colour, settings, workers)`, which allocates everything for one stream."""
+
+    cells: Plane
+    """The latest surprise, as integers that rise with the score."""
+
+    @property
+    def learning(self) -> bool: ...
+
+    def update(self, luma: U8, frame: Frame, interval: float) -> None:
+        """Take a frame, its full-range luma and the seconds since the frame before. Keep neither array."""
+
+    def scores(self, cells: Plane) -> NDArray[np.float64]:
+        """What values of `cells` mean."""
+
+    def highest_cell(self, score: float) -> int:
+        """The largest value of `cells` that is not above `score`."""
