@@ -66,7 +66,7 @@ def _define_conversion(function: Callable[..., int], integer: Any) -> None:
     accepted = Lane, types.Integer, types.Boolean
     type_callable(function)(lambda _: lambda value: Lane(integer) if isinstance(value, accepted) else None)
     lower_builtin(function, types.Any)(
-        lambda context, builder, signature, values: _convert(context, builder, *signature.args, integer, *values)
+        lambda context, builder, signature, values: _convert(context, builder, signature.args[0], integer, values[0])
     )
 
 

@@ -4,8 +4,9 @@ Each output row is a vertical pass into one row of sums, then a horizontal pass 
 memory. At the border the taps outside the plane are dropped, and the rest are scaled up to the same total.
 """
 
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
                 for x in range(width):
                     partial = 0
                     for k in range(max(0, -first), min(count, height - first)):
-                        partial += taps[k] * np.int64(source[first + k, x])
+                        partial += taps[k] * int(source[first + k, x])
                     sums[x] = shift_rounded(_make_up_for_lost_taps(partial, taps, first + reach, height), first_shift)
 
             # Sorting the sums into even and odd lets the horizontal pass read neighbouring addresses.
@@ -77,13 +78,14 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
                 x = edge // 2 if edge % 2 else row.size - 1 - edge // 2
                 partial = 0
                 for k in range(count):
-                    partial += taps[k] * np.int64(windows[step * x + k])
+                    partial += taps[k] * int(windows[step * x + k])
                 row[x] = shift_rounded(_make_up_for_lost_taps(partial, taps, left + step * x, width), second_shift)
 
     return separable
 
 
-class Filter(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Filter:
     """A blur that keeps every `step`-th row and column. It converts between the formats of `planes`."""
 
     taps: tuple[int, ...]
