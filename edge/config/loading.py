@@ -1,0 +1,113 @@
+"""Read a config as layers: the built-in defaults, the board's preset, then the local file."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import tomlkit
+from pydantic import BaseModel, ValidationError
+from tomlkit.exceptions import TOMLKitError
+
+from farwatch.edge.config.sections import Config
+from farwatch.edge.errors import InputError
+
+Layer = dict[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+
+MAX_CONFIG_BYTES = 1 << 20
+_PRESETS = files("farwatch.firmware_config") / "boards"
+
+
+def load_config(path: Path | str) -> Config:
+    """Read and check a config file, or raise `InputError` with the file, the key and the cause."""
+    path = Path(path)
+    local = read_document(path).unwrap()
+    return validate(Config, merge(_preset_under(local, path), local), str(path), path.absolute().parent)
+
+
+def read_document(path: Path) -> tomlkit.TOMLDocument:
+    """Parse a TOML file, keeping its comments."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+        if len(data) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path}: a config may have at most {MAX_CONFIG_BYTES:,} bytes")
+        return tomlkit.parse(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except (TOMLKitError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def merge(lower: Layer, upper: Layer) -> Layer:
+    """Lay one layer over another. Tables merge key by key, and any other value replaces."""
+    merged = dict(lower)
+    for key, value in upper.items():
+        both_tables = isinstance(value, dict) and isinstance(lower.get(key), dict)
+        merged[key] = merge(lower[key], value) if both_tables else value
+    return merged
+
+
+def validate(model: type[Model], values: Layer, origin: str, folder: Path = Path()) -> Model:
+    """Check values from `origin`. The error never repeats a value, since it may be a password."""
+    try:
+        return model.model_validate(values, context={"folder": folder})
+    except ValidationError as error:
+        faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")  # a typo explains most
+        raise InputError(f"{origin}: {_explain(model, faults[0])}") from None
+
+
+def boards() -> list[str]:
+    return sorted(preset.name.removesuffix(".toml") for preset in _PRESETS.iterdir())
+
+
+def _preset_under(local: Layer, path: Path) -> Layer:
+    device = local.get("device")
+    board = device.get("board") if isinstance(device, dict) else None
+    if board is None:
+        return {}
+    if board not in boards():
+        raise InputError(f"{path}: device.board: there is no preset {board!r}; choose from {', '.join(boards())}")
+    preset = tomlkit.parse((_PRESETS / f"{board}.toml").read_text("utf-8")).unwrap()
+    if "source" not in local and "url" not in preset["source"]:
+        del preset["source"]  # half a table would fail the commands that need none
+    return preset
+
+
+def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
+    location = fault["loc"]
+    key = ".".join(str(part) for part in location if "[" not in str(part) and part != "constrained-float")
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key {key}; the nearest valid key is {_nearest_key(model, location)}"
+    if fault["type"] == "missing":
+        return f"{key} is missing"
+    if fault["type"] == "model_type":
+        return f"{key} must be a table, as in [{key}]"
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else str(cause)
+
+
+def _nearest_key(model: type[BaseModel], location: Sequence[str]) -> str:
+    """Prefer a like key in the same table, then the very key in another table, then the least unlike."""
+    *table, name = location
+    keys = list(_keys(model, (), location))
+    siblings = [key[-1] for key in keys if list(key[:-1]) == table]
+    elsewhere = [key for key in keys if key[-1] == name]
+    if elsewhere and not difflib.get_close_matches(name.lower(), siblings, cutoff=0.8):
+        return ".".join(elsewhere[0])
+    return ".".join([*table, *difflib.get_close_matches(name.lower(), siblings, n=1, cutoff=0)])
+
+
+def _keys(model: type[BaseModel], table: tuple[str, ...], location: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    for name, field in model.model_fields.items():
+        key = (*table, field.alias or name)
+        yield key
+        kinds = (field.annotation, *get_args(field.annotation))
+        for inner in (kind for kind in kinds if hasattr(kind, "model_fields")):
+            if getattr(field.annotation, "__origin__", None) is dict:  # tables that the user names, such as zones
+                key = (*key, location[len(key)] if tuple(location[: len(key)]) == key else "NAME")
+            yield from _keys(inner, key, location)  # type: ignore[arg-type]

@@ -1,0 +1,59 @@
+"""Paths and passwords, as a config names them."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import unquote, urlsplit
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from farwatch.edge.errors import InputError
+from farwatch.edge.section import Section
+
+
+def beside_config(path: Path, info: ValidationInfo) -> Path:
+    """Resolve a relative path from the config file's folder, so that it means the same wherever farwatch starts."""
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))  # noqa: PTH111 (Path's can raise)
+
+
+ConfigPath = Annotated[Path, AfterValidator(beside_config)]
+
+
+class Login(Section):
+    """A table whose `url` may need a user name and a password."""
+
+    url: str = Field(repr=False)
+    username: str | None = None
+    """Replaces a user name in the URL."""
+    password_file: ConfigPath | None = None
+    """A file whose first line is the password. It is read at each connection."""
+    password_credential: str | None = Field(default=None, pattern=r"^[\w.-]+$")
+    """The name of a systemd credential that holds the password."""
+
+    @model_validator(mode="after")
+    def _check_login(self) -> "Login":
+        if self.password_file and self.password_credential:
+            raise ValueError("give password_file or password_credential, not both")
+        if (self.password_file or self.password_credential) and not (self.username or urlsplit(self.url).username):
+            raise ValueError("a password needs a username")
+        return self
+
+    def login(self) -> tuple[str | None, str | None]:
+        """The user name and the password."""
+        parts = urlsplit(self.url)
+        username = self.username or (parts.username and unquote(parts.username))
+        path = self.password_file
+        if self.password_credential:
+            # Outside the service, as under `sudo farwatch check`, read the file that systemd would load.
+            path = Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"), self.password_credential)
+        if path is None:
+            return username, parts.password and unquote(parts.password)
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                return username, file.readline(4096).rstrip("\n")
+        except OSError as error:
+            raise InputError(f"cannot read the password in {path}: {error.strerror}") from None
+        except UnicodeError:
+            raise InputError(f"cannot read the password in {path}: it is not UTF-8 text") from None

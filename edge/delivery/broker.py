@@ -1,0 +1,249 @@
+"""One connection to the broker. This is the only module that knows paho, and no paho type leaves it."""
+
+import logging
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.urls import public_url, scheme_of
+from farwatch.edge.errors import FarwatchError, InputError
+
+log = logging.getLogger(__name__)
+
+ANSWER_TIMEOUT_S = 15.0
+
+_V5, _V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
+# Some older brokers just hang up on MQTT 5. So does one that is restarting, hence the second try.
+_VERSIONS_TO_TRY = {"auto": (_V5, _V5, _V311), "5": (_V5,), "3.1.1": (_V311,)}
+_PUBLISH_HEADER_BYTES = 10
+
+Receipt = Future[str | None]
+"""Resolves to None when the broker accepts a request, or to its reason for refusing. On a lost link, never."""
+
+
+class BrokerError(FarwatchError):
+    """The broker cannot be reached, or does not answer."""
+
+
+class RefusedError(BrokerError):
+    """The broker is there, but the login or a certificate was not accepted."""
+
+
+class _HandshakeError(BrokerError):
+    """The broker may speak another version of MQTT."""
+
+
+class Received(NamedTuple):
+    topic: str
+    payload: bytes
+    retained: bool
+
+
+class Will(NamedTuple):
+    topic: str
+    payload: bytes
+
+
+def check_secrets(settings: MqttSettings) -> None:
+    """Raise `InputError` if the password or a certificate cannot be loaded."""
+    settings.login()
+    _tls_context(settings)
+
+
+class Connection:
+    """Connected from creation until `lost`. It never reconnects or resends: what to send again is its owner's choice.
+
+    `on_message` and `on_lost` run on the network thread. A message is acknowledged once `on_message` has returned.
+    With `session_s`, the broker keeps subscriptions and queues their messages for that long after the link ends.
+    """
+
+    def __init__(
+        self,
+        settings: MqttSettings,
+        client_id: str,
+        *,
+        will: Will | None = None,
+        session_s: int = 0,
+        on_message: Callable[[Received], None] = lambda _: None,
+        on_lost: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.name = public_url(settings.url)
+        self.lost = threading.Event()
+        self._on_message, self._on_lost = on_message, on_lost
+        self._receipts: dict[int, Receipt] = {}
+        *earlier, last = _VERSIONS_TO_TRY[settings.version]
+        for version in earlier:
+            try:
+                self._connect(settings, client_id, version, will, session_s)
+            except _HandshakeError:
+                continue
+            return
+        self._connect(settings, client_id, last, will, session_s)
+
+    @property
+    def reports_refusals(self) -> bool:
+        """MQTT 3.1.1 acknowledges even a message that the broker's ACL discards."""
+        return self._client.protocol == _V5
+
+    @property
+    def max_in_flight(self) -> int:
+        return int(getattr(self._limits, "ReceiveMaximum", 65535))
+
+    def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> Receipt:
+        """Send with QoS 1."""
+        if len(topic) + len(payload) + _PUBLISH_HEADER_BYTES > getattr(self._limits, "MaximumPacketSize", 1 << 28):
+            refused: Receipt = Future()
+            refused.set_result("Packet too large")
+            return refused
+        return self._receipt(self._client.publish(topic, payload, qos=1, retain=retain).mid)
+
+    def subscribe(self, topic: str) -> Receipt:
+        if self._client.protocol == _V5:
+            _, number = self._client.subscribe(topic, options=SubscribeOptions(qos=1, retainAsPublished=True))
+        else:
+            _, number = self._client.subscribe(topic, qos=1)
+        return Future() if number is None else self._receipt(number)
+
+    def confirm(self, receipt: Receipt, what: str) -> None:
+        """Wait for a receipt, and raise unless the broker accepted."""
+        answered = threading.Event()
+        receipt.add_done_callback(lambda _: answered.set())
+        if not answered.wait(ANSWER_TIMEOUT_S):
+            raise BrokerError(f"{self.name} did not acknowledge {what}")
+        if refusal := receipt.result():
+            raise RefusedError(f"{self.name} refused {what}: {refusal}")
+
+    def close(self) -> None:
+        """Say goodbye, so that the broker discards the will. A dead link is not waited for."""
+        self._client.disconnect()
+        if not self.lost.wait(0.5):
+            self.abort()
+
+    def abort(self) -> None:
+        """Cut the link, so that the broker publishes the will."""
+        link = self._client.socket()
+        if isinstance(link, socket.socket):
+            try:
+                socket.socket.shutdown(link, socket.SHUT_RDWR)  # beneath TLS, which the network thread is using
+            except OSError:
+                self.lost.set()
+
+    def __enter__(self) -> "Connection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(
+        self, settings: MqttSettings, client_id: str, version: MQTTProtocolVersion, will: Will | None, session_s: int
+    ) -> None:
+        client = self._client = _new_client(settings, client_id, version, will, session_s)
+        answered = threading.Event()
+        answers: list[ReasonCode] = []
+
+        def on_connect(_client: Client, _data: Any, _flags: Any, reason: ReasonCode, limits: Properties | None) -> None:
+            self._limits = limits
+            answers.append(reason)
+            answered.set()
+
+        def on_disconnect(ended: Client, *_: Any) -> None:
+            # Breaks the reference cycles, so that paho closes its wake-up sockets now and not at some later collection.
+            ended.on_connect = ended.on_disconnect = ended.on_message = ended.on_publish = ended.on_subscribe = None
+            answered.set()
+            if answers and not answers[0].is_failure:
+                self.lost.set()
+                self._on_lost()
+
+        client.on_connect, client.on_disconnect, client.on_message = on_connect, on_disconnect, self._receive
+        client.on_publish = lambda _client, _data, number, reason, _: self._resolve(number, reason)
+        client.on_subscribe = lambda _client, _data, number, reasons, _: self._resolve(number, reasons[0])
+        _open_socket(client, settings, session_s)
+        client.loop_start()
+        if not answered.wait(ANSWER_TIMEOUT_S):
+            self.abort()
+            raise BrokerError(f"{self.name} does not answer as an MQTT broker")
+        if not answers:
+            wants = "a client certificate" if scheme_of(settings.url) == "mqtts" else "TLS (mqtts://)"
+            raise _HandshakeError(f"{self.name} hung up before the login; it may want {wants}")
+        if answers[0] == "Unsupported protocol version":
+            raise _HandshakeError(f'{self.name} does not speak this version of MQTT; set mqtt.version = "auto"')
+        if answers[0].is_failure:
+            busy = answers[0].getName() in ("Server unavailable", "Server busy")
+            raise (BrokerError if busy else RefusedError)(f"{self.name} refused the login: {answers[0]}")
+
+    def _receipt(self, number: int) -> Receipt:
+        receipt = self._receipts.setdefault(number, Future())  # the answer may have come first
+        receipts = self._receipts
+        receipt.add_done_callback(lambda _: receipts.pop(number))
+        return receipt
+
+    def _resolve(self, number: int, reason: ReasonCode) -> None:
+        self._receipts.setdefault(number, Future()).set_result(str(reason) if reason.is_failure else None)
+
+    def _receive(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        try:
+            self._on_message(Received(message.topic, bytes(message.payload), bool(message.retain)))
+        except Exception:  # it would end paho's thread in silence
+            log.exception("a message from the broker could not be handled")
+
+
+def _new_client(
+    settings: MqttSettings, client_id: str, version: MQTTProtocolVersion, will: Will | None, session_s: int
+) -> Client:
+    clean = None if version == _V5 else not session_s
+    client = Client(CallbackAPIVersion.VERSION2, client_id, clean, protocol=version, reconnect_on_failure=False)
+    client.connect_timeout = ANSWER_TIMEOUT_S
+    username, password = settings.login()
+    if username:
+        client.username_pw_set(username, password)
+    if context := _tls_context(settings):
+        client.tls_set_context(context)
+    if will:
+        client.will_set(will.topic, will.payload, qos=1, retain=True)
+    return client
+
+
+def _open_socket(client: Client, settings: MqttSettings, session_s: int) -> None:
+    parts, name = urlsplit(settings.url), public_url(settings.url)
+    address = (parts.hostname or "", parts.port or (8883 if parts.scheme == "mqtts" else 1883))
+    session: dict[str, Any] = {}
+    if client.protocol == _V5:
+        session = {"clean_start": not session_s, "properties": Properties(PacketTypes.CONNECT)}  # type: ignore[no-untyped-call]
+        session["properties"].SessionExpiryInterval = session_s
+    try:
+        client.connect(*address, settings.keepalive_s, **session)
+        if isinstance(link := client.socket(), socket.socket):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an event waits for an earlier packet's ACK
+    except ssl.SSLCertVerificationError as error:
+        fix = "check mqtt.ca_file, the host name and this device's clock"
+        raise RefusedError(f"the certificate of {name} is not trusted: {error.verify_message}; {fix}") from None
+    except ssl.SSLError as error:
+        raise BrokerError(f"TLS with {name} failed: {error.reason or error.strerror}") from None
+    except (OSError, UnicodeError) as error:
+        raise BrokerError(f"cannot reach {name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _tls_context(settings: MqttSettings) -> ssl.SSLContext | None:
+    if scheme_of(settings.url) != "mqtts":
+        return None
+    loading = f"ca_file {settings.ca_file}"
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            loading = f"cert_file {settings.cert_file} and its key, which must have no passphrase"
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        raise InputError(f"cannot load {loading}: {error.strerror}") from None
+    return context

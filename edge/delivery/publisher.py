@@ -1,0 +1,38 @@
+"""Publishing for short commands, which have no outbox and would rather fail than wait."""
+
+from collections.abc import Iterable
+
+from farwatch.edge.config.loading import validate
+from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.delivery import topics
+from farwatch.edge.delivery.broker import Connection
+from farwatch.edge.events.messages import EventMessage, Notice, Picture, new_id
+
+
+class Publisher:
+    """Connects at once, and raises `FarwatchError` if that or a later message fails.
+
+    with Publisher("mqtt://127.0.0.1", "demo") as publisher:
+        publisher.send(step.events, step.notices, step.pictures)
+    """
+
+    def __init__(self, url: str, device: str) -> None:
+        self._device = device
+        self._connection = Connection(validate(MqttSettings, {"url": url}, "the broker"), f"fw-{new_id()[:20]}")
+
+    def send(
+        self, events: Iterable[EventMessage] = (), notices: Iterable[Notice] = (), pictures: Iterable[Picture] = ()
+    ) -> None:
+        """Return when the broker has acknowledged everything."""
+        messages = [(topics.EVENT, event.model_dump_json().encode()) for event in events]
+        messages += [(topics.NOTICE, notice.model_dump_json().encode()) for notice in notices]
+        messages += [(topics.snapshot_of(picture), picture.jpeg) for picture in pictures]
+        for name, payload in messages:
+            topic = topics.topic(self._device, name)
+            self._connection.confirm(self._connection.publish(topic, payload), topic)
+
+    def __enter__(self) -> "Publisher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()

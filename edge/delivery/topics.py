@@ -1,0 +1,26 @@
+"""The names of a device's topics."""
+
+from farwatch.edge.events.messages import Picture
+
+ROOT = "farwatch"
+
+EVENT = "event"
+NOTICE = "notice"
+SNAPSHOT = "snapshot"
+LAST_SNAPSHOT = "last_snapshot"
+AVAILABILITY = "availability"
+HEALTH = "health"
+MOTION = "motion"
+COMMAND = "command"
+REPLY = "reply"
+
+ONLINE = b"online"
+OFFLINE = b"offline"
+
+
+def topic(device: str, *levels: str) -> str:
+    return "/".join((ROOT, device, *levels))
+
+
+def snapshot_of(picture: Picture) -> str:
+    return f"{SNAPSHOT}/{picture.event}/{picture.frame}"

@@ -1,0 +1,93 @@
+"""A real broker and a real MJPEG server on loopback, with faults to order, for the soak run and the tests."""
+
+import contextlib
+import getpass
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from farwatch.edge.errors import FarwatchError
+
+HOST = "127.0.0.1"
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def wait_for_port(port: int, server: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + 20
+    while server.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection((HOST, port), timeout=1):
+            return
+        time.sleep(0.01)
+    server.kill()
+    raise FarwatchError(f"{server.args!r} did not start")
+
+
+class Mosquitto:
+    """Keeps its port, sessions and retained messages across `stop` and `start`."""
+
+    def __init__(self, program: str, folder: Path, settings: str = "allow_anonymous true") -> None:
+        self.port = free_port()
+        self.url = f"mqtt://{HOST}:{self.port}"
+        self._program, self._config = program, folder / f"mosquitto-{self.port}.conf"
+        self._config.write_text(
+            f"user {getpass.getuser()}\nlog_dest none\nmax_queued_messages 0\nset_tcp_nodelay true\n"
+            f"persistence true\npersistence_file {folder}/mosquitto-{self.port}.db\n"
+            f"listener {self.port} {HOST}\n{settings}\n"
+        )
+        self.start()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen([self._program, "-c", self._config])
+        wait_for_port(self.port, self.process)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def __enter__(self) -> "Mosquitto":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class MjpegCamera:
+    """Serves each viewer the parts that `stream()` yields, JPEG or not, and hangs up when they end."""
+
+    def __init__(self, stream: Callable[[], Iterable[bytes]], port: int = 0) -> None:
+        logins = self.logins = set[str | None]()
+
+        class Handler(BaseHTTPRequestHandler):
+            disable_nagle_algorithm = True
+
+            def do_GET(self) -> None:
+                logins.add(self.headers["Authorization"])
+                with contextlib.suppress(ConnectionError):
+                    self.send_response(200)
+                    self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
+                    self.end_headers()
+                    for part in stream():
+                        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(part)
+                        self.wfile.write(head + part + b"\r\n")
+
+            def log_message(self, *_: object) -> None:
+                """Stay quiet."""
+
+        self._server = ThreadingHTTPServer((HOST, port), Handler)
+        self.url = f"http://{HOST}:{self._server.server_port}/video"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __enter__(self) -> "MjpegCamera":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
