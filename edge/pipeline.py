@@ -1,19 +1,25 @@
 """Frames in, events out. Every command that watches anything drives this one pipeline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from farwatch.edge.events.messages import EventMessage, Notice, Picture, Sight, WallTime
+from farwatch.edge.detector.detector import Detector
+from farwatch.edge.events.announcer import Announcer, Step
+from farwatch.edge.events.blindness import CLEAR, FROZEN, TURNED, SightCheck
+from farwatch.edge.events.finder import EventFinder
+from farwatch.edge.events.messages import EndReason, Sight, WallTime
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.frame import Frame
 
+__all__ = ["Clock", "Pipeline", "Step", "clock_from"]
+
 Clock = Callable[[float], WallTime]
 """Gives the wall time of a frame from its timestamp."""
+
+_GAP_FRAMES = 5
+_STALE_S = 60.0  # after a longer gap the light has changed too much for the learned scene to be of use
 
 
 def clock_from(start: datetime) -> Clock:
@@ -22,17 +28,11 @@ def clock_from(start: datetime) -> Clock:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """All that came of one frame."""
+class _Stream:
+    """What is allocated for one frame size and one kind of detector."""
 
-    frame: int
-    """The frame's number, from 1."""
-    sight: Sight
-    scores: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))
-    """Chip rows × chip columns. Empty in a step that has no frame."""
-    events: list[EventMessage] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
-    pictures: list[Picture] = field(default_factory=list)
+    detector: Detector
+    finder: EventFinder
 
 
 class Pipeline:
@@ -46,29 +46,117 @@ class Pipeline:
         fps: float = 3.0,
         clock: Clock | None = None,
         evidence_dir: Path | None = None,
+        explain: bool = False,
     ) -> None:
-        self.settings, self.device, self.fps = settings, device, fps
-        self._clock = clock or clock_from(datetime.now(timezone.utc))
-        self._evidence_dir = evidence_dir
+        """With `explain`, steps also list what was rejected in ignored zones. The events are the same."""
+        self.settings, self.fps, self._explain = settings, fps, explain
         self.armed = True
         """While false, it goes on learning and tracking, but starts no event."""
+        self.now = 0.0
+        """Seconds of stream so far. Unlike the frames' timestamps, it always rises."""
+        self._clock = clock or clock_from(datetime.now(timezone.utc))
+        self._announcer = Announcer(settings, device, evidence_dir)
+        self._stream: _Stream | None = None
+        self._sight_check: SightCheck | None = None
+        self._sight, self._turned = Sight("learning"), False
+        self._frames, self._frame_time, self._interval = 0, 0.0, 1 / fps
+
+    @property
+    def detector(self) -> Detector:
+        if self._stream is None:
+            raise RuntimeError("there is no detector before the first frame")
+        return self._stream.detector
+
+    @property
+    def evidence_fault(self) -> str | None:
+        """Why evidence cannot be stored, while that is so."""
+        return self._announcer.store.fault if self._announcer.store else None
 
     def prepare(self, width: int, height: int) -> None:
-        """Allocate and compile for frames of this size now, and not at the first frame."""
-        raise NotImplementedError
+        """Compile the kernels now, and not at the first frame."""
+        Detector.from_settings(width, height, self.fps, self.settings.detector).compile()
 
     def process(self, frame: Frame) -> Step:
         """Take the next frame, whatever its size and however long after the last."""
-        raise NotImplementedError
+        self._frames += 1
+        step, wall = Step(self._frames, self._sight), self._clock(frame.time)
+        self._advance_time(frame.time, step, wall)
+        stream = self._stream_for(frame, step, wall)
+        view = self._check_sight(frame, step, wall)
+        step.scores = stream.detector.update(frame, time=self.now)
+        if not stream.detector.learning:
+            found = stream.finder.update(step.scores, self.now, wall, armed=self.armed)
+            self._announcer.announce(found, step, wall, stream.detector, stream.finder)
+            self._announcer.photograph(found, step, frame)
+            step.rejections, self._turned = found.rejections, False
+        step.sight = self._sight = self._overall(view, stream)
+        return step
 
     def interrupt(self) -> Step:
         """End the open events because frames have stopped coming. The learned scene is kept."""
-        raise NotImplementedError
-
-    def reconfigure(self, settings: WatchSettings) -> None:
-        """Use new settings from the next frame on. The learned scene is kept unless the detector must change."""
-        raise NotImplementedError
+        return self._last_step("interrupted")
 
     def close(self) -> Step:
         """End the open events, at shutdown."""
-        raise NotImplementedError
+        return self._last_step("shutdown")
+
+    def reconfigure(self, settings: WatchSettings) -> None:
+        """Use new settings from the next frame on. The learned scene is kept unless the detector must change."""
+        self.settings = settings
+        self._announcer.configure(settings)
+        if self._stream and self._suits(self._stream.detector):
+            self._stream.finder.configure(settings, settings.threshold)
+
+    def _advance_time(self, frame_time: float, step: Step, wall: WallTime) -> None:
+        elapsed = frame_time - self._frame_time if self._frames > 1 else 0
+        # A camera that is simply slower than it was said to be has no gaps, so its last interval counts too.
+        usual = max(self._interval, 1 / self.fps)
+        if elapsed < 0 or elapsed > max(self.settings.events.lost_s, _GAP_FRAMES * usual):
+            self._end_events("interrupted", step, wall, relearn=elapsed > _STALE_S)
+        self._frame_time, self._interval = frame_time, elapsed if elapsed > 1e-6 else 1 / self.fps
+        self.now += self._interval
+
+    def _stream_for(self, frame: Frame, step: Step, wall: WallTime) -> _Stream:
+        if self._stream:
+            resized = (frame.width, frame.height) != (self.detector.width, self.detector.height)
+            if not resized and self._suits(self.detector):
+                return self._stream
+            self._end_events("interrupted", step, wall)
+            self._stream, self._sight_check = None, None if resized else self._sight_check
+        detector = Detector.from_settings(frame.width, frame.height, self.fps, self.settings.detector)
+        finder = EventFinder(detector, self.settings, self.settings.threshold, explain=self._explain)
+        self._stream = _Stream(detector, finder)
+        return self._stream
+
+    def _suits(self, detector: Detector) -> bool:
+        wanted = self.settings.detector
+        return detector.settings.model_copy(update={"threshold": wanted.threshold}) == wanted
+
+    def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> Sight:
+        self._sight_check = self._sight_check or SightCheck(frame, self.now)
+        before, view = self._sight_check.sight, self._sight_check.update(frame, self.now)
+        if view == TURNED and before != TURNED:
+            self._end_events("interrupted", step, wall, relearn=True)
+            self._announcer.notify("turned", step, wall)
+            self._turned = True
+        elif before.state == "blind" and before != FROZEN and view.state != "blind":
+            self._end_events("interrupted", step, wall, relearn=True)  # it has been learning the cover
+        return CLEAR if view == TURNED else view
+
+    def _overall(self, view: Sight, stream: _Stream) -> Sight:
+        if view.state != "blind" and stream.detector.learning:
+            return TURNED if self._turned else Sight("learning")
+        return Sight("degraded", "storm") if view == CLEAR and stream.finder.flood.active else view
+
+    def _last_step(self, reason: EndReason) -> Step:
+        step = Step(self._frames, self._sight)
+        if self._stream:
+            self._end_events(reason, step, self._clock(self._frame_time))
+        return step
+
+    def _end_events(self, reason: EndReason, step: Step, wall: WallTime, *, relearn: bool = False) -> None:
+        if self._stream:
+            detector, finder = self._stream.detector, self._stream.finder
+            self._announcer.announce(finder.end_all(reason), step, wall, detector, finder)
+            if relearn:
+                detector.reset()

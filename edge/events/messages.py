@@ -16,7 +16,8 @@ Timestamp = Annotated[
     PlainSerializer(_to_milliseconds, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
-EndReason = Literal["lost", "still", "max_duration", "interrupted", "shutdown"]
+EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
+NoticeType = Literal["flood", "flood_over", "turned"]
 
 
 def new_id() -> str:
@@ -79,7 +80,7 @@ class EventMessage(Message):
 class Notice(Message):
     """News about the camera, and not about a target."""
 
-    type: Literal["flood", "flood_over", "turned"]
+    type: NoticeType
     text: str
     """A sentence for a person."""
     held_back: int = 0
@@ -97,6 +98,7 @@ class Sight(NamedTuple):
 
     state: Literal["learning", "watching", "degraded", "blind"]
     reason: str | None = None
+    """Blind: covered, defocused, dazzled or frozen. Degraded: night, fog or storm. Learning: turned, or none."""
 
 
 class WallTime(NamedTuple):

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.events.schedule import parse_span
 from farwatch.edge.section import Section
@@ -28,24 +29,34 @@ def _checked_span(text: str) -> str:
 class EventSettings(Section):
     """When surprise becomes an event, and when that event ends."""
 
+    follow_share: float = Field(default=0.5, ge=0.05, le=1)
+    """Surprise is followed from this share of the threshold up, so that a target which fades keeps its track."""
     min_frames: int = Field(default=3, ge=2, le=100)
     """Frames over the threshold that start an event."""
+    min_duration_s: float = Field(default=0.4, ge=0, le=10)
+    """How long a target must be followed to start an event."""
     min_travel_px: float = Field(default=6.0, ge=0)
     """How far a target must move to start an event. With 0, a change in place starts one too."""
-    min_straightness: float = Field(default=0.6, ge=0, le=1)
-    """Distance covered over length of path, in the run that starts an event. Leaves and waves go to and fro."""
-    lost_s: float = Field(default=5.0, gt=0, le=600)
+    min_steadiness: float = Field(default=0.9, ge=0, le=1)
+    """The share of a target's movement that one steady velocity must explain. Leaves and waves go to and fro."""
+    lost_s: float = Field(default=8.0, gt=0, le=600)
     """An event ends when its target has been out of sight for this long."""
-    still_s: float = Field(default=30.0, gt=0, le=3600)
+    still_s: float = Field(default=15.0, ge=1, le=3600)
     """An event ends when its target has stayed in one place for this long."""
     max_duration_s: float = Field(default=300.0, gt=0, le=86400)
     """An event ends after this long. A target that is still on the move then starts another."""
     update_s: float = Field(default=2.0, ge=0.1)
     """The least time between an event's updates."""
-    max_open: int = Field(default=24, ge=1, le=128)
+    max_open: int = Field(default=16, ge=1, le=64)
     """More events than this at once are a flood."""
     max_per_minute: int = Field(default=60, ge=1, le=6000)
     """More new events than this in a minute are a flood."""
+
+    @model_validator(mode="after")
+    def _check_durations(self) -> "EventSettings":
+        if self.min_duration_s >= self.still_s:
+            raise ValueError("min_duration_s must be less than still_s")
+        return self
 
 
 class EvidenceSettings(Section):
@@ -129,3 +140,15 @@ class WatchSettings(Section):
     evidence: EvidenceSettings = EvidenceSettings()
     zones: dict[Annotated[str, AfterValidator(_checked_name)], Zone] = Field(default={}, max_length=MAX_ZONES)
     """Areas by name, as in [zones.gate]."""
+
+    @field_validator("detector")
+    @classmethod
+    def _check_threshold(cls, detector: DetectorSettings) -> DetectorSettings:
+        resting = PROFILES[detector.profile].resting
+        if detector.threshold is not None and detector.threshold <= resting:
+            raise ValueError(f"threshold must be above {resting:g}, which {detector.profile} gives an empty scene")
+        return detector
+
+    @property
+    def threshold(self) -> float:
+        return self.detector.threshold or PROFILES[self.detector.profile].threshold

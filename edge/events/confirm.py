@@ -1,0 +1,78 @@
+"""The rules by which a track earns an event. What separates targets from nuisances is tuned here.
+
+A target has a *run*: some stretch of its track, up to now, in which it moved at a fairly steady velocity. Stretches
+of every length are tried, so a quick bird passes on its last half second and a slow aircraft on its last ten.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from farwatch.edge.events.messages import WallTime
+from farwatch.edge.events.settings import EventSettings, Zone
+from farwatch.edge.events.tracks import Track
+
+Objection = Literal["travel", "score", "size", "schedule", "zone", "disarmed", "flood"]
+"""Why a track is no event, in the order of asking."""
+
+RUN_PX = 6.0  # the centre of a patch that stays put wanders by less
+_RUN_SHARE_OF_SIZE = 0.2  # and that of a large patch wanders more
+_LONGEST_STRIDE_SHARE = 0.6  # of the run; a clock's digits hand over in one jump
+_SIZE_FRAMES = 5
+
+
+class Run(NamedTuple):
+    velocity: complex
+    recent_position: complex
+    """Where the shortest run began."""
+    strong_frames: int
+
+
+def find_run(track: Track, rules: EventSettings, least_px: float = RUN_PX) -> Run | None:
+    """Fit a straight line to each stretch that ends now. With a `least_px` of 0, staying in place is a run too."""
+    if len(track.history) < rules.min_frames or track.travel_px < least_px / 2:
+        return None
+    recent = np.count_nonzero(track.history["time"] >= track.seen_at - rules.still_s)
+    history = track.history[: max(recent, 2 * rules.min_frames)]
+    ages, offsets = track.seen_at - history["time"], track.sighting.position - history["position"]
+    frames = np.arange(1, len(history) + 1)
+
+    # Element n of each array describes the latest n + 1 sightings.
+    age_sums, offset_sums = ages.cumsum(), offsets.cumsum()
+    age_spread = (ages * ages).cumsum() - age_sums * age_sums / frames
+    offset_spread = (np.abs(offsets) ** 2).cumsum() - np.abs(offset_sums) ** 2 / frames
+    velocities = ((ages * offsets).cumsum() - age_sums * offset_sums / frames) / np.maximum(age_spread, 1e-12)
+    speeds = np.abs(velocities)
+
+    runs = (frames >= rules.min_frames) & (ages >= rules.min_duration_s - 1e-6)
+    if least_px:
+        distances = speeds * ages
+        runs &= distances >= max(least_px, _RUN_SHARE_OF_SIZE * track.sighting.box.size) - 1e-6
+        runs &= speeds * speeds * age_spread >= rules.min_steadiness * offset_spread - 1e-6
+        if rules.min_frames > 2:
+            strides = np.abs(offsets[1:] - offsets[:-1])
+            runs[1:] &= np.maximum.accumulate(strides) <= _LONGEST_STRIDE_SHARE * distances[1:]
+    (found,) = runs.nonzero()
+    if not found.size:
+        return None
+    strong_frames = np.count_nonzero(history["strength"][: found[-1] + 1] > 1)
+    return Run(complex(velocities[found[-1]]), complex(history["position"][found[0]]), int(strong_frames))
+
+
+def judge(track: Track, rules: EventSettings, zone: Zone, wall: WallTime) -> Run | Objection | None:
+    """Return the run that earns an event, or the objection, or None for a track too slight to be worth a word."""
+    least_travel = rules.min_travel_px if zone.min_travel_px is None else zone.min_travel_px
+    if track.reported:
+        least_travel = max(least_travel, RUN_PX)  # or what stays surprising for ever would be one event after another
+    run = find_run(track, rules, min(least_travel, RUN_PX))
+    if run is None or track.travel_px < least_travel:
+        lasting = track.seen_at - track.first_seen_at >= rules.min_duration_s
+        return "travel" if lasting and np.count_nonzero(track.history["strength"] > 1) >= rules.min_frames else None
+    if run.strong_frames < rules.min_frames:
+        return "score"
+    sizes = sorted(track.history["size"][:_SIZE_FRAMES])
+    if not zone.min_size_px <= sizes[len(sizes) // 2] <= (zone.max_size_px or np.inf):
+        return "size"
+    if wall.trusted and not zone.is_armed(wall.time):  # an alert at the wrong hour is better than none
+        return "schedule"
+    return run

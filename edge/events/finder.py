@@ -1,0 +1,118 @@
+"""From a detector's cells to the starts, updates and ends of events."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.events.confirm import Objection, Run, judge
+from farwatch.edge.events.event import Event
+from farwatch.edge.events.flood import FloodGate, FloodNews
+from farwatch.edge.events.messages import EndReason, WallTime
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.events.sightings import CellMap, Sighting, Spotter
+from farwatch.edge.events.tracks import Track, Tracker
+from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
+
+
+class Change(NamedTuple):
+    type: Literal["start", "update", "end"]
+    event: Event
+    reason: EndReason | None = None
+
+
+class Rejection(NamedTuple):
+    """A track that is no event in this frame. It may yet become one."""
+
+    track: Track
+    objection: Objection
+
+
+@dataclass(slots=True)
+class Findings:
+    changes: list[Change] = field(default_factory=list)
+    news: list[FloodNews] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+
+
+class EventFinder:
+    """Only reads the cells, so finders with different thresholds can share a detector."""
+
+    def __init__(self, cells: CellMap, settings: WatchSettings, threshold: float, *, explain: bool = False) -> None:
+        """With `explain`, ignored zones are followed too, only to say what was rejected there."""
+        self._cells, self._explain = cells, explain
+        self._tracker, self._ignored_tracker = Tracker(), Tracker()
+        self.flood = FloodGate()
+        self.events: list[Event] = []
+        self.configure(settings, threshold)
+
+    def configure(self, settings: WatchSettings, threshold: float) -> None:
+        """Open events carry on."""
+        cells = self._cells
+        self._rules = settings.events
+        self.zones = ZoneMap(settings.zones, cells.width, cells.height, cells.cell_px)
+        self._spotter = Spotter(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
+        self._ignored_spotter = Spotter(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
+
+    def update(self, scores: NDArray[np.float64], now: float, wall: WallTime, *, armed: bool = True) -> Findings:
+        """Take the detector's latest cells, whose chips have these scores. `now` must rise."""
+        top_score = float(scores.max())
+        survey = self._spotter.survey(top_score, self._rules.follow_share)
+        found = Findings(sightings=survey.sightings)
+        self.flood.observe(survey, self._rules, now)
+        for track in self._tracker.update(survey.sightings, now):
+            if not track.claimed and (objection := self._consider(track, now, wall, armed, found)):
+                found.rejections.append(Rejection(track, objection))
+        for event in tuple(self.events):
+            self._carry_on(event, scores, now, found)
+        found.news = self.flood.news(now)
+        if self._ignored_spotter:
+            sightings = self._ignored_spotter.survey(top_score, self._rules.follow_share).sightings
+            for track in self._ignored_tracker.update(sightings, now):
+                if isinstance(judge(track, self._rules, OPEN_GROUND, wall), Run):
+                    found.rejections.append(Rejection(track, "zone"))
+        return found
+
+    def end_all(self, reason: EndReason) -> Findings:
+        found = Findings([Change("end", event, reason) for event in self.events], self.flood.close())
+        self.events, self._tracker, self._ignored_tracker = [], Tracker(), Tracker()
+        return found
+
+    def _consider(self, track: Track, now: float, wall: WallTime, armed: bool, found: Findings) -> Objection | None:
+        has_room = self.flood.has_room(track, self._rules, len(self.events))
+        if track.held and not has_room:  # judged and counted already
+            self.flood.hold(track, now)
+            return "flood"
+        run = judge(track, self._rules, self.zones.rules_at(track.sighting.position), wall)
+        if not isinstance(run, Run):
+            return run
+        if resumed := [event for event in self.events if event.could_continue_as(track, run)]:
+            nearest = min(resumed, key=lambda event: abs(event.track.sighting.position - track.sighting.position))
+            nearest.take_over(track, run)
+        elif any(event.includes(track) for event in self.events):
+            track.reported = True
+        elif not armed:
+            return "disarmed"
+        elif not has_room:
+            self.flood.hold(track, now)
+            return "flood"
+        else:
+            self.flood.admit(now)
+            self.events.append(Event(track, run, now))
+            found.changes.append(Change("start", self.events[-1]))
+        return None
+
+    def _carry_on(self, event: Event, scores: NDArray[np.float64], now: float, found: Findings) -> None:
+        in_sight = not event.track.missed_frames
+        if in_sight:
+            event.follow(self._rules, scores)
+            event.zones.update(dict.fromkeys(self.zones.names_at(event.track.sighting.position)))
+        if reason := event.end_reason(self._rules, (self._cells.width, self._cells.height), now):
+            self.events.remove(event)
+            event.release()
+            found.changes.append(Change("end", event, reason))
+        elif in_sight and now - event.announced_at >= self._rules.update_s:
+            event.announced_at, event.updates = now, event.updates + 1
+            found.changes.append(Change("update", event))

@@ -1,0 +1,59 @@
+"""Named polygons, laid over the cells and pixels of one frame size."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.events.settings import Zone
+from farwatch.edge.frame import Pixels
+
+OPEN_GROUND = Zone(polygon=((0, 0), (1, 0), (1, 1), (0, 1)))
+"""The rules outside every zone."""
+
+IGNORED, PRIVATE = 254, 255
+
+_FRACTION_BITS = 4  # OpenCV draws polygons from fixed-point corners
+
+
+class ZoneMap:
+    """Where zones overlap, `privacy` wins, then `ignore`, and then the smallest zone's rules apply."""
+
+    def __init__(self, zones: Mapping[str, Zone], width: int, height: int, cell_px: int) -> None:
+        self._outlines = {name: (np.array(z.polygon) * (width, height)).astype(np.float32) for name, z in zones.items()}
+        largest_first = sorted(zones, key=lambda name: (-cv2.contourArea(self._outlines[name]), name))
+        self._rules = [(name, zones[name]) for name in reversed(largest_first)]
+        self.sensitivities = sorted({1.0, *(zone.sensitivity for zone in zones.values())})
+        self.layers = np.full((-(-height // cell_px), -(-width // cell_px)), self.sensitivities.index(1), np.uint8)
+        """For each cell, an index into `sensitivities`, or IGNORED, or PRIVATE."""
+        for name in sorted(largest_first, key=lambda name: (zones[name].privacy, zones[name].ignore)):
+            zone = zones[name]
+            layer = PRIVATE if zone.privacy else IGNORED if zone.ignore else self.sensitivities.index(zone.sensitivity)
+            corners = _fixed_point(self._outlines[name] / cell_px - 0.5)
+            cv2.fillPoly(self.layers, [corners], (layer,), shift=_FRACTION_BITS)
+
+    def names_at(self, point: complex) -> list[str]:
+        return [name for name in self._outlines if self._holds(name, point)]
+
+    def rules_at(self, point: complex) -> Zone:
+        return next((zone for name, zone in self._rules if self._holds(name, point)), OPEN_GROUND)
+
+    def _holds(self, name: str, point: complex) -> bool:
+        return cv2.pointPolygonTest(self._outlines[name], (point.real, point.imag), measureDist=False) >= 0
+
+
+def blank_private(
+    picture: Pixels, zones: Mapping[str, Zone], frame_size: tuple[int, int], origin: tuple[int, int], step: int
+) -> None:
+    """Paint out the privacy zones in a picture that has every `step`th pixel of a frame, from `origin` on."""
+    for zone in zones.values():
+        if zone.privacy:
+            corners = [_fixed_point((np.array(zone.polygon) * frame_size - origin) / step)]
+            cv2.fillPoly(picture, corners, (0, 0, 0), shift=_FRACTION_BITS)
+            # A margin, because pixels on the edge share their colour with those inside it.
+            cv2.polylines(picture, corners, True, (0, 0, 0), thickness=4, shift=_FRACTION_BITS)
+
+
+def _fixed_point(corners: NDArray[np.floating]) -> NDArray[np.int32]:
+    return np.rint(corners * (1 << _FRACTION_BITS)).astype(np.int32)
