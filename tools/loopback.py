@@ -63,13 +63,10 @@ class MjpegCamera:
     """Serves each viewer the parts that `stream()` yields, JPEG or not, and hangs up when they end."""
 
     def __init__(self, stream: Callable[[], Iterable[bytes]], port: int = 0) -> None:
-        logins = self.logins = set[str | None]()
-
         class Handler(BaseHTTPRequestHandler):
             disable_nagle_algorithm = True
 
             def do_GET(self) -> None:
-                logins.add(self.headers["Authorization"])
                 with contextlib.suppress(ConnectionError):
                     self.send_response(200)
                     self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")

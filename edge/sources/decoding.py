@@ -3,6 +3,7 @@
 import dataclasses
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
@@ -18,6 +19,7 @@ SIZE_LIMIT = {"max_pixels": str(MAX_PIXELS + (MAX_PIXELS >> 4))}
 _UNSTATED_FPS = 25.0
 _MAX_FPS = 1000  # above this a container is stating its clock, not its frame rate
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg offers to render text files as video
+_QUARTER_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 _PLANAR_420 = {"yuv420p", "yuvj420p"}
 
 
@@ -68,12 +70,12 @@ def to_frame(picture: av.VideoFrame, time: float) -> Frame:
 
 def rotated(frame: Frame, degrees_clockwise: float) -> Frame:
     """Turn a frame by the nearest quarter turn."""
-    turns = round(-degrees_clockwise / 90) % 4
+    turns = round(degrees_clockwise / 90) % 4
     if turns == 0:
         return frame
 
     def turn(plane: Pixels) -> Pixels:
-        return np.ascontiguousarray(np.rot90(plane, turns))
+        return np.asarray(cv2.rotate(plane, _QUARTER_TURNS[turns]), np.uint8)
 
     chroma = None if frame.chroma is None else (turn(frame.chroma[0]), turn(frame.chroma[1]))
     return dataclasses.replace(frame, pixels=turn(frame.pixels), chroma=chroma)

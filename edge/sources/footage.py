@@ -4,6 +4,7 @@ import math
 import os
 from pathlib import Path
 
+from farwatch.edge.config.urls import scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.sources.base import Source
 from farwatch.edge.sources.folder import ImageFolder
@@ -19,6 +20,8 @@ def open_footage(path: Path | str, fps: float | None = None) -> Source:
     path = Path(path)
     if fps is not None and not 0 < fps < math.inf:
         raise InputError(f"the frame rate must be above 0, not {fps}")
+    if scheme_of(str(path)) and not path.exists():  # not repeated, since it may hold a password
+        raise InputError("this takes a video file or a folder, not a URL; `farwatch record` saves a camera's footage")
     if not os.access(path, os.R_OK):
         raise InputError(f"{path}: {'permission denied' if os.path.lexists(path) else 'no such file or folder'}")
     if path.is_dir():

@@ -1,0 +1,128 @@
+"""Capture on a thread of its own: the newest frame waits, and a camera that fails is opened again for ever."""
+
+import dataclasses
+import threading
+import time
+from typing import NamedTuple
+
+from farwatch.edge.backoff import Backoff
+from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.urls import public_url
+from farwatch.edge.errors import FarwatchError
+from farwatch.edge.frame import Frame
+from farwatch.edge.sources.base import Source
+from farwatch.edge.sources.configured import open_source
+
+_LONGEST_PAUSE_S = 30.0
+_STEADY_S = 10.0  # a stream that lasted this long earns a quick retry
+
+
+class Captured(NamedTuple):
+    frame: Frame
+    arrived: float
+    """By `time.monotonic`."""
+    fps: float
+
+
+class Capture:
+    """Frame times start after `last_time`, and go on rising through every reopening."""
+
+    def __init__(self, settings: SourceSettings, last_time: float | None = None) -> None:
+        self.settings = settings
+        self.is_live = settings.kind != "footage" or settings.realtime
+        """Whether frames come at their own pace, and so may be dropped."""
+        self.last_time = last_time
+        self.fault: str | None = None
+        """Why the source last failed, until it gives a frame again."""
+        self.failure: FarwatchError | None = None
+        """Why footage that plays once could not be read to its end."""
+        self.last_progress = self.last_arrival = time.monotonic()
+        self._dropped = 0
+        self._source: Source | None = None
+        self._size: tuple[int, int] | None = None
+        self._waiting: Captured | None = None
+        self._changed = threading.Condition()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
+        self._thread.start()
+
+    @property
+    def dropped(self) -> int:
+        source = self._source
+        return self._dropped + (source.lost_frames if source else 0)
+
+    @property
+    def ended(self) -> bool:
+        return not self._thread.is_alive() and self._waiting is None
+
+    def in_force(self) -> dict[str, object]:
+        source = self._source
+        return {"url": public_url(self.settings.url)} | ({"size": self._size} | source.in_force() if source else {})
+
+    def take(self, timeout: float) -> Captured | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting, timeout)
+            captured, self._waiting = self._waiting, None
+            self._changed.notify_all()
+        return captured
+
+    def stop(self, timeout: float) -> bool:
+        """Return whether the source was closed in time. If not, it closes when its read returns."""
+        self._stopping.set()
+        self.take(0)
+        self._thread.join(timeout)
+        return not self._thread.is_alive()
+
+    def _run(self) -> None:
+        is_footage = self.settings.kind == "footage"
+        plays_once = is_footage and not self.settings.loop
+        pauses = Backoff(0.25, _LONGEST_PAUSE_S)
+        while not self._stopping.is_set():
+            opened = self.last_progress = time.monotonic()
+            try:
+                with open_source(self.settings) as source:
+                    self._read(source)
+            except Exception as error:  # camera stacks raise all sorts, and none may end the watch
+                # Only farwatch's own messages are known to hold no password.
+                safe = isinstance(error, FarwatchError) or self.settings.kind != "network"
+                self.fault = str(error) if safe else f"the stream failed ({type(error).__name__})"
+                if plays_once:
+                    self.failure = error if isinstance(error, FarwatchError) else FarwatchError(self.fault)
+                    return
+                if self.last_arrival > opened + _STEADY_S:
+                    pauses.reset()
+                self.last_progress = time.monotonic()
+                self._stopping.wait(pauses.next())
+            if plays_once:
+                return
+
+    def _read(self, source: Source) -> None:
+        self._source = source
+        try:
+            offset = started = None
+            for frame in source:
+                if offset is None or started is None:
+                    offset, started = self._resume_time(source.fps) - frame.time, time.monotonic() - frame.time
+                if self.settings.kind == "footage" and self.settings.realtime:
+                    self._stopping.wait(started + frame.time - time.monotonic())
+                self._offer(dataclasses.replace(frame, time=frame.time + offset), source.fps)
+                if self._stopping.is_set():
+                    return
+        finally:
+            self._source = None
+            self._dropped += source.lost_frames
+
+    def _resume_time(self, fps: float) -> float:
+        if self.last_time is None:
+            return 0.0
+        return self.last_time + max(1 / fps, time.monotonic() - self.last_arrival if self.is_live else 0)
+
+    def _offer(self, frame: Frame, fps: float) -> None:
+        with self._changed:
+            if not self.is_live:
+                self._changed.wait_for(lambda: self._waiting is None or self._stopping.is_set())
+            self._dropped += self._waiting is not None
+            self.last_progress = self.last_arrival = time.monotonic()
+            self.last_time, self._size, self.fault = frame.time, (frame.width, frame.height), None
+            self._waiting = Captured(frame, self.last_arrival, fps)
+            self._changed.notify_all()

@@ -1,0 +1,62 @@
+"""A V4L2 camera. OpenCV reads it, since FFmpeg's V4L2 input can neither set a control nor time out."""
+
+import os
+import time
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.frame import Frame
+from farwatch.edge.sources.base import Source, SourceError
+
+_LARGEST = (8192, 8192)  # a driver answers with the nearest size that it has
+_MJPEG = cv2.VideoWriter.fourcc(*"MJPG")
+
+
+class V4l2Camera(Source):
+    def __init__(self, settings: SourceSettings) -> None:
+        path = settings.url
+        if not os.access(path, os.R_OK | os.W_OK):
+            denied = "permission denied: this user must be in the video group"
+            raise SourceError(f"{path}: {denied if os.access(path, os.F_OK) else 'no such device'}")
+        # OpenCV reads this once, at its first capture.
+        os.environ["OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT"] = str(max(1, round(settings.timeout_s)))
+        self._capture = capture = cv2.VideoCapture(path, cv2.CAP_V4L2)
+        if not capture.isOpened():
+            raise SourceError(f"{path} is busy, or is not a capture device: see `v4l2-ctl --list-devices`")
+        width, height = settings.size or _LARGEST
+        wishes = {
+            cv2.CAP_PROP_FOURCC: _MJPEG,  # over USB, the full sensor seldom fits uncompressed
+            cv2.CAP_PROP_FRAME_WIDTH: width,
+            cv2.CAP_PROP_FRAME_HEIGHT: height,
+            cv2.CAP_PROP_FPS: settings.fps and max(1, settings.fps),
+            cv2.CAP_PROP_BUFFERSIZE: settings.buffers,
+            cv2.CAP_PROP_AUTOFOCUS: settings.focus == "auto",
+            cv2.CAP_PROP_FOCUS: None if settings.focus == "auto" else settings.focus,
+            cv2.CAP_PROP_GAIN: settings.gain,
+        }
+        for control, value in wishes.items():
+            if value is not None:
+                capture.set(control, float(value))  # a camera may lack any of them; `in_force` says what it took
+        self.fps = max(capture.get(cv2.CAP_PROP_FPS), 1)
+        shown = {"buffers": cv2.CAP_PROP_BUFFERSIZE, "focus": cv2.CAP_PROP_FOCUS, "gain": cv2.CAP_PROP_GAIN}
+        self._taken = {name: value for name, control in shown.items() if (value := capture.get(control)) >= 0}
+
+    def __iter__(self) -> Iterator[Frame]:
+        start = None
+        while True:
+            got, picture = self._capture.read()
+            if not got:
+                never_ran = "the camera gives no frame: it is in use, or needs a lower source.size or source.buffers"
+                raise SourceError("the camera stalled or was unplugged" if start else never_ran)
+            now = time.monotonic()
+            start = start or now
+            yield Frame(np.asarray(picture, np.uint8), now - start)
+
+    def close(self) -> None:
+        self._capture.release()
+
+    def in_force(self) -> dict[str, object]:
+        return dict(self._taken)

@@ -1,0 +1,97 @@
+import contextlib
+import itertools
+import time
+
+import numpy as np
+import pytest
+
+from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.sources.capture import Capture
+from farwatch.tools.loopback import HOST, MjpegCamera, free_port
+from support.broker import eventually
+from support.cameras import jpeg, mediamtx, paced, publishing
+from support.video import crossing, write_video
+
+
+@contextlib.contextmanager
+def capturing(url, **settings):
+    capture = Capture(SourceSettings(url=str(url), **settings))
+    try:
+        yield capture
+    finally:
+        assert capture.stop(15)
+
+
+def frame_of_width(capture, width):
+    return eventually(lambda: (captured := capture.take(0.1)) and captured.frame.width == width and captured)
+
+
+def grey(width):
+    return jpeg(np.full((96, width), 100, np.uint8))
+
+
+def test_a_file_loses_no_frame_to_a_slow_reader_and_loops_with_rising_times(tmp_path):
+    with capturing(write_video(tmp_path / "a.mkv", crossing(4)), loop=True) as capture:
+        times = [capture.take(5).frame.time for _ in paced(range(10), 50)]
+        assert times == pytest.approx(np.arange(10) / 10)
+        assert capture.dropped == 0
+
+
+def test_a_live_source_gives_its_newest_frame_and_counts_the_rest(tmp_path):
+    with capturing(write_video(tmp_path / "a.mkv", crossing(20), fps=100), realtime=True) as capture:
+        eventually(lambda: capture.dropped == 19)
+        assert capture.take(1).frame.time == pytest.approx(0.19)
+        eventually(lambda: capture.ended)
+
+
+def stall():
+    time.sleep(2)
+    return []
+
+
+@pytest.mark.parametrize(
+    ("fault", "report"),
+    [(list, "connection broke"), (stall, "stalled"), (lambda: paced([b"junk" * 99] * 200, 100), "cannot be decoded")],
+    ids=["hang-up", "stall", "garbage"],
+)
+def test_mjpeg_comes_back_after_a_fault_at_another_size(fault, report):
+    widths = itertools.chain([128], itertools.repeat(160))
+
+    def stream():
+        yield from paced([grey(next(widths))] * 25, 50)
+        yield from fault()
+
+    with MjpegCamera(stream) as camera, capturing(camera.url, timeout_s=0.7) as capture:
+        first = frame_of_width(capture, 128)
+        assert report in eventually(lambda: capture.fault)
+        second = frame_of_width(capture, 160)
+    assert second.frame.time - first.frame.time == pytest.approx(second.arrived - first.arrived, abs=0.2)
+
+
+def test_a_camera_that_is_absent_at_boot_is_found_later_and_its_password_stays_hidden(tmp_path):
+    port = free_port()
+    (tmp_path / "password").write_text("p@ss/word\n")
+    with capturing(f"http://me@{HOST}:{port}/video?key=p", password_file=tmp_path / "password") as capture:
+        assert eventually(lambda: capture.fault) == f"http://{HOST}:{port}: Connection refused"
+        with MjpegCamera(lambda: paced([grey(128)] * 500, 50), port):
+            frame_of_width(capture, 128)
+            assert capture.fault is None
+            assert capture.in_force().items() >= {"url": f"http://{HOST}:{port}", "size": (128, 96)}.items()
+
+
+def test_rtsp_logs_in_and_follows_a_camera_that_restarts_at_another_size(tmp_path):
+    with mediamtx(tmp_path, "hunter@2") as url, capturing(url.replace("//", "//viewer:hunter%402@")) as capture:
+        assert "404" in eventually(lambda: capture.fault)
+        for width in (128, 192):
+            with publishing(url, width, 96):
+                captured = frame_of_width(capture, width)
+            assert (captured.fps, captured.frame.limited_range) == (30, True)
+            np.testing.assert_allclose(captured.frame.bgr(), 100, atol=2)
+            assert "hunter" not in eventually(lambda: capture.fault)
+
+
+@pytest.mark.slow
+def test_rtsp_reports_a_wrong_password(tmp_path):
+    with mediamtx(tmp_path, "right") as url, capturing(url.replace("//", "//viewer:hunter2@")) as capture:
+        assert "401 Unauthorized" in eventually(lambda: capture.fault)
+        assert "hunter2" not in capture.fault
