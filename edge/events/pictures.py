@@ -51,7 +51,7 @@ class Photographer:
         view = self.view if view is None else view
         rows, columns = (max(0, _LEAST_CANVAS_PX - side) for side in view.shape[:2])
         canvas = np.asarray(cv2.copyMakeBorder(view, 0, rows, 0, columns, cv2.BORDER_CONSTANT), np.uint8)
-        route = np.array([(point.real, point.imag) for point in path]) * self.scale
+        route = np.array([(point.real, point.imag) for point in path]).reshape(-1, 2) * self.scale
         cv2.polylines(canvas, [route.astype(np.int32)], False, AMBER, 1, cv2.LINE_AA)
 
         inset, around = self.crop(box), self._surroundings(box)

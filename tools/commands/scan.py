@@ -1,0 +1,125 @@
+"""`farwatch scan`: every frame of recorded footage, as fast as it can go."""
+
+import contextlib
+import json
+import logging
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import numpy as np
+import typer
+
+from farwatch.edge.errors import InputError
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline, Step, clock_from
+from farwatch.edge.sources import open_footage
+from farwatch.tools import options
+from farwatch.tools.scan_log import ScanLog, clock_text
+from farwatch.tools.terminal import print_table, with_progress
+
+log = logging.getLogger(__name__)
+
+
+def main(
+    footage: Annotated[Path, typer.Argument(metavar="INPUT", help="A video file or a folder of images.")],
+    config: Annotated[Path | None, typer.Option(help="Take the detector, events and zones from this file.")] = None,
+    profile: options.Profile = None,
+    chip: Annotated[str | None, typer.Option(metavar="WxH", help="The size of a chip, in pixels.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="In place of the profile's own.")] = None,
+    threads: Annotated[int | None, typer.Option(help="How many cores share a frame.")] = None,
+    fps: options.Fps = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When the footage began, such as 2026-06-01T22:00+02:00.")
+    ] = None,
+    scores: Annotated[Path | None, typer.Option(help="Write every chip's score to this CSV file.")] = None,
+    events: Annotated[Path | None, typer.Option(help="Write every event message to this JSON Lines file.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page with pictures and near misses.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Find the events in a video or a folder of images."""
+    chip_size = None if chip is None else options.parse_chip(chip)
+    settings = options.load_settings(config, profile=profile, chip=chip_size, threshold=threshold, threads=threads)
+    clock = None if start is None else clock_from(_parse_start(start))
+    options.check_writable([scores, events, report], [footage, config])
+    if report:
+        from farwatch.tools.scan_report import ScanReport  # needs the `tools` extra
+    else:
+        settings = settings.model_copy(update={"evidence": settings.evidence.model_copy(update={"pictures": False})})
+
+    with open_footage(footage, fps) as source, contextlib.ExitStack() as outputs:
+        device = settings.device.id or "scan"
+        pipeline = Pipeline(settings, device=device, fps=source.fps, clock=clock, explain=bool(report))
+        scan_log = ScanLog()
+        page = ScanReport(footage.resolve().name, pipeline, scan_log) if report else None
+        scores_file, events_file = (path and outputs.enter_context(_create(path)) for path in (scores, events))
+        if scores_file:
+            scores_file.write("frame,x,y,w,h,score\n")
+
+        def take(step: Step, frame: Frame | None) -> None:
+            scan_log.add(step, frame)
+            if events_file:
+                events_file.writelines(f"{message.model_dump_json()}\n" for message in step.events)
+            if scores_file and frame:
+                scores_file.write(_score_rows(step, frame, settings.detector.chip))
+            if page and frame:
+                page.add(step, frame)
+
+        try:
+            for frame in with_progress(source, footage.name, source.frame_count):
+                take(pipeline.process(frame), frame)
+        finally:  # what was found before an interruption is still worth having
+            take(pipeline.close(), None)
+            if report and page and scan_log.frames:
+                report.write_text(page.render(), "utf-8")
+    _print_summary(scan_log, as_json)
+
+
+def _create(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", newline="")
+
+
+def _parse_start(text: str) -> datetime:
+    try:
+        start = datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()
+    except (ValueError, OverflowError):
+        start = None
+    if start is None or not 1970 <= start.year < 9000:
+        raise InputError(f"--start takes a time such as 2026-06-01T22:00+02:00, not {text!r}")
+    return start
+
+
+def _score_rows(step: Step, frame: Frame, chip: tuple[int, int]) -> str:
+    width, height = chip
+    return "".join(
+        f"{step.frame},{x},{y},{min(width, frame.width - x)},{min(height, frame.height - y)},{score:.9g}\n"
+        for (row, column), score in np.ndenumerate(step.scores)
+        for x, y in [(column * width, row * height)]
+    )
+
+
+def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
+    if all(span.sight.state == "learning" for span in scan_log.spans):
+        log.warning("all %d frames went on learning the scene, so no event could be found", scan_log.frames)
+    if as_json:
+        print(json.dumps(scan_log.summary(), indent=2))
+        return
+    title = f"{len(scan_log.events)} events in {scan_log.frames} frames ({clock_text(scan_log.seconds)})"
+    rows = [
+        [
+            str(number),
+            clock_text(event.started_s),
+            f"{event.start.frame}-{event.latest.frame}",
+            "{2}x{3} at ({0}, {1})".format(*event.start.box),
+            f"{event.latest.score:.3g}",
+            ", ".join(event.latest.zones),
+            event.latest.reason or "",
+        ]
+        for number, event in enumerate(scan_log.events.values(), 1)
+    ]
+    if rows:
+        print_table(title, ["Event", "Time", "Frames", "First box", "Peak score", "Zones", "End"], rows)
+    else:
+        print(title)
+    for seconds, text in scan_log.remarks():
+        print(f"{clock_text(seconds)}  {text}")

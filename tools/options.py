@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farwatch.edge.config import Config, load_config
+from farwatch.edge.config.loading import validate
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.detector.settings import MIN_CHIP_SIDE
+from farwatch.edge.errors import InputError
+from farwatch.edge.frame import MAX_SIDE
+
+Profile = Annotated[str | None, typer.Option(help=f"The detector: {', '.join(PROFILES)}.")]
+Fps = Annotated[float | None, typer.Option(help="The frame rate of a folder of images, or in place of a video's own.")]
+
+
+def parse_chip(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,5})[xX×](\d{1,5})", text)
+    if not match or not all(MIN_CHIP_SIDE <= int(side) <= MAX_SIDE for side in match.groups()):
+        raise InputError(f"--chip takes WIDTHxHEIGHT, each from {MIN_CHIP_SIDE} to {MAX_SIDE}, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def load_settings(path: Path | None, **detector_options: object) -> Config:
+    """The config, or the defaults, with those `[detector]` keys replaced whose options are not None."""
+    config = load_config(path) if path else Config()
+    detector = config.detector.model_dump()
+    if detector_options.get("profile") not in (None, config.detector.profile):
+        detector["threshold"] = None  # it is on the other profile's scale
+    detector |= {key: value for key, value in detector_options.items() if value is not None}
+    return config.model_copy(update={"detector": validate(Config, {"detector": detector}, "bad option").detector})
+
+
+def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse a file that cannot be written, or must not be, now and not after the run."""
+    taken = {_identity(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{path}: cannot write a file there")
+        if _identity(path) in taken and not path.is_char_device():
+            raise InputError(f"{path}: this would overwrite an input or another output")
+        taken.add(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()

@@ -1,0 +1,107 @@
+"""A scan as one HTML page that needs no other file. Its size and memory are bounded, however long the footage."""
+
+import base64
+import math
+from importlib import resources
+
+import jinja2
+import numpy as np
+
+from farwatch.edge.events.messages import Picture
+from farwatch.edge.events.pictures import Photographer, to_jpeg
+from farwatch.edge.events.zones import blank_private
+from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.pipeline import Pipeline, Step
+from farwatch.tools.heatmap import heat_over
+from farwatch.tools.near_misses import NearMisses
+from farwatch.tools.scan_log import ScanLog, clock_text
+
+PICTURED_EVENTS = 200
+_TIMELINE_POINTS = 1200
+_TIMELINE_STRENGTHS = (0.1, 100.0)
+
+OBJECTIONS = {
+    "flood": "Too much was happening at once, so it was held back.",
+    "disarmed": "The camera was disarmed.",
+    "zone": "It moved like a target, but in a zone that is ignored.",
+    "schedule": "It moved like a target, but outside its zone's schedule.",
+    "size": "It moved like a target, but was too small or too large for its zone.",
+    "score": "It moved like a target, but was over the threshold in too few frames.",
+    "travel": "It was over the threshold, but did not move far or steadily enough.",
+}
+
+
+class ScanReport:
+    def __init__(self, title: str, pipeline: Pipeline, scan_log: ScanLog) -> None:
+        self._title, self._pipeline, self._log = title, pipeline, scan_log
+        self._settings = pipeline.settings
+        self._pictures: dict[str, list[Picture]] = {}
+        self._misses = NearMisses()
+        self._peaks: list[tuple[float, float]] = []
+        """For each run of `_frames_per_peak` frames: its time and its highest strength."""
+        self._frames_per_peak = 1
+        self._size = (0, 0)
+
+    def add(self, step: Step, frame: Frame) -> None:
+        detector, threshold = self._pipeline.detector, self._settings.threshold
+        photographer = Photographer(frame, self._settings.zones)
+        if self._size != (frame.width, frame.height):
+            self._size, self._view, self._scale = (frame.width, frame.height), photographer.view, photographer.scale
+            self._frames_over = np.zeros(detector.cells.shape, np.uint32)
+        top_score = detector.resting if detector.learning else float(step.scores.max())
+        if top_score > threshold:
+            self._frames_over += detector.cells_above(threshold)
+        self._note_peak(step.frame, frame.time, (top_score - detector.resting) / (threshold - detector.resting))
+        for picture in step.pictures + step.crops:
+            if picture.event in self._pictures or len(self._log.events) <= PICTURED_EVENTS:
+                self._pictures.setdefault(picture.event, []).append(picture)
+        self._misses.add(step, frame.time, photographer if self._settings.evidence.pictures else None)
+        self._misses.settle(self._pipeline.now)
+
+    def render(self) -> str:
+        self._misses.settle()
+        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+        environment.filters |= {"jpeg": _data_url, "clock": clock_text, "height": _timeline_height}
+        template = resources.files("farwatch.tools").joinpath("scan_report.html").read_text("utf-8")
+        view = self._view if self._settings.evidence.pictures else np.full_like(self._view, 90)
+        return environment.from_string(template).render(
+            title=self._title.encode(errors="replace").decode(),
+            log=self._log,
+            settings=self._settings,
+            size=self._size,
+            peaks=self._peaks,
+            view=to_jpeg(view),
+            heat_map=to_jpeg(self._heat_map(view)),
+            most_frames_over=int(self._frames_over.max()),
+            pictures=self._pictures,
+            pictured_events=PICTURED_EVENTS,
+            misses=self._misses,
+            objections=OBJECTIONS,
+        )
+
+    def _note_peak(self, number: int, seconds: float, strength: float) -> None:
+        if (number - 1) % self._frames_per_peak:
+            self._peaks[-1] = self._peaks[-1][0], max(self._peaks[-1][1], strength)
+            return
+        if len(self._peaks) == _TIMELINE_POINTS:
+            pairs = zip(self._peaks[::2], self._peaks[1::2], strict=True)
+            self._peaks = [(first[0], max(first[1], second[1])) for first, second in pairs]
+            self._frames_per_peak *= 2
+        self._peaks.append((seconds, strength))
+
+    def _heat_map(self, view: Pixels) -> Pixels:
+        heat = np.log1p(self._frames_over) / math.log1p(max(self._frames_over.max(), 1))
+        grey = np.repeat(view.mean(axis=2, keepdims=True) * 0.6, 3, axis=2).astype(np.uint8)
+        picture = heat_over(grey, heat, self._pipeline.detector.cell_px * self._scale)
+        blank_private(picture, self._settings.zones, (picture.shape[1], picture.shape[0]), (0, 0), 1)
+        return picture
+
+
+def _data_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+
+def _timeline_height(strength: float) -> float:
+    """From 100 at the bottom to 0 at the top, on a logarithmic scale."""
+    least, most = _TIMELINE_STRENGTHS
+    return round(100 * math.log(most / min(max(strength, least), most)) / math.log(most / least), 1)
