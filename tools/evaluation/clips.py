@@ -83,56 +83,70 @@ class Clip:
                 raise InputError(f"{self.footage} has {frames} frames, but {claim.format(number)}")
 
 
-def load_clips(folder: Path, chip: tuple[int, int] | None = None) -> list[Clip]:
+def load_clips(path: Path, chip: tuple[int, int] | None = None) -> list[Clip]:
     """Load one clip, or every clip of a set in order of name. `chip` replaces the size in each `meta.json`."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    if _is_clip(folder):
-        return [load_clip(folder, chip)]
-    clips = [load_clip(inner, chip) for inner in _entries(folder) if inner.is_dir() and _is_clip(inner)]
-    if not clips:
-        raise InputError(f"{folder}: found no clip; a clip is a folder with a video and its gt.txt")
-    return clips
+    if not path.exists():
+        raise InputError(f"{path}: no such folder")
+    if path.is_file() or _is_described(path):
+        return [load_clip(path, chip)]
+    inner = [folder for folder in _entries(path) if folder.is_dir() and (_is_described(folder) or _footage(folder))]
+    if not (found := inner or _footage(path)):
+        raise InputError(f"{path}: found no clip; a clip is a folder with a video and its gt.txt")
+    return [load_clip(one, chip) for one in found]
 
 
-def load_clip(folder: Path, chip: tuple[int, int] | None = None) -> Clip:
-    """Read everything but the frames, so that a bad file is refused before any long run."""
-    footage = _footage(folder)
+def load_clip(path: Path, chip: tuple[int, int] | None = None) -> Clip:
+    """Read everything but the frames, so that a bad file is refused before any long run.
+
+    Footage that is given bare, and not as its clip's folder, has no targets.
+    """
+    footage = [path] if path.is_file() or path.name.lower() in _IMAGE_FOLDERS else _footage(path)
     if len(footage) != 1:
-        raise InputError(f"{folder}: a clip needs one video or one folder named frames, but it has {len(footage)}")
-    meta = _read_meta(_named(folder, "meta.json"))
+        raise InputError(f"{path}: a clip needs one video or one folder named frames, but it has {len(footage)}")
+    meta = _read_meta(_named(path, "meta.json"))
     with open_footage(footage[0], meta.fps) as source:
         first = next(iter(source))
     grid = ChipGrid(first.width, first.height, chip or meta.chip)
-    roi = _named(folder, "roi.png")
+    roi = _named(path, "roi.png")
     return Clip(
-        name=folder.resolve().name,
+        name=folder_name(path),
         footage=footage[0],
         fps=source.fps,
         own_timestamps=meta.fps is None,
         grid=grid,
         first_scored_frame=meta.first_scored_frame,
         last_scored_frame=meta.last_scored_frame,
-        boxes=_read_boxes(folder, grid),
+        boxes=_read_boxes(path, grid),
         inside=_read_roi(roi, grid) if roi else None,
     )
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+def folder_name(path: Path) -> str:
+    """The name as given, so that two links to one folder stay apart, but never `.` or `..`."""
+    return path.resolve().name if path.name in ("", "..") else path.name
 
 
-def _named(folder: Path, name: str) -> Path | None:
+def _entries(folder: Path | None) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if not p.name.startswith(".")) if folder and folder.is_dir() else []
+
+
+def _named(folder: Path | None, name: str) -> Path | None:
     return next((path for path in _entries(folder) if path.name.lower() == name), None)
 
 
 def _footage(folder: Path) -> list[Path]:
-    found = [p for p in _entries(folder) if p.suffix.lower() in _VIDEO_SUFFIXES or p.name.lower() in _IMAGE_FOLDERS]
-    return [path for path in found if path.stem.lower() == "video"] or found
+    return [p for p in _entries(folder) if p.suffix.lower() in _VIDEO_SUFFIXES or p.name.lower() in _IMAGE_FOLDERS]
 
 
-def _is_clip(folder: Path) -> bool:
-    return bool(_footage(folder) or _named(folder, "gt.txt"))
+def _truth_file(folder: Path) -> Path | None:
+    found = _named(folder, "gt.txt") or _named(_named(folder, "gt"), "gt.txt")  # MOTChallenge has it a level down
+    if not found and (misnamed := [path for path in _entries(folder) if path.name.lower().startswith("gt.")]):
+        raise InputError(f"{misnamed[0]}: ground truth must be named gt.txt")
+    return found
+
+
+def _is_described(folder: Path) -> bool:
+    return bool(_truth_file(folder) or (_named(folder, "meta.json") and _footage(folder)))
 
 
 def _read_meta(path: Path | None) -> _Meta:
@@ -147,11 +161,7 @@ def _read_meta(path: Path | None) -> _Meta:
 
 
 def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[Box]]:
-    inner = _named(folder, "gt")  # where MOTChallenge keeps it
-    path = _named(folder, "gt.txt") or (_named(inner, "gt.txt") if inner and inner.is_dir() else None)
-    if path is None:
-        if misnamed := next((p for p in _entries(folder) if p.name.lower().startswith("gt.")), None):
-            raise InputError(f"{misnamed}: ground truth must be named gt.txt")
+    if (path := _truth_file(folder)) is None:
         return {}
     boxes = read_truth(path)
     every = [box for frame in boxes.values() for box in frame]

@@ -19,7 +19,6 @@ from farwatch.tools.evaluation.truth import Box
 WINDOW = (256, 270)  # the paper's chip
 FRAMES = 200
 LEAST_FRAMES = 90
-GENERATED_CHIP = (64, 64)
 SPEEDS = (2.0, 4.0)  # pixels a frame
 
 
@@ -27,7 +26,6 @@ SPEEDS = (2.0, 4.0)  # pixels a frame
 class Background:
     """Event-free BGR frames of one window. At most 41 MB, whatever the footage."""
 
-    name: str
     pictures: Sequence[Pixels]
     fps: float
     grid: ChipGrid
@@ -35,8 +33,6 @@ class Background:
 
 def cut_background(clip: Clip, fps: float, frames: int, rng: np.random.Generator) -> Background:
     """Take a random window of a clip, and every n-th frame so as to come nearest to `fps`."""
-    if clip.boxes:
-        raise InputError(f"{clip.name} has labelled targets, but a background must have none")
     step = max(1, round(clip.fps / fps))
     width, height = min(WINDOW[0], clip.grid.width), min(WINDOW[1], clip.grid.height)
     left, top = rng.integers(clip.grid.width - width + 1), rng.integers(clip.grid.height - height + 1)
@@ -49,12 +45,10 @@ def cut_background(clip: Clip, fps: float, frames: int, rng: np.random.Generator
             f"{clip.footage} gives {len(pictures)} frames at {clip.fps / step:g} frames/s, "
             f"but a background needs {LEAST_FRAMES}: use longer footage or a higher --fps"
         )
-    return Background(clip.name, pictures, clip.fps / step, ChipGrid(width, height, clip.grid.chip))
+    return Background(pictures, clip.fps / step, ChipGrid(width, height, clip.grid.chip))
 
 
-def generate_background(
-    name: str, fps: float, frames: int, chip: tuple[int, int], rng: np.random.Generator
-) -> Background:
+def generate_background(fps: float, frames: int, chip: tuple[int, int], rng: np.random.Generator) -> Background:
     """Ground with texture at every scale, which shimmers a little and whose light drifts."""
     width, height = WINDOW[0], 192
 
@@ -73,7 +67,7 @@ def generate_background(
         swayed = cv2.remap(ground, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
         lit = swayed * (1 + 0.03 * math.sin(index / 25))
         pictures.append(add_noise(lit.clip(0, 255).astype(np.uint8), 1.0, rng))
-    return Background(name, pictures, fps, ChipGrid(width, height, chip))
+    return Background(pictures, fps, ChipGrid(width, height, chip))
 
 
 def trial_frames(
@@ -82,19 +76,18 @@ def trial_frames(
     """Yield each frame with its truth. One seed gives the same path at every size and level of noise.
 
     After the learning frames and a stretch with nothing in it, the target comes in at one side on a straight line.
-    It is scored while its centre is in view.
     """
     rng = np.random.default_rng(seed)
     width, height, count = background.grid.width, background.grid.height, len(background.pictures)
     start, end = np.column_stack([rng.permutation([0, width]), rng.uniform(0.2, 0.8, 2) * height])
     step = (end - start) * rng.uniform(*SPEEDS) / np.hypot(*(end - start))
     sprite = resize_sprite(sprite, size)
-    arrival = LEARNING_FRAMES + (count - LEARNING_FRAMES) // 7
+    arrival = LEARNING_FRAMES + min(20, (count - LEARNING_FRAMES) // 3)
     centres = start + np.outer(np.arange(count) - arrival - sprite.shape[1] / 2 / abs(step[0]), step)
     sprite = camouflage(sprite, _along_path(background.pictures[arrival], centres, size))
     for index, (clean, (x, y)) in enumerate(zip(background.pictures, centres, strict=True)):
         picture = clean.copy()
-        box = paste(picture, sprite, x, y)._replace(scored=bool(0 <= x < width and 0 <= y < height))
+        box = paste(picture, sprite, x, y)
         in_view = -box.width < box.x < width and -box.height < box.y < height
         yield Frame(add_noise(picture, noise, rng), index / background.fps), [box] if in_view else []
 

@@ -9,8 +9,11 @@ from farwatch.edge.errors import InputError
 
 MAX_BYTES = 256 << 20
 MAX_LINE = 10_000
+MAX_TITLE_LINES = 20
 
+_NO_ROWS = "found no row of numbers; the file must be MOT text: frame,id,x,y,w,h"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #DIV/0!
 _MOT_COLUMNS = {"frame": 0, "id": 1, "x": 2, "y": 3, "width": 4, "height": 5, "scored": 6}
 _REQUIRED = ("frame", "x", "y", "width", "height")
 _HEADINGS = {
@@ -43,19 +46,27 @@ def read_truth(path: Path) -> dict[int, list[Box]]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: ground truth may take at most {MAX_BYTES >> 20} MB")
     boxes: dict[int, list[Box]] = {}
-    columns = _MOT_COLUMNS
+    columns, titles = _MOT_COLUMNS, 0
     for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").split("\n"), 1):
         try:
-            fields = _split(line.strip())
-            if not any(fields) or fields[0].startswith("#"):
-                columns = columns if boxes else _named_columns(fields) or columns
-            elif not boxes and _is_prose(fields):
-                columns = _named_columns(fields) or columns
+            comment = _COMMENT.match(line)
+            fields = _split(line[comment.end() :] if comment else line)
+            if not any(fields):
+                continue
+            if not _is_numeric(fields) and (named := _named_columns(fields)):
+                columns = named
+            elif comment:
+                continue
+            elif not boxes and not _is_numeric(fields):
+                if (titles := titles + 1) > MAX_TITLE_LINES:
+                    raise ValueError(_NO_ROWS)
             else:
                 frame, box = _parse_row(fields, columns)
                 boxes.setdefault(frame, []).append(box)
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
+    if titles and not boxes and columns is _MOT_COLUMNS:
+        raise InputError(f"{path}, line 1: {_NO_ROWS}")
     return boxes
 
 
@@ -68,14 +79,15 @@ def _split(line: str) -> list[str]:
     words = line.split()
     spaced = len(words) >= len(_REQUIRED) and not any("," in (word[0], word[-1]) for word in words)
     spaced &= all(word.count(",") <= 1 for word in words)
-    separator = next((mark for mark in ";\t|" if mark in line), " " if spaced else ",")
-    return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    marks = [mark for mark in ";|\t" if mark in line.replace(",\t", ",")]
+    separator = marks[0] if marks else " " if spaced else ","
+    return [field.strip() for field in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))]
 
 
-def _is_prose(fields: list[str]) -> bool:
-    """Whether this is a title or a header. A row of numbers with a slip in it is not."""
-    words = " ".join(fields).split()
-    return 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) < len(words)
+def _is_numeric(fields: list[str]) -> bool:
+    """Whether this is meant as a row of values, perhaps with a slip in it, and not as a title or a header."""
+    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
+    return numbers >= 3 or numbers > sum(map(bool, fields)) / 2
 
 
 def _named_columns(fields: list[str]) -> dict[str, int] | None:

@@ -1,0 +1,75 @@
+"""`farwatch evaluate`: accuracy on labelled clips."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.tools.evaluation import options
+from farwatch.tools.evaluation.chips import Rule
+from farwatch.tools.evaluation.clips import Clip, folder_name, load_clips
+from farwatch.tools.evaluation.methods import check_memory, choose_methods
+from farwatch.tools.evaluation.plots import plot_grid
+from farwatch.tools.evaluation.report import render_report, roc_panels
+from farwatch.tools.evaluation.results import SetResult, evaluate_set
+from farwatch.tools.evaluation.summary import as_json, clip_table, method_table
+from farwatch.tools.terminal import print_table
+
+log = logging.getLogger(__name__)
+
+QUICK_FRAMES = 60
+
+
+def main(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Each is a set of clips, or one clip.")],
+    methods: options.Methods = f"{DEFAULT_PROFILE},motion",
+    rule: Annotated[Rule | None, typer.Option(help="Use one chip rule, and not both.")] = None,
+    chip: Annotated[str | None, typer.Option(metavar="WxH", help="Chip size, in place of each clip's own.")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help=f"Score only {QUICK_FRAMES} frames of each clip.")] = False,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Also score the baselines at other settings.")] = False,
+    per_clip: Annotated[bool, typer.Option("--per-clip", help="Also print each clip's figures.")] = False,
+    plot: options.Plot = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page with the curves and worst mistakes.")] = None,
+    json: options.AsJson = False,
+) -> None:
+    """Measure accuracy on labelled clips, beside other methods.
+
+    A clip is a folder with a video and gt.txt (MOT text: frame,id,x,y,w,h). docs/evaluation.md has the details.
+    """
+    chosen = choose_methods(options.split_list(methods, "--methods"), sweep=sweep)
+    options.check_outputs(plot, report)
+    sets = [_load_set(folder, options.parse_chip(chip) if chip else None, quick) for folder in folders]
+    check_memory(chosen, [clip.grid for clips in sets for clip in clips])
+
+    names = [folder_name(folder) for folder in folders]
+    names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
+    rules = [rule] if rule else [*Rule]
+    results = [evaluate_set(name, clips, chosen, rules) for name, clips in zip(names, sets, strict=True)]
+
+    if json:
+        by_set = {result.name: {rule.value: result.summaries[rule] for rule in rules} for result in results}
+        print(as_json({"quick": quick, "sets": by_set}))
+    else:
+        _print_tables(results, per_clip)
+    if plot:
+        plot.write_bytes(plot_grid([roc_panels(result) for result in results], plot.suffix))
+    if report:
+        report.write_text(render_report(results, quick=quick), "utf-8")
+
+
+def _load_set(folder: Path, chip: tuple[int, int] | None, quick: bool) -> list[Clip]:
+    clips = load_clips(folder, chip)
+    if unlabelled := [clip.name for clip in clips if not clip.boxes]:
+        log.warning("no targets in a gt.txt, so every chip counts as empty: %s", ", ".join(unlabelled))
+    return [clip.shortened(QUICK_FRAMES) for clip in clips] if quick else clips
+
+
+def _print_tables(results: Sequence[SetResult], per_clip: bool) -> None:
+    for result in results:
+        for rule, summaries in result.summaries.items():
+            print_table(*method_table(result.title(rule), summaries))
+            if per_clip:
+                print_table(*clip_table(result.title(rule), summaries))

@@ -1,0 +1,107 @@
+"""Everything that can be scored, by name: profiles, their float references, and baselines."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from farwatch.edge import Detector
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.errors import InputError
+from farwatch.tools.evaluation import li, motion
+from farwatch.tools.evaluation.chips import ChipGrid, Scores
+from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.saliency import Saliency
+from farwatch.tools.reference import REFERENCES
+from farwatch.tools.reference.picture import from_bgr, from_yuv
+
+Scorer = Callable[[Picture], Scores]
+Method = Callable[[ChipGrid, float], Scorer]
+"""Starts a scorer for one clip, from its grid and frame rate."""
+
+
+class Baseline(NamedTuple):
+    scorer: Callable[..., Scorer]
+    tried: dict[str, tuple[Any, ...]]
+    """The values tried for each setting, the best first. docs/evaluation.md says how they were ranked."""
+
+    def method(self, **changes: Any) -> Method:
+        best = {name: values[0] for name, values in self.tried.items()}
+        return lambda grid, _fps: self.scorer(grid, **best | changes)
+
+
+BASELINES = {
+    "difference": Baseline(motion.FrameDifference, {"blur": (1, 0.5, 2), "gap": (1, 4, 16)}),
+    "average": Baseline(motion.RunningAverage, {"blur": (1, 0.5, 2), "rate": (0.03, 0.01, 0.1)}),
+    "average-100": Baseline(
+        motion.ShrunkAverage,
+        {"blur": (0.5, 0.1, 1), "rate": (0.03, 0.01, 0.1), "pick": (False, True), "stretch": (False, True)},
+    ),
+    "mog2": Baseline(
+        motion.Mog2,
+        {"threshold": (32, 16, 64), "history": (500, 150), "patch": (9, 5, 15), "colour": (True, False)},
+    ),
+    "knn": Baseline(
+        motion.Knn,
+        {"threshold": (400, 150, 1000), "history": (500, 150), "patch": (9, 5, 15), "colour": (True, False)},
+    ),
+    "li": Baseline(li.Li, {"tolerance": (4, 8), "least_change": (10, 5), "patch": (9, 5)}),
+    "saliency": Baseline(Saliency, {"tile": ("paper", "chip", "frame")}),
+}
+
+GROUPS = {
+    "profiles": [*PROFILES],
+    "motion": ["difference", "average", "average-100", "mog2", "knn"],
+    "paper": ["surprise", "flicker", "li", "saliency"],
+    "baselines": [*BASELINES],
+    "all": [*PROFILES, *BASELINES],
+}
+
+
+def choose_methods(names: Iterable[str], *, sweep: bool = False) -> dict[str, Method]:
+    """Look up methods and groups. `sweep` adds each baseline again for every other value of a setting."""
+    known = {name: _profile(name) for name in PROFILES} | {f"{name}-float": _reference(name) for name in REFERENCES}
+    known |= {name: baseline.method() for name, baseline in BASELINES.items()}
+    chosen = {}
+    for name in (member for given in names for member in GROUPS.get(given, [given])):
+        if name not in known:
+            raise InputError(f"there is no method {name!r}; choose from {', '.join([*known, *GROUPS])}")
+        chosen[name] = known[name]
+        for setting, (_, *others) in BASELINES[name].tried.items() if sweep and name in BASELINES else ():
+            chosen |= {f"{name} {setting}={value}": BASELINES[name].method(**{setting: value}) for value in others}
+    return chosen
+
+
+def check_memory(methods: Iterable[str], grids: Sequence[ChipGrid]) -> None:
+    """Refuse now what would run out of memory later."""
+    copies = sum(name.split()[0] == "li" for name in methods)
+    li.check_memory(max(grids, key=lambda grid: grid.width * grid.height), copies)
+
+
+def _profile(name: str) -> Method:
+    def start(grid: ChipGrid, fps: float) -> Scorer:
+        detector = Detector(grid.width, grid.height, fps=fps, profile=name, chip=grid.chip)
+        return lambda picture: detector.update(picture.frame)
+
+    return start
+
+
+def _reference(name: str) -> Method:
+    def start(grid: ChipGrid, fps: float) -> Scorer:
+        model = REFERENCES[name]()
+        previous_time: float | None = None
+
+        def score(picture: Picture) -> Scores:
+            nonlocal previous_time
+            frame = picture.frame
+            interval, previous_time = 1 / fps if previous_time is None else frame.time - previous_time, frame.time
+            pixels, chroma = frame.pixels.astype(float), frame.chroma and np.array(frame.chroma, float)
+            if pixels.ndim == 3:
+                seen = from_bgr(pixels)
+            else:
+                seen = from_yuv(pixels, chroma, limited_range=frame.limited_range, matrix=frame.matrix)
+            return grid.maxima(model.update(seen, interval), model.cell_px)
+
+        return score
+
+    return start
