@@ -45,7 +45,7 @@ class Mosquitto:
         self.start()
 
     def start(self) -> None:
-        self.process = subprocess.Popen([self._program, "-c", self._config])
+        self.process = subprocess.Popen([self._program, "-c", self._config], stderr=subprocess.DEVNULL)
         wait_for_port(self.port, self.process)
 
     def stop(self) -> None:

@@ -22,8 +22,11 @@ _PRESETS = files("farwatch.firmware_config") / "boards"
 
 def load_config(path: Path | str) -> Config:
     """Read and check a config file, or raise `InputError` with the file, the key and the cause."""
-    path = Path(path)
-    local = read_document(path).unwrap()
+    return layered(read_document(Path(path)).unwrap(), Path(path))
+
+
+def layered(local: Layer, path: Path) -> Config:
+    """Lay the values of the file at `path` over their preset, and check the result."""
     return validate(Config, merge(_preset_under(local, path), local), str(path), path.absolute().parent)
 
 

@@ -128,7 +128,7 @@ class MqttSettings(Login):
 class OutboxSettings(Section):
     """What waits for the broker."""
 
-    quota_mb: float = Field(default=100.0, ge=0.01, le=100_000)
+    quota_mb: float = Field(default=100.0, ge=0.1, le=100_000)
     """Past this, pictures are dropped, then updates, and the oldest starts last of all."""
     daily_budget_mb: float | None = Field(default=None, gt=0, le=1e6)
     """What alerts may cost on a metered link. Pictures are shed first, then updates, and never a start or an end."""

@@ -4,13 +4,14 @@ import logging
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -23,6 +24,7 @@ from farwatch.edge.errors import FarwatchError, InputError
 log = logging.getLogger(__name__)
 
 ANSWER_TIMEOUT_S = 15.0
+TOO_LARGE = "Packet too large"
 
 _V5, _V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
 # Some older brokers just hang up on MQTT 5. So does one that is restarting, hence the second try.
@@ -54,6 +56,20 @@ class Received(NamedTuple):
 class Will(NamedTuple):
     topic: str
     payload: bytes
+
+
+class _Client(Client):
+    on_end: Callable[[], None]
+    """Unlike `on_disconnect`, this is also called when an exception ends the network thread."""
+
+    def loop_forever(self, timeout: float = 1.0, retry_first_connection: bool = False) -> MQTTErrorCode:
+        try:
+            return super().loop_forever(timeout, retry_first_connection)
+        finally:
+            self.on_end()
+            # With these reference cycles, paho's wake-up sockets would stay open until some later collection.
+            del self.on_end
+            self.on_connect = self.on_message = self.on_publish = self.on_subscribe = None
 
 
 def check_secrets(settings: MqttSettings) -> None:
@@ -105,7 +121,7 @@ class Connection:
         """Send with QoS 1."""
         if len(topic) + len(payload) + _PUBLISH_HEADER_BYTES > getattr(self._limits, "MaximumPacketSize", 1 << 28):
             refused: Receipt = Future()
-            refused.set_result("Packet too large")
+            refused.set_result(TOO_LARGE)
             return refused
         return self._receipt(self._client.publish(topic, payload, qos=1, retain=retain).mid)
 
@@ -116,12 +132,12 @@ class Connection:
             _, number = self._client.subscribe(topic, qos=1)
         return Future() if number is None else self._receipt(number)
 
-    def confirm(self, receipt: Receipt, what: str) -> None:
+    def confirm(self, receipt: Receipt, what: str, timeout_s: float = ANSWER_TIMEOUT_S) -> None:
         """Wait for a receipt, and raise unless the broker accepted."""
-        answered = threading.Event()
-        receipt.add_done_callback(lambda _: answered.set())
-        if not answered.wait(ANSWER_TIMEOUT_S):
-            raise BrokerError(f"{self.name} did not acknowledge {what}")
+        deadline = time.monotonic() + timeout_s
+        while not wait([receipt], 0.1).done:
+            if self.lost.is_set() or time.monotonic() > deadline:
+                raise BrokerError(f"{self.name} did not acknowledge {what}")
         if refusal := receipt.result():
             raise RefusedError(f"{self.name} refused {what}: {refusal}")
 
@@ -158,15 +174,13 @@ class Connection:
             answers.append(reason)
             answered.set()
 
-        def on_disconnect(ended: Client, *_: Any) -> None:
-            # Breaks the reference cycles, so that paho closes its wake-up sockets now and not at some later collection.
-            ended.on_connect = ended.on_disconnect = ended.on_message = ended.on_publish = ended.on_subscribe = None
+        def on_end() -> None:
             answered.set()
             if answers and not answers[0].is_failure:
                 self.lost.set()
                 self._on_lost()
 
-        client.on_connect, client.on_disconnect, client.on_message = on_connect, on_disconnect, self._receive
+        client.on_connect, client.on_end, client.on_message = on_connect, on_end, self._receive
         client.on_publish = lambda _client, _data, number, reason, _: self._resolve(number, reason)
         client.on_subscribe = lambda _client, _data, number, reasons, _: self._resolve(number, reasons[0])
         _open_socket(client, settings, session_s)
@@ -201,9 +215,9 @@ class Connection:
 
 def _new_client(
     settings: MqttSettings, client_id: str, version: MQTTProtocolVersion, will: Will | None, session_s: int
-) -> Client:
+) -> _Client:
     clean = None if version == _V5 else not session_s
-    client = Client(CallbackAPIVersion.VERSION2, client_id, clean, protocol=version, reconnect_on_failure=False)
+    client = _Client(CallbackAPIVersion.VERSION2, client_id, clean, protocol=version, reconnect_on_failure=False)
     client.connect_timeout = ANSWER_TIMEOUT_S
     username, password = settings.login()
     if username:

@@ -25,19 +25,19 @@ class Captured(NamedTuple):
 
 
 class Capture:
-    """Frame times start after `last_time`, and go on rising through every reopening."""
+    """Frame times start at 0, and go on rising through every reopening."""
 
-    def __init__(self, settings: SourceSettings, last_time: float | None = None) -> None:
+    def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
         self.is_live = settings.kind != "footage" or settings.realtime
         """Whether frames come at their own pace, and so may be dropped."""
-        self.last_time = last_time
         self.fault: str | None = None
         """Why the source last failed, until it gives a frame again."""
         self.failure: FarwatchError | None = None
         """Why footage that plays once could not be read to its end."""
         self.last_progress = self.last_arrival = time.monotonic()
         self._dropped = 0
+        self._last_time: float | None = None
         self._source: Source | None = None
         self._size: tuple[int, int] | None = None
         self._waiting: Captured | None = None
@@ -113,9 +113,9 @@ class Capture:
             self._dropped += source.lost_frames
 
     def _resume_time(self, fps: float) -> float:
-        if self.last_time is None:
+        if self._last_time is None:
             return 0.0
-        return self.last_time + max(1 / fps, time.monotonic() - self.last_arrival if self.is_live else 0)
+        return self._last_time + max(1 / fps, time.monotonic() - self.last_arrival if self.is_live else 0)
 
     def _offer(self, frame: Frame, fps: float) -> None:
         with self._changed:
@@ -123,6 +123,6 @@ class Capture:
                 self._changed.wait_for(lambda: self._waiting is None or self._stopping.is_set())
             self._dropped += self._waiting is not None
             self.last_progress = self.last_arrival = time.monotonic()
-            self.last_time, self._size, self.fault = frame.time, (frame.width, frame.height), None
+            self._last_time, self._size, self.fault = frame.time, (frame.width, frame.height), None
             self._waiting = Captured(frame, self.last_arrival, fps)
             self._changed.notify_all()

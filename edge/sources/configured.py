@@ -14,7 +14,12 @@ from farwatch.edge.sources.network import NetworkCamera
 from farwatch.edge.sources.picamera import PiCamera
 from farwatch.edge.sources.v4l2 import V4l2Camera
 
-_CAMERAS: dict[str, Callable[[SourceSettings], Source]] = {"picamera2": PiCamera, "jetson": JetsonCamera, "v4l2": V4l2Camera, "network": NetworkCamera}
+_CAMERAS: dict[str, Callable[[SourceSettings], Source]] = {
+    "picamera2": PiCamera,
+    "jetson": JetsonCamera,
+    "v4l2": V4l2Camera,
+    "network": NetworkCamera,
+}
 
 
 def open_source(settings: SourceSettings) -> Source:

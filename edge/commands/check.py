@@ -1,0 +1,40 @@
+"""`farwatch check`: will this config work on this board?"""
+
+import itertools
+import json
+from typing import Annotated
+
+import typer
+
+from farwatch.edge.commands.run import ConfigOption
+from farwatch.edge.config.camera import SYSTEM_CONFIG, load_camera
+
+
+def main(
+    config: ConfigOption = SYSTEM_CONFIG,
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="How long to measure the frame rate.")] = 10,
+    send_test: Annotated[bool, typer.Option("--send-test", help="Send a marked event along the real path.")] = False,
+    config_only: Annotated[bool, typer.Option("--config-only", help="Only read the config.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> int:
+    """Check a config, its camera and its broker on this board, and say what to fix. Exit 1 if a check fails."""
+    camera = load_camera(config)
+    if config_only:
+        return 0
+
+    from farwatch.edge import checks, service  # loads Numba
+
+    findings = []
+    for finding in itertools.chain(
+        [checks.Finding("config", "ok", f"{config} describes device {camera.id}")],
+        (checks.Finding("service", "failed", fault) for fault in service.faults(config, camera)),
+        checks.check_board(camera),
+        checks.check_camera(camera, seconds),
+        checks.check_broker(camera, send_test=send_test),
+    ):
+        findings.append(finding)
+        if not as_json:
+            print(f"{finding.result:8}{finding.check:8}{finding.detail}", flush=True)
+    if as_json:
+        print(json.dumps([finding._asdict() for finding in findings], indent=2))
+    return int(any(finding.result == "failed" for finding in findings))

@@ -1,0 +1,82 @@
+"""`farwatch install`: the systemd service and its config."""
+
+import logging
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomlkit
+import typer
+
+from farwatch.edge import board as this_board
+from farwatch.edge.config import load_config
+from farwatch.edge.config.camera import SYSTEM_CONFIG
+from farwatch.edge.config.loading import layered, read_document, validate
+from farwatch.edge.config.sections import NAME_PATTERN, SourceSettings
+from farwatch.edge.errors import InputError
+from farwatch.edge.service import Service, require_systemd
+
+log = logging.getLogger(__name__)
+
+
+def main(
+    config: Annotated[Path | None, typer.Option("--config", "-c", help="A config to copy into /etc/farwatch.")] = None,
+    source: Annotated[str | None, typer.Option(help="Set source.url.")] = None,
+    broker: Annotated[str | None, typer.Option(help="Set mqtt.url.")] = None,
+    board: Annotated[str | None, typer.Option(help="Set device.board. A new config gets the one detected.")] = None,
+    name: Annotated[str | None, typer.Option(help="One of several cameras: the unit is farwatch@NAME.")] = None,
+    start: Annotated[bool, typer.Option(help="Start or restart the service now.")] = True,
+    uninstall: Annotated[bool, typer.Option("--uninstall", help="Stop and remove the service.")] = False,
+    purge: Annotated[bool, typer.Option("--purge", help="With --uninstall, delete config and state too.")] = False,
+) -> None:
+    """Set up farwatch as a hardened systemd service. Running it again keeps the config and waiting alerts."""
+    if name is not None and (not re.fullmatch(NAME_PATTERN, name) or name == SYSTEM_CONFIG.stem):
+        raise InputError("--name takes up to 64 letters, digits, _ and -, and cannot be farwatch")
+    if purge and not uninstall:
+        raise InputError("--purge goes with --uninstall")
+    require_systemd()
+    service = Service(name)
+    if uninstall:
+        service.uninstall(purge=purge)
+        print(f"Removed {service.unit}." + ("" if purge else f" Its state and {service.config} are kept."))
+        return
+    text = compose_config(service.config, config, source=source, broker=broker, board=board)
+    if start:
+        log.info("starting %s; its first start compiles the kernels, which can take minutes", service.unit)
+    service.install(text, start=start)
+    print(f"Installed {service.unit}. Next: sudo farwatch check --config {service.config}")
+
+
+def compose_config(
+    target: Path, given: Path | None, *, source: str | None, broker: str | None, board: str | None
+) -> str:
+    """The checked text for `target`: the given file, else the one in place, else the example, with the options set."""
+    if given:
+        document = _with_absolute_paths(given)
+    elif target.exists():
+        document = read_document(target)
+    else:
+        document = tomlkit.parse((files("farwatch.firmware_config") / "example.toml").read_text("utf-8"))
+        board = board or this_board.preset()
+        source = source or (None if board else "/dev/video0")
+    if source:
+        source = validate(SourceSettings, {"url": source}, "--source", Path.cwd()).url
+    for table, key, value in [("source", "url", source), ("mqtt", "url", broker), ("device", "board", board)]:
+        if value:
+            document.setdefault(table, {})[key] = value
+    if layered(document.unwrap(), given or target).source is None:
+        raise InputError("the config needs a source.url: give --source")
+    return tomlkit.dumps(document)
+
+
+def _with_absolute_paths(path: Path) -> tomlkit.TOMLDocument:
+    """Relative paths would mean something else once the file is in /etc/farwatch."""
+    config = load_config(path)
+    document: Any = read_document(path)
+    for table in ("device", "source", "mqtt"):
+        for key in list(document.get(table, ())):
+            value = getattr(getattr(config, table), key)
+            if (isinstance(value, Path) or (table, key) == ("source", "url")) and str(value) != document[table][key]:
+                document[table][key] = str(value)
+    return document  # type: ignore[no-any-return]

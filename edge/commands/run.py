@@ -1,0 +1,48 @@
+"""`farwatch run`: the daemon."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from farwatch.edge.config.camera import SYSTEM_CONFIG, Camera, load_camera
+
+ConfigOption = Annotated[Path, typer.Option("--config", "-c", help="The camera's config file.")]
+
+
+def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
+    """Watch a source and publish its events. Without an mqtt table in the config, print them as JSON lines.
+
+    SIGHUP reloads the config. SIGTERM ends the open events and stops.
+    """
+    camera = load_camera(config)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: _exit_now())  # nothing is open yet, and compiling kernels can take minutes
+    reload_wanted = threading.Event()
+    signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
+
+    from farwatch.edge.daemon import Daemon, prepare  # loads Numba, which a bad config need not wait for
+
+    def load() -> Camera:
+        return load_camera(config)
+
+    prepare(camera)
+    daemon = Daemon(camera)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: daemon.stop())
+    signal.signal(signal.SIGHUP, lambda *_: daemon.reload(load))
+    signal.signal(signal.SIGUSR1, lambda *_: daemon.send_test())
+    if reload_wanted.is_set():
+        daemon.reload(load)
+    daemon.run()
+    if threading.active_count() > 1:  # blocked in a camera, a dead link or the compiler, where finalising may crash it
+        _exit_now()
+
+
+def _exit_now() -> NoReturn:
+    sys.stdout.flush()
+    os._exit(0)

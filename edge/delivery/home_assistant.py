@@ -1,0 +1,138 @@
+"""Home Assistant's MQTT discovery, and the motion state that its sensors read."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import Field
+
+from farwatch.edge.config.sections import Config
+from farwatch.edge.delivery import topics
+from farwatch.edge.delivery.arming import ARM
+from farwatch.edge.delivery.broker import Received
+from farwatch.edge.delivery.courier import Courier
+from farwatch.edge.events.messages import EventMessage, Payload
+
+_ARM_TEMPLATE = (
+    '{"id": "ha-{{ (utcnow().timestamp() * 1000000) | int }}", '
+    '"expires": "{{ (utcnow() + timedelta(seconds=60)).isoformat() }}", "armed": {{ value }}}'
+)
+_GAUGES = {
+    "fps": {"name": "Frame rate", "unit_of_measurement": "fps"},
+    "temperature_c": {"name": "Temperature", "unit_of_measurement": "°C", "device_class": "temperature"},
+    "outbox.events": {"name": "Events waiting"},
+}
+
+
+class Motion(Payload):
+    """Whether an event is open, on `motion`."""
+
+    schema_version: int = Field(default=1, alias="schema")
+    active: bool
+    zones: tuple[str, ...]
+    """The zones that open events are in."""
+
+
+class HomeAssistant:
+    def __init__(self, courier: Courier, config: Config) -> None:
+        self._courier = courier
+        prefix = config.home_assistant.prefix
+        self._config_topic = f"{prefix}/device/{courier.device}/config"
+        self._zones_by_event: dict[str, tuple[str, ...]] = {}
+        self._motion: Motion | None = None
+        self._discovery: dict[str, Any] = {}
+        courier.subscribe(f"{prefix}/status", self._on_status)
+        courier.subscribe(self._config_topic, self._on_earlier_discovery)
+        self.describe(config)
+        self.follow([])
+
+    def describe(self, config: Config) -> None:
+        earlier, self._discovery = self._discovery, discovery(self._courier.device, config)
+        self._replace(earlier.get("components", {}))
+
+    def follow(self, events: Iterable[EventMessage]) -> None:
+        for event in events:
+            self._zones_by_event[event.event] = event.zones
+            if event.type == "end":
+                del self._zones_by_event[event.event]
+        zones = sorted({zone for zones in self._zones_by_event.values() for zone in zones})
+        motion = Motion(active=bool(self._zones_by_event), zones=tuple(zones))
+        if motion != self._motion:
+            self._motion = motion
+            self._courier.retain(topics.topic(self._courier.device, topics.MOTION), motion.model_dump_json().encode())
+
+    def _replace(self, earlier: dict[str, Any]) -> None:
+        """Home Assistant removes an entity only when it is sent once with nothing but its platform."""
+        components = self._discovery["components"]
+        if gone := {key: {"platform": earlier[key]["platform"]} for key in earlier if key not in components}:
+            farewell = self._discovery | {"components": components | gone}
+            self._courier.send(self._config_topic, json.dumps(farewell).encode())
+        self._courier.retain(self._config_topic, json.dumps(self._discovery).encode())
+
+    def _on_status(self, message: Received) -> None:
+        if message.payload == topics.ONLINE:
+            self._courier.announce()
+
+    def _on_earlier_discovery(self, message: Received) -> None:
+        """What the broker retained from before a restart may name zones that are gone."""
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            earlier = json.loads(message.payload)["components"]
+            if message.retained and set(earlier) - set(self._discovery["components"]):
+                self._replace(earlier)
+
+
+def discovery(device: str, config: Config) -> dict[str, Any]:
+    components = _motion_sensors(device, config) | _health_sensors(device)
+    snapshots = topics.LAST_SNAPSHOT if config.mqtt and config.mqtt.last_snapshot else f"{topics.SNAPSHOT}/+/+"
+    components["snapshot"] = {"platform": "image", "name": "Last snapshot", "content_type": "image/jpeg"}
+    components["snapshot"]["image_topic"] = topics.topic(device, snapshots)
+    if config.commands.allow_disarm:
+        components["armed"] = {
+            "platform": "switch",
+            "name": "Armed",
+            "command_topic": topics.topic(device, ARM),
+            "command_template": _ARM_TEMPLATE,
+            "payload_on": "true",
+            "payload_off": "false",
+            "state_topic": topics.topic(device, topics.HEALTH),
+            "value_template": "{{ 'true' if value_json.armed else 'false' }}",
+        }
+    software = {"sw_version": version("farwatch")}
+    return {
+        "device": {"identifiers": [f"farwatch-{device}"], "name": device, "model": "farwatch"} | software,
+        "origin": {"name": "farwatch"} | software,
+        "availability_topic": topics.topic(device, topics.AVAILABILITY),
+        "components": {key: entity | {"unique_id": f"farwatch-{device}-{key}"} for key, entity in components.items()},
+    }
+
+
+def _motion_sensors(device: str, config: Config) -> dict[str, dict[str, str]]:
+    def sensor(name: str, condition: str) -> dict[str, str]:
+        entity = {"platform": "binary_sensor", "name": name, "device_class": "motion"}
+        template = f"{{{{ 'ON' if {condition} else 'OFF' }}}}"
+        return entity | {"state_topic": topics.topic(device, topics.MOTION), "value_template": template}
+
+    sensors = {"motion": sensor("Motion", "value_json.active")}
+    for name, zone in config.zones.items():
+        if not (zone.ignore or zone.privacy):
+            # A name is the user's text: it enters the key as a hash, and the template as escapes alone.
+            key = f"zone_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+            literal = "".join(letter if letter.isalnum() else f"\\U{ord(letter):08x}" for letter in name)
+            sensors[key] = sensor(f"{name} motion", f"'{literal}' in value_json.zones")
+    return sensors
+
+
+def _health_sensors(device: str) -> dict[str, dict[str, str]]:
+    health = topics.topic(device, topics.HEALTH)
+
+    def sensor(field: str) -> dict[str, str]:
+        return {"platform": "sensor", "state_topic": health, "value_template": f"{{{{ value_json.{field} }}}}"}
+
+    sensors = {"health": sensor("state") | {"name": "Health", "json_attributes_topic": health}}
+    for field, looks in _GAUGES.items():
+        gauge = {"entity_category": "diagnostic", "state_class": "measurement"}
+        sensors[field.replace(".", "_")] = sensor(field) | gauge | looks
+    return sensors

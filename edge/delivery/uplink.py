@@ -1,0 +1,91 @@
+"""Everything that passes between the daemon and its broker."""
+
+import time
+from collections.abc import Sequence
+
+from farwatch.edge.config.sections import Config, MqttSettings
+from farwatch.edge.delivery import topics
+from farwatch.edge.delivery.arming import Arming
+from farwatch.edge.delivery.broker import Received
+from farwatch.edge.delivery.courier import Courier
+from farwatch.edge.delivery.home_assistant import HomeAssistant
+from farwatch.edge.delivery.outbox import Outbox
+from farwatch.edge.delivery.pictures import PictureCourier
+from farwatch.edge.delivery.sender import WINDOW
+from farwatch.edge.delivery.store import Lane
+from farwatch.edge.events.messages import EventMessage, Notice, Picture
+
+
+class Uplink:
+    def __init__(self, config: Config, mqtt: MqttSettings, device: str, outbox: Outbox) -> None:
+        self.outbox = outbox
+        self._config, self._mqtt, self._device = config, mqtt, device
+        self._courier = courier = Courier(mqtt, device, outbox)
+        Arming(courier, outbox, allowed=config.commands.allow_disarm)
+        self._home_assistant = HomeAssistant(courier, config) if config.home_assistant.discovery else None
+        if not mqtt.last_snapshot:
+            courier.subscribe(topics.topic(device, topics.LAST_SNAPSHOT), self._clear_retained)
+        courier.start()
+        self._pictures = PictureCourier(mqtt, device, outbox, self._way_is_clear)
+
+    @property
+    def connected(self) -> bool:
+        return self._courier.connected
+
+    @property
+    def fault(self) -> str | None:
+        """Why there is no connection."""
+        return self._courier.fault
+
+    @property
+    def problems(self) -> list[str]:
+        return [*self.outbox.problems, *self._courier.problems, *filter(None, [self._pictures.problem])]
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(self.outbox.depth, Lane))
+
+    def send(
+        self, events: Sequence[EventMessage], notices: Sequence[Notice] = (), pictures: Sequence[Picture] = ()
+    ) -> None:
+        """Return once everything is in the outbox."""
+        if events or notices:
+            self.outbox.add(events, notices)
+            self._courier.wake()
+            if self._home_assistant:
+                self._home_assistant.follow(events)
+        for picture in pictures:
+            self.outbox.add_picture(topics.snapshot_of(picture), picture.jpeg)
+            if self._mqtt.last_snapshot and picture is pictures[-1]:
+                self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.jpeg)
+            self._pictures.wake()
+
+    def report_health(self, health: bytes) -> None:
+        self._courier.retain(topics.topic(self._device, topics.HEALTH), health)
+
+    def adopt(self, config: Config) -> bool:
+        """Take a new config and stay connected, or return False if that takes a new uplink."""
+        old = self._config
+        if (config.mqtt, config.commands, config.home_assistant) != (old.mqtt, old.commands, old.home_assistant):
+            return False
+        if self._home_assistant:
+            self._home_assistant.describe(config)
+        self._courier.retry_now()
+        return True
+
+    def flush(self, timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
+        while self.connected and self.waiting and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        self._pictures.close()
+        self._courier.close()
+
+    def _way_is_clear(self) -> bool:
+        return self.connected and self.outbox.depth(Lane.EVENTS) <= WINDOW
+
+    def _clear_retained(self, message: Received) -> None:
+        """The broker must not keep a picture from when the config allowed it."""
+        if message.payload:
+            self._courier.send(message.topic, b"", retain=True)

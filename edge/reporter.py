@@ -1,0 +1,105 @@
+"""Gathers `health`, and shows it to the log, systemd, Prometheus and the broker."""
+
+import logging
+import time
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from farwatch.edge import board, state
+from farwatch.edge.clock import WallClock
+from farwatch.edge.config.camera import Camera
+from farwatch.edge.config.sections import MetricsSettings
+from farwatch.edge.delivery.store import Lane
+from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.errors import InputError
+from farwatch.edge.health import FrameMeter, Health, HealthPacer, OutboxHealth
+from farwatch.edge.watch import Watch
+from farwatch.edge.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from farwatch.edge.metrics import MetricsServer
+
+log = logging.getLogger(__name__)
+
+_UNDERVOLTAGE_HELD_S = 600.0  # a weak supply sags every few seconds, and each change would cost a message
+
+
+class Reporter:
+    def __init__(self, camera: Camera, clock: WallClock, watchdog: Watchdog) -> None:
+        self.meter = FrameMeter()
+        self.config_fault: str | None = None
+        self._device, self._clock, self._watchdog = camera.id, clock, watchdog
+        self._version, self._began = version("farwatch"), time.monotonic()
+        self._volatility = state.volatility(camera.state_dir)
+        self._sagged_until = 0.0
+        self._pacer = HealthPacer()
+        self._latest: Health | None = None
+        self._said: list[str] = []
+        self._metrics: tuple[MetricsSettings, MetricsServer] | None = None
+
+    def serve_metrics(self, settings: MetricsSettings | None) -> None:
+        """Move the endpoint. If the new address cannot be had, raise `InputError` and keep the old."""
+        old = self._metrics[0] if self._metrics else None
+        if settings == old:
+            return
+        if self._metrics:
+            self._metrics[1].close()
+            self._metrics = None
+        if settings:
+            from farwatch.edge.metrics import MetricsServer
+
+            try:
+                self._metrics = settings, MetricsServer(settings, lambda: self._latest)
+            except InputError:
+                self.serve_metrics(old)
+                raise
+
+    def start_afresh(self) -> None:
+        """Send the next report, whatever it says."""
+        self._pacer = HealthPacer()
+
+    def report(self, watch: Watch, uplink: Uplink | None, interval_s: float) -> None:
+        health = self._latest = self._gather(watch, uplink)
+        if uplink and self._pacer.is_due(health, interval_s):
+            uplink.report_health(health.model_dump_json().encode())
+        summary = ": ".join(filter(None, (health.state, health.reason)))
+        lines = list(filter(None, (summary, uplink.fault if uplink else None, *health.problems)))
+        if lines != self._said:
+            for line in (line for line in lines if line not in self._said):
+                log.info("%s", line)
+            self._watchdog.show("; ".join(lines))
+            self._said = lines
+
+    def _gather(self, watch: Watch, uplink: Uplink | None) -> Health:
+        problems = [self.config_fault, *([self._volatility, *uplink.problems] if uplink else [])]
+        if fault := watch.pipeline.evidence_fault:
+            problems.append(f"evidence cannot be stored: {fault}")
+        outbox = OutboxHealth()
+        if uplink:
+            depths = {lane.name.lower(): uplink.outbox.depth(lane) for lane in Lane}
+            outbox = OutboxHealth(dropped=uplink.outbox.dropped, **depths)
+        now = self._clock.now()
+        return Health(
+            device=self._device,
+            time=now.time,
+            time_trusted=now.trusted,
+            version=self._version,
+            uptime_s=int(time.monotonic() - self._began),
+            state=watch.state[0],
+            reason=watch.state[1],
+            armed=watch.pipeline.armed,
+            problems=tuple(filter(None, problems)),
+            dropped_frames=watch.capture.dropped,
+            source=watch.capture.in_force(),
+            outbox=outbox,
+            temperature_c=board.temperature_c(),
+            undervoltage=self._undervoltage(),
+            connected=bool(uplink and uplink.connected),
+            **self.meter.figures(),
+        )
+
+    def _undervoltage(self) -> bool | None:
+        sags = board.undervoltage()
+        if sags:
+            self._sagged_until = time.monotonic() + _UNDERVOLTAGE_HELD_S
+        return None if sags is None else time.monotonic() < self._sagged_until

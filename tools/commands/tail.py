@@ -1,0 +1,138 @@
+"""`farwatch tail`: a fleet's alerts on a terminal."""
+
+import json
+import logging
+import re
+import signal
+import sys
+import time
+from collections import OrderedDict
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from farwatch.edge.backoff import Backoff
+from farwatch.edge.config.loading import validate
+from farwatch.edge.config.sections import NAME_PATTERN, MqttSettings
+from farwatch.edge.delivery import topics
+from farwatch.edge.delivery.broker import BrokerError, Connection, Received
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.events.messages import new_id
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+
+_SESSION_S = 30 * 86400
+_REMEMBERED = 10_000
+_MAX_MESSAGE_BYTES = 1 << 16
+
+
+def main(
+    broker_url: Annotated[str, typer.Argument(help="mqtt://HOST:PORT, or mqtts:// for TLS.")],
+    device: Annotated[str | None, typer.Option(help="Show only this device.")] = None,
+    session: Annotated[
+        str | None, typer.Option(help="Have the broker keep alerts under this name between runs.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only events and notices, as JSON lines.")] = False,
+    username: Annotated[str | None, typer.Option(help="The user to log in as.")] = None,
+    password_file: Annotated[Path | None, typer.Option(help="A file that holds the password.")] = None,
+    ca_file: Annotated[Path | None, typer.Option(help="The authority that signed the broker's certificate.")] = None,
+    cert_file: Annotated[Path | None, typer.Option(help="A client certificate.")] = None,
+    key_file: Annotated[Path | None, typer.Option(help="The client certificate's key.")] = None,
+) -> None:
+    """Show events, notices and changes of health as they come, until Ctrl-C."""
+    for option, name in (("--device", device), ("--session", session)):
+        if name is not None and not re.fullmatch(NAME_PATTERN, name):
+            raise InputError(f"{option} takes up to 64 letters, digits, _ and -")
+    secrets = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    settings = validate(MqttSettings, {"url": broker_url, "username": username} | secrets, "the broker")
+    printer = Printer(as_json=as_json)
+    levels = [topics.EVENT, topics.NOTICE] + ([] if as_json else [topics.AVAILABILITY, topics.HEALTH])
+    client_id = f"farwatch-tail-{session}" if session else f"fw-{new_id()[:20]}"
+
+    def follow() -> None:
+        with Connection(settings, client_id, session_s=_SESSION_S * bool(session), on_message=printer.show) as link:
+            for topic in (topics.topic(device or "+", level) for level in levels):
+                link.confirm(link.subscribe(topic), f"a subscription to {topic}")
+            log.info("listening to %s", link.name)
+            pauses.reset()
+            link.lost.wait()
+        if printer.output_closed:
+            raise FarwatchError("the output was closed")
+        log.warning("lost the broker, and trying again")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    pauses = Backoff(0.2, 30)
+    try:
+        follow()  # a broker that was never reached is an error, and one that went away is waited for
+        while True:
+            time.sleep(pauses.next())
+            try:
+                follow()
+            except BrokerError as error:
+                log.warning("%s", error)
+    except KeyboardInterrupt:
+        return
+
+
+class Printer:
+    """Prints each message once, and a device's health only when its state changes."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        self.output_closed = False
+        self._as_json = as_json
+        self._latest: OrderedDict[object, object] = OrderedDict()
+
+    def show(self, message: Received) -> None:
+        try:
+            line = self._line(message)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            log.warning("skipped a malformed message on %r", message.topic)
+            return
+        try:
+            if line:
+                print("".join(letter if letter.isprintable() else "?" for letter in line), flush=True)
+        except OSError:
+            self.output_closed = True
+            sys.exit()  # ends the network thread before it acknowledges, so a session keeps the message
+
+    def _line(self, message: Received) -> str | None:
+        _, device, level = message.topic.split("/")
+        if not message.payload or (self._as_json and level not in (topics.EVENT, topics.NOTICE)):
+            return None
+        if len(message.payload) > _MAX_MESSAGE_BYTES:
+            raise ValueError("too long")
+        if level == topics.AVAILABILITY:
+            return self._if_changed(message.topic, f"{device} {message.payload.decode()}")
+        fields = json.loads(message.payload)
+        if level == topics.HEALTH:
+            state = ": ".join(filter(None, (fields["state"], fields.get("reason"))))
+            return self._if_changed(message.topic, "; ".join([f"{device} {state}", *fields.get("problems", ())]))
+        if not self._if_changed((device, fields["id"]), "seen"):
+            return None
+        if self._as_json:
+            return json.dumps(fields)
+        when = f"{fields['time']}{'' if fields.get('time_trusted', True) else '?'}"
+        return f"{when} {device} {fields['text'] if level == topics.NOTICE else self._describe(device, fields)}"
+
+    def _describe(self, device: str, event: dict[str, Any]) -> str:
+        x, y, width, height = event["box"]
+        words = [f"{event['type']:6} {event['event'][:8]} score {event['score']:.3g} at {x},{y} size {width}x{height}"]
+        if zones := event.get("zones"):
+            words.append(f"in {', '.join(zones)}")
+        if event.get("test"):
+            words.append("(test)")
+        last = self._latest.get(("seq", device), event["seq"])
+        if (missed := event["seq"] - last - 1) > 0:
+            words.append(f"({missed} messages missed)")
+        self._if_changed(("seq", device), event["seq"])
+        return " ".join(words)
+
+    def _if_changed(self, key: object, value: Value) -> Value | None:
+        changed = self._latest.pop(key, None) != value
+        self._latest[key] = value
+        if len(self._latest) > _REMEMBERED:
+            self._latest.popitem(last=False)
+        return value if changed else None

@@ -1,0 +1,44 @@
+"""Generate the JSON Schemas from the types: `python -m farwatch.tools.schemas firmware_config/schemas`."""
+
+import json
+from pathlib import Path
+
+import typer
+from pydantic import BaseModel
+
+from farwatch.edge.config import Config
+from farwatch.edge.delivery.arming import ArmCommand, Reply
+from farwatch.edge.delivery.drill import MarkedEvent
+from farwatch.edge.delivery.home_assistant import Motion
+from farwatch.edge.events.messages import Notice
+from farwatch.edge.health import Health
+
+_READ: dict[str, type[BaseModel]] = {"config": Config, "command-arm": ArmCommand}
+_SENT: dict[str, type[BaseModel]] = {
+    "event": MarkedEvent,
+    "notice": Notice,
+    "health": Health,
+    "motion": Motion,
+    "reply": Reply,
+}
+
+
+def schemas() -> dict[str, str]:
+    """The text of each schema, by file name."""
+    found = {name: model.model_json_schema() for name, model in _READ.items()}
+    found |= {name: model.model_json_schema(mode="serialization") for name, model in _SENT.items()}
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{name}.json": json.dumps(dialect | schema | {"title": f"farwatch {name}"}, indent=2) + "\n"
+        for name, schema in found.items()
+    }
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in schemas().items():
+        (folder / name).write_text(text)
+
+
+if __name__ == "__main__":
+    typer.run(main)
