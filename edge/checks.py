@@ -49,7 +49,9 @@ def check_board(camera: Camera) -> Iterator[Finding]:
         yield Finding("clock", "ok", "set")
     else:
         fix = "run `timedatectl set-ntp true`, or with a battery-backed clock set device.trust_clock"
-        yield Finding("clock", "warning", f"not synchronised, so messages will say time_trusted false: {fix}")
+        yield Finding(
+            "clock", "warning", f"not synchronised, so times are marked untrusted and schedules ignored: {fix}"
+        )
     if board.undervoltage():
         yield Finding("power", "warning", "undervoltage: use a stronger supply, or a shorter cable")
     if (temperature := board.temperature_c()) is not None:

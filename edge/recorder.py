@@ -14,7 +14,8 @@ from farwatch.edge.frame import Frame, Pixels
 
 _MILLISECOND = Fraction(1, 1000)
 # Each frame is coded alone, which is cheap without a hardware encoder and adds no keyframe pulse to calibrate on.
-_MJPEG_OPTIONS = {"qmin": "2", "qmax": "2", "strict": "unofficial"}  # "unofficial" admits limited-range luma
+_MJPEG = "mjpeg", {"qmin": "2", "qmax": "2", "strict": "unofficial"}  # "unofficial" admits limited-range luma
+_LOSSLESS = "libx264", {"qp": "0", "g": "1", "preset": "ultrafast", "tune": "zerolatency"}
 
 
 class Recorder:
@@ -24,8 +25,8 @@ class Recorder:
         self._private = [np.array(zone.polygon) for zone in zones if zone.privacy]
         self._start, self._last_ms = first.time, -1
         self._container = av.open(str(path.absolute()), "w", format="matroska")
-        rate, options = Fraction(fps).limit_denominator(1001), {} if lossless else _MJPEG_OPTIONS
-        self._stream = stream = self._container.add_stream("ffvhuff" if lossless else "mjpeg", rate, options)
+        codec, options = _LOSSLESS if lossless else _MJPEG
+        self._stream = stream = self._container.add_stream(codec, Fraction(fps).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height = first.width & ~1, first.height & ~1  # 4:2:0 wants even sides
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _MILLISECOND

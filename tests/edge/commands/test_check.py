@@ -1,0 +1,51 @@
+import json
+import time
+
+import pytest
+
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.cli import main
+from farwatch.tools.loopback import HOST, free_port
+from support import fake_picamera2
+from support.broker import Subscriber, eventually, mosquitto
+from support.daemon import write_config
+from support.video import crossing, write_video
+
+
+@pytest.fixture
+def check(capsys):
+    def check(config, *options):
+        status = main(["check", "-c", str(config), "--seconds", "0.2", "--json", *options])
+        return status, {
+            row["check"]: f"{row['result']}: {row['detail']}" for row in json.loads(capsys.readouterr().out)
+        }
+
+    return check
+
+
+def test_a_good_set_up_passes_and_its_test_event_arrives(tmp_path, check):
+    video = write_video(tmp_path / "a.mkv", crossing(20))
+    with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
+        status, found = check(write_config(tmp_path, video, broker.url), "--send-test")
+        eventually(lambda: heard.payloads("snapshot"))
+    assert status == 0
+    assert [found[name][:2] for name in ("config", "camera", "speed", "broker", "test")] == ["ok"] * 5
+    assert [(event["type"], event["test"]) for event in heard.json("event")] == [("start", True), ("end", True)]
+
+
+def test_each_fault_is_named_with_its_fix(tmp_path, check, monkeypatch):
+    fake_picamera2.install(monkeypatch)
+    tables = {"source": {"buffers": 20}, "device": {"state_dir": "/dev/shm/farwatch-test"}}
+    status, found = check(write_config(tmp_path, "picamera2://0", f"mqtt://me:hunter2@{HOST}:{free_port()}", **tables))
+    assert status == 1
+    assert found["camera"].startswith("failed: cannot allocate the camera's buffers: lower source.buffers")
+    assert found["broker"].startswith("failed: cannot reach")
+    assert found["state"].startswith("warning: /dev/shm/farwatch-test is on tmpfs")
+    assert "hunter2" not in str(found)
+
+
+def test_a_board_that_cannot_keep_up_is_told_what_rate_to_set(tmp_path, check, monkeypatch):
+    monkeypatch.setattr(Pipeline, "process", lambda *_: time.sleep(0.1))
+    video = write_video(tmp_path / "a.mkv", crossing(30), fps=30)
+    status, found = check(write_config(tmp_path, video, source={"realtime": True}))
+    assert (status, "the camera gives 30.0: set source.fps = " in found["speed"]) == (0, True)

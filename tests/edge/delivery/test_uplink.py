@@ -1,0 +1,221 @@
+import contextlib
+import json
+import signal
+import subprocess
+from datetime import datetime, timedelta, timezone
+
+import jinja2
+import pytest
+
+from farwatch.edge.config import Config
+from farwatch.edge.delivery.outbox import Outbox
+from farwatch.edge.delivery.store import Lane
+from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.events.messages import Picture
+from support import needs
+from support.broker import Subscriber, eventually, mosquitto
+from support.link import Link
+from support.messages import event
+
+SQUARE = {"polygon": [[0, 0], [1, 0], [1, 1]]}
+
+
+@contextlib.contextmanager
+def linked(folder, url, mqtt=None, **tables):
+    config = Config.model_validate({"mqtt": {"url": url} | (mqtt or {})} | tables)
+    with (
+        contextlib.closing(Outbox(folder, config.outbox)) as outbox,
+        contextlib.closing(Uplink(config, config.mqtt, "cam", outbox)) as uplink,
+    ):
+        yield uplink
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with mosquitto(tmp_path) as broker:
+        yield broker
+
+
+@pytest.fixture
+def heard(broker):
+    with Subscriber(broker) as subscriber:
+        yield subscriber
+
+
+def retained(broker, level):
+    """What a new subscriber is given."""
+    with Subscriber(broker) as late:
+        late.publish("sync", b"")
+        eventually(lambda: late.payloads("sync"))
+        return late.payloads(level)
+
+
+def test_events_wait_out_an_outage_and_arrive_in_order(tmp_path, broker, heard):
+    broker.stop()
+    with linked(tmp_path, broker.url) as uplink:
+        sent = [event() for _ in range(50)]
+        uplink.send(sent, pictures=[Picture("e1", 1, b"jpeg")])
+        assert "cannot reach" in eventually(lambda: uplink.fault)
+        broker.start()
+        eventually(lambda: len(heard.json("event")) == 50 and heard.payloads("snapshot") and not uplink.waiting)
+    assert [(got["id"], got["seq"]) for got in heard.json("event")] == [(e.id, n) for n, e in enumerate(sent, 1)]
+    assert retained(broker, "event") == retained(broker, "snapshot") == []
+
+
+def test_availability_is_right_after_each_kind_of_reconnect(tmp_path, broker, heard):
+    def after(fault):
+        count = heard.payloads("availability").count(b"online")
+        fault()
+        eventually(lambda: heard.payloads("availability").count(b"online") > count)
+        return retained(broker, "availability")[-1]
+
+    with Link(broker) as link, linked(tmp_path, link.url):
+        eventually(lambda: heard.payloads("availability"))
+        assert after(link.cut_unnoticed) == b"online"
+        assert after(lambda: heard.publish("farwatch/cam/availability", b"offline", retain=True)) == b"online"
+        assert after(lambda: (broker.stop(), broker.start())) == b"online"
+    assert retained(broker, "availability") == [b"offline"]
+
+
+@pytest.mark.parametrize("answer", ["refuse", "hang up"])
+def test_a_broker_that_speaks_only_mqtt_311_works(tmp_path, broker, heard, answer):
+    with Link(broker, mqtt5=answer) as link, linked(tmp_path, link.url) as uplink:
+        uplink.send([event(id="m1")])
+        assert eventually(lambda: heard.json("event"))[0]["id"] == "m1"
+
+
+def test_a_picture_on_a_slow_link_holds_up_no_event(tmp_path, broker, heard):
+    with Link(broker, bytes_per_s=50_000) as link, linked(tmp_path, link.url) as uplink:
+        uplink.send([], pictures=[Picture("e1", 1, bytes(5_000_000))])
+        eventually(lambda: sum(link.chunks) > 10_000)
+        uplink.send([event()])
+        eventually(lambda: heard.json("event"))
+        assert heard.payloads("snapshot") == []
+
+
+def test_a_picture_too_large_for_the_broker_is_dropped_and_counted(tmp_path):
+    settings = "allow_anonymous true\nmax_packet_size 2000"
+    with mosquitto(tmp_path, settings) as broker, Subscriber(broker) as heard, linked(tmp_path, broker.url) as uplink:
+        uplink.send([], pictures=[Picture("e1", 1, bytes(5000)), Picture("e2", 1, b"small")])
+        assert eventually(lambda: heard.payloads("snapshot")) == [b"small"]
+        assert uplink.outbox.dropped["picture"] == 1
+
+
+def test_the_last_snapshot_is_retained_only_while_the_config_allows(tmp_path, broker):
+    with linked(tmp_path, broker.url, {"last_snapshot": True}) as uplink:
+        uplink.send([], pictures=[Picture("e1", 1, b"jpeg")])
+        eventually(lambda: not uplink.waiting)
+    assert retained(broker, "last_snapshot") == [b"jpeg"]
+    with linked(tmp_path, broker.url):
+        eventually(lambda: retained(broker, "last_snapshot") == [])
+
+
+def test_a_refused_login_and_an_acl_denial_are_named_and_the_event_is_kept(tmp_path):
+    passwords, acl, secret = tmp_path / "passwords", tmp_path / "acl", tmp_path / "secret"
+    tool = needs.program("mosquitto_passwd", "apt-get install mosquitto")
+    subprocess.run([tool, "-b", "-c", passwords, "me", "right"], check=True)
+    acl.write_text("user me\ntopic read #\ntopic farwatch/cam/availability\n")
+    secret.write_text("hunter2")
+    with (
+        mosquitto(tmp_path, f"password_file {passwords}\nacl_file {acl}") as broker,
+        Subscriber(broker, ("me", "right")) as heard,
+        linked(tmp_path, broker.url, {"username": "me", "password_file": secret}) as uplink,
+    ):
+        uplink.send([event(id="m1"), event(id="m2")])
+        assert eventually(lambda: uplink.fault) == f"{broker.url} refused the login: Not authorized"
+        secret.write_text("right")
+        assert "refused farwatch/cam/event: Not authorized" in eventually(lambda: uplink.problems)[0]
+        assert uplink.outbox.depth(Lane.EVENTS) == 2
+        acl.write_text("user me\ntopic #\n")
+        broker.process.send_signal(signal.SIGHUP)
+        eventually(lambda: len(heard.json("event")) == 2 and not uplink.problems)
+        assert [got["id"] for got in heard.json("event")] == ["m1", "m2"]
+
+
+def test_tls_verifies_the_broker_and_presents_a_client_certificate(tmp_path):
+    openssl = needs.program("openssl", "apt-get install openssl")
+    for name in ("broker", "device"):  # each is its own authority
+        request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key -out {name}.pem"
+        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run([openssl, *request.split(), *names], cwd=tmp_path, check=True, capture_output=True)
+    listener = f"certfile {tmp_path}/broker.pem\nkeyfile {tmp_path}/broker.key\ncafile {tmp_path}/device.pem"
+    trust = {"ca_file": tmp_path / "broker.pem"}
+    identity = {"cert_file": tmp_path / "device.pem", "key_file": tmp_path / "device.key"}
+    with mosquitto(tmp_path, f"{listener}\nrequire_certificate true\nuse_identity_as_username true") as broker:
+        secure = broker.url.replace("mqtt:", "mqtts:")
+        for url, settings, fault in [
+            (secure, identity, "is not trusted: self"),
+            (secure.replace("127.0.0.1", "localhost"), trust | identity, "is not trusted: Hostname mismatch"),
+            (secure, trust, "client certificate"),
+            (broker.url, {}, "may want TLS"),
+        ]:
+            with linked(tmp_path, url, settings) as uplink:
+                assert fault in eventually(lambda: uplink.fault)
+        with linked(tmp_path, secure, trust | identity) as uplink:
+            uplink.send([event()])
+            eventually(lambda: not uplink.waiting)
+
+
+def command(name, armed=False, expires_in_s=60):
+    expires = datetime.now(timezone.utc) + timedelta(seconds=expires_in_s)
+    return json.dumps({"id": name, "armed": armed, "expires": expires.isoformat()})
+
+
+def ask(heard, payload):
+    """Repeat a command until the device, which may still be subscribing, has replied."""
+    name = json.loads(payload)["id"]
+    return eventually(lambda: heard.publish("farwatch/cam/command/arm", payload) or heard.json(name))[0]
+
+
+def test_disarming_needs_permission_and_a_fresh_command_and_outlasts_a_restart(tmp_path, broker, heard):
+    allowed = {"commands": {"allow_disarm": True}}
+    heard.publish("farwatch/cam/command/arm", command("stale"), retain=True)
+    with linked(tmp_path, broker.url, **allowed) as uplink:
+        assert "expired" in ask(heard, command("late", expires_in_s=-1))["error"]
+        for junk in (b"\xff", b"[]", command("a/b"), command("text", armed="no")):
+            heard.publish("farwatch/cam/command/arm", junk)
+        ask(heard, command("sync", expires_in_s=-1))
+        assert not uplink.outbox.disarmed
+        assert ask(heard, command("off"))["ok"]
+    with linked(tmp_path, broker.url, **allowed) as uplink:
+        assert uplink.outbox.disarmed
+    with linked(tmp_path, broker.url) as uplink:
+        assert "allow_disarm" in ask(heard, command("again"))["error"]
+        assert not uplink.outbox.disarmed
+    assert [reply["id"] for reply in heard.json("reply")] == ["late", "sync", "off", "again"]
+
+
+def test_home_assistant_gets_a_sensor_for_each_zone_and_a_working_switch(tmp_path, broker, heard):
+    odd = "Bob's {{ 1/0 }} gate/#🙂"
+    tables = {"home_assistant": {"discovery": True}, "commands": {"allow_disarm": True}}
+    zones = {odd: SQUARE, "yard": SQUARE, "road": SQUARE | {"ignore": True}}
+    with linked(tmp_path, broker.url, zones=zones, **tables) as uplink:
+        entities = {e["name"]: e for e in eventually(lambda: heard.json("config"))[0]["components"].values()}
+
+        def motion_after(message):
+            count = len(eventually(lambda: heard.json("motion")))
+            uplink.send([message])
+            state = eventually(lambda: heard.json("motion")[count:])[0]
+            sensors = (entity for entity in entities.values() if entity["platform"] == "binary_sensor")
+            return {e["name"]: jinja2.Template(e["value_template"]).render(value_json=state) for e in sensors}
+
+        assert motion_after(event(zones=[odd])) == {"Motion": "ON", f"{odd} motion": "ON", "yard motion": "OFF"}
+        assert set(motion_after(event("end", zones=[odd])).values()) == {"OFF"}
+        helpers = {"utcnow": lambda: datetime.now(timezone.utc), "timedelta": timedelta}
+        ask(heard, jinja2.Template(entities["Armed"]["command_template"]).render(value="false", **helpers))
+        assert uplink.outbox.disarmed
+
+
+def test_discovery_is_sent_again_after_either_side_restarts(tmp_path, broker, heard):
+    discovery = {"home_assistant": {"discovery": True}}
+    with linked(tmp_path, broker.url, zones={"old": SQUARE}, **discovery):
+        (first,) = eventually(lambda: heard.json("config"))
+        heard.publish("homeassistant/status", b"online")
+        eventually(lambda: heard.json("config") == [first, first])
+    (old,) = (key for key in first["components"] if key.startswith("zone_"))
+    assert "armed" not in first["components"]
+    with linked(tmp_path, broker.url, **discovery):
+        eventually(
+            lambda: {"platform": "binary_sensor"} in (sent["components"].get(old) for sent in heard.json("config"))
+        )
+        eventually(lambda: old not in json.loads(retained(broker, "config")[-1])["components"])

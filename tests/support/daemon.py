@@ -1,0 +1,46 @@
+"""The daemon for tests: in this process where that will do, and as `farwatch run` where signals matter."""
+
+import contextlib
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import tomlkit
+
+from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.loading import merge
+from farwatch.edge.daemon import Daemon, prepare
+
+FARWATCH = Path(sys.executable).with_name("farwatch")
+
+
+def write_config(folder, source, broker=None, /, **tables):
+    """`source` and `broker` are URLs. Return the path."""
+    base = {"device": {"id": "cam", "state_dir": "state"}, "source": {"url": str(source)}}
+    base |= {"detector": {"profile": "flicker"}} | ({"mqtt": {"url": broker}} if broker else {})
+    (folder / "cam.toml").write_text(tomlkit.dumps(merge(base, tables)))
+    return folder / "cam.toml"
+
+
+@contextlib.contextmanager
+def running(config):
+    camera = load_camera(config)
+    prepare(camera)
+    daemon = Daemon(camera)
+    thread = threading.Thread(target=daemon.run)
+    thread.start()
+    try:
+        yield daemon
+    finally:
+        daemon.stop()
+        thread.join()
+
+
+@contextlib.contextmanager
+def farwatch(*arguments, **options):
+    with subprocess.Popen([FARWATCH, *map(str, arguments)], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

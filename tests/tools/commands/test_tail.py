@@ -1,0 +1,49 @@
+import json
+import subprocess
+
+from farwatch.edge.delivery.broker import Received
+from farwatch.edge.delivery.publisher import Publisher
+from farwatch.tools.cli import main
+from farwatch.tools.commands.tail import Printer
+from support.broker import mosquitto
+from support.daemon import farwatch
+from support.messages import event
+
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def test_a_session_misses_nothing_while_tail_or_the_broker_is_stopped(tmp_path, capsys):
+    def send(name):
+        with Publisher(broker.url, "cam") as publisher:
+            publisher.send([event(id=name)])
+
+    with mosquitto(tmp_path) as broker:
+        with farwatch("tail", broker.url, "--session", "desk", "--json", **PIPES) as tail:
+            assert "listening" in tail.stderr.readline()
+            tail.terminate()
+            assert tail.wait(5) == 0
+        send("while away")
+        with farwatch("tail", broker.url, "--session", "desk", "--json", **PIPES) as tail:
+            assert json.loads(tail.stdout.readline())["id"] == "while away"
+            assert "listening" in tail.stderr.readline()
+            broker.stop()
+            broker.start()
+            send("after a restart")
+            assert json.loads(tail.stdout.readline())["id"] == "after a restart"
+    assert (main(["tail", broker.url]), main(["tail", "hub"])) == (1, 2)
+    assert "cannot reach" in capsys.readouterr().err
+
+
+def test_lines_show_gaps_once_and_no_terminal_codes(capsys, caplog):
+    printer = Printer(as_json=False)
+    first, later = event(seq=1, zones=["\x1b[2Jgate"]), event("end", seq=4, time_trusted=False)
+    for message in (first, first, later):
+        printer.show(Received("farwatch/cam/event", message.model_dump_json().encode(), False))
+    for payload in (b'{"state": "blind", "reason": "covered"}',) * 2 + (b"\xff", b"[]", b"7", b"[" * 9999):
+        printer.show(Received("farwatch/cam/health", payload, True))
+    assert [line.split("Z", 1)[-1] for line in capsys.readouterr().out.splitlines()] == [
+        " cam start  e1 score 2 at 1,2 size 3x4 in ?[2Jgate",
+        "? cam end    e1 score 2 at 1,2 size 3x4 (2 messages missed)",
+        "cam blind: covered",
+    ]
+    assert caplog.text.count("malformed") == 4
