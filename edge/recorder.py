@@ -26,8 +26,9 @@ class Recorder:
         self._start, self._last_ms = first.time, -1
         self._container = av.open(str(path.absolute()), "w", format="matroska")
         codec, options = _LOSSLESS if lossless else _MJPEG
-        self._stream = stream = self._container.add_stream(codec, Fraction(fps).limit_denominator(1001), options)
+        stream = self._container.add_stream(codec, Fraction(fps).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
+        self._stream = stream
         stream.width, stream.height = first.width & ~1, first.height & ~1  # 4:2:0 wants even sides
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _MILLISECOND
         stream.codec_context.color_range = ColorRange.MPEG if first.limited_range else ColorRange.JPEG
@@ -46,7 +47,7 @@ class Recorder:
                 cv2.polylines(padded, corners, True, (blank,), 3)  # and the pixels that an edge only touches
         picture.pts = self._last_ms = max(self._last_ms + 1, round(1000 * (frame.time - self._start)))
         picture.time_base = _MILLISECOND
-        self._container.mux(self._stream.encode(picture))  # type: ignore[attr-defined, unused-ignore]
+        self._container.mux(self._stream.encode(picture))
 
     def close(self) -> None:
         self._container.close()
