@@ -3,7 +3,7 @@
 import numpy as np
 
 from farwatch.kernels.fixed import clamp, shift_rounded
-from farwatch.kernels.jit import inline, kernel
+from farwatch.kernels.jit import kernel
 from farwatch.kernels.lanes import i16, i32, u16, u32
 from farwatch.kernels.planes import I16, I32, U8
 
@@ -37,45 +37,14 @@ def absolute_difference(first: U8, second: U8, difference: U8) -> None:
         target[x] = abs(i16(left[x]) - right[x])
 
 
-@inline
-def _opponent_row(blue: U8, green: U8, red: U8, gain_q22: I32, gains: I32, rg_q7: I16, by_q7: I16) -> None:
-    for x in range(gains.size):
-        gains[x] = i32(blue[x]) + green[x] + red[x]
-    for x in range(gains.size):  # the look-up has a loop to itself, since it may not vectorise
-        gains[x] = gain_q22[int(u32(gains[x]))]
-    for x in range(gains.size):
-        b, g, r = i16(blue[x]), i16(green[x]), i16(red[x])
-        # Twice each broadly tuned colour: at most 2 (r + g + b), so times the gain at most 255 * 2**22.
-        redness, greenness = max(2 * r - g - b, 0), max(2 * g - r - b, 0)
-        blueness, yellowness = max(2 * b - r - g, 0), max(2 * (r + g - 2 * b - 2 * abs(r - g)), 0)
-        rg_q7[x] = shift_rounded(i32(redness - greenness) * gains[x], 15)
-        by_q7[x] = shift_rounded(i32(blueness - yellowness) * gains[x], 15)
-
-
 @kernel
-def opponents_from_bgr(bgr: U8, gain_q22: I32, rg_q7: I16, by_q7: I16) -> None:
-    """Red against green and blue against yellow, at constant brightness: -255 to 255 each."""
-    width = bgr.shape[1]
-    planar, gains = np.empty((3, width), np.uint8), np.empty(width, np.int32)
-    blue, green, red = planar[0], planar[1], planar[2]
-    for y in range(bgr.shape[0]):
-        packed = bgr[y].reshape(-1)
-        for x in range(width):
-            blue[x], green[x], red[x] = packed[3 * x], packed[3 * x + 1], packed[3 * x + 2]
-        _opponent_row(blue, green, red, gain_q22, gains, rg_q7[y], by_q7[y])
-
-
-@kernel
-def opponents_from_yuv(
-    luma: U8, u: U8, v: U8, first_row: int, black: int, to_bgr_q20: I32, gain_q22: I32, rg_q7: I16, by_q7: I16
-) -> None:
-    """The same from 4:2:0 planes, for as many rows from `first_row` on as the outputs have."""
+def bgr_from_yuv(luma: U8, u: U8, v: U8, first_row: int, black: int, to_bgr_q20: I32, bgr: U8) -> None:
+    """Decode 4:2:0 planes, for as many rows from `first_row` on as `bgr` has."""
     width = luma.shape[1]
-    planar, gains = np.empty((3, width), np.uint8), np.empty(width, np.int32)
-    tint_q20 = np.empty(2 * u.shape[1], np.int32)
-    for row in range(rg_q7.shape[0]):
+    planar, tint_q20 = np.empty((3, width), np.uint8), np.empty(2 * u.shape[1], np.int32)
+    for row in range(bgr.shape[0]):
         y = first_row + row
-        luma_row, u_row, v_row = luma[y], u[y >> 1], v[y >> 1]
+        luma_row, u_row, v_row, packed = luma[y], u[y >> 1], v[y >> 1], bgr[row].reshape(-1)
         for colour in range(3):
             luma_gain, u_gain, v_gain = to_bgr_q20[colour, 0], to_bgr_q20[colour, 1], to_bgr_q20[colour, 2]
             for x in range(u_row.size):
@@ -84,4 +53,23 @@ def opponents_from_yuv(
             target = planar[colour]
             for x in range(width):  # luma and tint are each below 300 * 2**20
                 target[x] = clamp(shift_rounded(luma_gain * i32(luma_row[x]) + tint_q20[x], 20), 0, 255)
-        _opponent_row(planar[0], planar[1], planar[2], gain_q22, gains, rg_q7[row], by_q7[row])
+        for x in range(width):
+            packed[3 * x], packed[3 * x + 1], packed[3 * x + 2] = planar[0, x], planar[1, x], planar[2, x]
+
+
+@kernel
+def opponents_from_bgr(bgr: U8, gain_q22: I32, rg_q7: I16, by_q7: I16) -> None:
+    """Red against green and blue against yellow, at constant brightness: -255 to 255 each."""
+    gains = np.empty(bgr.shape[1], np.int32)
+    for y in range(bgr.shape[0]):
+        packed, rg, by = bgr[y].reshape(-1), rg_q7[y], by_q7[y]
+        for x in range(gains.size):
+            b, g, r = i16(packed[3 * x]), i16(packed[3 * x + 1]), i16(packed[3 * x + 2])
+            # Twice each broadly tuned colour: at most 2 (r + g + b), so times the gain at most 255 * 2**22.
+            rg[x] = max(2 * r - g - b, 0) - max(2 * g - r - b, 0)
+            by[x] = max(2 * b - r - g, 0) - max(2 * (r + g - 2 * b - 2 * abs(r - g)), 0)
+            gains[x] = r + g + b
+        for x in range(gains.size):  # the look-up has a loop to itself, since it may not vectorise
+            gains[x] = gain_q22[int(u32(gains[x]))]
+        for x in range(gains.size):
+            rg[x], by[x] = shift_rounded(i32(rg[x]) * gains[x], 15), shift_rounded(i32(by[x]) * gains[x], 15)

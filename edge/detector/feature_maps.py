@@ -116,6 +116,7 @@ class AllMaps(FlickerMaps):
         self._gabor_taps = {degrees: features.gabor_taps_q13(degrees) for degrees in ORIENTATIONS}
         if has_colour:
             self._opponents_1 = np.empty((2, *self._level_1.shape), np.int16)
+            self._bgr_strip = np.empty((*self._strip.shape, 3), np.uint8)
             self._opponent_strips = np.empty((2, *self._strip.shape), np.int16)
 
     def _more_features(self) -> dict[str, Feature]:
@@ -162,11 +163,11 @@ class AllMaps(FlickerMaps):
         def reduce_opponents(worker: int) -> None:
             for rows, source_rows in _strips(frame.height, *bands[worker]):
                 strips = self._opponent_strips[:, worker, : source_rows.stop - source_rows.start]
-                if frame.chroma is None:
-                    pixels.opponents_from_bgr(frame.pixels[source_rows], pixels.OPPONENT_GAIN_Q22, *strips)
-                else:
-                    yuv = frame.pixels, *frame.chroma, source_rows.start, 16 * frame.limited_range, to_bgr_q20
-                    pixels.opponents_from_yuv(*yuv, pixels.OPPONENT_GAIN_Q22, *strips)
+                bgr = frame.pixels[source_rows]
+                if frame.chroma is not None:
+                    bgr, black = self._bgr_strip[worker, : len(bgr)], 16 * frame.limited_range
+                    pixels.bgr_from_yuv(frame.pixels, *frame.chroma, source_rows.start, black, to_bgr_q20, bgr)
+                pixels.opponents_from_bgr(bgr, pixels.OPPONENT_GAIN_Q22, *strips)
                 for strip, level_1 in zip(strips, self._opponents_1, strict=True):
                     _reduce_strip(strip, level_1, rows, source_rows)
 

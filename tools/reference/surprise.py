@@ -53,12 +53,17 @@ def _blocks(size: int) -> tuple[Image, Image]:
     return member, np.maximum(1 - abs(np.clip((cells[:, None] - 1.5) / 4, 0, blocks[-1]) - blocks), 0)
 
 
-def block_ring(maps: Image) -> Image:
-    """The same ring over blocks of 4×4 cells, which is what the profiles use."""
-    (row_of, between_rows), (column_of, between_columns) = map(_blocks, maps.shape[-2:])
+def ring_of_blocks(maps: Image) -> Image:
+    """The same ring over blocks of 4×4 cells, giving one mean for each block."""
+    (row_of, _), (column_of, _) = map(_blocks, maps.shape[-2:])
     counts = np.outer(row_of.sum(0), column_of.sum(0))
-    means = _weighted_mean(row_of.T @ maps @ column_of, counts, ring_weights(np.arange(-24.0, 25, 4)))
-    return between_rows @ means @ between_columns.T
+    return _weighted_mean(row_of.T @ maps @ column_of, counts, ring_weights(np.arange(-24.0, 25, 4)))
+
+
+def block_ring(maps: Image) -> Image:
+    """Those means interpolated for every cell, which is the spatial prior that the profiles use."""
+    (_, between_rows), (_, between_columns) = map(_blocks, maps.shape[-2:])
+    return between_rows @ ring_of_blocks(maps) @ between_columns.T
 
 
 class Chain:

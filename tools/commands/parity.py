@@ -1,0 +1,98 @@
+"""`farwatch parity`: the integer kernels against the float reference."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.frame import Frame
+from farwatch.edge.sources import open_footage
+from farwatch.tools import options
+from farwatch.tools.parity import scene
+from farwatch.tools.parity.stages import Comparison
+from farwatch.tools.parity.table import KERNELS, check_kernel
+from farwatch.tools.parity.tolerance import Worst
+from farwatch.tools.terminal import print_table, with_progress
+
+
+def main(
+    footage: Annotated[
+        Path | None, typer.Argument(metavar="[INPUT]", help="A video or a folder of images. Default: a built-in scene.")
+    ] = None,
+    profile: Annotated[str | None, typer.Option(help=f"One of {', '.join(PROFILES)}. Default: each in turn.")] = None,
+    config: Annotated[Path | None, typer.Option(help="Check the detector as this file sets it up.")] = None,
+    frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frames.")] = None,
+    fps: options.Fps = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+) -> None:
+    """Compare every stage with the float reference, and fail if one is outside its declared tolerance.
+
+    With no arguments, each kernel is also checked alone, at the ends of its range. The digests are the same on every
+    machine that computes the same integers.
+    """
+    names = [profile] if profile or config else list(PROFILES)
+    chosen = [options.load_settings(config, profile=name).detector for name in names]
+    comparisons = {settings.profile: _compare(settings, footage, fps, frames) for settings in chosen}
+    every_kernel = not (footage or profile or config)
+    kernels = [check_kernel(name) for name in with_progress(KERNELS, "kernels")] if every_kernel else []
+
+    failed = [worst.name for worst in kernels if not worst.passed]
+    failed += [f"{name} {w.name}" for name, run in comparisons.items() for w in run.stages.values() if not w.passed]
+    if as_json:
+        profiles = {
+            name: {"frames": run.frames, "digest": run.digest, "stages": _records(run.stages.values())}
+            for name, run in comparisons.items()
+        }
+        print(json.dumps({"passed": not failed, "kernels": _records(kernels), "profiles": profiles}, indent=2))
+    else:
+        if kernels:
+            _print("Kernels alone", kernels)
+        for name, run in comparisons.items():
+            _print(f"Profile {name}: {run.frames} frames, digest {run.digest}", run.stages.values())
+    if failed:
+        raise FarwatchError(f"outside the tolerance: {', '.join(failed)}")
+
+
+def _compare(settings: DetectorSettings, footage: Path | None, fps: float | None, limit: int | None) -> Comparison:
+    if footage is None:
+        count = limit or scene.FRAMES
+        return _feed(settings, scene.frames(count), scene.FPS, count)
+    with open_footage(footage, fps) as source:
+        count_known = min(filter(None, (limit, source.frame_count)), default=None)
+        return _feed(settings, islice(source, limit), source.fps, count_known)
+
+
+def _feed(settings: DetectorSettings, frames: Iterator[Frame], fps: float, count: int | None) -> Comparison:
+    comparison = None
+    for frame in with_progress(frames, settings.profile, count):
+        comparison = comparison or Comparison(frame.width, frame.height, fps, settings)
+        comparison.update(frame)
+    if comparison is None:
+        raise InputError("there is no frame to compare")
+    return comparison
+
+
+def _records(results: Iterable[Worst]) -> list[dict[str, object]]:
+    def number(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    return [
+        {"name": worst.name, "tolerance": worst.tolerance._asdict(), "passed": worst.passed}
+        | {"error": number(worst.error), "at_value": number(worst.at_value), "share": number(worst.share)}
+        for worst in results
+    ]
+
+
+def _print(title: str, results: Iterable[Worst]) -> None:
+    rows = [
+        (w.name, f"{w.error:.2g}", f"{w.at_value:.4g}", str(w.tolerance), f"{w.share:.0%}", "ok" if w.passed else "FAIL")
+        for w in results
+    ]
+    print_table(title, ("Stage", "Worst error", "At value", "Tolerance", "Used", "Result"), rows)

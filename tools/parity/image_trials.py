@@ -1,0 +1,103 @@
+"""Trials of the kernels that several profiles share: arithmetic, pixels, pyramids and chips."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from farwatch.edge.frame import Frame
+from farwatch.kernels import chips, fixed, pixels, pyramid
+from farwatch.kernels.planes import FRACTION_BITS, U8, level_shape
+from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
+from farwatch.tools.reference import features, filters, picture
+
+
+def hard_pixels(random: Random, shape: tuple[int, ...]) -> U8:
+    return hard_values(random, shape, 0, 255, np.uint8)
+
+
+def log2(random: Random, shape: Shape) -> Trial:
+    values = hard_values(random, shape, 1, 2**32 - 1, np.uint32).ravel()
+    logs_q15 = np.empty(values.size, np.int32)
+    return Trial(lambda: fixed.log2_row(values, logs_q15), lambda: logs_q15 / 2**15, lambda: np.log2(values))
+
+
+def exp2(random: Random, shape: Shape) -> Trial:
+    powers_q15 = hard_values(random, shape, 0, (29 << 15) - 1, np.int32).ravel()
+    values = np.empty_like(powers_q15)
+    return Trial(lambda: fixed.exp2_row(powers_q15, values), lambda: values, lambda: 2 ** (powers_q15 / 2**15))
+
+
+def luma_from_bgr(random: Random, shape: Shape) -> Trial:
+    bgr, luma = hard_pixels(random, (*shape, 3)), np.empty(shape, np.uint8)
+    return Trial(
+        lambda: pixels.luma_from_bgr(bgr, luma, 0, len(luma)),
+        lambda: luma,
+        lambda: picture.from_bgr(bgr.astype(float)).luma,
+    )
+
+
+def luma_from_limited(random: Random, shape: Shape) -> Trial:
+    limited, luma = hard_pixels(random, shape), np.empty(shape, np.uint8)
+    return Trial(
+        lambda: pixels.luma_from_limited(limited, luma, 0, len(luma)),
+        lambda: luma,
+        lambda: picture.from_yuv(limited.astype(float), limited_range=True).luma,
+    )
+
+
+def absolute_difference(random: Random, shape: Shape) -> Trial:
+    first, second, difference = (hard_pixels(random, shape) for _ in range(3))
+    return Trial(
+        lambda: pixels.absolute_difference(first, second, difference),
+        lambda: difference,
+        lambda: abs(first.astype(float) - second),
+    )
+
+
+def opponents_from_bgr(random: Random, shape: Shape) -> Trial:
+    bgr, both_q7 = hard_pixels(random, (*shape, 3)), np.empty((2, *shape), np.int16)
+    return Trial(
+        lambda: pixels.opponents_from_bgr(bgr, pixels.OPPONENT_GAIN_Q22, *both_q7),
+        lambda: both_q7 / 2**7,
+        lambda: features.opponents(bgr.astype(float)),
+    )
+
+
+def bgr_from_yuv(random: Random, shape: Shape) -> Trial:
+    luma, u, v = hard_pixels(random, shape), *(hard_pixels(random, level_shape(shape, 1)) for _ in "uv")
+    frame = Frame(luma, 0, (u, v), random.random() < 0.5, "bt601" if random.random() < 0.5 else "bt709")
+    bgr, matrix_q20 = np.empty((*shape, 3), np.uint8), np.rint(frame.yuv_to_bgr() * 2**20).astype(np.int32)
+    return Trial(
+        lambda: pixels.bgr_from_yuv(luma, u, v, 0, 16 * frame.limited_range, matrix_q20, bgr),
+        lambda: bgr,
+        lambda: np.asarray(
+            picture.from_yuv(
+                luma.astype(float), np.array([u, v], float), limited_range=frame.limited_range, matrix=frame.matrix
+            ).bgr
+        ),
+    )
+
+
+def blur(how: pyramid.Filter, source_type: DTypeLike, target_type: DTypeLike, random: Random, shape: Shape) -> Trial:
+    one, target_one = (2 ** FRACTION_BITS[np.dtype(kind)] for kind in (source_type, target_type))
+    highest = 256 * one - 1 if source_type == np.int32 else 255 * one  # centre-surround maps fill all 23 bits
+    source = hard_values(random, shape, max(-highest, np.iinfo(np.dtype(source_type)).min), highest, source_type)
+    target, phase = np.empty(level_shape(shape, how.step - 1), target_type), int(random.integers(how.step))
+    taps = {5: filters.L5, 9: filters.L9}[len(how.taps)]
+    return Trial(
+        lambda: how(source, target, 0, len(target), top=phase, left=phase),
+        lambda: target / target_one,
+        lambda: filters.reduce(source / one, taps, phase) if how.step == 2 else filters.blur(source / one, taps),
+    )
+
+
+def chip_maxima(random: Random, shape: Shape) -> Trial:
+    cells = random.integers(2**31, size=shape, dtype=np.int32)
+    cell_px = int(random.choice([4, 16]))
+    width, height = (side * cell_px - int(random.integers(cell_px)) for side in shape[::-1])
+    chip = int(random.integers(16, 300)), int(random.integers(16, 300))
+    maxima = np.empty((-(-height // chip[1]), -(-width // chip[0])), np.int32)
+    return Trial(
+        lambda: chips.chip_maxima(cells, cell_px, *chip, maxima),
+        lambda: maxima,
+        lambda: filters.chip_maxima(cells.astype(float), cell_px, chip, (width, height)),
+    )

@@ -1,0 +1,85 @@
+"""A whole profile beside its float reference, frame after frame, stage by stage.
+
+Errors here include all that earlier stages and earlier frames have passed on.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from farwatch.edge.detector.detector import Detector
+from farwatch.edge.detector.feature_maps import SCALES
+from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.frame import Frame
+from farwatch.kernels.features import MAP_BITS
+from farwatch.tools.parity.tolerance import Tolerance, Worst
+from farwatch.tools.parity.twin import FloatDetector
+
+Stages = Iterator[tuple[str, Tolerance, ArrayLike, ArrayLike]]
+
+# For pyramids, then for centre-surround maps and the means that follow them, in grey levels.
+# Motion jumps from 0 to √3 at its threshold, and rounding can fall on either side. A map has two such inputs.
+_FEATURE_TOLERANCES = {
+    "flicker": (Tolerance(0.02), Tolerance(0.01)),
+    "intensity": (Tolerance(0.02), Tolerance(0.01)),
+    "colour": (Tolerance(0.02), Tolerance(0.01)),
+    "orientation": (Tolerance(1.5, 0.001), Tolerance(1.5, 0.001)),
+    "motion": (Tolerance(3), Tolerance(3.6)),
+}
+
+
+def _surprise_stages(model: Any, reference: Any) -> Stages:
+    first_map = {name: len(SCALES) * index for index, name in enumerate(reference.maps)}
+    for index, (name, feature) in enumerate(model.front.features.items()):
+        kind, maps = name.split()[0], slice(len(SCALES) * index, len(SCALES) * (index + 1))
+        for_pyramids, for_maps = _FEATURE_TOLERANCES[kind]
+        for level, plane_q15 in feature.levels.items():
+            yield f"{kind} pyramid", for_pyramids, plane_q15 * (feature.gain / 2**15), reference.pyramids[name][level]
+        yield f"{kind} maps", for_maps, model.front.maps[maps] / 2**MAP_BITS, reference.maps[name]
+        means = reference.chain.means[:, first_map[name] : first_map[name] + len(SCALES)].swapaxes(0, 1)
+        yield f"{kind} beliefs", for_maps, model.means_q15[maps] / 2**15, means
+
+
+class Declaration(NamedTuple):
+    stages: Callable[[Any, Any], Stages]
+    """Pairs the integer model's planes with the reference's."""
+    scores: Tolerance
+
+
+DECLARED = {
+    "flicker": Declaration(_surprise_stages, Tolerance(relative=0.002)),
+    "surprise": Declaration(_surprise_stages, Tolerance(relative=0.01)),
+}
+
+
+class Comparison:
+    """Feed it one stream. `stages` then holds the worst of each, and `digest` names the integer scores."""
+
+    def __init__(self, width: int, height: int, fps: float, settings: DetectorSettings) -> None:
+        self.detector = Detector.from_settings(width, height, fps, settings)
+        self._twin, self._declared = FloatDetector(fps, settings), DECLARED[settings.profile]
+        self._hash = hashlib.sha256()
+        self.stages: dict[str, Worst] = {}
+        self.frames = 0
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()[:16]
+
+    @property
+    def passed(self) -> bool:
+        return all(stage.passed for stage in self.stages.values())
+
+    def update(self, frame: Frame) -> None:
+        chips, plain_chips = self.detector.update(frame), self._twin.update(frame)
+        pairs = [
+            *self._declared.stages(self.detector.model, self._twin.model),
+            ("cell scores", self._declared.scores, self.detector.cells, self._twin.cells),
+            ("chip scores", self._declared.scores, chips, plain_chips),
+        ]
+        for name, tolerance, fast, plain in pairs:
+            self.stages.setdefault(name, Worst(name, tolerance)).compare(fast, plain)
+        self._hash.update(self.detector.model.cells.astype("<i4").tobytes())
+        self.frames += 1

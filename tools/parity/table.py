@@ -1,0 +1,50 @@
+"""Every kernel with its declared tolerance. `parity`, the property tests and `bench --kernels` all read this table.
+
+Tolerances are in the unit of the result: grey levels, octaves or bits.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from farwatch.kernels.pyramid import blur9, reduce5, reduce9
+from farwatch.tools.parity import image_trials as image
+from farwatch.tools.parity import surprise_trials as surprise
+from farwatch.tools.parity.tolerance import Tolerance, Worst
+from farwatch.tools.parity.trial import Case
+
+KERNELS = {
+    "log2": Case(image.log2, Tolerance(0.0002)),
+    "exp2": Case(image.exp2, Tolerance(1, 0.0003)),
+    "luma from BGR": Case(image.luma_from_bgr),
+    "luma from limited range": Case(image.luma_from_limited),
+    "BGR from YUV": Case(image.bgr_from_yuv, Tolerance(1)),  # a value next to a half may round either way
+    "absolute difference": Case(image.absolute_difference),
+    "colour opponents": Case(image.opponents_from_bgr, Tolerance(0.005)),
+    "reduce5 uint8": Case(partial(image.blur, reduce5, np.uint8, np.uint16), Tolerance(0.04)),
+    "reduce5 int16": Case(partial(image.blur, reduce5, np.int16, np.int16), Tolerance(0.005)),
+    "reduce5 int16 to int32": Case(partial(image.blur, reduce5, np.int16, np.int32), Tolerance(0.0003)),
+    "reduce5 uint16 to int32": Case(partial(image.blur, reduce5, np.uint16, np.int32), Tolerance(0.0002)),
+    "reduce5 int32": Case(partial(image.blur, reduce5, np.int32, np.int32), Tolerance(0.00002)),
+    "reduce9 uint8": Case(partial(image.blur, reduce9, np.uint8, np.uint16), Tolerance(0.005)),
+    "reduce9 uint16 to int32": Case(partial(image.blur, reduce9, np.uint16, np.int32), Tolerance(0.00004)),
+    "reduce9 int32": Case(partial(image.blur, reduce9, np.int32, np.int32), Tolerance(0.00004)),
+    "blur9 int32": Case(partial(image.blur, blur9, np.int32, np.int32), Tolerance(0.00004)),
+    "chip maxima": Case(image.chip_maxima),
+    "orientation": Case(surprise.orientation, Tolerance(1.5, 0.001)),
+    "motion": Case(surprise.reichardt, Tolerance(0.001, 0.0004)),
+    "centre-surround": Case(surprise.centre_surround, Tolerance(0.001, 0.0001)),
+    "Poisson surprise": Case(surprise.divergence, Tolerance(relative=0.008)),
+    "spatial prior": Case(surprise.ring, Tolerance(relative=0.0005)),
+    "chain": Case(surprise.chain, Tolerance(relative=0.002)),
+}
+
+_SHAPES = (1, 1), (4, 5), (37, 70), (90, 331)
+
+
+def check_kernel(name: str) -> Worst:
+    """Compare one kernel with its reference on seeded inputs, from a single pixel to rows that fill the vectors."""
+    worst = Worst(name, KERNELS[name].tolerance)
+    for seed, shape in enumerate(_SHAPES * 2):
+        KERNELS[name].check(worst, seed, shape)
+    return worst
