@@ -16,6 +16,7 @@ from farwatch.tools.evaluation.plots import plot_grid
 from farwatch.tools.evaluation.report import render_report, roc_panels
 from farwatch.tools.evaluation.results import SetResult, evaluate_set
 from farwatch.tools.evaluation.summary import as_json, clip_table, method_table
+from farwatch.tools.options import parse_chip
 from farwatch.tools.terminal import print_table
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def main(
     """
     chosen = choose_methods(options.split_list(methods, "--methods"), sweep=sweep)
     options.check_outputs(plot, report)
-    sets = [_load_set(folder, options.parse_chip(chip) if chip else None, quick) for folder in folders]
+    sets = [_load_set(folder, parse_chip(chip) if chip else None, quick) for folder in folders]
     check_memory(chosen, [clip.grid for clips in sets for clip in clips])
 
     names = [folder_name(folder) for folder in folders]

@@ -19,6 +19,7 @@ from farwatch.tools.evaluation.plots import Panel, plot_grid
 from farwatch.tools.evaluation.results import RULE_NAMES
 from farwatch.tools.evaluation.summary import FIGURES, as_json, figure_text, method_table
 from farwatch.tools.evaluation.trials import FRAMES, WINDOW
+from farwatch.tools.options import parse_chip
 from farwatch.tools.terminal import print_table, with_progress
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def main(
     methods: options.Methods = f"{DEFAULT_PROFILE},paper",
     sizes: Annotated[str, typer.Option(metavar="PX,...", help="The targets' longest sides.")] = "10,40,80",
     noise: Annotated[str, typer.Option(metavar="SIGMA,...", help="Gaussian noise, in grey levels.")] = "0,5,10,20,40",
+    offset: Annotated[int, typer.Option(min=0, max=127, help="Grey levels between target and ground.")] = 20,
     windows: Annotated[int | None, typer.Option(min=1, max=1000, help="Pieces of background (default 20).")] = None,
     targets: Annotated[int | None, typer.Option(min=1, max=100, help="Targets over each piece (default 5).")] = None,
     fps: Annotated[float, typer.Option(help="Skip frames of the backgrounds to come near this rate.")] = 10,
@@ -57,11 +59,12 @@ def main(
     design = Design(
         sizes=_numbers(sizes, "--sizes", int, 2, 128),
         noises=_numbers(noise, "--noise", float, 0, 255),
+        offset=offset,
         windows=windows or usual_windows,
         targets=targets or usual_targets,
         frames=frames,
         fps=fps,
-        chip=options.parse_chip(chip),
+        chip=parse_chip(chip),
         rule=rule,
         seed=seed,
     )

@@ -30,6 +30,7 @@ class Condition(NamedTuple):
 class Design:
     sizes: Sequence[int]
     noises: Sequence[float]
+    offset: int
     windows: int
     targets: int
     """In each window."""
@@ -84,7 +85,9 @@ def run_trials(
         scene = _background(design, backgrounds, window)
         for target, condition in itertools.product(range(design.targets), design.conditions):
             sprite = sprites[order[(window * design.targets + target) % len(sprites)]]
-            frames = trial_frames(scene, sprite, *condition, seed=[design.seed, 2, window, target])
+            frames = trial_frames(
+                scene, sprite, *condition, seed=[design.seed, 2, window, target], offset=design.offset
+            )
             log = score_frames(frames, methods, scene.grid, scene.fps, LEARNING_FRAMES + 1)
             yield Run(condition, window, {name: log.sample(name, design.rule) for name in methods})
 

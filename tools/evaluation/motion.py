@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from farwatch.tools.evaluation.chips import ChipGrid, Scores
 from farwatch.tools.evaluation.pictures import Picture
 
+WIDE_PATCH = 25
+
 
 class FrameDifference:
     """The blurred change since `gap` frames ago."""
@@ -93,9 +95,16 @@ class Knn(_Subtractor):
 
 
 def densest_patch(grid: ChipGrid, foreground: NDArray[Any], patch: int) -> Scores:
-    """The largest mean of a 0 to 255 map over a square centred in each chip, from 0 to 1."""
-    sums = cv2.boxFilter(foreground, cv2.CV_32S, (patch, patch), normalize=False)  # integers, so that ties stay ties
-    return grid.maxima(sums) / (255 * patch**2)
+    """The largest share of foreground (255) in a square centred in each chip.
+
+    A small square is soon full, and chips that tie at the top could not be told apart at any threshold. So a wide one
+    breaks ties, with the weight of one pixel.
+    """
+
+    def densest(side: int) -> Scores:
+        return grid.maxima(cv2.boxFilter(foreground, cv2.CV_32S, (side, side), normalize=False)) / (255 * side**2)
+
+    return densest(patch) + densest(WIDE_PATCH) / patch**2
 
 
 def _blurred(grey: NDArray[Any], sigma: float) -> NDArray[Any]:

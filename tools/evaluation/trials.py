@@ -71,11 +71,12 @@ def generate_background(fps: float, frames: int, chip: tuple[int, int], rng: np.
 
 
 def trial_frames(
-    background: Background, sprite: Sprite, size: int, noise: float, seed: Sequence[int]
+    background: Background, sprite: Sprite, size: int, noise: float, seed: Sequence[int], offset: float = 0
 ) -> Iterator[tuple[Frame, list[Box]]]:
     """Yield each frame with its truth. One seed gives the same path at every size and level of noise.
 
     After the learning frames and a stretch with nothing in it, the target comes in at one side on a straight line.
+    It is `offset` grey levels lighter or darker than the ground along its path.
     """
     rng = np.random.default_rng(seed)
     width, height, count = background.grid.width, background.grid.height, len(background.pictures)
@@ -84,7 +85,9 @@ def trial_frames(
     sprite = resize_sprite(sprite, size)
     arrival = LEARNING_FRAMES + min(20, (count - LEARNING_FRAMES) // 3)
     centres = start + np.outer(np.arange(count) - arrival - sprite.shape[1] / 2 / abs(step[0]), step)
-    sprite = camouflage(sprite, _along_path(background.pictures[arrival], centres, size))
+    ground = _along_path(background.pictures[arrival], centres, size)
+    signed = offset * rng.choice([-1, 1])
+    sprite = camouflage(sprite, ground, offset=signed if 0 <= ground.mean() + signed <= 255 else -signed)
     for index, (clean, (x, y)) in enumerate(zip(background.pictures, centres, strict=True)):
         picture = clean.copy()
         box = paste(picture, sprite, x, y)

@@ -23,7 +23,7 @@ def backgrounds(tmp_path_factory):
 
 
 def test_a_seed_repeats_and_noise_hurts(capsys, backgrounds):
-    options = "--methods average,difference --sizes 10 --noise 0,60 --chip 32x32 --rule centre --json --backgrounds"
+    options = "--methods average,difference --sizes 10 --noise 0,90 --chip 32x32 --rule centre --json --backgrounds"
     first, again, other = (experiment(capsys, f"--seed {seed} {options}", backgrounds) for seed in (1, 1, 2))
     assert first == again
     assert json.loads(first)["overall"] != json.loads(other)["overall"]

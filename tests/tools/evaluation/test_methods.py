@@ -56,9 +56,9 @@ def test_li_learns_a_flicker_but_not_a_new_colour():
         return scorer(Picture(Frame(picture, 0)))[0, 0]
 
     scores = [score(200 if index % 2 else 100) for index in range(80)]
-    assert scores[1] == pytest.approx(10 / 25)
+    assert scores[1] == pytest.approx(10 / 25, abs=0.01)
     assert scores[-1] < 0.05
-    assert score(20) == pytest.approx(10 / 25)
+    assert score(20) == pytest.approx(10 / 25, abs=0.01)
 
 
 def test_li_tables_stay_sorted_and_bounded():
