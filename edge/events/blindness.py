@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from farwatch.edge.events.glance import Glance, likeness, shift
+from farwatch.edge.events.glance import Glance, Plane, landmarks, likeness, shift
 from farwatch.edge.events.messages import Sight
 from farwatch.edge.frame import Frame
 
@@ -16,6 +16,9 @@ _CHECK_S = 0.5
 _HOLD_S = 3.0  # a bird on the housing, or a lorry's lights, pass sooner
 _RECENT_S, _USUAL_S, _FOGGY_USUAL_S = 30.0, 3600.0, 86400.0
 _LEAST_STRUCTURE, _LEAST_DETAIL = 1.0, 0.5  # grey levels; a clear sky has less of both, and so nothing to lose
+_JOLT_S = 10.0
+_FIRST_CHECKS = 8  # are averaged, since the very first frame may have a lorry in it
+_ROWS = slice(None), slice(9, 39)  # the layout, and its middle: a burned-in clock outlasts whatever befalls the lens
 _LIVELY_S, _FROZEN_LIVELY_S = 3.0, 5.0
 _FROZEN_STILL_S, _FROZEN_STILL_FRAMES = 30.0, 300  # longer than encoders wait between keyframes
 
@@ -41,6 +44,37 @@ class _Repeats:
         return now - self._changed_at >= _FROZEN_STILL_S and frame_number - self._changed_frame >= _FROZEN_STILL_FRAMES
 
 
+class _Bearing:
+    """Tells a camera that was turned from drifting cloud, which neither starts with a jolt nor stops."""
+
+    def __init__(self, layout: Plane) -> None:
+        self._last, self._jolted_at = landmarks(layout), -math.inf
+        self._familiarity, self._checks = 0.0, 0
+
+    def has_changed(self, layout: Plane, known_layout: Plane, now: float) -> bool:
+        marks, known = landmarks(layout), landmarks(known_layout)
+        if self._differ(marks, self._last, 0.01):
+            self._jolted_at = now
+        self._last = marks
+        # Open water never looks like itself, so nothing can be told from it.
+        if self._familiarity > 0.45 and now - self._jolted_at < _JOLT_S and self._differ(marks, known, 0.02):
+            return True
+        self._checks += 1
+        self._familiarity += (likeness(marks, known) - self._familiarity) / min(self._checks, 60)
+        return False
+
+    def is_at_rest(self, now: float) -> bool:
+        return now > self._jolted_at
+
+    def _differ(self, marks: Plane, other: Plane, most_shift: float) -> bool:
+        return likeness(marks, other) < 0.45 * self._familiarity or shift(marks, other) > most_shift
+
+
+def _has_vanished(layout: Plane, known: Plane) -> bool:
+    """Darkness and fog dim the layout as well, but what is left still matches it."""
+    return bool(known.std() >= _LEAST_STRUCTURE and layout.std() < 0.3 * known.std()) and likeness(layout, known) < 0.35
+
+
 class SightCheck:
     """`sight` is TURNED from the check that finds a new view until the next check."""
 
@@ -59,8 +93,8 @@ class SightCheck:
         # However long the gap, one frame must not replace what is known of the view.
         elapsed, self._checked_at = min(now - self._checked_at, _RECENT_S / 5), now
         frozen = self._repeats.is_frozen(glance.changed_share(self._last), now, self._frames)
-        verdict = self._judge(glance)
-        if frozen and verdict.state != "blind" and glance.structure >= _LEAST_STRUCTURE:
+        verdict = self._judge(glance, now)
+        if frozen and verdict.state != "blind" and glance.layout.std() >= _LEAST_STRUCTURE:
             verdict = FROZEN
         self._settle(verdict, now)
         if self.sight == TURNED:
@@ -80,47 +114,49 @@ class SightCheck:
         if verdict == FROZEN or now - self._suspected_at >= _HOLD_S:
             self.sight = verdict
 
-    def _judge(self, glance: Glance) -> Sight:
-        if glance.burnt_share > 0.95 or (glance.burnt_share > 0.5 and glance.burnt_share > self._burnt_share + 0.35):
+    def _judge(self, glance: Glance, now: float) -> Sight:
+        if glance.burnt_share > 0.95 or glance.burnt_share > max(0.5, self._burnt_share + 0.35):
             return DAZZLED
-        structure = float(self._layout.std())
-        had_structure = structure >= _LEAST_STRUCTURE
-        alike = likeness(glance.layout, self._layout)
-        if had_structure and alike < 0.5 and glance.structure < max(0.3 * structure, _LEAST_STRUCTURE / 2):
+        if any(_has_vanished(glance.layout[rows], self._layout[rows]) for rows in _ROWS):
             return COVERED
         if glance.brightness < 25 or glance.brightness < min(50, self._brightness / 3):
             return NIGHT
+        changed = self._bearing.has_changed(glance.layout, self._layout, now)
+        if changed and glance.details.mean() > 0.4 * self._details.mean():
+            return TURNED if self._bearing.is_at_rest(now) else CLEAR
+        return self._judge_clarity(glance)
 
-        # A lens out of focus loses fine detail everywhere and keeps the broad shapes. Haze takes from both alike.
-        detailed = self._details >= _LEAST_DETAIL
-        if np.count_nonzero(detailed) >= 4:
-            details_kept = glance.details[detailed] / self._details[detailed]
-            structure_kept = glance.structure / max(self._structure, _LEAST_STRUCTURE)
-            light_kept = min(glance.brightness / max(self._brightness, 1), 1)
-            if np.quantile(details_kept, 0.75) < 0.5 * min(structure_kept, 0.8):
-                return DEFOCUSED if alike >= 0.5 else COVERED
-            if alike >= 0.5 and max(float(np.median(details_kept)), 0.7 * structure_kept) < 0.45 * light_kept:
-                return FOG
-
-        if had_structure and (alike < 0.4 or shift(glance.layout, self._layout) > 0.02):
-            # Drifting cloud also slides away from what was known, but it does not then stop.
-            at_rest = likeness(glance.layout, self._last.layout) > 0.8
-            if at_rest and shift(glance.layout, self._last.layout) < 0.002:
-                return TURNED
-        return CLEAR
+    def _judge_clarity(self, glance: Glance) -> Sight:
+        """A lens out of focus loses fine detail and keeps the broad shapes. Haze takes from both alike."""
+        detailed = self._details >= max(_LEAST_DETAIL, np.quantile(self._details, 0.95) / 4)
+        if np.count_nonzero(detailed) < 3:
+            return CLEAR
+        kept = glance.details / np.maximum(self._details, _LEAST_DETAIL)
+        # A lake that falls calm loses its detail too, so go by what stands still. A caption or two may stay sharp.
+        solid = detailed & (self._stillness > 0.6)
+        details_kept = np.quantile(kept[solid], 0.7) if np.count_nonzero(solid) >= 3 else kept[detailed].max()
+        contrasts = ((np.abs(glance.layout[rows]).mean(), self._contrast[rows].mean()) for rows in _ROWS)
+        structure_kept = min((now / usual for now, usual in contrasts if usual >= _LEAST_STRUCTURE / 2), default=1)
+        if details_kept < 0.55 * min(structure_kept, 0.9):
+            return DEFOCUSED
+        light_kept = min(glance.brightness / max(self._brightness, 1), 1)
+        return FOG if max(np.median(kept[detailed]), 0.7 * structure_kept) < 0.45 * light_kept else CLEAR
 
     def _adopt(self, glance: Glance) -> None:
-        self._layout, self._details = glance.layout, glance.details
-        self._brightness, self._structure, self._burnt_share = glance.brightness, glance.structure, glance.burnt_share
+        self._layout, self._contrast, self._details = glance.layout, np.abs(glance.layout), glance.details
+        self._brightness, self._burnt_share, self._checks = glance.brightness, glance.burnt_share, 1
+        self._bearing, self._stillness = _Bearing(glance.layout), np.zeros_like(glance.details)
 
     def _learn(self, glance: Glance, verdict: Sight, elapsed: float) -> None:
         """The layout follows the shadows. The rest follows so slowly that fog or drifting focus is not learned."""
-        rate = -math.expm1(-elapsed / _RECENT_S)
-        self._layout = self._layout + np.float32(rate) * (glance.layout - self._layout)
+        self._checks += 1
+        least_rate = 1 / self._checks if self._checks <= _FIRST_CHECKS and verdict == CLEAR else 0
+        self._layout = self._layout + np.float32(max(least_rate, elapsed / _RECENT_S)) * (glance.layout - self._layout)
         if verdict == NIGHT:
             return
-        rate = elapsed / (_USUAL_S if verdict == CLEAR else _FOGGY_USUAL_S)
+        rate = max(least_rate, elapsed / (_USUAL_S if verdict == CLEAR else _FOGGY_USUAL_S))
+        self._contrast = self._contrast + np.float32(rate) * (np.abs(glance.layout) - self._contrast)
         self._details = self._details + np.float32(rate) * (glance.details - self._details)
+        self._stillness += np.float32(rate) * (glance.stillness(self._last) - self._stillness)
         self._brightness += rate * (glance.brightness - self._brightness)
-        self._structure += rate * (glance.structure - self._structure)
         self._burnt_share += rate * (glance.burnt_share - self._burnt_share)

@@ -10,7 +10,7 @@ from farwatch.edge.events.messages import EndReason, new_id
 from farwatch.edge.events.settings import EventSettings
 from farwatch.edge.events.tracks import Track
 
-_NEAR_PX = 16
+_NEAR_PX, _IN_STEP_PX = 16, 64
 _SPEED_DOUBT = 2.0  # a target that is out of sight may have stopped, or gone up to this many times as fast
 _COURSE_DOUBT = 0.25  # and this share of the way to one side
 
@@ -31,7 +31,7 @@ class Event:
     def take_over(self, track: Track, run: Run) -> None:
         if track is not self.track:
             self.release()
-        self.track, track.claimed, track.reported = track, True, True
+        self.track, track.claimed, track.reported, track.beside = track, True, True, None
         self._note_run(run)
 
     def release(self) -> None:
@@ -50,16 +50,22 @@ class Event:
         """Whether a new track is this target again, after a pause or a bush."""
         if not self.track.missed_frames and abs(self.track.velocity) > abs(run.velocity) / 2:
             return False
+        if track.beside == self.id:
+            return True
         way = _SPEED_DOUBT * self._velocity * (track.seen_at - self._moved_at)
         offset = run.recent_position - self.track.sighting.position
         along = min(max((offset / way).real, 0), 1) * way if way else 0
         size = max(self.track.sighting.box.size, track.sighting.box.size)
         return abs(offset - along) <= _NEAR_PX + size + _COURSE_DOUBT * abs(along)
 
-    def includes(self, track: Track) -> bool:
-        """Whether a track is another piece of this target, or something that walks beside it."""
+    def includes(self, track: Track, run: Run) -> bool:
+        """Whether a track is another piece of this target, or something that goes along with it."""
+        if self.track.missed_frames:
+            return False
         own, other = self.track.sighting.box, track.sighting.box
-        return not self.track.missed_frames and own.gap_to(other) <= max(_NEAR_PX, own.size / 2, other.size / 2)
+        size = max(own.size, other.size)
+        in_step = abs(run.velocity - self._velocity) <= abs(self._velocity) / 2
+        return own.gap_to(other) <= (max(_IN_STEP_PX, size) if in_step else max(_NEAR_PX, size / 2))
 
     def end_reason(self, rules: EventSettings, frame_size: tuple[int, int], now: float) -> EndReason | None:
         if self.track.is_lost(now):

@@ -91,8 +91,8 @@ class EventFinder:
         if resumed := [event for event in self.events if event.could_continue_as(track, run)]:
             nearest = min(resumed, key=lambda event: abs(event.track.sighting.position - track.sighting.position))
             nearest.take_over(track, run)
-        elif any(event.includes(track) for event in self.events):
-            track.reported = True
+        elif whole := next((event for event in self.events if event.includes(track, run)), None):
+            track.reported, track.beside = True, whole.id
         elif not armed:
             return "disarmed"
         elif not has_room:

@@ -26,10 +26,10 @@ class Glance:
     burnt_share: float
     layout: Plane
     """A thumbnail without its smooth shading, so that it shows where things are and not how they are lit."""
-    structure: float
-    """The layout's contrast."""
+    patches: Plane
+    """One row for each of some patches spread evenly: its texture at a scale of a few pixels."""
     details: Plane
-    """The contrast at a scale of a few pixels, in patches spread evenly."""
+    """The contrast of each patch."""
 
     @classmethod
     def at(cls, frame: Frame) -> "Glance":
@@ -37,12 +37,24 @@ class Glance:
         thumbnail = cv2.resize(sample.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
         layout = _band(thumbnail, 0.8, 3.0)
         burnt_share = np.count_nonzero(sample >= 248) / sample.size
-        return cls(sample, float(thumbnail.mean()), burnt_share, layout, float(layout.std()), _details(frame))
+        patches = _patches(frame)
+        return cls(sample, float(thumbnail.mean()), burnt_share, layout, patches, patches.std(axis=1))
 
     def changed_share(self, other: "Glance") -> float:
         """The share of the view's tiles in which any pixel differs."""
         changed = (self.sample != other.sample).reshape(_TILES_DOWN, -1, _TILES_ACROSS, _SAMPLE[0] // _TILES_ACROSS)
         return float(changed.any(axis=(1, 3)).mean())
+
+    def stillness(self, other: "Glance") -> Plane:
+        """For each patch, about 1 if its texture has stayed in place, and about 0 for waves or leaves."""
+        shared = (self.patches * other.patches).mean(axis=1)
+        return np.asarray(shared / (self.details * other.details + 0.01), np.float32).clip(-1, 1)
+
+
+def landmarks(layout: Plane) -> Plane:
+    """Leave out the horizon, which looks the same after a pan, and let no one bright thing outweigh the rest."""
+    marks = layout - layout.mean(axis=1, keepdims=True)
+    return np.asarray(np.tanh(marks / (np.quantile(np.abs(marks), 0.7) + 0.5)), np.float32)
 
 
 def likeness(layout: Plane, other: Plane) -> float:
@@ -57,13 +69,13 @@ def shift(layout: Plane, other: Plane) -> float:
     return abs(complex(across, down)) / _THUMBNAIL[0] if fit > 0.5 else 0.0
 
 
-def _details(frame: Frame) -> Plane:
+def _patches(frame: Frame) -> Plane:
     rows, columns = _spread(frame.height, _TILES_DOWN, _PATCH_PX), _spread(frame.width, _TILES_ACROSS, _PATCH_PX)
     # Halving first leaves little of the sensor's noise, which a blurred lens would not remove.
     halved = cv2.resize(_luma(frame, rows, columns).astype(np.float32), None, fx=0.5, fy=0.5)
     side = _PATCH_PX // 2
     patches = _band(halved, 0.7, 1.2).reshape(_TILES_DOWN, side, _TILES_ACROSS, side)[:, 4:-4, :, 4:-4]
-    return np.asarray(np.sqrt(np.square(patches).mean(axis=(1, 3))).ravel(), np.float32)
+    return patches.swapaxes(1, 2).reshape(_TILES_DOWN * _TILES_ACROSS, -1)
 
 
 def _spread(length: int, runs: int, run_px: int) -> NDArray[np.intp]:

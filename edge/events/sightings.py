@@ -4,6 +4,7 @@ Profiles score on different scales, so the event code works in *strength*: 0 at 
 Positions are complex numbers, x + yj, in source pixels.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,6 @@ MAX_SIGHTINGS = 256  # with the next two, this bounds the work in a frame
 _MAX_LIT_SHARE = 0.6
 _MAX_BOXED_CELLS = 1 << 19
 _RISING_LEVELS = (1.0, 4.0, 16.0)
-_CORE_SHARE = 0.25  # of a patch's peak; its box leaves out the fainter halo
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -118,7 +118,8 @@ class Spotter:
         strengths = excess * gains
         peak = strengths.argmax()
         strength = float(strengths.flat[peak])
-        core = np.maximum(strengths - _CORE_SHARE * strength, 0)
+        # The box leaves out the halo, which grows with the peak, and yet keeps the duller parts of a large target.
+        core = np.maximum(strengths - min(strength / 4, math.sqrt(strength) / 2), 0)
         moments, cell_px = cv2.moments(core), self._cells.cell_px
         centre = complex(moments["m10"], moments["m01"]) / moments["m00"] + complex(left + 0.5, top + 0.5)
         x, y, width, height = (cell_px * cells for cells in cv2.boundingRect((core > 0).view(np.uint8)))

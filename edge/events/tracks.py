@@ -43,6 +43,8 @@ class Track:
         """Whether an event follows it now."""
         self.reported = False
         """Whether it has ever been part of an event."""
+        self.beside: str | None = None
+        """The id of the event that it was last seen to move with."""
         self.held = False
         """Whether a flood has held it back."""
         self.sighting, self.seen_at, self.missed_frames = sighting, now, 0

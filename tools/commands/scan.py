@@ -44,12 +44,11 @@ def main(
     options.check_writable([scores, events, report], [footage, config])
     if report:
         from farwatch.tools.scan_report import ScanReport  # needs the `tools` extra
-    else:
-        settings = settings.model_copy(update={"evidence": settings.evidence.model_copy(update={"pictures": False})})
 
     with open_footage(footage, fps) as source, contextlib.ExitStack() as outputs:
         device = settings.device.id or "scan"
-        pipeline = Pipeline(settings, device=device, fps=source.fps, clock=clock, explain=bool(report))
+        watched = settings if report else settings.without_pictures()
+        pipeline = Pipeline(watched, device=device, fps=source.fps, clock=clock, explain=bool(report))
         scan_log = ScanLog()
         page = ScanReport(footage.resolve().name, pipeline, scan_log) if report else None
         scores_file, events_file = (path and outputs.enter_context(_create(path)) for path in (scores, events))

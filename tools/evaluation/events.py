@@ -1,0 +1,134 @@
+"""Accuracy as a user meets it: the pipeline's events against the labelled targets."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from farwatch.edge.events.messages import EventMessage
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.evaluation.clips import Clip
+from farwatch.tools.evaluation.truth import Box
+
+_MARGIN_PX = 8
+
+
+@dataclass(frozen=True)
+class EventFigures:
+    targets: int
+    delays_s: tuple[float, ...]
+    """One for each target that was found."""
+    true_events: int
+    false_events: int
+    seconds: float
+    megapixel_hours: float
+
+    @classmethod
+    def total(cls, each: Sequence["EventFigures"]) -> "EventFigures":
+        return cls(
+            targets=sum(figures.targets for figures in each),
+            delays_s=tuple(delay for figures in each for delay in figures.delays_s),
+            true_events=sum(figures.true_events for figures in each),
+            false_events=sum(figures.false_events for figures in each),
+            seconds=sum(figures.seconds for figures in each),
+            megapixel_hours=sum(figures.megapixel_hours for figures in each),
+        )
+
+    def as_dict(self) -> dict[str, float | None]:
+        found = len(self.delays_s)
+        return {
+            "targets": self.targets,
+            "found": found,
+            "median_delay_s": statistics.median(self.delays_s) if found else None,
+            "events_per_target": self.true_events / found if found else None,
+            "false_events": self.false_events,
+            "seconds": self.seconds,
+            "megapixel_hours": self.megapixel_hours,
+        }
+
+
+def watch_clip(clip: Clip, settings: WatchSettings) -> EventFigures:
+    detector = settings.detector.model_copy(update={"chip": clip.grid.chip})
+    pipeline = Pipeline(settings.without_pictures().model_copy(update={"detector": detector}), fps=clip.fps)
+    messages, times = [], {}
+    for number, frame in clip.frames():
+        messages += pipeline.process(frame).events
+        times[number] = frame.time
+    return score_events(clip, messages, times)
+
+
+def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[int, float]) -> EventFigures:
+    """Only what a subscriber is told counts: the boxes in `start` and `update` messages, in the scored frames."""
+    scored = range(clip.first_scored_frame, max(times) + 1)
+    boxes = _with_identities(clip, scored)
+    appearances = {box.id: number for number in reversed(scored) for box in boxes[number] if box.scored}
+
+    started: dict[str, int] = {}
+    delays: dict[int, float] = {}
+    true_events, excused = set(), set()
+    for message in messages:
+        started.setdefault(message.event, message.frame)
+        if message.type == "start" and not (message.frame in scored and _is_in_scored_area(message, clip)):
+            excused.add(message.event)
+        for box in boxes.get(message.frame, ()) if message.type != "end" else ():
+            if _gap(Box(*message.box), box) <= _MARGIN_PX:
+                excused.add(message.event)
+                if box.scored:
+                    true_events.add(message.event)
+                    already_known = started[message.event] <= appearances[box.id] == scored.start
+                    delays.setdefault(box.id, 0 if already_known else times[message.frame] - times[appearances[box.id]])
+
+    seconds = times[scored[-1]] - times[scored[0]] + 1 / clip.fps
+    return EventFigures(
+        targets=len(appearances),
+        delays_s=tuple(delays.values()),
+        true_events=len(true_events),
+        false_events=len(started.keys() - excused),
+        seconds=seconds,
+        megapixel_hours=clip.grid.width * clip.grid.height / 1e6 * seconds / 3600,
+    )
+
+
+def event_rows(figures: Mapping[str, EventFigures]) -> list[list[str]]:
+    """Rows of a table under `HEADER`, one for each name."""
+    return [
+        [
+            name,
+            f"{row['found']} of {row['targets']}",
+            "-" if row["median_delay_s"] is None else f"{row['median_delay_s']:.2f} s",
+            "-" if row["events_per_target"] is None else f"{row['events_per_target']:.2f}",
+            str(row["false_events"]),
+            f"{row['seconds']:.0f} s, {row['megapixel_hours']:.2g} megapixel-hours",
+        ]
+        for name, row in ((name, each.as_dict()) for name, each in figures.items())
+    ]
+
+
+HEADER = ("Targets found", "Median delay", "Events per target", "False events", "Footage")
+
+
+def _with_identities(clip: Clip, scored: range) -> dict[int, list[Box]]:
+    """A box with no id continues the nearest that it touches from the last second, or else is a new target."""
+    boxes: dict[int, list[Box]] = {}
+    recent: dict[int, tuple[int, Box]] = {}
+    new_ids = itertools.count(-2, -1)
+    for number in scored:
+        recent = {key: seen for key, seen in recent.items() if number - seen[0] <= max(clip.fps, 1)}
+        boxes[number] = []
+        for box in clip.boxes.get(number, ()):
+            if box.id == -1:
+                gap, nearest = min(((_gap(box, last), key) for key, (_, last) in recent.items()), default=(math.inf, 0))
+                box = box._replace(id=nearest if gap <= _MARGIN_PX else next(new_ids))
+                recent[box.id] = number, box
+            boxes[number].append(box)
+    return boxes
+
+
+def _gap(a: Box, b: Box) -> float:
+    return max(a.x - b.x - b.width, b.x - a.x - a.width, a.y - b.y - b.height, b.y - a.y - a.height)
+
+
+def _is_in_scored_area(message: EventMessage, clip: Clip) -> bool:
+    return clip.inside is None or all(clip.inside[chip.row, chip.col] for chip in message.chips)
