@@ -1,6 +1,7 @@
 """`farwatch scan`: every frame of recorded footage, as fast as it can go."""
 
 import contextlib
+import itertools
 import json
 import logging
 from datetime import datetime
@@ -15,7 +16,7 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step, clock_from
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
-from farwatch.tools.scan_log import ScanLog, clock_text
+from farwatch.tools.scan.log import ScanLog, clock_text, counted
 from farwatch.tools.terminal import print_table, with_progress
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def main(
     clock = None if start is None else clock_from(_parse_start(start))
     options.check_writable([scores, events, report], [footage, config])
     if report:
-        from farwatch.tools.scan_report import ScanReport  # needs the `tools` extra
+        from farwatch.tools.scan.report import ScanReport  # needs the `tools` extra
 
     with open_footage(footage, fps) as source, contextlib.ExitStack() as outputs:
         device = settings.device.id or "scan"
@@ -51,6 +52,8 @@ def main(
         pipeline = Pipeline(watched, device=device, fps=source.fps, clock=clock, explain=bool(report))
         scan_log = ScanLog()
         page = ScanReport(footage.resolve().name, pipeline, scan_log) if report else None
+        steps = ((pipeline.process(frame), frame) for frame in source)
+        first = next(steps)  # an output is replaced only once the run has shown that it can start
         scores_file, events_file = (path and outputs.enter_context(_create(path)) for path in (scores, events))
         if scores_file:
             scores_file.write("frame,x,y,w,h,score\n")
@@ -65,8 +68,8 @@ def main(
                 page.add(step, frame)
 
         try:
-            for frame in with_progress(source, footage.name, source.frame_count):
-                take(pipeline.process(frame), frame)
+            for step, frame in with_progress(itertools.chain([first], steps), footage.name, source.frame_count):
+                take(step, frame)
         finally:  # what was found before an interruption is still worth having
             take(pipeline.close(), None)
             if report and page and scan_log.frames:
@@ -103,7 +106,8 @@ def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
     if as_json:
         print(json.dumps(scan_log.summary(), indent=2))
         return
-    title = f"{len(scan_log.events)} events in {scan_log.frames} frames ({clock_text(scan_log.seconds)})"
+    length = f"{counted(scan_log.frames, 'frame')} ({clock_text(scan_log.seconds)})"
+    title = f"{counted(len(scan_log.events), 'event')} in {length}"
     rows = [
         [
             str(number),

@@ -13,8 +13,8 @@ from farwatch.edge.events.zones import blank_private
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.tools.heatmap import heat_over
-from farwatch.tools.near_misses import NearMisses
-from farwatch.tools.scan_log import ScanLog, clock_text
+from farwatch.tools.scan.log import ScanLog, clock_text, counted
+from farwatch.tools.scan.near_misses import NearMisses
 
 PICTURED_EVENTS = 200
 _TIMELINE_POINTS = 1200
@@ -61,8 +61,8 @@ class ScanReport:
     def render(self) -> str:
         self._misses.settle()
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-        environment.filters |= {"jpeg": _data_url, "clock": clock_text, "height": _timeline_height}
-        template = resources.files("farwatch.tools").joinpath("scan_report.html").read_text("utf-8")
+        environment.filters |= {"jpeg": _data_url, "clock": clock_text, "counted": counted, "height": _timeline_height}
+        template = resources.files("farwatch.tools.scan").joinpath("report.html").read_text("utf-8")
         view = self._view if self._settings.evidence.pictures else np.full_like(self._view, 90)
         return environment.from_string(template).render(
             title=self._title.encode(errors="replace").decode(),

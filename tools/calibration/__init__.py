@@ -1,0 +1,1 @@
+"""A threshold from a budget of false events, and what that threshold still finds."""

@@ -1,0 +1,1 @@
+"""What `farwatch scan` keeps of a run, and its HTML report."""
