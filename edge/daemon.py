@@ -84,7 +84,7 @@ class Daemon:
     def _turn(self) -> None:
         watch = self._watch
         watch.pipeline.armed = not (self._uplink and self._uplink.outbox.disarmed)
-        if step := watch.advance(_FRAME_WAIT_S):
+        if step := watch.advance(_FRAME_WAIT_S, self._uplink.viewfinder.show if self._uplink else None):
             self._deliver(step)
             if watch.outage:
                 self._reporter.meter.pause()
@@ -107,6 +107,8 @@ class Daemon:
 
     def _deliver(self, step: Step) -> None:
         self._send(step.events, step.notices, step.pictures)
+        if self._uplink:
+            self._uplink.send_crops(step.crops)
 
     def _send_drill(self) -> None:
         events, pictures = drill(self._camera.id, self._clock.now())

@@ -1,12 +1,14 @@
 """One source joined to one pipeline. A change of source starts a new watch."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from farwatch.edge.clock import WallClock
 from farwatch.edge.config.camera import Camera
 from farwatch.edge.events.messages import Sight, WallTime
 from farwatch.edge.health import State
+from farwatch.edge.look import Moment
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.sources.capture import Capture, Captured
 
@@ -43,10 +45,13 @@ class Watch:
         limit_s = _STUCK_AFTER_S + _STUCK_AFTER_TIMEOUTS * self._patience_s
         return self.capture.settings.kind != "footage" and silent_s > limit_s
 
-    def advance(self, timeout_s: float) -> Step | None:
+    def advance(self, timeout_s: float, onlooker: Callable[[Moment], None] | None = None) -> Step | None:
         """Score the next frame, or end the open events if the signal has just been lost."""
         if captured := self.capture.take(timeout_s):
-            return self._score(captured)
+            step = self._score(captured)
+            if onlooker:
+                onlooker(Moment(captured.frame, step.scores, self.pipeline.settings))
+            return step
         was_out = self.outage
         silent = self.capture.settings.kind != "footage" and time.monotonic() > self.arrived + self._patience_s
         self.outage = self.capture.fault or ("the camera sends no frames" if silent else None)

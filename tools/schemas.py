@@ -7,19 +7,22 @@ import typer
 from pydantic import BaseModel
 
 from farwatch.edge.config import Config
-from farwatch.edge.delivery.arming import ArmCommand, Reply
+from farwatch.edge.delivery.arming import ArmCommand
+from farwatch.edge.delivery.commands import Reply
 from farwatch.edge.delivery.drill import MarkedEvent
 from farwatch.edge.delivery.home_assistant import Motion
 from farwatch.edge.events.messages import Notice
 from farwatch.edge.health import Health
+from farwatch.edge.look import PictureCommand, PictureReply
 
-_READ: dict[str, type[BaseModel]] = {"config": Config, "command-arm": ArmCommand}
+_READ: dict[str, type[BaseModel]] = {"config": Config, "command-arm": ArmCommand, "command-picture": PictureCommand}
 _SENT: dict[str, type[BaseModel]] = {
     "event": MarkedEvent,
     "notice": Notice,
     "health": Health,
     "motion": Motion,
     "reply": Reply,
+    "reply-picture": PictureReply,
 }
 
 

@@ -109,6 +109,8 @@ class MqttSettings(Login):
     """The broker calls the device offline after one and a half times this silence."""
     last_snapshot: bool = False
     """Have the broker retain the latest event's picture."""
+    crops: bool = False
+    """Also send the close-ups from each event's course, and not only its snapshot."""
 
     @field_validator("url")
     @classmethod
@@ -157,6 +159,10 @@ class CommandSettings(Section):
 
     allow_disarm: bool = False
     """Let `command/arm`, and so Home Assistant's switch, stop and start alerts."""
+    allow_pictures: bool = False
+    """Let `command/picture`, and so the console, look through the camera. Privacy zones stay blank."""
+    pictures_per_minute: float = Field(default=60.0, ge=1, le=600)
+    """The most pictures to send on request, over time. Ten seconds' worth may go at once."""
 
 
 class HomeAssistantSettings(Section):

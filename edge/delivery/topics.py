@@ -7,6 +7,7 @@ ROOT = "farwatch"
 EVENT = "event"
 NOTICE = "notice"
 SNAPSHOT = "snapshot"
+CROP = "crop"
 LAST_SNAPSHOT = "last_snapshot"
 AVAILABILITY = "availability"
 HEALTH = "health"
@@ -24,3 +25,7 @@ def topic(device: str, *levels: str) -> str:
 
 def snapshot_of(picture: Picture) -> str:
     return f"{SNAPSHOT}/{picture.event}/{picture.frame}"
+
+
+def crop_of(picture: Picture) -> str:
+    return f"{CROP}/{picture.event}/{picture.frame}"

@@ -14,6 +14,7 @@ from farwatch.edge.delivery.pictures import PictureCourier
 from farwatch.edge.delivery.sender import WINDOW
 from farwatch.edge.delivery.store import Lane
 from farwatch.edge.events.messages import EventMessage, Notice, Picture
+from farwatch.edge.viewfinder import Viewfinder
 
 
 class Uplink:
@@ -22,6 +23,7 @@ class Uplink:
         self._config, self._mqtt, self._device = config, mqtt, device
         self._courier = courier = Courier(mqtt, device, outbox)
         Arming(courier, outbox, allowed=config.commands.allow_disarm)
+        self.viewfinder = Viewfinder(courier, mqtt, config.commands)
         self._home_assistant = HomeAssistant(courier, config) if config.home_assistant.discovery else None
         if not mqtt.last_snapshot:
             courier.subscribe(topics.topic(device, topics.LAST_SNAPSHOT), self._clear_retained)
@@ -60,6 +62,11 @@ class Uplink:
                 self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.jpeg)
             self._pictures.wake()
 
+    def send_crops(self, crops: Sequence[Picture]) -> None:
+        for crop in crops if self._mqtt.crops else ():
+            self.outbox.add_picture(topics.crop_of(crop), crop.jpeg)
+            self._pictures.wake()
+
     def report_health(self, health: bytes) -> None:
         self._courier.retain(topics.topic(self._device, topics.HEALTH), health)
 
@@ -79,6 +86,7 @@ class Uplink:
             time.sleep(0.01)
 
     def close(self) -> None:
+        self.viewfinder.close()
         self._pictures.close()
         self._courier.close()
 

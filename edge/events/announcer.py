@@ -98,6 +98,7 @@ class Announcer:
             seq=self._seq,
             score=round(event.peak_score if ended else sighting.score, 6),
             threshold=round(detector.resting + (sighting.score - detector.resting) / sighting.strength, 6),
+            margin=round(event.margin, 3),
             box=sighting.box,
             chips=_chips(event.chip_scores, sighting.box, detector.chip),
             frame_size=(detector.width, detector.height),

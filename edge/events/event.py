@@ -21,6 +21,8 @@ class Event:
         self.track, self.path = track, copy.deepcopy(track.path)
         self.first_seen_at, self.started_at, self.announced_at = track.first_seen_at, now, now
         self.peak_score = track.sighting.score
+        self.margin = 0.0
+        """The strength that `min_frames` sightings of one track have reached."""
         self.zones: dict[str, None] = {}
         """An ordered set of the zones that it has been in."""
         self.updates = 0
@@ -43,6 +45,8 @@ class Event:
         self.chip_scores = chip_scores
         self.path.extend(self.track.sighting.position)
         self.peak_score = max(self.peak_score, self.track.sighting.score)
+        if len(strengths := self.track.history["strength"]) >= rules.min_frames:
+            self.margin = max(self.margin, float(np.partition(strengths, -rules.min_frames)[-rules.min_frames]))
         if run := find_run(self.track, rules):
             self._note_run(run)
 

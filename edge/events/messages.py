@@ -61,6 +61,8 @@ class EventMessage(Message):
     score: float
     """The target's latest score. In `end`, its highest."""
     threshold: float
+    margin: float | None = None
+    """How many times less sensitive the camera could have been, and still have had enough frames over the threshold."""
     box: tuple[int, int, int, int]
     """x, y, width and height in source pixels, around the surprise itself."""
     chips: tuple[ChipScore, ...]
