@@ -15,6 +15,7 @@ from pathlib import Path
 
 from farwatch.edge.config.camera import SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, Camera, load_camera, service_folder
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.files import write_whole
 
 USER = "farwatch"
 UNIT_DIR = Path("/etc/systemd/system")
@@ -50,8 +51,8 @@ class Service:
         shutil.chown(SYSTEM_CONFIG_DIR, "root", USER)
         SYSTEM_CONFIG_DIR.chmod(0o750)
         if self.config.exists() and (old := self.config.read_bytes()) != config_text.encode():
-            _write(self.config.with_suffix(".toml.bak"), old, 0o600)
-        _write(self.config, config_text.encode(), 0o640, USER)  # a camera's URL may hold a password
+            write_whole(self.config.with_suffix(".toml.bak"), old, 0o600)
+        write_whole(self.config, config_text.encode(), 0o640, USER)  # a camera's URL may hold a password
         camera = load_camera(self.config)
         if fault := next(faults(self.config, camera), None):
             raise InputError(fault)
@@ -60,9 +61,9 @@ class Service:
             shutil.chown(camera.state_dir, USER, USER)
         for unit in _UNITS:
             text = (files("farwatch.systemd") / unit).read_text("utf-8")
-            _write(UNIT_DIR / unit, text.replace(_SHIPPED_PROGRAM, _quoted(_program())).encode(), 0o644)
+            write_whole(UNIT_DIR / unit, text.replace(_SHIPPED_PROGRAM, _quoted(_program())).encode(), 0o644)
         self._drop_in.parent.mkdir(exist_ok=True)
-        _write(self._drop_in, drop_in(camera).encode(), 0o644)
+        write_whole(self._drop_in, drop_in(camera).encode(), 0o644)
         _run("systemctl", "daemon-reload")
         _run("systemctl", "enable", self.unit)
         if start:
@@ -159,19 +160,6 @@ def _add_user() -> None:
         _run("useradd", "--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER)
     groups = [group.gr_name for group in grp.getgrall() if group.gr_name in _CAMERA_GROUPS]
     _run("usermod", "--append", "--groups", ",".join(groups), USER)
-
-
-def _write(path: Path, content: bytes, mode: int, group: str = "root") -> None:
-    """A power cut leaves the old file or the new one, whole."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.touch(0o600)
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    shutil.chown(draft, "root", group)
-    draft.chmod(mode)
-    draft.replace(path)
 
 
 def _run(*command: str, hint: str = "") -> None:

@@ -1,6 +1,7 @@
 """Read a config as layers: the built-in defaults, the board's preset, then the local file."""
 
 import difflib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -30,13 +31,13 @@ def layered(local: Layer, path: Path) -> Config:
     return validate(Config, merge(_preset_under(local, path), local), str(path), path.absolute().parent)
 
 
-def read_document(path: Path) -> tomlkit.TOMLDocument:
+def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:
     """Parse a TOML file, keeping its comments."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-        if len(data) > MAX_CONFIG_BYTES:
-            raise InputError(f"{path}: a config may have at most {MAX_CONFIG_BYTES:,} bytes")
+            data = file.read(most_bytes + 1)
+        if len(data) > most_bytes:
+            raise InputError(f"{path}: this file may have at most {most_bytes:,} bytes")
         return tomlkit.parse(data.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
@@ -64,8 +65,20 @@ def validate(model: type[Model], values: Layer, origin: str, folder: Path = Path
         raise InputError(f"{origin}: {_explain(model, faults[0])}") from None
 
 
+@functools.cache
 def boards() -> list[str]:
-    return sorted(preset.name.removesuffix(".toml") for preset in _PRESETS.iterdir())
+    return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir())
+
+
+def preset(board: object, origin: str = "device.board") -> Layer:
+    if board not in boards():
+        raise InputError(f"{origin}: there is no preset {board!r}; choose from {', '.join(boards())}")
+    return dict(_read_preset(board))
+
+
+@functools.cache
+def _read_preset(board: str) -> Layer:
+    return tomlkit.parse((_PRESETS / f"{board}.toml").read_text("utf-8")).unwrap()
 
 
 def _preset_under(local: Layer, path: Path) -> Layer:
@@ -73,12 +86,10 @@ def _preset_under(local: Layer, path: Path) -> Layer:
     board = device.get("board") if isinstance(device, dict) else None
     if board is None:
         return {}
-    if board not in boards():
-        raise InputError(f"{path}: device.board: there is no preset {board!r}; choose from {', '.join(boards())}")
-    preset = tomlkit.parse((_PRESETS / f"{board}.toml").read_text("utf-8")).unwrap()
-    if "source" not in local and "url" not in preset["source"]:
-        del preset["source"]  # half a table would fail the commands that need none
-    return preset
+    values = preset(board, f"{path}: device.board")
+    if "source" not in local and "url" not in values["source"]:
+        del values["source"]  # half a table would fail the commands that need none
+    return values
 
 
 def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
@@ -88,7 +99,7 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
         return f"unknown key {key}; the nearest valid key is {_nearest_key(model, location)}"
     if fault["type"] == "missing":
         return f"{key} is missing"
-    if fault["type"] == "model_type":
+    if fault["type"] in ("model_type", "dict_type"):
         return f"{key} must be a table, as in [{key}]"
     cause = fault["msg"].removeprefix("Value error, ")
     return f"{key}: {cause}" if key else str(cause)

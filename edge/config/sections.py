@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from farwatch.edge.config.login import ConfigPath, Login, beside_config
 from farwatch.edge.config.urls import check_url, scheme_of
@@ -17,6 +17,17 @@ Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 SourceKind = Literal["picamera2", "jetson", "v4l2", "network", "footage"]
 
 _NETWORK_SCHEMES = ("rtsp", "rtsps", "http", "https")
+MAX_PUBLIC_KEYS = 32
+
+
+def _checked_public_key(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=", text.strip()):
+        raise ValueError("not a public key: give the 44 characters that `farwatch fleet keygen` prints")
+    return text.strip()
+
+
+PublicKey = Annotated[str, AfterValidator(_checked_public_key)]
+"""Ed25519's 32 bytes in base64."""
 
 
 class DeviceSettings(Section):
@@ -99,6 +110,8 @@ class MqttSettings(Login):
     """mqtt://HOST:PORT, or mqtts:// for TLS. The ports default to 1883 and 8883."""
     ca_file: ConfigPath | None = None
     """The authority that signed the broker's certificate. The default is the system's authorities."""
+    ca_pem: str | None = Field(default=None, pattern="-----BEGIN CERTIFICATE-----")
+    """An authority as text, which a signed config can carry. It is trusted as well as `ca_file`."""
     cert_file: ConfigPath | None = None
     """This device's client certificate."""
     key_file: ConfigPath | None = None
@@ -120,7 +133,7 @@ class MqttSettings(Login):
 
     @model_validator(mode="after")
     def _check_tls(self) -> "MqttSettings":
-        if (self.ca_file or self.cert_file) and scheme_of(self.url) != "mqtts":
+        if (self.ca_file or self.ca_pem or self.cert_file) and scheme_of(self.url) != "mqtts":
             raise ValueError("certificates need an mqtts:// URL; mqtt:// is not encrypted")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs a cert_file")
@@ -180,6 +193,17 @@ class MetricsSettings(Section):
     """Use "0.0.0.0" to serve other machines."""
 
 
+class FleetSettings(Section):
+    """Whose signed configs this device takes."""
+
+    public_keys: tuple[PublicKey, ...] = Field(default=(), max_length=MAX_PUBLIC_KEYS)
+    """Without one, the device takes no remote config."""
+    probation_s: float = Field(default=60.0, ge=0.1, le=86400)
+    """How long a new config has to show frames and reach the broker."""
+    card_dir: ConfigPath | None = None
+    """Where `fleet flash` wrote. For the service, the default is the boot partition."""
+
+
 class Config(WatchSettings):
     """One camera's config."""
 
@@ -195,3 +219,4 @@ class Config(WatchSettings):
     commands: CommandSettings = CommandSettings()
     home_assistant: HomeAssistantSettings = HomeAssistantSettings()
     metrics: MetricsSettings | None = None
+    fleet: FleetSettings = FleetSettings()

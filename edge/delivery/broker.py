@@ -125,11 +125,12 @@ class Connection:
             return refused
         return self._receipt(self._client.publish(topic, payload, qos=1, retain=retain).mid)
 
-    def subscribe(self, topic: str) -> Receipt:
+    def subscribe(self, *topics: str, qos: int = 1) -> Receipt:
         if self._client.protocol == _V5:
-            _, number = self._client.subscribe(topic, options=SubscribeOptions(qos=1, retainAsPublished=True))
+            options = SubscribeOptions(qos, retainAsPublished=True)
+            _, number = self._client.subscribe([(topic, options) for topic in topics])
         else:
-            _, number = self._client.subscribe(topic, qos=1)
+            _, number = self._client.subscribe([(topic, qos) for topic in topics])
         return Future() if number is None else self._receipt(number)
 
     def confirm(self, receipt: Receipt, what: str, timeout_s: float = ANSWER_TIMEOUT_S) -> None:
@@ -182,7 +183,7 @@ class Connection:
 
         client.on_connect, client.on_end, client.on_message = on_connect, on_end, self._receive
         client.on_publish = lambda _client, _data, number, reason, _: self._resolve(number, reason)
-        client.on_subscribe = lambda _client, _data, number, reasons, _: self._resolve(number, reasons[0])
+        client.on_subscribe = lambda _client, _data, number, reasons, _: self._resolve(number, max(reasons))
         _open_socket(client, settings, session_s)
         client.loop_start()
         if not answered.wait(ANSWER_TIMEOUT_S):
@@ -252,12 +253,12 @@ def _open_socket(client: Client, settings: MqttSettings, session_s: int) -> None
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext | None:
     if scheme_of(settings.url) != "mqtts":
         return None
-    loading = f"ca_file {settings.ca_file}"
+    loading = "ca_pem" if settings.ca_pem and not settings.ca_file else f"ca_file {settings.ca_file}"
     try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
+        context = ssl.create_default_context(cafile=settings.ca_file, cadata=settings.ca_pem)
         if settings.cert_file:
             loading = f"cert_file {settings.cert_file} and its key, which must have no passphrase"
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
-    except OSError as error:
-        raise InputError(f"cannot load {loading}: {error.strerror}") from None
+    except (OSError, TypeError) as error:  # TypeError: text that is not ASCII
+        raise InputError(f"cannot load {loading}: {getattr(error, 'strerror', None) or error}") from None
     return context

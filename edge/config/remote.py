@@ -1,0 +1,56 @@
+"""What may cross the broker: the keys that a signed config can set, and a config with its secrets removed."""
+
+import re
+from typing import Any
+
+from farwatch.edge.config.loading import Layer, merge
+from farwatch.edge.config.urls import public_url
+from farwatch.edge.errors import InputError
+
+LOCAL_TABLES = ("device", "fleet", "hook")
+LOGIN_TABLES = ("source", "mqtt")
+_LOCAL_LOGIN_KEYS = ("password_file", "cert_file", "key_file")
+# Cameras take a password before the host, in the query, and even in the path.
+_SECRET_IN_URL = re.compile(r"^[^/]*/*[^/]*:[^/]*@|(pass(word|wd)?|pwd|pas|token|secret|key|auth)=", re.IGNORECASE)
+_BY_NAME = "a secret stays on the device: name it with password_credential"
+
+
+def check_remote(layer: Layer, origin: str) -> None:
+    """Raise `InputError` if a layer holds a key that only the device's own file may set."""
+    for table in LOCAL_TABLES:
+        if table in layer:
+            inner = layer[table] if isinstance(layer[table], dict) else ()
+            key = ".".join([table, *inner][:2])
+            raise InputError(f"{origin}: {key} is local only: set it in the device's own file")
+    for table, login in logins(layer):
+        for key in _LOCAL_LOGIN_KEYS:
+            if key in login:
+                raise InputError(f"{origin}: {table}.{key} is local only; {_BY_NAME}")
+        if _SECRET_IN_URL.search(str(login.get("url", ""))):
+            raise InputError(f"{origin}: {table}.url holds a password; {_BY_NAME}")
+
+
+def overlay(local: Layer, upper: Layer) -> Layer:
+    """As `merge`, but the upper layer's way to find a password replaces the lower's, since a table may have one."""
+    merged = merge(local, upper)
+    for table, login in logins(upper):
+        if "password_credential" in login:
+            merged[table] = {key: value for key, value in merged[table].items() if key != "password_file"}
+    return merged
+
+
+def without_secrets(values: Layer) -> Layer:
+    """Of a checked config: its URLs keep only scheme, host and port, and its hook only the program's name."""
+    shown = merge(values, {table: {"url": public_url(login["url"].strip())} for table, login in _with_urls(values)})
+    if hook := values.get("hook"):
+        shown["hook"] = hook | {"command": hook["command"][:1]}
+    return shown
+
+
+def logins(layer: Layer) -> list[tuple[str, dict[str, Any]]]:
+    """The tables of a layer that may hold a URL and a password, with their names."""
+    return [(table, layer[table]) for table in LOGIN_TABLES if isinstance(layer.get(table), dict)]
+
+
+def _with_urls(layer: Layer) -> list[tuple[str, dict[str, Any]]]:
+    return [(table, login) for table, login in logins(layer) if "url" in login]

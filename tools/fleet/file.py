@@ -1,0 +1,176 @@
+"""The fleet file: its layers, and each device's share of them."""
+
+import difflib
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from farwatch.edge.config.loading import Layer, merge, preset, read_document, validate
+from farwatch.edge.config.remote import check_remote, logins, overlay
+from farwatch.edge.config.sections import MAX_PUBLIC_KEYS, NAME_PATTERN, Config, MqttSettings, PublicKey
+from farwatch.edge.errors import InputError
+from farwatch.edge.fleet.documents import hash_of
+from farwatch.edge.section import Section
+
+MAX_FLEET_BYTES = 16 << 20
+
+Key = tuple[str, ...]
+"""The path to a value, such as ("zones", "gate", "polygon")."""
+
+# Stand in for what only the device's own file may know.
+_UNKNOWN_LOGINS = {
+    "source": {"url": "rtsp://unknown", "username": "unknown"},
+    "mqtt": {"url": "mqtts://unknown", "username": "unknown"},
+}
+
+
+class RolloutSettings(Section):
+    """Who may change the fleet, and how fast a change spreads."""
+
+    public_keys: tuple[PublicKey, ...] = Field(default=(), max_length=MAX_PUBLIC_KEYS)
+    """Every operator's key. `flash` and `keys` give them to devices, and `rollback` trusts only what they signed."""
+    canaries: tuple[str, ...] = ()
+    """The devices that get a change first. The default is the first one that is online."""
+    wave_size: int = Field(default=100, ge=1, le=250)
+    """Each wave is twice the last, up to this many devices."""
+
+
+class FleetFile(Section):
+    """A fleet file. `defaults`, each group and each device hold tables of a config, and may name a `board`."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    mqtt: MqttSettings | None = None
+    """The operator's own connection."""
+    rollout: RolloutSettings = RolloutSettings()
+    defaults: dict[str, Any] = Field(default_factory=dict)
+    groups: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    devices: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """By id. A device lists its groups in `groups`, and later ones win."""
+
+
+@dataclass(frozen=True)
+class Device:
+    id: str
+    groups: tuple[str, ...]
+    board: str | None
+    layers: dict[str, Layer]
+    """Lowest first, by name: "defaults", "groups.NAME" and "devices.ID"."""
+
+    @functools.cached_property
+    def layer(self) -> Layer:
+        """What is signed and sent."""
+        merged: Layer = functools.reduce(merge, self.layers.values(), {})
+        return {table: values for table, values in merged.items() if values != {}}
+
+    @functools.cached_property
+    def hash(self) -> str:
+        return hash_of(self.layer)
+
+    def layers_beneath(self, local: Layer | None = None) -> dict[str, Layer]:
+        """The board's preset and the device's own file, if it has reported that."""
+        local = local or {}
+        board = local.get("device", {}).get("board") or self.board
+        return ({f"board {board}": preset(board)} if board else {}) | {"local": local}
+
+    def origins(self, local: Layer | None = None) -> dict[Key, str]:
+        """The name of the layer that each value comes from. A key that is absent has its built-in default."""
+        layers = self.layers_beneath(local) | self.layers
+        return {key: name for name, layer in layers.items() for key, _ in flatten(layer)}
+
+    def config(self, local: Layer | None = None) -> Config:
+        """What the device would run, or `InputError`. A URL that no known layer gives has the host "unknown"."""
+        return resolve(self, self.layer, local)
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    path: Path
+    mqtt: MqttSettings | None
+    rollout: RolloutSettings
+    devices: dict[str, Device]
+
+    def device(self, name: str) -> Device:
+        if name not in self.devices:
+            raise InputError(f"{self.path}: there is no device {name!r}{nearest(name, list(self.devices))}")
+        return self.devices[name]
+
+
+def load_fleet(path: Path | str) -> Fleet:
+    """Read a fleet file and check every device's result, or raise `InputError` with the device and the key."""
+    return parse_fleet(read_document(Path(path), MAX_FLEET_BYTES).unwrap(), Path(path))
+
+
+def parse_fleet(values: Layer, path: Path) -> Fleet:
+    file = validate(FleetFile, values, str(path), path.absolute().parent)
+    if not file.devices:
+        raise InputError(f"{path}: there is no device: add a table such as [devices.north-gate]")
+    try:
+        devices = {name: _device(name, file) for name in file.devices}
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    for name in file.rollout.canaries:
+        if name not in devices:
+            raise InputError(f"{path}: rollout.canaries: there is no device {name!r}{nearest(name, list(devices))}")
+    return Fleet(path, file.mqtt, file.rollout, devices)
+
+
+def resolve(device: Device, layer: Layer, local: Layer | None) -> Config:
+    """Check `layer` as the device would, over what is known to lie beneath it."""
+    values = overlay(functools.reduce(merge, device.layers_beneath(local).values(), {}), layer)
+    for table, login in logins(values):
+        unknown = _UNKNOWN_LOGINS[table]  # a reported URL has lost its user name
+        needed = {"url", "username"} if "password_credential" in login or "password_file" in login else {"url"}
+        values[table] = {key: unknown[key] for key in needed} | {k: v for k, v in login.items() if v is not None}
+    try:
+        return validate(Config, values, f"device {device.id}")
+    except InputError as error:
+        named = {name for key, name in device.origins(local).items() if re.search(_whole(key), str(error))}
+        raise InputError(f"{error}{f' (set in {named.pop()})' if len(named) == 1 else ''}") from None
+
+
+def flatten(layer: Layer, table: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for name, value in layer.items():
+        if isinstance(value, dict):
+            yield from flatten(value, (*table, name))
+        else:
+            yield (*table, name), value
+
+
+def nearest(name: str, known: list[str]) -> str:
+    """The end of an error message that suggests a name."""
+    return "".join(f"; the nearest is {match}" for match in difflib.get_close_matches(name, known, n=1, cutoff=0.3))
+
+
+def _device(name: str, file: FleetFile) -> Device:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(f"device {name!r}: an id has up to 64 letters, digits, _ and -")
+    own = dict(file.devices[name])
+    groups = own.pop("groups", [])
+    if not (isinstance(groups, list) and all(isinstance(group, str) for group in groups)):
+        raise InputError(f'device {name}: groups must be a list of names, as in groups = ["masts"]')
+    for misspelt in difflib.get_close_matches("groups", [key for key in own if key not in Config.model_fields], 1):
+        raise InputError(f"device {name}: unknown key {misspelt}; the nearest valid key is groups")
+    layers = {"defaults": dict(file.defaults)}
+    for group in groups:
+        if group not in file.groups:
+            raise InputError(f"device {name}: groups: there is no group {group!r}{nearest(group, list(file.groups))}")
+        layers[f"groups.{group}"] = dict(file.groups[group])
+    layers[f"devices.{name}"] = own
+    board = None
+    for origin, layer in layers.items():
+        board = layer.pop("board", board)
+        check_remote(layer, f"device {name}: {origin}")
+    if board is not None:
+        preset(board, f"device {name}: board")
+    device = Device(name, tuple(groups), board, layers)
+    resolve(device, functools.reduce(merge, layers.values(), {}), None)  # with its empty tables, which may be typos
+    return device
+
+
+def _whole(key: Key) -> str:
+    return rf"(?<!valid key is) {re.escape('.'.join(key))}\b"

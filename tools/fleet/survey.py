@@ -1,0 +1,142 @@
+"""What the broker holds for each device. None of it is trusted: a document counts only by its signature."""
+
+import contextlib
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from farwatch.edge.config.loading import Model
+from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.delivery import topics
+from farwatch.edge.delivery.broker import BrokerError, Connection, Received
+from farwatch.edge.errors import InputError
+from farwatch.edge.events.messages import new_id
+from farwatch.edge.fleet.documents import MAX_DOCUMENT_BYTES, AnyDocument, ConfigDocument, KeysDocument, Signed, unseal
+from farwatch.edge.fleet.report import Report
+
+_MAX_REPORT_BYTES = 8 * MAX_DOCUMENT_BYTES
+_BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages
+_QUIET_S = 0.2  # for brokers that send retained messages some time after they acknowledge a subscription
+_MOST_QUIET_WAITS = 10
+
+
+class HealthSummary(BaseModel):
+    state: str
+    reason: str | None = None
+    version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceView:
+    """A device as the broker shows it. A payload that cannot be read counts as none."""
+
+    id: str
+    availability: str | None = None
+    health: HealthSummary | None = None
+    report: Report | None = None
+    confirmed: Signed[ConfigDocument] | None = None
+    """The last config that passed probation, from the report."""
+    desired: Signed[ConfigDocument] | None = None
+    desired_is_junk: bool = False
+    keys: Signed[KeysDocument] | None = None
+
+    @property
+    def online(self) -> bool:
+        return self.availability == "online"
+
+    @property
+    def version(self) -> str | None:
+        return (self.health and self.health.version) or (self.report and self.report.version) or None
+
+    @property
+    def documents(self) -> list[Signed[ConfigDocument]]:
+        """Newest first. Of two with one revision, the device's choice comes first."""
+        return sorted(filter(None, (self.confirmed, self.desired)), key=lambda signed: -signed.document.revision)
+
+    @property
+    def highest_revision(self) -> int:
+        return self.report.highest_revision if self.report else 0
+
+    def after(self, level: str, payload: bytes) -> "DeviceView":
+        """The view once a message has come. `level` is its topic under the device's own, as in "config/reported"."""
+        match level:
+            case topics.AVAILABILITY:
+                known = payload in (topics.ONLINE, topics.OFFLINE)
+                return replace(self, availability=payload.decode() if known else None)
+            case topics.HEALTH:
+                return replace(self, health=_parsed(HealthSummary, payload))
+            case topics.REPORTED:
+                report = _parsed(Report, payload)
+                document = (report and report.document) or ""
+                return replace(self, report=report, confirmed=self._unsealed(document.encode(), ConfigDocument))
+            case topics.DESIRED:
+                desired = self._unsealed(payload, ConfigDocument)
+                return replace(self, desired=desired, desired_is_junk=bool(payload) and desired is None)
+            case topics.KEYS:
+                return replace(self, keys=self._unsealed(payload, KeysDocument))
+        return self
+
+    def _unsealed(self, payload: bytes, kind: type[AnyDocument]) -> Signed[AnyDocument] | None:
+        with contextlib.suppress(InputError):
+            return unseal(payload, kind, self.id)
+        return None
+
+
+class Survey:
+    """An operator's connection, with a view of each device that stays current. Raises `BrokerError`."""
+
+    def __init__(self, settings: MqttSettings, devices: Collection[str]) -> None:
+        self.views = {name: DeviceView(name) for name in devices}
+        self._changed = threading.Event()
+        client_id = f"fw-{new_id()[:20]}"
+        self._connection = Connection(settings, client_id, on_message=self._note, on_lost=self._changed.set)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._connection.close)
+            self._read_retained(list(devices))
+            on_failure.pop_all()
+
+    def send(self, level: str, documents: Collection[Signed[Any]]) -> None:
+        """Return when the broker has retained each document."""
+        for signed in documents:
+            topic = topics.topic(signed.document.device, level)
+            self._connection.confirm(self._connection.publish(topic, signed.text.encode(), retain=True), topic)
+
+    def wait(self, timeout_s: float) -> bool:
+        """Wait for news, and return whether there was any."""
+        news = self._changed.wait(timeout_s)
+        self._changed.clear()
+        if self._connection.lost.is_set():
+            raise BrokerError(f"lost the connection to {self._connection.name}; it is safe to run this again")
+        return news
+
+    def __enter__(self) -> "Survey":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def _read_retained(self, devices: list[str]) -> None:
+        levels = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED, topics.DESIRED, topics.KEYS)
+        link = self._connection
+        for first in range(0, len(devices), _BATCH):
+            names = [topics.topic(device, level) for device in devices[first : first + _BATCH] for level in levels]
+            link.confirm(link.subscribe(*names, qos=0), f"a subscription to the topics of {devices[first]} and on")
+        # At QoS 0 nothing waits for a window, so every retained message is ahead of one more acknowledgement.
+        link.confirm(link.subscribe(topics.topic(devices[0], topics.AVAILABILITY), qos=0), "a subscription")
+        for _ in range(_MOST_QUIET_WAITS):
+            if not self.wait(_QUIET_S):
+                break
+
+    def _note(self, message: Received) -> None:
+        _, device, level = message.topic.split("/", 2)
+        self.views[device] = self.views[device].after(level, message.payload)
+        self._changed.set()
+
+
+def _parsed(model: type[Model], payload: bytes) -> Model | None:
+    with contextlib.suppress(ValidationError):
+        return model.model_validate_json(payload) if len(payload) <= _MAX_REPORT_BYTES else None
+    return None
