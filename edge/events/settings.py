@@ -1,5 +1,6 @@
 """The config tables that decide what becomes an event."""
 
+import functools
 from datetime import datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,6 +14,8 @@ from farwatch.edge.events.schedule import parse_span
 from farwatch.edge.section import Section
 
 MAX_ZONES = 64
+
+_time_zones = functools.cache(available_timezones)  # each call walks the disk, and a fleet has many zones
 
 
 def _checked_name(name: str) -> str:
@@ -113,7 +116,7 @@ class Zone(Section):
     @field_validator("time_zone")
     @classmethod
     def _check_time_zone(cls, name: str | None) -> str | None:
-        if name is not None and name not in available_timezones():
+        if name is not None and name not in _time_zones():
             raise ValueError(f'{name!r} is not a time zone: use an IANA name such as "Europe/Oslo" or "UTC"')
         return name
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import InlineTable
+from tomlkit.items import InlineTable, Table
 
 from farwatch.edge.config.loading import read_document
 from farwatch.edge.errors import InputError
@@ -59,11 +59,13 @@ def _put(table: Any, key: Key, value: Any, new_table: Callable[[], Any]) -> None
     if not rest and value is None:
         del table[name]
     elif rest or isinstance(value, dict):
-        if not isinstance(table.get(name), dict):
+        if is_new := not isinstance(table.get(name), dict):
             table[name] = tomlkit.inline_table() if isinstance(table, InlineTable) else new_table()
         inner = {rest: value} if rest else {(k,): v for k, v in (dict.fromkeys(table[name]) | value).items()}
         for inner_key, inner_value in inner.items():
             _put(table[name], inner_key, inner_value, new_table)
+        if is_new and isinstance(table[name], Table) and not table[name].is_super_table():
+            table[name].add(tomlkit.nl())
     elif table.get(name) != value:
         table[name] = value
 
