@@ -57,7 +57,7 @@ class FloodGate:
         if self._troubled_at == now and not self.active:
             self.active = True
             return [FloodNews("flood", self._held_back)]
-        return self.close() if now - self._troubled_at >= _CALM_S else []
+        return self.close() if self.active and now - self._troubled_at >= _CALM_S else []
 
     def close(self) -> list[FloodNews]:
         news = [FloodNews("flood_over", self._held_back)] if self.active else []

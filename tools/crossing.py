@@ -1,0 +1,63 @@
+"""A plain target of known size and contrast, to composite into any footage."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.events.sightings import Box
+from farwatch.edge.frame import Pixels
+
+_ZOOM = 8
+_MARGIN_PX = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crossing:
+    """An upright oval, two thirds as wide as it is tall, that moves in a straight line. Places are x + yj."""
+
+    size_px: int
+    contrast: float
+    """Grey levels from the mean of what lies behind it: darker on light ground, and lighter on dark."""
+    start: complex
+    stop: complex
+    start_s: float
+    stop_s: float
+
+    def box(self, time: float) -> Box | None:
+        if not self.start_s <= time <= self.stop_s:
+            return None
+        corner = self._corner(time)
+        return Box(round(corner.real), round(corner.imag), *self._opacity.shape[::-1])
+
+    def is_in(self, box: Box, time: float) -> bool:
+        """Whether an event's box is on this target. One that merely engulfs it is not."""
+        own = self.box(time)
+        return own is not None and own.gap_to(box) <= _MARGIN_PX and box.size <= 4 * (self.size_px + 2 * _MARGIN_PX)
+
+    def paint(self, picture: Pixels, time: float) -> None:
+        """Blend it into a grey or BGR picture, in place, at a fraction of a pixel."""
+        if self.box(time) is None:
+            return
+        corner = self._corner(time)
+        left, top = max(0, int(corner.real)), max(0, int(corner.imag))
+        region = picture[top : top + self._opacity.shape[0] + 1, left : left + self._opacity.shape[1] + 1]
+        shift = np.array([[1, 0, corner.real - left], [0, 1, corner.imag - top]])
+        opacity = cv2.warpAffine(self._opacity, shift, (region.shape[1], region.shape[0]))
+        shade = region.mean(axis=(0, 1)) + (-self.contrast if region.mean() > 110 else self.contrast)
+        region[:] = np.rint(region + (shade - region) * (opacity[..., None] if region.ndim == 3 else opacity)).clip(
+            0, 255
+        )
+
+    def _corner(self, time: float) -> complex:
+        centre = self.start + (self.stop - self.start) * (time - self.start_s) / (self.stop_s - self.start_s)
+        return centre - complex(*self._opacity.shape[::-1]) / 2
+
+    @cached_property
+    def _opacity(self) -> NDArray[np.float32]:
+        width = max(1, round(self.size_px * 2 / 3))
+        down, across = np.ogrid[-1 : 1 : _ZOOM * self.size_px * 1j, -1 : 1 : _ZOOM * width * 1j]  # type: ignore[misc]
+        inside = (down**2 + across**2 <= 1).reshape(self.size_px, _ZOOM, width, _ZOOM)
+        return np.asarray(inside.mean(axis=(1, 3)), np.float32)

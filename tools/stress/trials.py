@@ -1,0 +1,83 @@
+"""One nuisance over one background, with a small target that crosses during it and another soon after."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from farwatch.edge.events.messages import EventMessage
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.events.sightings import Box
+from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.crossing import Crossing
+from farwatch.tools.stress.nuisances import NUISANCES, Stage
+
+TARGET_PX, TARGET_CONTRAST = 12, 70
+_ONSET_FRAME = 75  # every profile has learned the scene by then
+
+
+class Outcome(NamedTuple):
+    false_events: list[EventMessage]
+    found: tuple[bool, ...]
+    """For each target: the one during the nuisance, and the one after."""
+
+
+@dataclass
+class Trial:
+    nuisance: str
+    background: Sequence[Pixels]
+    """BGR pictures, at least `frame_count(fps)` of them."""
+    fps: float
+    seed: int = 0
+    with_targets: bool = True
+
+    def __post_init__(self) -> None:
+        height, width = self.background[0].shape[:2]
+        random, crossing_s = np.random.default_rng([self.seed, *self.nuisance.encode()]), _crossing_s(self.fps)
+        self._stage = Stage(width, height, self.fps, 1.4 * crossing_s, random)
+        self._onset_s = _ONSET_FRAME / self.fps
+        self.targets = []
+        for delay_s in (0.2 * crossing_s, self._stage.seconds + random.uniform(1, 2)):
+            centre = complex(width * random.uniform(0.3, 0.7), height * random.uniform(0.4, 0.8))
+            way = random.uniform(20, 35) * complex(random.choice([-1, 1]), random.uniform(-0.3, 0.3))
+            start_s = self._onset_s + delay_s
+            times = {"start_s": start_s, "stop_s": start_s + crossing_s}
+            ends = {"start": centre - way, "stop": centre + way}
+            self.targets.append(Crossing(size_px=TARGET_PX, contrast=TARGET_CONTRAST, **ends, **times))
+        if not self.with_targets:
+            self.targets = []
+
+    def frames(self) -> Iterator[Frame]:
+        effect = NUISANCES[self.nuisance](self._stage)
+        for index in range(frame_count(self.fps)):
+            picture, time = self.background[index].copy(), index / self.fps
+            for target in self.targets:
+                target.paint(picture, time)
+            yield Frame(effect(picture, time - self._onset_s), time)
+
+    def run(self, settings: WatchSettings) -> Outcome:
+        pipeline = Pipeline(settings.without_pictures(), fps=self.fps)
+        return self.judge(message for frame in self.frames() for message in pipeline.process(frame).events)
+
+    def judge(self, messages: Iterable[EventMessage]) -> Outcome:
+        """An event that does not start on a target is false, even if it comes upon one later."""
+        false_events, found = [], set()
+        for message in (message for message in messages if message.type != "end"):
+            hits = {
+                target for target in self.targets if target.is_in(Box(*message.box), (message.frame - 1) / self.fps)
+            }
+            found |= hits
+            if message.type == "start" and not hits:
+                false_events.append(message)
+        return Outcome(false_events, tuple(target in found for target in self.targets))
+
+
+def frame_count(fps: float) -> int:
+    return _ONSET_FRAME + math.ceil((2.4 * _crossing_s(fps) + 2) * fps)
+
+
+def _crossing_s(fps: float) -> float:
+    return max(2.2, 12 / fps)
