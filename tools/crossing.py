@@ -1,6 +1,6 @@
 """A plain target of known size and contrast, to composite into any footage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -14,17 +14,18 @@ _ZOOM = 8
 _MARGIN_PX = 8
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Crossing:
     """An upright oval, two thirds as wide as it is tall, that moves in a straight line. Places are x + yj."""
 
     size_px: int
     contrast: float
-    """Grey levels from the mean of what lies behind it: darker on light ground, and lighter on dark."""
+    """Grey levels from the mean of what lies behind it: darker if it starts on light ground, and else lighter."""
     start: complex
     stop: complex
     start_s: float
     stop_s: float
+    _sign: int = field(default=0, init=False)
 
     def box(self, time: float) -> Box | None:
         if not self.start_s <= time <= self.stop_s:
@@ -37,8 +38,8 @@ class Crossing:
         own = self.box(time)
         return own is not None and own.gap_to(box) <= _MARGIN_PX and box.size <= 4 * (self.size_px + 2 * _MARGIN_PX)
 
-    def paint(self, picture: Pixels, time: float) -> None:
-        """Blend it into a grey or BGR picture, in place, at a fraction of a pixel."""
+    def paint(self, picture: Pixels, time: float, levels: int = 255) -> None:
+        """Blend it, in place, into a grey or BGR picture that has so many `levels` from black to white."""
         if self.box(time) is None:
             return
         corner = self._corner(time)
@@ -46,7 +47,8 @@ class Crossing:
         region = picture[top : top + self._opacity.shape[0] + 1, left : left + self._opacity.shape[1] + 1]
         shift = np.array([[1, 0, corner.real - left], [0, 1, corner.imag - top]])
         opacity = cv2.warpAffine(self._opacity, shift, (region.shape[1], region.shape[0]))
-        shade = region.mean(axis=(0, 1)) + (-self.contrast if region.mean() > 110 else self.contrast)
+        self._sign = self._sign or (-1 if region.mean() > 110 else 1)
+        shade = region.mean(axis=(0, 1)) + self._sign * self.contrast * levels / 255
         region[:] = np.rint(region + (shade - region) * (opacity[..., None] if region.ndim == 3 else opacity)).clip(
             0, 255
         )

@@ -11,6 +11,7 @@ from farwatch.edge.detector.profiles import DEFAULT_PROFILE
 from farwatch.tools.evaluation import options
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import Clip, folder_name, load_clips
+from farwatch.tools.evaluation.events import evaluate_events, event_json, event_table
 from farwatch.tools.evaluation.methods import check_memory, choose_methods
 from farwatch.tools.evaluation.plots import plot_grid
 from farwatch.tools.evaluation.report import render_report, roc_panels
@@ -32,6 +33,7 @@ def main(
     quick: Annotated[bool, typer.Option("--quick", help=f"Score only {QUICK_FRAMES} frames of each clip.")] = False,
     sweep: Annotated[bool, typer.Option("--sweep", help="Also score the baselines at other settings.")] = False,
     per_clip: Annotated[bool, typer.Option("--per-clip", help="Also print each clip's figures.")] = False,
+    events: Annotated[bool, typer.Option(help="Also score the events of each profile, in a second pass.")] = True,
     plot: options.Plot = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with the curves and worst mistakes.")] = None,
     json: options.AsJson = False,
@@ -49,12 +51,16 @@ def main(
     names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
     rules = [rule] if rule else [*Rule]
     results = [evaluate_set(name, clips, chosen, rules) for name, clips in zip(names, sets, strict=True)]
+    watched = {name: evaluate_events(clips, chosen) for name, clips in zip(names, sets, strict=True) if events}
 
     if json:
         by_set = {result.name: {rule.value: result.summaries[rule] for rule in rules} for result in results}
-        print(as_json({"quick": quick, "sets": by_set}))
+        by_event = {name: event_json(profiles) for name, profiles in watched.items()}
+        print(as_json({"quick": quick, "sets": by_set, "events": by_event}))
     else:
         _print_tables(results, per_clip)
+        for name in filter(watched.get, watched):
+            print_table(*event_table(name, watched[name], per_clip=per_clip))
     if plot:
         plot.write_bytes(plot_grid([roc_panels(result) for result in results], plot.suffix))
     if report:

@@ -6,11 +6,14 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.events.messages import EventMessage
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.evaluation.clips import Clip
+from farwatch.tools.evaluation.summary import Table
 from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.terminal import with_progress
 
 _MARGIN_PX = 8
 
@@ -49,9 +52,18 @@ class EventFigures:
         }
 
 
-def watch_clip(clip: Clip, settings: WatchSettings) -> EventFigures:
-    detector = settings.detector.model_copy(update={"chip": clip.grid.chip})
-    pipeline = Pipeline(settings.without_pictures().model_copy(update={"detector": detector}), fps=clip.fps)
+def evaluate_events(clips: Sequence[Clip], methods: Iterable[str]) -> dict[str, dict[str, EventFigures]]:
+    """By profile and then by clip. Other methods have no threshold of their own, and so no events."""
+    return {
+        profile: {clip.name: watch_clip(clip, profile) for clip in with_progress(clips, f"{profile} events")}
+        for profile in methods
+        if profile in PROFILES
+    }
+
+
+def watch_clip(clip: Clip, profile: str) -> EventFigures:
+    settings = WatchSettings.model_validate({"detector": {"profile": profile, "chip": clip.grid.chip}})
+    pipeline = Pipeline(settings.without_pictures(), fps=clip.fps)
     messages, times = [], {}
     for number, frame in clip.frames():
         messages += pipeline.process(frame).events
@@ -91,22 +103,36 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
     )
 
 
-def event_rows(figures: Mapping[str, EventFigures]) -> list[list[str]]:
-    """Rows of a table under `HEADER`, one for each name."""
+def event_table(title: str, results: Mapping[str, Mapping[str, EventFigures]], *, per_clip: bool) -> Table:
+    """`results` are by profile and then by clip."""
+    rows = []
+    for profile, clips in results.items():
+        rows += [_row(f"{profile}, {name}", figures) for name, figures in clips.items() if per_clip]
+        rows.append(_row(profile, EventFigures.total([*clips.values()])))
+    header = "Profile", "Targets found", "Median delay", "Events per target", "False events", "Footage"
+    return Table(f"{title}, events at default settings", header, rows)
+
+
+def event_json(results: Mapping[str, Mapping[str, EventFigures]]) -> dict[str, object]:
+    return {
+        profile: {
+            **EventFigures.total([*clips.values()]).as_dict(),
+            "clips": {name: figures.as_dict() for name, figures in clips.items()},
+        }
+        for profile, clips in results.items()
+    }
+
+
+def _row(name: str, figures: EventFigures) -> list[str]:
+    values = figures.as_dict()
     return [
-        [
-            name,
-            f"{row['found']} of {row['targets']}",
-            "-" if row["median_delay_s"] is None else f"{row['median_delay_s']:.2f} s",
-            "-" if row["events_per_target"] is None else f"{row['events_per_target']:.2f}",
-            str(row["false_events"]),
-            f"{row['seconds']:.0f} s, {row['megapixel_hours']:.2g} megapixel-hours",
-        ]
-        for name, row in ((name, each.as_dict()) for name, each in figures.items())
+        name,
+        f"{values['found']} of {figures.targets}",
+        f"{values['median_delay_s']:.2f} s" if values["found"] else "-",
+        f"{values['events_per_target']:.2f}" if values["found"] else "-",
+        str(figures.false_events),
+        f"{figures.seconds:.0f} s, {figures.megapixel_hours:.2g} megapixel-hours",
     ]
-
-
-HEADER = ("Targets found", "Median delay", "Events per target", "False events", "Footage")
 
 
 def _with_identities(clip: Clip, scored: range) -> dict[int, list[Box]]:

@@ -1,0 +1,154 @@
+import gc
+import itertools
+import json
+import tracemalloc
+from datetime import datetime, timezone
+
+import cv2
+import numpy as np
+import pytest
+
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline, clock_from
+from farwatch.tools.scene import Scene
+from support.video import crossing
+
+FPS = 10
+
+
+def watching(evidence_dir=None, **settings):
+    clock = clock_from(datetime(2026, 6, 1, tzinfo=timezone.utc))
+    return Pipeline(WatchSettings.model_validate(settings), fps=FPS, clock=clock, evidence_dir=evidence_dir)
+
+
+def play(pipeline, pictures, start=0):
+    return [pipeline.process(Frame(picture, (start + index) / FPS)) for index, picture in enumerate(pictures)]
+
+
+def messages(steps):
+    return [message for step in steps for message in step.events]
+
+
+def states(steps):
+    return [sight for sight, _ in itertools.groupby(tuple(step.sight) for step in steps)]
+
+
+def test_a_crossing_is_one_event_with_its_evidence(tmp_path):
+    zone = {"polygon": [[0, 0.3], [1, 0.3], [1, 0.7], [0, 0.7]]}
+    pipeline = watching(tmp_path, detector={"chip": [64, 64]}, zones={"../<b>#": zone}, events={"update_s": 0.5})
+    steps = [*play(pipeline, crossing(visible=range(70, 110))), pipeline.close()]
+    start, *updates, end = sent = messages(steps)
+    assert [message.type for message in sent] == ["start", *["update"] * len(updates), "end"]
+    assert [message.seq for message in sent] == [*range(1, len(sent) + 1)]
+    assert ({message.event for message in sent}, len({message.id for message in sent})) == ({start.event}, len(sent))
+    assert (end.reason, end.zones, len(updates) > 3) == ("shutdown", ("../<b>#",), True)
+
+    assert 71 < start.frame <= 71 + 2 * FPS
+    assert start.time.timestamp() % 60 == pytest.approx((start.frame - 1) / FPS)
+    assert start.score > 0
+    assert start.threshold == pytest.approx(pipeline.settings.threshold, abs=1e-5)
+    x, y, width, height = start.box
+    assert x <= 106 + 4 * (start.frame - 71) + 7 <= x + width
+    assert y <= 120 <= y + height
+    assert max(width, height) <= 80
+    assert start.chips[0].score == pytest.approx(steps[start.frame - 1].scores.max(), abs=1e-5)
+
+    (snapshot,) = steps[start.frame - 1].pictures
+    (folder,) = tmp_path.iterdir()
+    assert (folder / f"snapshot-{start.frame}.jpg").read_bytes() == snapshot.jpeg
+    assert cv2.imdecode(np.frombuffer(snapshot.jpeg, np.uint8), cv2.IMREAD_COLOR).shape == (720, 960, 3)
+    assert 2 <= len([*folder.glob("crop-*.jpg")]) <= 4
+    assert json.loads((folder / "event.json").read_text())["id"] == end.id
+
+
+def test_no_event_starts_while_the_scene_is_learned():
+    steps = play(watching(), crossing(frames=70, visible=range(40)))
+    assert states(steps) == [("learning", None), ("watching", None)]
+    assert not messages(step for step in steps if step.sight.state == "learning")
+
+
+def test_pictures_can_be_turned_off(tmp_path):
+    steps = play(watching(tmp_path, evidence={"pictures": False}), crossing())
+    assert messages(steps)
+    assert not any(step.pictures or step.crops for step in steps)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("picture", "time", "state"),
+    [
+        ((240, 320), 30.0, "watching"),
+        ((240, 320), 0.0, "watching"),
+        ((240, 320), 500.0, "learning"),
+        ((96, 128), 9.0, "learning"),
+    ],
+    ids=["gap", "time runs back", "long gap", "new size"],
+)
+def test_a_break_in_the_stream_ends_open_events(picture, time, state):
+    pipeline = watching()
+    play(pipeline, crossing(frames=88))
+    step = pipeline.process(Frame(np.full(picture, 80, np.uint8), time))
+    assert [(message.type, message.reason) for message in step.events] == [("end", "interrupted")]
+    assert step.sight.state == state
+
+
+def test_a_new_threshold_keeps_the_scene_and_the_open_event():
+    pipeline, pictures = watching(), crossing()
+    (start,) = messages(play(pipeline, itertools.islice(pictures, 84)))
+    pipeline.reconfigure(WatchSettings.model_validate({"detector": {"threshold": 1.01 * start.threshold}}))
+    steps = [*play(pipeline, pictures, start=84), pipeline.close()]
+    assert states(steps) == [("watching", None)]
+    assert {message.event for message in messages(steps)} == {start.event}
+
+
+def test_a_car_that_parks_ends_its_event_and_becomes_background():
+    def pictures():
+        for index, picture in enumerate(crossing(frames=500, visible=(), size=(192, 96))):
+            picture[40:56, max(0, min(3 * (index - 70), 120) - 30) : max(0, min(3 * (index - 70), 120))] = 220
+            yield picture
+
+    pipeline = watching()
+    steps = play(pipeline, pictures())
+    assert [message.type for message in messages(steps) if message.type != "update"] == ["start", "end"]
+    assert steps[-1].scores.max() < pipeline.settings.threshold
+
+
+def desert(seed, count):
+    return (frame.pixels for frame in Scene(320, 240, fps=FPS, seed=seed, walker_frames=range(0)).frames(count))
+
+
+def test_a_turned_camera_is_one_notice_and_then_watches_the_new_view():
+    turned = (np.roll(picture, (30, 90), (0, 1)) for picture in desert(1, 130))
+    steps = play(watching(), itertools.chain(desert(0, 100), turned))
+    assert [notice.type for step in steps for notice in step.notices if notice.type == "turned"] == ["turned"]
+    assert states(steps)[-2:] == [("learning", "turned"), ("watching", None)]
+    assert not messages(steps)
+
+
+def test_a_cover_is_blindness_and_no_event():
+    cover = np.random.default_rng(0).integers(2, 6, (80, 240, 320), np.uint8)
+    steps = play(watching(), itertools.chain(desert(0, 100), cover, desert(0, 120)))
+    assert tuple(steps[179].sight) == ("blind", "covered")
+    assert tuple(steps[-1].sight) == ("watching", None)
+    assert not messages(steps)
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
+    pipeline, pictures = watching(tmp_path, events={"lost_s": 1}, evidence={"quota_mb": 1}), list(crossing(frames=130))
+
+    def events_in(rounds):
+        return sum(m.type == "end" for n in rounds for m in messages(play(pipeline, pictures, n * len(pictures))))
+
+    events_in(range(2))
+    tracemalloc.start()
+    try:
+        events_in(range(2, 4))
+        gc.collect()
+        before = tracemalloc.get_traced_memory()[0]
+        assert events_in(range(4, 24)) >= 10
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] - before < 50_000
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,62 @@
+"""The lowest threshold that meets a budget. docs/calibration.md gives the reasoning."""
+
+import math
+from typing import NamedTuple
+
+from farwatch.edge.errors import FarwatchError
+from farwatch.tools.calibration.budget import Budget
+from farwatch.tools.calibration.ladder import Ladder, Rung
+from farwatch.tools.scan.log import clock_text
+
+_DOUBT_SIGMAS = 1.645  # 95%, one-sided
+_TAIL_EVENTS = 10
+_USUAL_FALL, _USUAL_FALL_WEIGHT = 0.4, 5  # the share of events that reach the next rung, and its worth in events
+
+
+class Choice(NamedTuple):
+    factor: float
+    """On the scale of the ladder's rungs."""
+    extrapolated: bool
+
+
+def upper_limit(count: int) -> float:
+    """The most events that this count lets one expect, at 95%, by Byar's approximation. It is 3 for a count of 0."""
+    return (count + 1) * (1 - 1 / (9 * (count + 1)) + _DOUBT_SIGMAS / (3 * math.sqrt(count + 1))) ** 3
+
+
+def seconds_needed(budget: Budget) -> float:
+    """The least footage that can show that a budget is met."""
+    return upper_limit(0) / budget.per_second
+
+
+def choose(ladder: Ladder, budget: Budget) -> Choice:
+    allowed, top, rungs = budget.per_second * ladder.seconds, ladder.rungs[-1], _usable(ladder.rungs)
+    if shown := [rung for rung in rungs if upper_limit(rung.events) <= allowed]:
+        return Choice(shown[0].factor, extrapolated=False)
+    if top.events or top.flooded:
+        raise FarwatchError(
+            f"even the highest threshold gives events{_whereabouts(top)}. Calibrate on footage with no real target "
+            "in it, or cover what always moves with a zone that has ignore = true"
+        )
+    clean = next(rung for rung in rungs if not rung.events)
+    rungs_to_climb = math.log(allowed / upper_limit(0), _fall(rungs))
+    factor = clean.factor * (top.factor / ladder.rungs[-2].factor) ** rungs_to_climb
+    # Short footage can show that the default is too low for a scene, but not that a lower one is safe.
+    return Choice(min(max(factor, 1), top.factor), extrapolated=True)
+
+
+def _usable(rungs: list[Rung]) -> list[Rung]:
+    """Low thresholds merge patches and so give fewer events. Let counts only fall, from above the last flood."""
+    first = max((index + 1 for index, rung in enumerate(rungs) if rung.flooded), default=0)
+    return [Rung(rungs[index].factor, max(r.events for r in rungs[index:])) for index in range(first, len(rungs))]
+
+
+def _fall(rungs: list[Rung]) -> float:
+    """Fit a geometric tail to the strongest events. The fewer there are, the more the usual fall counts."""
+    first = max((index for index, rung in enumerate(rungs) if rung.events >= _TAIL_EVENTS), default=0)
+    counts = [rung.events for rung in rungs[first:]]
+    return (sum(counts[1:]) + _USUAL_FALL * _USUAL_FALL_WEIGHT) / (sum(counts) + _USUAL_FALL_WEIGHT)
+
+
+def _whereabouts(rung: Rung) -> str:
+    return f", first at {clock_text(rung.first[0])} near ({rung.first[1].x}, {rung.first[1].y})" if rung.first else ""

@@ -1,0 +1,75 @@
+"""How many events each of a ladder of thresholds gives, from one pass of the detector."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.events.finder import EventFinder, Findings
+from farwatch.edge.events.messages import WallTime
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.events.sightings import Box
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline
+
+FACTORS = tuple(2 ** (half_octaves / 2) for half_octaves in range(-8, 13))
+"""Each rung's height above the resting score, with the profile's default threshold as 1."""
+
+ANY_HOUR = WallTime(datetime.fromtimestamp(0, timezone.utc), trusted=False)
+"""Schedules give way to a clock that is not trusted, so all of the footage counts."""
+
+
+@dataclass
+class Rung:
+    factor: float
+    events: int = 0
+    """With those that a flood held back."""
+    flooded: bool = False
+    first: tuple[float, Box] | None = None
+    """When and where its first event started."""
+
+    def count(self, found: Findings, time: float) -> None:
+        starts = [change.event for change in found.changes if change.type == "start"]
+        self.events += len(starts) + sum(news.held_back for news in found.news if news.type == "flood_over")
+        self.flooded |= bool(found.news)
+        if starts and not self.first:
+            self.first = time, starts[0].track.sighting.box
+
+
+@dataclass(frozen=True)
+class Ladder:
+    rungs: list[Rung]
+    """Lowest first."""
+    seconds: float
+    """Of footage in which an event could have started."""
+
+
+def threshold_at(factor: float, settings: WatchSettings) -> float:
+    profile = PROFILES[settings.detector.profile]
+    excess = factor * (profile.threshold - profile.resting)
+    return round(profile.resting + excess, 2 - math.floor(math.log10(excess)))
+
+
+def climb(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Ladder:
+    pipeline = Pipeline(settings.without_pictures(), fps=fps, clock=lambda _: ANY_HOUR)
+    rungs, seconds, time = [Rung(factor) for factor in FACTORS], 0.0, 0.0
+    finders: list[tuple[Rung, EventFinder]] = []
+
+    def close_finders() -> None:
+        for rung, finder in finders:
+            rung.count(finder.end_all("interrupted"), time)
+        finders.clear()
+
+    for frame in frames:
+        step, elapsed, time = pipeline.process(frame), frame.time - time, frame.time
+        if pipeline.detector.learning or step.sight.state == "blind":
+            close_finders()
+            continue
+        if not finders:
+            finders += [(r, EventFinder(pipeline.detector, settings, threshold_at(r.factor, settings))) for r in rungs]
+        seconds += min(elapsed, max(5 / fps, 1))  # an outage is no footage
+        for rung, finder in finders:
+            rung.count(finder.update(step.scores, pipeline.now, ANY_HOUR), time)
+    close_finders()
+    return Ladder(rungs, seconds)

@@ -1,0 +1,126 @@
+"""The smallest and faintest targets that a threshold still finds, by compositing them into the footage."""
+
+import dataclasses
+import itertools
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from farwatch.edge.events.settings import WatchSettings, Zone
+from farwatch.edge.events.sightings import Box
+from farwatch.edge.events.zones import IGNORED, ZoneMap
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.calibration.ladder import ANY_HOUR
+from farwatch.tools.crossing import Crossing
+
+SIZES_PX = (3, 5, 8, 12, 20)
+CONTRASTS = (6, 12, 25, 50, 100)
+TRIES, LEAST_FOUND = 4, 3
+
+_WAY_PX = 40
+_ROOM_PX = 130  # between targets, so that each is an event of its own
+_MOST_AT_ONCE = 12
+_PLACES_TRIED = 400
+
+Kind = tuple[int, int]
+"""A size and a contrast."""
+
+
+class Limit(NamedTuple):
+    size_px: int
+    contrast: int | None
+    """The faintest that is found, as are all stronger ones. None if even the strongest is missed."""
+
+
+def find_limits(play: Callable[[], Iterable[Frame]], fps: float, settings: WatchSettings) -> list[Limit] | None:
+    """Play the footage as often as it takes. Return None if it is too short for even one target to cross."""
+    random = np.random.default_rng(0)
+    kinds = [*itertools.product(SIZES_PX, CONTRASTS)] * TRIES
+    waiting, found = deque(kinds[index] for index in random.permutation(len(kinds))), Counter[Kind]()
+    while count := len(waiting):
+        found += _play_once(play(), fps, _without_filters(settings), waiting, random)
+        if len(waiting) == count:
+            return None
+
+    def faintest(size: int) -> int | None:
+        seen = itertools.takewhile(lambda contrast: found[size, contrast] >= LEAST_FOUND, reversed(CONTRASTS))
+        return min(seen, default=None)
+
+    return [Limit(size, faintest(size)) for size in SIZES_PX]
+
+
+def _without_filters(settings: WatchSettings) -> WatchSettings:
+    """A zone's sizes and travel are choices, and no limits of sight. Nor are the trials themselves a flood."""
+    kept = {"polygon", "ignore", "privacy", "sensitivity"}
+    zones = {name: Zone(**zone.model_dump(include=kept)) for name, zone in settings.zones.items()}
+    changes = {"max_open": 64, "max_per_minute": 6000, "update_s": 0.5, "lost_s": 1}
+    events = settings.events.model_copy(update=changes | {"min_travel_px": min(settings.events.min_travel_px, 6)})
+    return settings.without_pictures().model_copy(update={"zones": zones, "events": events})
+
+
+def _play_once(
+    frames: Iterable[Frame], fps: float, settings: WatchSettings, waiting: deque[Kind], random: np.random.Generator
+) -> Counter[Kind]:
+    """Send targets across in waves. Those of a wave that the end of the footage cuts off keep waiting."""
+    pipeline, found = Pipeline(settings, fps=fps, clock=lambda _: ANY_HOUR), Counter[Kind]()
+    wave: list[Crossing] = []
+    seen: set[Crossing] = set()
+    rest_s = 0.0
+    for frame in frames:
+        step = pipeline.process(_painted(frame, wave))
+        boxes = [Box(*message.box) for message in step.events if message.type != "end"]
+        seen.update(target for target in wave for box in boxes if target.is_in(box, frame.time))
+        if pipeline.detector.learning:
+            wave = []
+        elif not wave:
+            wave, rest_s = _wave(waiting, frame, frame.time + rest_s, fps, settings, random), max(0.5, 3 / fps)
+        elif frame.time >= wave[0].stop_s:
+            found.update(kind for kind, target in ((waiting.popleft(), target) for target in wave) if target in seen)
+            if not waiting:
+                break
+            wave = []
+    return found
+
+
+def _wave(
+    kinds: Iterable[Kind],
+    frame: Frame,
+    start_s: float,
+    fps: float,
+    settings: WatchSettings,
+    random: np.random.Generator,
+) -> list[Crossing]:
+    cell_px = max(4, max(frame.width, frame.height) // 256)
+    watched = ZoneMap(settings.zones, frame.width, frame.height, cell_px).layers < IGNORED
+    cells, margin = np.argwhere(watched), max(SIZES_PX) / 2
+    courses: list[tuple[complex, complex]] = []
+    for row, column in random.choice(cells, _PLACES_TRIED) if cells.size else ():
+        start = complex(column + 0.5, row + 0.5) * cell_px
+        stop = start + _WAY_PX * np.exp(1j * random.uniform(-0.5, 0.5)) * random.choice([-1, 1])
+        route = np.linspace(start, stop, 5)
+        inside = (margin < route.real) & (route.real < frame.width - margin)
+        inside &= (margin < route.imag) & (route.imag < frame.height - margin)
+        apart = all(abs((start + stop) - sum(course)) / 2 > _ROOM_PX for course in courses)
+        if (
+            apart
+            and inside.all()
+            and watched[route.imag.astype(int) // cell_px, route.real.astype(int) // cell_px].all()
+        ):
+            courses.append((start, complex(stop)))
+    stop_s = start_s + max(2.5, 10 / fps)
+    return [
+        Crossing(size_px=size, contrast=contrast, start=start, stop=stop, start_s=start_s, stop_s=stop_s)
+        for (size, contrast), (start, stop) in zip(kinds, courses[:_MOST_AT_ONCE], strict=False)
+    ]
+
+
+def _painted(frame: Frame, targets: list[Crossing]) -> Frame:
+    if not targets:
+        return frame
+    pixels = frame.pixels.copy()
+    for target in targets:
+        target.paint(pixels, frame.time, levels=219 if frame.limited_range else 255)
+    return dataclasses.replace(frame, pixels=pixels)
