@@ -14,7 +14,7 @@ _ZOOM = 8
 _MARGIN_PX = 8
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(eq=False)
 class Crossing:
     """An upright oval, two thirds as wide as it is tall, that moves in a straight line. Places are x + yj."""
 
@@ -60,6 +60,6 @@ class Crossing:
     @cached_property
     def _opacity(self) -> NDArray[np.float32]:
         width = max(1, round(self.size_px * 2 / 3))
-        down, across = np.ogrid[-1 : 1 : _ZOOM * self.size_px * 1j, -1 : 1 : _ZOOM * width * 1j]  # type: ignore[misc]
+        down, across = np.ogrid[-1 : 1 : _ZOOM * self.size_px * 1j, -1 : 1 : _ZOOM * width * 1j]
         inside = (down**2 + across**2 <= 1).reshape(self.size_px, _ZOOM, width, _ZOOM)
         return np.asarray(inside.mean(axis=(1, 3)), np.float32)

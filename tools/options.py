@@ -28,7 +28,10 @@ def parse_chip(text: str) -> tuple[int, int]:
 
 def load_settings(path: Path | None, **detector_options: object) -> Config:
     """The config, or the defaults, with those `[detector]` keys replaced whose options are not None."""
-    config = load_config(path) if path else Config()
+    return with_detector(load_config(path) if path else Config(), **detector_options)
+
+
+def with_detector(config: Config, **detector_options: object) -> Config:
     detector = config.detector.model_dump()
     if detector_options.get("profile") not in (None, config.detector.profile):
         detector["threshold"] = None  # it is on the other profile's scale

@@ -128,7 +128,7 @@ class SightCheck:
 
     def _judge_clarity(self, glance: Glance) -> Sight:
         """A lens out of focus loses fine detail and keeps the broad shapes. Haze takes from both alike."""
-        detailed = self._details >= max(_LEAST_DETAIL, np.quantile(self._details, 0.95) / 4)
+        detailed = self._details >= max(_LEAST_DETAIL, float(np.quantile(self._details, 0.95)) / 4)
         if np.count_nonzero(detailed) < 3:
             return CLEAR
         kept = glance.details / np.maximum(self._details, _LEAST_DETAIL)

@@ -11,15 +11,15 @@ _FORM = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?|\.[0-9]{1,6}) *(?:/|per | an? 
 
 
 class Budget(NamedTuple):
-    count: float
+    events: float
     unit: str
 
     @property
     def per_second(self) -> float:
-        return self.count / _UNITS_S[self.unit]
+        return self.events / _UNITS_S[self.unit]
 
     def __str__(self) -> str:
-        return f"{self.count:g}/{self.unit}"
+        return f"{self.events:g}/{self.unit}"
 
 
 def parse_budget(text: str) -> Budget:

@@ -112,7 +112,7 @@ def _wave(
             courses.append((start, complex(stop)))
     stop_s = start_s + max(2.5, 10 / fps)
     return [
-        Crossing(size_px=size, contrast=contrast, start=start, stop=stop, start_s=start_s, stop_s=stop_s)
+        Crossing(size, contrast, start, stop, start_s, stop_s)
         for (size, contrast), (start, stop) in zip(kinds, courses[:_MOST_AT_ONCE], strict=False)
     ]
 

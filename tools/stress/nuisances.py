@@ -60,7 +60,7 @@ def infrared(stage: Stage) -> Effect:
         if not stage.is_on(time):
             return picture
         grey = cv2.transform(picture, np.array([[-0.6, 1.3, 0.3]])) * lamp
-        grey += 3 * stage.random.standard_normal(grey.shape, np.float32)
+        grey = grey + 3 * stage.random.standard_normal(grey.shape, np.float32)
         return np.asarray(cv2.cvtColor(grey.clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2BGR))
 
     return effect
@@ -189,7 +189,6 @@ def duplicated_frames(stage: Stage) -> Effect:
 def keyframes(stage: Stage) -> Effect:
     """A real, starved H.264 encoder with a keyframe every two seconds, from the first frame on."""
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
-    assert isinstance(encoder, av.VideoCodecContext) and isinstance(decoder, av.VideoCodecContext)
     encoder.width, encoder.height, encoder.pix_fmt = stage.width, stage.height, "yuv420p"
     encoder.time_base, encoder.gop_size = 1 / Fraction(round(stage.fps)), round(2 * stage.fps)
     encoder.options = {"qp": "34", "preset": "superfast", "tune": "zerolatency", "sc_threshold": "0"}

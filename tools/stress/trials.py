@@ -1,18 +1,23 @@
 """One nuisance over one background, with a small target that crosses during it and another soon after."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from farwatch.edge.errors import InputError
 from farwatch.edge.events.messages import EventMessage
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.events.sightings import Box
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.sources import open_footage
 from farwatch.tools.crossing import Crossing
+from farwatch.tools.scene import Scene
 from farwatch.tools.stress.nuisances import NUISANCES, Stage
 
 TARGET_PX, TARGET_CONTRAST = 12, 70
@@ -44,9 +49,8 @@ class Trial:
             centre = complex(width * random.uniform(0.3, 0.7), height * random.uniform(0.4, 0.8))
             way = random.uniform(20, 35) * complex(random.choice([-1, 1]), random.uniform(-0.3, 0.3))
             start_s = self._onset_s + delay_s
-            times = {"start_s": start_s, "stop_s": start_s + crossing_s}
-            ends = {"start": centre - way, "stop": centre + way}
-            self.targets.append(Crossing(size_px=TARGET_PX, contrast=TARGET_CONTRAST, **ends, **times))
+            course = centre - way, centre + way, start_s, start_s + crossing_s
+            self.targets.append(Crossing(TARGET_PX, TARGET_CONTRAST, *course))
         if not self.with_targets:
             self.targets = []
 
@@ -73,6 +77,20 @@ class Trial:
             if message.type == "start" and not hits:
                 false_events.append(message)
         return Outcome(false_events, tuple(target in found for target in self.targets))
+
+
+def generated_background(fps: float = 10, seed: int = 0) -> tuple[list[Pixels], float]:
+    scene = Scene(480, 320, fps=fps, seed=seed, walker_frames=range(0))
+    return [frame.bgr() for frame in scene.frames(frame_count(fps))], fps
+
+
+def recorded_background(path: Path) -> tuple[list[Pixels], float]:
+    with open_footage(path) as source:
+        needed = frame_count(source.fps)
+        pictures = [frame.bgr() for frame in itertools.islice(source, needed)]
+    if len(pictures) < needed:
+        raise InputError(f"{path}: a trial needs {needed} frames, and this has {len(pictures)}")
+    return pictures, source.fps
 
 
 def frame_count(fps: float) -> int:

@@ -1,0 +1,91 @@
+"""`farwatch calibrate`: a threshold for one scene, from a budget of false events."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farwatch.edge.config import Config
+from farwatch.edge.config.loading import read_document
+from farwatch.edge.errors import InputError
+from farwatch.tools import options
+from farwatch.tools.calibration.budget import parse_budget
+from farwatch.tools.calibration.choice import choose
+from farwatch.tools.calibration.footage import LIVE_SECONDS, Footage
+from farwatch.tools.calibration.ladder import climb, threshold_at
+from farwatch.tools.calibration.limits import find_limits
+from farwatch.tools.calibration.result import Calibration
+from farwatch.tools.fleet import edit_device, load_fleet
+from farwatch.tools.terminal import with_progress
+from farwatch.tools.toml_editing import edited, save
+
+log = logging.getLogger(__name__)
+
+
+def main(
+    false_events: Annotated[str, typer.Option(metavar="N/TIME", help="The budget, such as 2/day or 1/hour.")],
+    footage: Annotated[
+        Path | None, typer.Argument(metavar="[INPUT]", help="A video or a folder. The default is the config's source.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="Read this config, and write the threshold into it.")] = None,
+    fleet: Annotated[Path | None, typer.Option(help="Or do so with one device of this fleet file.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="ID", help="The device in the fleet file.")] = None,
+    seconds: Annotated[
+        float | None,
+        typer.Option(min=1, help=f"How long to watch: by default all of a file, or {LIVE_SECONDS:g} live."),
+    ] = None,
+    profile: options.Profile = None,
+    fps: options.Fps = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Set the threshold from a budget of false events. Every event in the footage counts as false."""
+    budget = parse_budget(false_events)
+    settings = options.with_detector(_load(config, fleet, device), profile=profile)
+    if not (origin := footage or (config and settings.source)):
+        raise InputError("give a video or a folder of images, or a --config that has a source.url")
+    destination = None if dry_run else fleet or config
+    options.check_writable([destination])
+    if destination:
+        _write(destination, device, settings, settings.threshold, rehearse=True)
+
+    source = Footage(origin, fps, seconds)
+    ladder = climb(with_progress(source.play(), "Counting false events", source.frame_count), source.fps, settings)
+    if not ladder.seconds:
+        raise InputError("the footage is too short: all of it went on learning the scene, or the camera was blind")
+    choice = choose(ladder, budget)
+    threshold = threshold_at(choice.factor, settings)
+    calibrated = options.with_detector(settings, threshold=threshold)
+    limits = find_limits(lambda: with_progress(source.play(), "Trying targets"), source.fps, calibrated)
+    if destination:
+        _write(destination, device, settings, threshold)
+
+    result = Calibration(settings, budget, ladder, choice, limits, destination)
+    if as_json:
+        print(json.dumps(result.as_dict(), indent=2))
+    else:
+        result.print()
+    if destination and not fleet and settings.fleet.public_keys:
+        log.warning("a threshold in the fleet's signed config overrides this one: use --fleet to set it there")
+
+
+def _load(config: Path | None, fleet: Path | None, device: str | None) -> Config:
+    if (fleet is None) != (device is None) or (config and fleet):
+        raise InputError("give either --config, or --fleet with --device")
+    return load_fleet(fleet).device(device).config() if fleet and device is not None else options.load_settings(config)
+
+
+def _write(path: Path, device: str | None, settings: Config, threshold: float, *, rehearse: bool = False) -> None:
+    """The profile is written too, because a threshold means nothing on another profile's scale."""
+    values = {"profile": settings.detector.profile, "threshold": threshold}
+    if device:
+        edit_device(path, device, {("detector", key): value for key, value in values.items()}, write=not rehearse)
+        return
+    document = read_document(path)
+    _, text = edited(document, {("detector",): document.unwrap().get("detector", {}) | values})
+    if text is None:
+        raise InputError(f"{path}: cannot edit the file as it is laid out: give it a [detector] header")
+    if not rehearse:
+        save(path, text)

@@ -1,0 +1,109 @@
+"""The pipeline on 16-megapixel frames: whether it stays quiet, and what all but the detector costs."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+from unittest import mock
+
+import cv2
+import numpy as np
+
+from farwatch.edge.detector.settings import DEFAULT_CHIP
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.events.sightings import Box
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.crossing import Crossing
+from farwatch.tools.scene import Scene
+from farwatch.tools.terminal import with_progress
+
+SIZE = 4864, 3248
+WALKER_PX = 10
+
+_WALK_FRAMES, _LEARNING_FRAMES, _TIMED_FRAMES = 60, 62, 24
+
+
+class Vigil(NamedTuple):
+    false_events: int
+    walker_events: int
+    delay_frames: int | None
+
+
+def keep_vigil(frames: int, size: tuple[int, int] = SIZE, seed: int = 0) -> Vigil:
+    """Watch a desert with noise, shimmer, swaying scrub and cloud shadows. A walker crosses it near the end."""
+    walk = range(frames - _WALK_FRAMES, frames + 1)
+    scene = Scene(*size, seed=seed, walker_px=WALKER_PX, walker_frames=walk)
+    pipeline, false_events, found = Pipeline(WatchSettings(), fps=scene.fps), 0, []
+    for frame in with_progress(scene.frames(frames), "Watching", frames):
+        for message in (message for message in pipeline.process(frame).events if message.type == "start"):
+            walker = scene.walker(message.frame)
+            if walker and walker.gap_to(Box(*message.box)) <= WALKER_PX:
+                found.append(message.frame)
+            else:
+                false_events += 1
+    return Vigil(false_events, len(found), found[0] - walk.start + 1 if found else None)
+
+
+class Cost(NamedTuple):
+    case: str
+    chips_firing: float
+    """Their share, in the frame where it is highest."""
+    mean_ms: float
+    worst_ms: float
+    mog2_ms: float
+
+
+def measure_cost(size: tuple[int, int] = SIZE) -> Iterator[Cost]:
+    """CPU time on one thread, pictures included."""
+    cv2.setNumThreads(1)
+    scene = Scene(*size, walker_frames=range(0))
+    mog2 = cv2.createBackgroundSubtractorMOG2()
+    mog2_ms = statistics.median([_timed(mog2.apply, frame.pixels) for frame in scene.frames(12)][2:])
+    del mog2
+    for case, change in (("quiet", _unchanged), ("a target in every chip", _crowded), ("all flashing", _flashing)):
+        pipeline = Pipeline(WatchSettings(), fps=scene.fps)
+        for frame in scene.frames(_LEARNING_FRAMES):
+            pipeline.process(frame)
+        later = map(scene.frame, range(_LEARNING_FRAMES + 1, _LEARNING_FRAMES + _TIMED_FRAMES + 1))
+        shares, times = zip(*(_beside_detector(pipeline, frame) for frame in change(later)), strict=True)
+        yield Cost(case, max(shares), statistics.mean(times), max(times), mog2_ms)
+
+
+def _beside_detector(pipeline: Pipeline, frame: Frame) -> tuple[float, float]:
+    """Score the frame off the clock, and then time the pipeline with that answer."""
+    scores = pipeline.detector.update(frame, time=pipeline.now + 1 / pipeline.fps)
+    with mock.patch.object(pipeline.detector, "update", return_value=scores):
+        return float(np.mean(scores > pipeline.settings.threshold)), _timed(pipeline.process, frame)
+
+
+def _timed(function: Callable[..., object], argument: object) -> float:
+    began = time.process_time()
+    function(argument)
+    return 1000 * (time.process_time() - began)
+
+
+def _unchanged(frames: Iterable[Frame]) -> Iterable[Frame]:
+    return frames
+
+
+def _crowded(frames: Iterable[Frame]) -> Iterator[Frame]:
+    targets: list[Crossing] = []
+    for frame in frames:
+        targets = targets or [
+            Crossing(16, 100, complex(x, y), complex(x + 150, y), frame.time, frame.time + 10)
+            for x in range(20, frame.width - 170, DEFAULT_CHIP[0])
+            for y in range(100, frame.height - 20, DEFAULT_CHIP[1])
+        ]
+        for target in targets:
+            target.paint(frame.pixels, frame.time)
+        yield frame
+
+
+def _flashing(frames: Iterable[Frame]) -> Iterator[Frame]:
+    random = np.random.default_rng(0)
+    for frame in frames:
+        blocks = 255 * random.integers(0, 2, (frame.height // 16, frame.width // 16), np.uint8)
+        pixels = cv2.resize(blocks, (frame.width, frame.height), interpolation=cv2.INTER_NEAREST)
+        yield dataclasses.replace(frame, pixels=np.asarray(pixels, np.uint8))
