@@ -23,6 +23,7 @@ COMMANDS = {
     "scan": Command("tools.commands.scan", "Find the events in a video or a folder of images."),
     "run": Command("edge.commands.run", "Watch a source and publish its events."),
     "tail": Command("tools.commands.tail", "Show a fleet's alerts as they come."),
+    "console": Command("tools.commands.console", "Serve the page that shows and tunes a fleet's cameras."),
     "check": Command("edge.commands.check", "Check a config, its camera and its broker on this board."),
     "install": Command("edge.commands.install", "Set up or remove the systemd service."),
     "record": Command("edge.commands.record", "Save footage from the camera."),
@@ -33,7 +34,7 @@ COMMANDS = {
     "experiment": Command("tools.commands.experiment", "Measure accuracy on camouflaged targets under noise."),
 }
 
-EXTRA_OF_MODULE = {"jinja2": "tools", "matplotlib": "tools", "scipy": "tools"}
+EXTRA_OF_MODULE = {"cheroot": "tools", "flask": "tools", "jinja2": "tools", "matplotlib": "tools", "scipy": "tools"}
 
 
 def _overview(show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:

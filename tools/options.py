@@ -18,6 +18,15 @@ from farwatch.edge.frame import MAX_SIDE
 Profile = Annotated[str | None, typer.Option(help=f"The detector: {', '.join(PROFILES)}.")]
 Fps = Annotated[float | None, typer.Option(help="The frame rate of a folder of images, or in place of a video's own.")]
 
+CONSOLE_PORT = 8642
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port on 127.0.0.1. With 0, any that is free.")]
+BrokerUrl = Annotated[str, typer.Argument(help="mqtt://HOST:PORT, or mqtts:// for TLS.")]
+Username = Annotated[str | None, typer.Option(help="The user to log in as.")]
+PasswordFile = Annotated[Path | None, typer.Option(help="A file that holds the password.")]
+CaFile = Annotated[Path | None, typer.Option(help="The authority that signed the broker's certificate.")]
+CertFile = Annotated[Path | None, typer.Option(help="A client certificate.")]
+KeyFile = Annotated[Path | None, typer.Option(help="The client certificate's key.")]
+
 
 def parse_chip(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,5})[xX×](\d{1,5})", text)

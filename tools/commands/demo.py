@@ -30,9 +30,18 @@ def main(
     broker: Annotated[str | None, typer.Option(metavar="URL", help="Also publish, as in mqtt://127.0.0.1.")] = None,
     profile: options.Profile = None,
     seed: Annotated[int, typer.Option(min=0, help="Another number gives another desert.")] = 0,
+    console: Annotated[bool, typer.Option("--console", help="Show two cameras in the console, until Ctrl-C.")] = False,
+    port: options.Port = options.CONSOLE_PORT,
 ) -> None:
     """Find a 15-pixel walker in a generated 4-megapixel desert. It needs no camera, broker or network."""
     settings = options.load_settings(None, profile=profile)
+    if console:
+        if broker:
+            raise InputError("--console starts a broker of its own, so leave out --broker")
+        from farwatch.tools.console.demo import show  # needs the tools extra, unlike the rest
+
+        show(port, settings.detector.profile, seed)
+        return
     if out.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise InputError(f"--out {out}: the name must end in .jpg or .png")
     options.check_writable([out])

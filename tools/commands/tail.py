@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from collections import OrderedDict
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -19,6 +18,7 @@ from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.events.messages import new_id
+from farwatch.tools import options
 
 log = logging.getLogger(__name__)
 
@@ -30,17 +30,17 @@ _MAX_MESSAGE_BYTES = 1 << 16
 
 
 def main(
-    broker_url: Annotated[str, typer.Argument(help="mqtt://HOST:PORT, or mqtts:// for TLS.")],
+    broker_url: options.BrokerUrl,
     device: Annotated[str | None, typer.Option(help="Show only this device.")] = None,
     session: Annotated[
         str | None, typer.Option(help="Have the broker keep alerts under this name between runs.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only events and notices, as JSON lines.")] = False,
-    username: Annotated[str | None, typer.Option(help="The user to log in as.")] = None,
-    password_file: Annotated[Path | None, typer.Option(help="A file that holds the password.")] = None,
-    ca_file: Annotated[Path | None, typer.Option(help="The authority that signed the broker's certificate.")] = None,
-    cert_file: Annotated[Path | None, typer.Option(help="A client certificate.")] = None,
-    key_file: Annotated[Path | None, typer.Option(help="The client certificate's key.")] = None,
+    username: options.Username = None,
+    password_file: options.PasswordFile = None,
+    ca_file: options.CaFile = None,
+    cert_file: options.CertFile = None,
+    key_file: options.KeyFile = None,
 ) -> None:
     """Show events, notices and changes of health as they come, until Ctrl-C."""
     for option, name in (("--device", device), ("--session", session)):

@@ -1,0 +1,36 @@
+"""An event's messages folded into one alert."""
+
+from farwatch.edge.events.messages import Payload
+from farwatch.edge.events.pictures import inset_place, view_size
+from farwatch.edge.events.sightings import Box
+from farwatch.tools.console.heard import HeardEvent
+
+_MAX_ZONES = 64
+
+
+class Alert(Payload):
+    latest: HeardEvent
+    peak: float
+    zones: tuple[str, ...]
+    updated: float
+    """When its latest message was made, in Unix time."""
+    inset: tuple[int, int, int, int] | None = None
+    """Where the snapshot shows the target, enlarged."""
+    view: tuple[int, int] | None = None
+    """The size of the whole view in the snapshot."""
+
+
+def fold(alert: Alert | None, message: HeardEvent, when: float) -> Alert:
+    """Messages may come in any order, and any may be missing."""
+    alert = alert or Alert(latest=message, peak=message.score, zones=(), updated=when)
+    changes: dict[str, object] = {
+        "peak": max(alert.peak, message.score),
+        "zones": tuple(sorted({*alert.zones, *message.zones}))[:_MAX_ZONES],
+    }
+    if (message.type == "end", message.seq) > (alert.latest.type == "end", alert.latest.seq):
+        changes |= {"latest": message, "updated": when}
+    if message.frame_size:
+        changes["view"] = view_size(message.frame_size)
+        if message.type == "start":
+            changes["inset"] = tuple(inset_place(Box(*message.box), message.frame_size))
+    return alert.model_copy(update=changes)

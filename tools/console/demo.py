@@ -1,0 +1,108 @@
+"""`farwatch demo --console`: real daemons, a real broker and the console, all on loopback, over generated scenes."""
+
+import contextlib
+import functools
+import itertools
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import tomlkit
+
+from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.daemon import Daemon, prepare
+from farwatch.edge.errors import InputError
+from farwatch.edge.events.pictures import to_jpeg
+from farwatch.tools.console.server import serving, wait_until_stopped
+from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.loopback import MjpegCamera, Mosquitto
+from farwatch.tools.scene import Scene
+
+CAMERAS = ("mesa-east", "mesa-west")
+SIZE, FPS = (1536, 960), 5.0
+
+_WALKS = range(70, 150), range(85, 130)
+_TURNING_FRAMES = 30, 190
+_ZONES = {
+    "track": {"polygon": [[0.22, 0.38], [0.62, 0.38], [0.66, 0.5], [0.18, 0.5]]},
+    "neighbour": {"polygon": [[0.84, 0.7], [1, 0.66], [1, 0.9], [0.86, 0.92]], "privacy": True},
+}
+_FLEET = """\
+# The demo's fleet. Tuning edits this file, and keeps these comments.
+[mqtt]
+url = "{broker}"
+
+[devices.mesa-east]
+[devices.mesa-west]
+[devices.spare]    # still in its box
+"""
+
+
+class Demo(NamedTuple):
+    url: str
+    fleet: Path
+
+
+def show(port: int, profile: str, seed: int) -> None:
+    with demo(port, profile, seed) as running:
+        print(f"The console is at {running.url}")
+        print("The cameras learn their views for about 15 seconds, and then walkers come. Ctrl-C ends the demo.")
+        print(f"Tuning saves to {running.fleet}", flush=True)
+        wait_until_stopped()
+
+
+@contextlib.contextmanager
+def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
+    program = shutil.which("mosquitto") or shutil.which(
+        "mosquitto", path="/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
+    )
+    if program is None:
+        raise InputError("--console needs a broker; install one with: sudo apt-get install mosquitto")
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="farwatch-demo-")))
+        broker = stack.enter_context(Mosquitto(program, folder))
+        fleet = folder / "fleet.toml"
+        fleet.write_text(_FLEET.format(broker=broker.url))
+        url = stack.enter_context(serving(MqttSettings(url=broker.url), folder / "console", port=port, fleet=fleet))
+        for index, name in enumerate(CAMERAS):
+            scene = Scene(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
+            camera = stack.enter_context(MjpegCamera(functools.partial(_to_and_fro, scene)))
+            config = {
+                "device": {"id": name, "state_dir": name, "trust_clock": True},
+                "source": {"url": camera.url},
+                "detector": {"profile": profile, "chip": [128, 120]},
+                "mqtt": {"url": broker.url, "crops": True},
+                "commands": {"allow_pictures": True},
+                "health": {"interval_s": 5},
+                "zones": {} if index else _ZONES,
+            }
+            (folder / f"{name}.toml").write_text(tomlkit.dumps(config))
+            stack.enter_context(_running(folder / f"{name}.toml"))
+        yield Demo(url, fleet)
+
+
+def _to_and_fro(scene: Scene) -> Iterator[bytes]:
+    """Playing forwards and then backwards brings the walker back for ever, with no cut."""
+    first, last = _TURNING_FRAMES
+    for number in itertools.chain(range(1, first), itertools.cycle([*range(first, last), *range(last, first, -1)])):
+        yield to_jpeg(Picture(scene.frame(number)).bgr, 90)
+        time.sleep(-time.monotonic() % (1 / scene.fps))
+
+
+@contextlib.contextmanager
+def _running(config: Path) -> Iterator[None]:
+    camera = load_camera(config)
+    prepare(camera)
+    daemon = Daemon(camera)
+    thread = threading.Thread(target=daemon.run, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        daemon.stop()
+        thread.join()

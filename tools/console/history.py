@@ -1,0 +1,230 @@
+"""Alerts, notices, gaps and pictures in one SQLite file, within a quota."""
+
+import contextlib
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from farwatch.edge.errors import InputError
+from farwatch.edge.events.messages import new_id
+from farwatch.tools.console.alerts import Alert, fold
+from farwatch.tools.console.heard import Count, HeardEvent, HeardMessage, HeardNotice
+
+FORMAT_VERSION = 1
+MAX_PICTURES_PER_ALERT = 32
+
+_SCHEMA = f"""
+PRAGMA auto_vacuum = FULL;
+BEGIN;
+CREATE TABLE session (id TEXT);
+INSERT INTO session VALUES (lower(hex(randomblob(10))));
+CREATE TABLE entries (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, kind TEXT, name TEXT, time REAL, body TEXT,
+    UNIQUE (device, kind, name)
+);
+CREATE INDEX entries_by_time ON entries (time);
+CREATE INDEX entries_by_device ON entries (device, time);
+CREATE TABLE zones (entry INT REFERENCES entries ON DELETE CASCADE, zone TEXT, PRIMARY KEY (entry, zone)) WITHOUT ROWID;
+CREATE INDEX zones_by_name ON zones (zone);
+CREATE TABLE seen (entry INT REFERENCES entries ON DELETE CASCADE, id TEXT, PRIMARY KEY (entry, id)) WITHOUT ROWID;
+CREATE TABLE devices (device TEXT PRIMARY KEY, seq INT, last_alert REAL) WITHOUT ROWID;
+CREATE TABLE pictures (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, event TEXT, kind TEXT, frame INT, jpeg BLOB,
+    UNIQUE (device, event, kind, frame)
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+# The broker forgets a message once it is acknowledged, so it must be on the disk by then.
+_PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+
+
+class Filter(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    device: str | None = None
+    zone: str | None = None
+    kind: Literal["alert"] | None = None
+    since: float | None = None
+    until: float | None = None
+    before: Count | None = None
+    """The number of the last entry on the page before."""
+    limit: int = Field(default=30, ge=1, le=200)
+
+
+_CONDITIONS = {
+    "device": "device = :device",
+    # What a gap lost may have been in any zone.
+    "zone": "(kind = 'gap' OR EXISTS (SELECT 1 FROM zones WHERE entry = number AND zone = :zone))",
+    "kind": "kind = :kind",
+    "since": "time >= :since",
+    "until": "time < :until",
+    "before": "(time, number) < (SELECT time, number FROM entries WHERE number = :before)",
+}
+
+
+class History:
+    """Safe to share between threads. Writing raises `sqlite3.Error` if the disk fails."""
+
+    def __init__(self, path: Path, quota_mb: float) -> None:
+        self.changes = 0
+        """Rises with each change, so that a page can tell when to ask again."""
+        self._quota_bytes, self._lock = quota_mb * 1e6, threading.Lock()
+        try:
+            self._database = sqlite3.connect(path, check_same_thread=False)
+            if (version := self._ask("PRAGMA user_version")) == 0:
+                self._database.executescript(_SCHEMA)
+            elif version != FORMAT_VERSION:
+                raise InputError(f"{path}: its format is version {version}, from a later farwatch")
+            self._database.executescript(_PRAGMAS)
+            self.session: str = self._ask("SELECT id FROM session")
+            """Names the broker's sessions that feed this history."""
+            self._picture_bytes: int = self._ask("SELECT total(length(jpeg)) FROM pictures")
+            with self._writing():  # the quota may have been lowered
+                pass
+        except sqlite3.Error as error:
+            raise InputError(f"{path}: {error}; give another --state-dir, or move this file away") from None
+
+    def add_event(self, message: HeardEvent, received: float) -> None:
+        device, when = message.device, message.when(received)
+        with self._writing():
+            known = self._database.execute(
+                "SELECT number, body FROM entries WHERE (device, kind, name) = (?, 'alert', ?)", (device, message.event)
+            ).fetchone()
+            if known and self._ask("SELECT 1 FROM seen WHERE (entry, id) = (?, ?)", known[0], message.id):
+                return
+            self._follow_seq(message, when)
+            alert = fold(Alert.model_validate_json(known[1]) if known else None, message, when)
+            number, started = self._database.execute(
+                "INSERT INTO entries VALUES (NULL, ?, 'alert', ?, ?, ?) ON CONFLICT (device, kind, name) "
+                "DO UPDATE SET time = min(time, excluded.time), body = excluded.body RETURNING number, time",
+                (device, message.event, when, alert.model_dump_json()),
+            ).fetchone()
+            self._ask("INSERT INTO seen VALUES (?, ?)", number, message.id)
+            self._database.executemany("REPLACE INTO zones VALUES (?, ?)", [(number, zone) for zone in alert.zones])
+            self._ask("UPDATE devices SET last_alert = max(last_alert, ?) WHERE device = ?", started, device)
+
+    def add_notice(self, notice: HeardNotice, received: float) -> None:
+        with self._writing():
+            self._add(notice, "notice", notice.id, notice.when(received), {"text": notice.text})
+
+    def add_picture(self, device: str, event: str, kind: str, frame: int, jpeg: bytes) -> None:
+        """A picture travels apart from its event, and may come first."""
+        with self._writing():
+            kept = self._ask("SELECT count(*) FROM pictures WHERE (device, event) = (?, ?)", device, event)
+            if kept < MAX_PICTURES_PER_ALERT:
+                row = device, event, kind, frame, jpeg
+                added = self._database.execute("INSERT OR IGNORE INTO pictures VALUES (NULL, ?, ?, ?, ?, ?)", row)
+                self._picture_bytes += added.rowcount * len(jpeg)
+
+    def entries(self, wanted: Filter) -> list[dict[str, Any]]:
+        """Newest first."""
+        values = wanted.model_dump(exclude_none=True)
+        where = " AND ".join(["TRUE", *(condition for key, condition in _CONDITIONS.items() if key in values)])
+        query = f"SELECT * FROM entries WHERE {where} ORDER BY time DESC, number DESC LIMIT :limit"
+        with self._lock:
+            return [
+                {"number": number, "device": device, "kind": kind, "time": time}
+                | json.loads(body)
+                | (self._pictures_of(device, name) if kind == "alert" else {})
+                for number, device, kind, name, time, body in self._database.execute(query, values).fetchall()
+            ]
+
+    def picture(self, number: int) -> bytes | None:
+        with self._lock:
+            jpeg: bytes | None = self._ask("SELECT jpeg FROM pictures WHERE number = ?", number)
+        return jpeg
+
+    def last_alerts(self) -> dict[str, float]:
+        with self._lock:
+            return dict(self._database.execute("SELECT device, last_alert FROM devices"))
+
+    def zone_names(self) -> list[str]:
+        with self._lock:
+            return [zone for (zone,) in self._database.execute("SELECT DISTINCT zone FROM zones ORDER BY 1 LIMIT 2000")]
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def _pictures_of(self, device: str, event: str) -> dict[str, Any]:
+        query = "SELECT kind, number FROM pictures WHERE (device, event) = (?, ?) ORDER BY frame"
+        found = self._database.execute(query, (device, event)).fetchall()
+        return {
+            "snapshot": next((number for kind, number in found if kind == "snapshot"), None),
+            "crops": [number for kind, number in found if kind == "crop"],
+        }
+
+    def _follow_seq(self, message: HeardEvent, when: float) -> None:
+        last = self._ask("SELECT seq FROM devices WHERE device = ?", message.device)
+        if last is not None and message.seq > last + 1:
+            self._add_gap(message, last + 1, message.seq - 1, when)
+        elif last is not None and message.seq <= last and self._fill_gap(message):
+            return
+        # A lower number that fills no gap is a device that has lost its state, and counts afresh.
+        self._ask(
+            "INSERT INTO devices VALUES (?, ?, 0) ON CONFLICT (device) DO UPDATE SET seq = excluded.seq",
+            message.device,
+            message.seq,
+        )
+
+    def _fill_gap(self, message: HeardEvent) -> bool:
+        query = "SELECT number, time, body FROM entries WHERE (device, kind) = (?, 'gap')"
+        for number, when, body in self._database.execute(query, (message.device,)).fetchall():
+            gap = json.loads(body)
+            if gap["first"] <= message.seq <= gap["last"] and message.when(when + 1) <= when:
+                self._ask("DELETE FROM entries WHERE number = ?", number)
+                self._add_gap(message, gap["first"], message.seq - 1, when)
+                self._add_gap(message, message.seq + 1, gap["last"], when)
+                return True
+        return False
+
+    def _add_gap(self, message: HeardMessage, first: int, last: int, when: float) -> None:
+        if first <= last:
+            self._add(message, "gap", new_id(), when, {"first": first, "last": last})
+
+    def _add(self, message: HeardMessage, kind: str, name: str, when: float, body: dict[str, Any]) -> None:
+        row = message.device, kind, name, when, json.dumps(body)
+        self._ask("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock:
+            picture_bytes = self._picture_bytes
+            try:
+                with self._database:
+                    yield
+                    while self._used_bytes() > self._quota_bytes and self._drop_oldest():
+                        pass
+            except sqlite3.Error:
+                self._picture_bytes = picture_bytes
+                raise
+            self.changes += 1
+
+    def _drop_oldest(self) -> bool:
+        """Pictures go first, but keep half of the quota, or a long history would leave new alerts without any."""
+        oldest = self._database.execute("SELECT number, device FROM entries ORDER BY number LIMIT 1").fetchone()
+        if oldest and self._picture_bytes <= self._quota_bytes / 2:
+            self._ask("DELETE FROM entries WHERE number = ?", oldest[0])
+            if not self._ask("SELECT 1 FROM entries WHERE device = ?", oldest[1]):
+                self._ask("DELETE FROM devices WHERE device = ?", oldest[1])
+            return True
+        size = self._ask(
+            "DELETE FROM pictures WHERE number = (SELECT min(number) FROM pictures) RETURNING length(jpeg)"
+        )
+        self._picture_bytes -= size or 0
+        return size is not None
+
+    def _used_bytes(self) -> int:
+        pages = self._ask("PRAGMA page_count") - self._ask("PRAGMA freelist_count")
+        return int(pages * self._ask("PRAGMA page_size"))
+
+    def _ask(self, query: str, *values: object) -> Any:
+        """The first value of the first row, if any."""
+        row = self._database.execute(query, values).fetchone()
+        return row and row[0]

@@ -1,0 +1,40 @@
+// An alert's pictures, and shapes over a view. Shapes are in fractions of the frame, as zones are.
+
+import { html, svg } from "./dom.js";
+
+export const points = (corners) => corners.map((corner) => corner.join(",")).join(" ");
+export const kindOf = (zone) => (zone.privacy ? "privacy" : zone.ignore ? "ignore" : "watch");
+export const overlay = (...children) => svg("svg.overlay", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, ...children);
+
+/** Part of a snapshot, which holds both the whole view and the enlarged target. */
+function cutOut(snapshot, box, label) {
+  const image = svg("image", { href: `/api/pictures/${snapshot}` });
+  return svg("svg.cut", { viewBox: box.join(" "), role: "img", "aria-label": label }, image);
+}
+
+export const wholeView = ({ snapshot, view }) => snapshot && view && cutOut(snapshot, [0, 0, ...view], "The whole view");
+
+export function target({ snapshot, inset }) {
+  if (!snapshot) return html("div.cut.missing", "No picture");
+  if (!inset) return html("img.cut", { src: `/api/pictures/${snapshot}`, alt: "The snapshot" });
+  const [x, y, width, height] = inset, border = 3;
+  return cutOut(snapshot, [x + border, y + border, width - 2 * border, height - 2 * border], "The target, enlarged");
+}
+
+/** The course of a target, with a dot where it was last seen. */
+export function course({ path, box: [x, y, width, height], frame_size }) {
+  if (!frame_size) return svg("g");
+  const places = (path.length ? path : [[x + width / 2, y + height / 2]]).map(([x, y]) => [x / frame_size[0], y / frame_size[1]]);
+  const lines = [["line", places], ["head", [places.at(-1), places.at(-1)]]];
+  return svg("g.course", ["shade", "ink"].map((layer) =>
+    lines.map(([part, corners]) => svg(`polyline.${layer}.${part}`, { points: points(corners) }))));
+}
+
+export function zoneShape(zone, attributes = {}) {
+  return svg(`polygon.zone.${kindOf(zone)}`, { points: points(zone.polygon), ...attributes });
+}
+
+export function zoneLabel(name, { polygon }) {
+  const [x, y] = polygon.reduce((best, corner) => (corner[0] + corner[1] < best[0] + best[1] ? corner : best));
+  return svg("text", { x: `${100 * x}%`, y: `${100 * y}%`, dx: "0.7em", dy: "1.4em" }, name);
+}

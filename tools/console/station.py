@@ -1,0 +1,134 @@
+"""The console's end of the broker: it files what it hears, and asks for pictures."""
+
+import re
+import sqlite3
+import time
+from concurrent import futures
+from datetime import datetime, timedelta, timezone
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from farwatch.edge.config.sections import NAME_PATTERN, MqttSettings
+from farwatch.edge.config.urls import public_url
+from farwatch.edge.delivery import topics
+from farwatch.edge.delivery.broker import Received
+from farwatch.edge.delivery.commands import Reply
+from farwatch.edge.errors import FarwatchError
+from farwatch.edge.events.messages import new_id
+from farwatch.edge.look import PictureCommand, PictureReply
+from farwatch.edge.viewfinder import PICTURE
+from farwatch.tools.console import cameras
+from farwatch.tools.console.heard import HeardEvent, HeardMessage, HeardNotice
+from farwatch.tools.console.history import History
+from farwatch.tools.console.link import Link
+
+MAX_MESSAGE_BYTES = 64 << 10
+PICTURE_WAIT_S = 15.0
+
+_MAX_BYTES = {topics.SNAPSHOT: 2 << 20, topics.CROP: 2 << 20, topics.REPLY: 4 << 20, "config": 2 << 20}
+_SESSION_S = 30 * 86400
+_CLOCK_SLACK = timedelta(minutes=1)
+_TOPIC = re.compile(rf"{topics.ROOT}/({NAME_PATTERN})/(.+)")
+_PICTURE_LEVELS = re.compile(rf"({topics.SNAPSHOT}|{topics.CROP})/([^/]{{1,128}})/([0-9]{{1,15}})")
+
+Heard = TypeVar("Heard", bound=HeardMessage)
+
+
+class Station:
+    def __init__(self, settings: MqttSettings, history: History) -> None:
+        self.settings, self.history, self.cameras = settings, history, cameras.Cameras()
+        self._skipped: dict[str, Any] = {"count": 0, "latest": None}
+        self._requests: dict[str, futures.Future[Reply]] = {}
+
+        def link(name: str, levels: list[str], **options: Any) -> Link:
+            filters = [topics.topic("+", level) for level in levels]
+            return Link(settings, f"farwatch-console-{history.session}-{name}", filters, self._hear, **options)
+
+        # A broker limits each session's queue. Apart, neither pictures nor health can crowd alerts out of it.
+        self._live = link("live", [f"{topics.REPLY}/+", *cameras.LEVELS], on_connect=self.cameras.forget)
+        self._links = [
+            link("alerts", [topics.EVENT, topics.NOTICE], session_s=_SESSION_S),
+            link("pictures", [f"{topics.SNAPSHOT}/#", f"{topics.CROP}/#"], session_s=_SESSION_S),
+            self._live,
+        ]
+
+    def status(self) -> dict[str, Any]:
+        fault = next(filter(None, (link.fault for link in self._links)), None)
+        changes = {"cameras": self.cameras.changes, "history": self.history.changes}
+        return {"broker": public_url(self.settings.url), "fault": fault, "skipped": self._skipped, "changes": changes}
+
+    def look(self, device: str, chip: tuple[int, int] | None) -> PictureReply:
+        """Ask a camera for a picture, or raise `FarwatchError` with the reason why there is none."""
+        connection, state = self._live.connection, self.cameras.states.get(device)
+        if connection is None:
+            raise FarwatchError("there is no connection to the broker")
+        if state is None or state.online is False:
+            raise FarwatchError("the camera is offline")
+        command = PictureCommand(id=new_id(), expires=datetime.now(timezone.utc) + _CLOCK_SLACK, chip=chip)
+        reply_topic = topics.topic(device, topics.REPLY, command.id)
+        answer = self._requests[reply_topic] = futures.Future()
+        try:
+            receipt = connection.publish(topics.topic(device, PICTURE), command.model_dump_json().encode())
+            connection.confirm(receipt, "the request")
+            reply = answer.result(PICTURE_WAIT_S)
+        except futures.TimeoutError:
+            raise FarwatchError(f"the camera sent no picture in {PICTURE_WAIT_S:g} seconds") from None
+        finally:
+            self._requests.pop(reply_topic, None)
+        if not isinstance(reply, PictureReply):
+            raise FarwatchError(reply.error or "the camera refused")
+        return reply
+
+    def close(self) -> None:
+        for link in self._links:
+            link.stop()
+        for link in self._links:
+            link.join()
+
+    def _hear(self, message: Received) -> None:
+        try:
+            self._file(message)
+        except ValueError as error:
+            self._skipped.update(count=self._skipped["count"] + 1, latest=f"{message.topic[:200]}: {_cause(error)}")
+        except sqlite3.Error as error:
+            raise FarwatchError(f"the history cannot be written ({error}), so the broker keeps new alerts") from None
+
+    def _file(self, message: Received) -> None:
+        if not (named := _TOPIC.fullmatch(message.topic)):
+            raise ValueError("that is not a device's id")
+        (device, level), payload = named.groups(), message.payload
+        if len(payload) > (limit := _MAX_BYTES.get(level.partition("/")[0], MAX_MESSAGE_BYTES)):
+            raise ValueError(f"it is over {limit:,} bytes")
+        if level in cameras.LEVELS:
+            self.cameras.hear(device, level, payload)
+        elif level == topics.EVENT:
+            self.history.add_event(_sent_by(device, HeardEvent.model_validate_json(payload)), time.time())
+        elif level == topics.NOTICE:
+            self.history.add_notice(_sent_by(device, HeardNotice.model_validate_json(payload)), time.time())
+        elif level.startswith(topics.REPLY):
+            self._take_reply(message)
+        elif (picture := _PICTURE_LEVELS.fullmatch(level)) and payload.startswith(b"\xff\xd8\xff"):
+            self.history.add_picture(device, picture[2], picture[1], int(picture[3]), payload)
+        else:
+            raise ValueError("it is not an event's JPEG")
+
+    def _take_reply(self, message: Received) -> None:
+        if message.topic in self._requests:  # others answer someone else
+            reply = Reply.model_validate_json(message.payload)
+            reply = PictureReply.model_validate_json(message.payload) if reply.ok else reply
+            if answer := self._requests.pop(message.topic, None):
+                answer.set_result(reply)
+
+
+def _sent_by(device: str, message: Heard) -> Heard:
+    if message.device != device:  # the broker's ACL vouches only for the topic
+        raise ValueError("it claims to be from another device")
+    return message
+
+
+def _cause(error: ValueError) -> str:
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return ": ".join([*map(str, fault["loc"][:1]), fault["msg"]])
+    return str(error)
