@@ -1,8 +1,7 @@
-"""The loop that joins source, pipeline and broker, and that takes new configs while it runs."""
+"""The loop that joins source, pipeline and broker."""
 
 import logging
 import queue
-import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -15,11 +14,13 @@ from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.events.messages import EventMessage, Notice, Picture
+from farwatch.edge.fleet.keeper import settle
 from farwatch.edge.frame import MIN_SIDE
 from farwatch.edge.hook import Hook
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.reporter import Reporter
 from farwatch.edge.sources import open_source
+from farwatch.edge.switcher import Switcher
 from farwatch.edge.watch import Watch
 from farwatch.edge.watchdog import Watchdog
 
@@ -30,24 +31,15 @@ _CHORES_EVERY_S = 0.5
 _DRAIN_PATIENCE_S = 5.0  # at the end of a file, for how long delivery may make no progress
 
 
-def prepare(camera: Camera) -> None:
-    """Do all that is slow or may refuse a config, before anything in force is touched."""
-    if camera.config.mqtt:
-        check_secrets(camera.config.mqtt)
-    camera.source.login()
-    if camera.source.kind == "footage":  # unlike a camera, a missing file is a mistake
-        open_source(camera.source).close()
-    Pipeline(camera.config).prepare(MIN_SIDE, MIN_SIDE)
-
-
 class Daemon:
-    """Takes a prepared camera. `stop`, `reload` and `send_test` may be called from any thread or a signal handler."""
+    """`stop`, `reload` and `send_test` may be called from any thread or a signal handler."""
 
-    def __init__(self, camera: Camera) -> None:
-        self._camera = camera
-        self._stopping = False
+    def __init__(self, local: Camera) -> None:
+        """This compiles the kernels, and raises `FarwatchError` if the config cannot be used."""
+        settled = settle(local, self.prepare)
+        self._camera = camera = settled.camera
+        self._stopping = self._claimed = False
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._reloading = threading.Lock()
         self._clock = WallClock(trust_unsynchronised=camera.config.device.trust_clock)
         self._watchdog = Watchdog()
         self._reporter = Reporter(camera, self._clock, self._watchdog)
@@ -55,33 +47,79 @@ class Daemon:
         self._outbox: Outbox | None = None
         self._uplink: Uplink | None = None
         self._chores_due = 0.0
+        try:
+            self.reserve(camera)
+        except InputError as error:  # a port that a signed config names must not keep the device from its broker
+            self.reserve(local)
+            settled = settled._replace(fault=str(error))
+        self._switcher = Switcher(settled, self)
 
     def stop(self) -> None:
         self._stopping = True
 
     def reload(self, load: Callable[[], Camera]) -> None:
-        """Load and prepare a config beside the running watch, then switch to it. A bad one changes nothing."""
-        self._requests.put(lambda: threading.Thread(target=self._prepare_reload, args=(load,), daemon=True).start())
+        self._requests.put(lambda: self._switcher.reload(load))
 
     def send_test(self) -> None:
         self._requests.put(self._send_drill)
 
     def run(self) -> None:
         """Watch until stopped, or until footage ends."""
-        self._claim_outbox(self._camera)
-        self._reporter.serve_metrics(self._camera.config.metrics)
         self._watch = Watch(self._camera, self._clock)
         self._connect()
         self._watchdog.ready()
         try:
             while not (self._stopping or self._watch.capture.ended):
                 self._turn()
+            self._switcher.stop()
         finally:
             self._shut_down()
         if self._watch.capture.failure:
             raise self._watch.capture.failure
 
+    def prepare(self, camera: Camera) -> None:
+        if camera.config.mqtt:
+            check_secrets(camera.config.mqtt)
+        camera.source.login()
+        if camera.source.kind == "footage":  # unlike a camera, a missing file is a mistake
+            open_source(camera.source).close()
+        Pipeline(camera.config).prepare(MIN_SIDE, MIN_SIDE)
+
+    def reserve(self, camera: Camera) -> None:
+        if (camera.config.mqtt or camera.config.fleet.public_keys) and not self._claimed:
+            state.claim(camera.state_dir)
+            self._claimed = True
+        if camera.config.mqtt and self._outbox is None:
+            self._outbox = Outbox(camera.state_dir, camera.config.outbox)
+        self._reporter.serve_metrics(camera.config.metrics)
+
+    def switch_to(self, camera: Camera) -> None:
+        old, self._camera = self._camera, camera
+        self._clock.trust_unsynchronised = camera.config.device.trust_clock
+        if camera.source == old.source:
+            self._watch.pipeline.reconfigure(camera.config)
+        else:
+            self._deliver(self._watch.pipeline.interrupt())
+            self._watch.capture.stop(2)
+            self._watch = Watch(camera, self._clock)
+            self._reporter.meter.pause()
+        self._connect()
+        self._reporter.start_afresh()
+        log.info("the new config is in force")
+
     def _turn(self) -> None:
+        try:
+            self._score()
+        except (FarwatchError, MemoryError) as error:  # such as a frame too large for a new detector
+            if not self._switcher.blame_trial(error):
+                raise
+        while not self._requests.empty():
+            self._requests.get()()
+        if time.monotonic() >= self._chores_due:
+            self._switcher.tend(self._reporter.meter.frames, self._watch.outage)
+            self._do_chores()
+
+    def _score(self) -> None:
         watch = self._watch
         watch.pipeline.armed = not (self._uplink and self._uplink.outbox.disarmed)
         if step := watch.advance(_FRAME_WAIT_S, self._uplink.viewfinder.show if self._uplink else None):
@@ -90,10 +128,6 @@ class Daemon:
                 self._reporter.meter.pause()
             else:
                 self._reporter.meter.count(watch.arrived)
-        while not self._requests.empty():
-            self._requests.get()()
-        if time.monotonic() >= self._chores_due:
-            self._do_chores()
 
     def _do_chores(self) -> None:
         self._chores_due = time.monotonic() + _CHORES_EVERY_S
@@ -103,6 +137,7 @@ class Daemon:
         if self._outbox:
             self._outbox.mend()
         self._hook.tend(config.hook, watch.outage_s, watch.outage or "")
+        self._reporter.config_fault = self._switcher.fault
         self._reporter.report(watch, self._uplink, config.health.interval_s)
 
     def _deliver(self, step: Step) -> None:
@@ -123,11 +158,6 @@ class Daemon:
         for notice in notices:
             log.info("%s", notice.text)
 
-    def _claim_outbox(self, camera: Camera) -> None:
-        if camera.config.mqtt and self._outbox is None:
-            state.claim(camera.state_dir)
-            self._outbox = Outbox(camera.state_dir, camera.config.outbox)
-
     def _connect(self) -> None:
         config = self._camera.config
         if self._uplink and not self._uplink.adopt(config):
@@ -135,43 +165,9 @@ class Daemon:
             self._uplink = None
         if config.mqtt and self._outbox:
             self._outbox.settings = config.outbox
-            self._uplink = self._uplink or Uplink(config, config.mqtt, self._camera.id, self._outbox)
-
-    def _prepare_reload(self, load: Callable[[], Camera]) -> None:
-        with self._reloading:
-            try:
-                camera = load()
-                if (camera.id, camera.state_dir) != (self._camera.id, self._camera.state_dir):
-                    raise InputError("a new device.id or device.state_dir needs a restart")
-                prepare(camera)
-            except (FarwatchError, OSError) as error:
-                self._refuse(error)
-            else:
-                self._requests.put(lambda: self._switch_to(camera))
-
-    def _switch_to(self, camera: Camera) -> None:
-        try:
-            self._claim_outbox(camera)
-            self._reporter.serve_metrics(camera.config.metrics)
-        except FarwatchError as error:
-            self._refuse(error)
-            return
-        old, self._camera = self._camera, camera
-        self._clock.trust_unsynchronised = camera.config.device.trust_clock
-        if camera.source == old.source:
-            self._watch.pipeline.reconfigure(camera.config)
-        else:
-            self._deliver(self._watch.pipeline.interrupt())
-            self._watch.capture.stop(2)
-            self._watch = Watch(camera, self._clock)
-            self._reporter.meter.pause()
-        self._connect()
-        self._reporter.config_fault = None
-        self._reporter.start_afresh()
-        log.info("the new config is in force")
-
-    def _refuse(self, error: Exception) -> None:
-        self._reporter.config_fault = f"the new config was refused, and the old one stays: {error}"
+            self._uplink = self._uplink or Uplink(
+                config, config.mqtt, self._camera.id, self._outbox, self._switcher.agent.attach
+            )
 
     def _shut_down(self) -> None:
         """Once told to stop, the waits here add up to under 4 s."""

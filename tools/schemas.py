@@ -12,16 +12,28 @@ from farwatch.edge.delivery.commands import Reply
 from farwatch.edge.delivery.drill import MarkedEvent
 from farwatch.edge.delivery.home_assistant import Motion
 from farwatch.edge.events.messages import Notice
+from farwatch.edge.fleet.documents import ConfigDocument, Envelope, KeysDocument
+from farwatch.edge.fleet.report import Report
 from farwatch.edge.health import Health
 from farwatch.edge.look import PictureCommand, PictureReply
+from farwatch.tools.fleet.file import FleetFile
 
-_READ: dict[str, type[BaseModel]] = {"config": Config, "command-arm": ArmCommand, "command-picture": PictureCommand}
+_READ: dict[str, type[BaseModel]] = {
+    "config": Config,
+    "fleet": FleetFile,
+    "envelope": Envelope,
+    "document-config": ConfigDocument,
+    "document-keys": KeysDocument,
+    "command-arm": ArmCommand,
+    "command-picture": PictureCommand,
+}
 _SENT: dict[str, type[BaseModel]] = {
     "event": MarkedEvent,
     "notice": Notice,
     "health": Health,
     "motion": Motion,
     "reply": Reply,
+    "reported": Report,
     "reply-picture": PictureReply,
 }
 

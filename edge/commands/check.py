@@ -8,6 +8,7 @@ import typer
 
 from farwatch.edge.commands.run import ConfigOption
 from farwatch.edge.config.camera import SYSTEM_CONFIG, load_camera
+from farwatch.edge.fleet.keeper import settle
 
 
 def main(
@@ -21,12 +22,19 @@ def main(
     camera = load_camera(config)
     if config_only:
         return 0
+    camera, signed, fault = (settled := settle(camera)).camera, settled.signed, settled.fault
+    layers = [
+        str(config),
+        camera.card and f"the card in {camera.card}",
+        signed and f"revision {signed.document.revision}",
+    ]
 
     from farwatch.edge import checks, service  # loads Numba
 
     findings = []
     for finding in itertools.chain(
-        [checks.Finding("config", "ok", f"{config} describes device {camera.id}")],
+        [checks.Finding("config", "ok", f"device {camera.id}, from {', then '.join(map(str, filter(None, layers)))}")],
+        [checks.Finding("fleet", "failed", fault)] if fault else [],
         (checks.Finding("service", "failed", fault) for fault in service.faults(config, camera)),
         checks.check_board(camera),
         checks.check_camera(camera, seconds),

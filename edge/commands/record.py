@@ -13,6 +13,7 @@ import typer
 from farwatch.edge.commands.run import ConfigOption
 from farwatch.edge.config.camera import SYSTEM_CONFIG, load_camera
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.fleet.keeper import settle
 from farwatch.edge.recorder import Recorder
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture, Captured
@@ -30,7 +31,7 @@ def main(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
     """Save footage from the config's source, as the detector would see it."""
-    camera = load_camera(config)
+    camera = settle(load_camera(config)).camera
     if output.suffix.lower() != ".mkv":
         raise InputError(f"{output}: the recording is Matroska, so its name must end in .mkv")
     if not output.absolute().parent.is_dir():

@@ -25,12 +25,11 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
     reload_wanted = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
 
-    from farwatch.edge.daemon import Daemon, prepare  # loads Numba, which a bad config need not wait for
+    from farwatch.edge.daemon import Daemon  # loads Numba, which a bad config need not wait for
 
     def load() -> Camera:
         return load_camera(config)
 
-    prepare(camera)
     daemon = Daemon(camera)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())

@@ -3,15 +3,19 @@
 import os
 import re
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from farwatch.edge.config.loading import load_config
-from farwatch.edge.config.sections import Config, SourceSettings
+from farwatch.edge.config import card
+from farwatch.edge.config.loading import Layer, layered, read_document, validate
+from farwatch.edge.config.login import SECRET_NAME
+from farwatch.edge.config.remote import check_remote, logins, overlay
+from farwatch.edge.config.sections import Config, FleetSettings, SourceSettings
 from farwatch.edge.errors import InputError
 
 SYSTEM_CONFIG_DIR = Path("/etc/farwatch")
 SYSTEM_CONFIG = SYSTEM_CONFIG_DIR / "farwatch.toml"
+_SIGNED = "the signed config"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +24,56 @@ class Camera:
     source: SourceSettings
     id: str
     state_dir: Path
+    path: Path
+    local: Layer = field(repr=False)
+    """The values of the file at `path`, and of the card over it."""
+    card: Path | None
+
+    @property
+    def can_end(self) -> bool:
+        return self.source.kind == "footage" and not self.source.loop
+
+    def under(self, layer: Layer) -> "Camera":
+        """This camera with a signed document's config over its own, or `InputError`."""
+        check_remote(layer, _SIGNED)
+        camera = _camera(self.path, self.local, self.card, layer)
+        if camera.can_end and not _camera(self.path, self.local, self.card).can_end:
+            raise InputError(
+                f"{_SIGNED}: source.loop must be true, or the service would stop at the end of the footage"
+            )
+        return camera
 
 
 def load_camera(path: Path) -> Camera:
-    config = load_config(path)
+    """The local config: the file, under the identity on the boot partition if there is one."""
+    local = read_document(path).unwrap()
+    given = validate(FleetSettings, _card_setting(local), f"{path}: fleet", path.absolute().parent).card_dir
+    is_service = path.absolute().parent == SYSTEM_CONFIG_DIR
+    places = [given] if given else [boot / service_folder(path) for boot in card.BOOT_PARTITIONS if is_service]
+    folder = next(filter(card.is_card, places), None)
+    return _camera(path, card.with_identity(local, folder) if folder else local, folder)
+
+
+def _card_setting(local: Layer) -> Layer:
+    fleet = local.get("fleet")
+    return {"card_dir": fleet.get("card_dir")} if isinstance(fleet, dict) else {}
+
+
+def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None = None) -> Camera:
+    values = overlay(local, signed or {})
+    places = [place / card.SECRETS for place in (folder, path.absolute().parent) if place]
+    for table, login in logins(values):
+        name = str(login.get("password_credential", ""))
+        if re.fullmatch(SECRET_NAME, name) and "password_file" not in login:
+            for secret in filter(os.path.isfile, (place / name for place in reversed(places))):
+                values[table] = login | {"password_credential": None, "password_file": secret}
+    origin = _SIGNED if signed is not None else f"{path} with {folder / card.IDENTITY}" if folder else str(path)
+    config = layered(values, path, origin)
     if config.source is None:
         raise InputError(f"{path}: source.url is missing")
     device = config.device.id or _default_id(path)
-    return Camera(config, config.source, device, config.device.state_dir or _default_state_dir(path, device))
+    state_dir = config.device.state_dir or _default_state_dir(path, device)
+    return Camera(config, config.source, device, state_dir, path, local, folder)
 
 
 def service_folder(path: Path) -> str:

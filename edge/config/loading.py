@@ -26,9 +26,9 @@ def load_config(path: Path | str) -> Config:
     return layered(read_document(Path(path)).unwrap(), Path(path))
 
 
-def layered(local: Layer, path: Path) -> Config:
+def layered(local: Layer, path: Path, origin: str = "") -> Config:
     """Lay the values of the file at `path` over their preset, and check the result."""
-    return validate(Config, merge(_preset_under(local, path), local), str(path), path.absolute().parent)
+    return validate(Config, merge(_preset_under(local, path), local), origin or str(path), path.absolute().parent)
 
 
 def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 from farwatch.edge.errors import InputError
 from farwatch.edge.section import Section
 
+SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
     """Resolve a relative path from the config file's folder, so that it means the same wherever farwatch starts."""
@@ -29,8 +31,8 @@ class Login(Section):
     """Replaces a user name in the URL."""
     password_file: ConfigPath | None = None
     """A file whose first line is the password. It is read at each connection."""
-    password_credential: str | None = Field(default=None, pattern=r"^[\w.-]+$")
-    """The name of a systemd credential that holds the password."""
+    password_credential: str | None = Field(default=None, pattern=f"^{SECRET_NAME}$")
+    """The password's name: a file in `secrets/`, on the card or beside the config, or else a systemd credential."""
 
     @model_validator(mode="after")
     def _check_login(self) -> "Login":

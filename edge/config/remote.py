@@ -11,7 +11,7 @@ LOCAL_TABLES = ("device", "fleet", "hook")
 LOGIN_TABLES = ("source", "mqtt")
 _LOCAL_LOGIN_KEYS = ("password_file", "cert_file", "key_file")
 # Cameras take a password before the host, in the query, and even in the path.
-_SECRET_IN_URL = re.compile(r"^[^/]*/*[^/]*:[^/]*@|(pass(word|wd)?|pwd|pas|token|secret|key|auth)=", re.IGNORECASE)
+_SECRET_IN_URL = re.compile(r"^\s*\w+://[^/:]*:[^/]*@|(pass(word|wd)?|pwd|pas|token|secret|key|auth)=", re.IGNORECASE)
 _BY_NAME = "a secret stays on the device: name it with password_credential"
 
 

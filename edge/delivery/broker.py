@@ -30,6 +30,7 @@ _V5, _V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
 # Some older brokers just hang up on MQTT 5. So does one that is restarting, hence the second try.
 _VERSIONS_TO_TRY = {"auto": (_V5, _V5, _V311), "5": (_V5,), "3.1.1": (_V311,)}
 _PUBLISH_HEADER_BYTES = 10
+_MAX_INCOMING_BYTES = 32 << 20  # paho holds a whole message in memory, and MQTT allows 256 MB
 
 Receipt = Future[str | None]
 """Resolves to None when the broker accepts a request, or to its reason for refusing. On a lost link, never."""
@@ -237,6 +238,7 @@ def _open_socket(client: Client, settings: MqttSettings, session_s: int) -> None
     if client.protocol == _V5:
         session = {"clean_start": not session_s, "properties": Properties(PacketTypes.CONNECT)}  # type: ignore[no-untyped-call]
         session["properties"].SessionExpiryInterval = session_s
+        session["properties"].MaximumPacketSize = _MAX_INCOMING_BYTES
     try:
         client.connect(*address, settings.keepalive_s, **session)
         if isinstance(link := client.socket(), socket.socket):

@@ -27,11 +27,14 @@ class Courier:
         self.device = device
         self._settings, self._outbox = settings, outbox
         self._availability = topics.topic(device, topics.AVAILABILITY)
-        self._handlers: dict[str, Callable[[Received], None]] = {self._availability: self._correct_availability}
+        self._handlers: dict[str, Callable[[Received], None]] = {self._availability: self._on_availability}
         self._retained: dict[str, bytes] = {}
         self._refusals: dict[str, str] = {}
         self.fault: str | None = None
         """Why there is no connection."""
+        self.hears = False
+        """Whether this connection has brought the device's own availability back to it."""
+        self._receipts: dict[str, Receipt] = {}
         self._connection: Connection | None = None
         self._senders: list[Sender] = []
         self._state_lock = threading.RLock()  # so that an older retained state is never sent after a newer one
@@ -46,6 +49,11 @@ class Courier:
     def problems(self) -> list[str]:
         found = [*(sender.problem for sender in self._senders), *list(self._refusals.values())]
         return [problem for problem in found if problem]
+
+    def was_accepted(self, *names: str) -> bool:
+        """Whether this connection's broker has accepted the latest retained state, or subscription, of each topic."""
+        receipts = [self._receipts.get(name) for name in names]
+        return self.connected and all(receipt and receipt.done() and not receipt.result() for receipt in receipts)
 
     def subscribe(self, topic: str, handler: Callable[[Received], None]) -> None:
         """Before `start`, name a topic without wildcards. The handler runs on the network thread."""
@@ -131,10 +139,11 @@ class Courier:
     def _greet(self, connection: Connection) -> None:
         log.info("connected to %s", connection.name)
         with self._state_lock:
+            self._receipts, self.hears = {}, False
             self._connection, self.fault = connection, None
             self._watch(connection.publish(self._availability, topics.ONLINE, retain=True), self._availability)
             for topic in self._handlers:
-                connection.subscribe(topic)
+                self._receipts[topic] = connection.subscribe(topic)
             self.announce()
 
     def _leave(self, connection: Connection) -> None:
@@ -150,14 +159,16 @@ class Courier:
             else:
                 self._refusals.pop(topic, None)
 
+        self._receipts[topic] = receipt
         receipt.add_done_callback(note)
 
     def _dispatch(self, message: Received) -> None:
         if handler := self._handlers.get(message.topic):
             handler(message)
 
-    def _correct_availability(self, message: Received) -> None:
+    def _on_availability(self, message: Received) -> None:
         """A broker may publish the will of an earlier connection after this one has said that it is online."""
         with self._state_lock:
+            self.hears = True
             if message.payload == topics.OFFLINE:
                 self.send(self._availability, topics.ONLINE, retain=True)

@@ -1,7 +1,7 @@
 """Everything that passes between the daemon and its broker."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from farwatch.edge.config.sections import Config, MqttSettings
 from farwatch.edge.delivery import topics
@@ -18,7 +18,10 @@ from farwatch.edge.viewfinder import Viewfinder
 
 
 class Uplink:
-    def __init__(self, config: Config, mqtt: MqttSettings, device: str, outbox: Outbox) -> None:
+    def __init__(
+        self, config: Config, mqtt: MqttSettings, device: str, outbox: Outbox, *plugins: Callable[[Courier], None]
+    ) -> None:
+        """Each plug-in may subscribe and set retained state before the courier starts."""
         self.outbox = outbox
         self._config, self._mqtt, self._device = config, mqtt, device
         self._courier = courier = Courier(mqtt, device, outbox)
@@ -27,6 +30,8 @@ class Uplink:
         self._home_assistant = HomeAssistant(courier, config) if config.home_assistant.discovery else None
         if not mqtt.last_snapshot:
             courier.subscribe(topics.topic(device, topics.LAST_SNAPSHOT), self._clear_retained)
+        for attach in plugins:
+            attach(courier)
         courier.start()
         self._pictures = PictureCourier(mqtt, device, outbox, self._way_is_clear)
 

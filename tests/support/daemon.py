@@ -10,7 +10,7 @@ import tomlkit
 
 from farwatch.edge.config.camera import load_camera
 from farwatch.edge.config.loading import merge
-from farwatch.edge.daemon import Daemon, prepare
+from farwatch.edge.daemon import Daemon
 
 FARWATCH = Path(sys.executable).with_name("farwatch")
 
@@ -25,9 +25,7 @@ def write_config(folder, source, broker=None, /, **tables):
 
 @contextlib.contextmanager
 def running(config):
-    camera = load_camera(config)
-    prepare(camera)
-    daemon = Daemon(camera)
+    daemon = Daemon(load_camera(config))
     thread = threading.Thread(target=daemon.run)
     thread.start()
     try:

@@ -1,0 +1,24 @@
+"""The folder that `farwatch fleet flash` leaves on a boot partition."""
+
+import os
+from pathlib import Path
+
+from farwatch.edge.config.loading import Layer, merge, read_document
+
+BOOT_PARTITIONS = (Path("/boot/firmware"), Path("/boot"))
+IDENTITY = "device.toml"
+DOCUMENT = "config.json"
+SECRETS = "secrets"
+
+
+def is_card(folder: Path) -> bool:
+    return os.path.isfile(folder / IDENTITY)  # noqa: PTH113 (Path's raises where a folder cannot be entered)
+
+
+def with_identity(own: Layer, card: Path) -> Layer:
+    """The card wins, so that one image serves every camera. Its broker replaces the image's, login and all."""
+    identity = read_document(card / IDENTITY).unwrap()
+    if isinstance(mqtt := identity.get("mqtt"), dict):
+        identity["mqtt"] = mqtt | {key: str(card / str(mqtt[key])) for key in mqtt if key.endswith("_file")}
+        own = {table: values for table, values in own.items() if table != "mqtt"}
+    return merge(own, identity)
