@@ -105,10 +105,9 @@ class Tuner:
 
     def preview(self, device: str, edit: Edit) -> dict[str, Any]:
         settings = edit.checked()
-        zones, resting = ZoneMap(settings.zones, _GRID, _GRID, _GRID), PROFILES[settings.detector.profile].resting
         entries = self._station.history.entries(Filter(device=device, kind="alert", limit=RECENT_ALERTS))
         alerts = [
-            entry | {"kept_below": kept_below(Alert.model_validate(entry), settings.zones, zones, resting)}
+            entry | {"kept_below": kept_below(Alert.model_validate(entry), settings)}
             for entry in entries
             if not entry["latest"]["test"]
         ]
@@ -141,14 +140,15 @@ class Tuner:
             return self._loaded[1]
 
 
-def kept_below(alert: Alert, zones: dict[str, Zone], zone_map: ZoneMap, resting: float) -> float | None:
+def kept_below(alert: Alert, settings: WatchSettings) -> float | None:
     """The threshold at which an alert would be lost, or None if its whole path is in zones that are not watched."""
-    message = alert.latest
+    message, zones, resting = alert.latest, settings.zones, PROFILES[settings.detector.profile].resting
     excess = message.margin * (message.threshold - resting) if message.margin else alert.peak - resting
     if message.frame_size is None:
         return resting + excess
     (x, y, width, height), (frame_width, frame_height) = message.box, message.frame_size
     path = message.path or [(x + width / 2, y + height / 2)]
+    zone_map = ZoneMap(zones, _GRID, _GRID, cell_px=_GRID)
     sensitivities = [
         zone_map.rules_at(point).sensitivity
         for point in (_GRID * complex(across / frame_width, down / frame_height) for across, down in path)

@@ -68,7 +68,9 @@ export function cameraView({ device, signal }) {
     paintHeat(heat, view);
     heatMap.setAttribute("width", heat.width * width);
     heatMap.setAttribute("height", heat.height * height);
-    fill(marks, over.slice(0, 500).map((place) => outline("over", place)), chip && outline("chosen", chip));
+    const [columns, rows] = [heat.width, heat.height].map((length) => Array.from({ length }, (_, index) => index));
+    const lines = [...columns.map((x) => `M${x * width} 0V${frame_size[1]}`), ...rows.map((y) => `M0 ${y * height}H${frame_size[0]}`)];
+    fill(marks, svg("path.grid", { d: lines.join("") }), over.slice(0, 500).map((place) => outline("over", place)), chip && outline("chosen", chip));
     const top = scores.flat().reduce((most, score) => Math.max(most, score ?? 0), 0);
     fill(highest, scores.length ? ["Highest ", html("strong", figure(top)), `, threshold ${figure(threshold)}`] : "Too many chips to map");
   }

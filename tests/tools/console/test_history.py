@@ -1,0 +1,120 @@
+import contextlib
+import sqlite3
+from datetime import datetime, timezone
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farwatch.edge.errors import InputError
+from farwatch.edge.events.pictures import Photographer
+from farwatch.edge.events.sightings import Box
+from farwatch.edge.frame import Frame
+from farwatch.tools.console.alerts import fold
+from farwatch.tools.console.heard import HeardEvent
+from farwatch.tools.console.history import Filter, History
+from support.messages import event
+
+NOW = 1_800_000_000
+
+
+def heard(seq, kind="start", **fields):
+    defaults = {"id": f"m{seq}", "event": f"e{seq}", "time": datetime.fromtimestamp(NOW - 9000 + seq, timezone.utc)}
+    return HeardEvent.model_validate_json(event(kind, seq=seq, **defaults | fields).model_dump_json())
+
+
+def filled(messages, path=Path(":memory:"), quota_mb=10):
+    history = History(path, quota_mb)
+    for message in messages:
+        history.add_event(message, NOW)
+    return history
+
+
+def names(history, **wanted):
+    entries = history.entries(Filter(**wanted))
+    return [(e["first"], e["last"]) if e["kind"] == "gap" else e["latest"]["event"] for e in entries]
+
+
+@given(st.permutations([1, 1, 2, 3, 3, 4]))
+def test_an_event_is_one_alert_in_any_order_and_however_often_it_is_sent(order):
+    messages = {
+        1: heard(1, "start", event="e", zones=("gate",)),
+        2: heard(2, "update", event="e", score=9, zones=("yard",)),
+        3: heard(3, "update", event="e"),
+        4: heard(4, "end", event="e", reason="left"),
+    }
+    (alert,) = filled(messages[seq] for seq in order).entries(Filter(kind="alert"))
+    assert (alert["time"], alert["peak"], alert["zones"]) == (NOW - 8999, 9, ["gate", "yard"])
+    assert alert["latest"]["reason"] == "left"
+
+
+def test_a_gap_shows_until_it_is_filled():
+    assert names(filled(map(heard, [7, 11, 7, 12]))) == ["e12", "e11", (8, 10), "e7"]
+    assert {*names(filled(map(heard, [7, 11, 9])))} == {"e7", (8, 8), "e9", (10, 10), "e11"}
+    assert names(filled(map(heard, [7, 9, 8, 10]))) == ["e10", "e9", "e8", "e7"]
+
+
+def test_a_device_that_counts_afresh_neither_makes_nor_fills_a_gap():
+    later = [heard(seq, event=f"new{seq}", time=datetime.fromtimestamp(NOW - 9 + seq, timezone.utc)) for seq in (2, 4)]
+    assert names(filled([heard(1), heard(5), *later])) == ["new4", (3, 3), "new2", "e5", (2, 4), "e1"]
+
+
+@pytest.mark.parametrize(("year", "trusted"), [(1970, False), (9999, True)])
+def test_a_wrong_clock_gives_way_to_the_time_of_arrival(year, trusted):
+    message = heard(1, time=datetime(year, 1, 1, tzinfo=timezone.utc), time_trusted=trusted)
+    assert filled([message]).entries(Filter())[0]["time"] == NOW
+
+
+def test_filters_and_pages():
+    history = filled([heard(1, zones=("a'b",)), heard(2), heard(3, device="other", zones=("a'b",))])
+    assert names(history, device="cam") == ["e2", "e1"]
+    assert names(history, zone="a'b") == ["e3", "e1"]
+    assert names(history, since=NOW - 8998, until=NOW - 8997) == ["e2"]
+    assert names(history, before=history.entries(Filter(limit=1))[0]["number"], limit=1) == ["e2"]
+    assert history.last_alerts() == {"cam": NOW - 8998, "other": NOW - 8997}
+
+
+def test_everything_survives_a_restart(tmp_path):
+    with contextlib.closing(History(tmp_path / "history", 10)) as first:
+        first.add_picture("cam", "e1", "snapshot", 1, b"before its event")
+        first.add_event(heard(1), NOW)
+    second = filled([heard(1), heard(3)], tmp_path / "history")
+    assert (second.session, names(second)) == (first.session, ["e3", (2, 2), "e1"])
+    assert second.picture(second.entries(Filter())[-1]["snapshot"]) == b"before its event"
+
+
+def test_the_quota_takes_old_pictures_and_then_old_alerts(tmp_path):
+    history = History(tmp_path / "history", 0.4)
+    history._database.execute("PRAGMA synchronous = OFF")
+    for seq in range(1, 601):
+        history.add_event(heard(seq), NOW)
+        history.add_picture("cam", f"e{seq}", "snapshot", 1, bytes(20_000))
+        if seq == 50:
+            assert [bool(entry["snapshot"]) for entry in history.entries(Filter(limit=200))][::49] == [True, False]
+    assert history.entries(Filter())[0]["snapshot"]
+    assert names(history, until=NOW - 8990) == []
+    history.close()
+    assert 0.3e6 < (tmp_path / "history").stat().st_size <= 0.41e6
+
+
+def test_a_file_that_cannot_be_used_is_left_alone(tmp_path):
+    (tmp_path / "junk").write_bytes(b"junk" * 500)
+    with pytest.raises(InputError, match="not a database"):
+        History(tmp_path / "junk", 1)
+    assert (tmp_path / "junk").read_bytes() == b"junk" * 500
+    sqlite3.connect(tmp_path / "later").execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="a later farwatch"):
+        History(tmp_path / "later", 1)
+
+
+@pytest.mark.parametrize("size", [(640, 480), (2000, 300), (300, 1100)])
+@pytest.mark.parametrize("box", [Box(5, 5, 10, 10), Box(280, 250, 8, 20), Box(0, 0, 290, 100)])
+def test_the_target_is_cut_from_the_right_part_of_a_snapshot(size, box):
+    photographer = Photographer(Frame(np.random.default_rng(0).integers(0, 255, size[::-1], np.uint8), 0), {})
+    alert = fold(None, heard(1, box=box, frame_size=size), NOW)
+    x, y, width, height = alert.inset
+    cut = photographer.snapshot(box, [])[y : y + height, x : x + width]
+    assert np.array_equal(cut[3:-3, 3:-3], photographer.crop(box)[3:-3, 3:-3])
+    assert photographer.view.shape[1::-1] == alert.view

@@ -1,0 +1,56 @@
+import pytest
+
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.console.alerts import fold
+from farwatch.tools.console.heard import HeardEvent
+from farwatch.tools.console.tuning import Edit, kept_below
+from support.video import crossing
+
+LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]
+
+
+def settings(threshold=None, **zones):
+    return WatchSettings(detector={"profile": "flicker", "threshold": threshold}, zones=zones)
+
+
+def alerts_under(watch_settings):
+    pipeline, alerts = Pipeline(watch_settings, fps=10), {}
+    steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(crossing(95))]
+    for message in (message for step in [*steps, pipeline.close()] for message in step.events):
+        heard = HeardEvent.model_validate_json(message.model_dump_json())
+        alerts[message.event] = fold(alerts.get(message.event), heard, 0)
+    return [*alerts.values()]
+
+
+@pytest.mark.parametrize("zones", [{}, {"far": {"polygon": RIGHT, "sensitivity": 3}}])
+def test_the_preview_agrees_with_a_second_run(zones):
+    (alert,) = alerts_under(settings())
+    resting = PROFILES["flicker"].resting
+    excess = kept_below(alert, settings(**zones)) - resting
+    assert alerts_under(settings(resting + 0.98 * excess, **zones))
+    assert not alerts_under(settings(resting + 1.02 * excess, **zones))
+
+
+def test_only_a_zone_over_the_whole_path_drops_an_alert():
+    (alert,) = alerts_under(settings())
+    assert kept_below(alert, settings(road={"polygon": RIGHT, "ignore": True})) is None
+    assert kept_below(alert, settings(road={"polygon": LEFT, "privacy": True})) == kept_below(alert, settings())
+
+
+def test_only_what_changed_is_written():
+    def draft(**zones):
+        return {"profile": "flicker", "threshold": 0.5, "zones": zones}
+
+    plain, ignored = {"polygon": LEFT}, {"polygon": LEFT, "ignore": True}
+    base = draft(same=plain, gone=plain, shared=ignored, local=plain)
+    edit = Edit(base=base, draft=draft(same=plain, shared=plain, local=ignored, new=plain))
+    assert edit.values({"same": {}, "gone": {}, "shared": {}}) == {
+        ("zones", "gone"): None,
+        ("zones", "shared", "ignore"): False,
+        ("zones", "local", "ignore"): True,
+        ("zones", "local", "polygon"): LEFT,
+        ("zones", "new", "polygon"): LEFT,
+    }
