@@ -13,7 +13,7 @@ _STEADY_S = 5.0
 
 
 class Link:
-    """Connects again for ever.
+    """Connects again for ever. The first of `filters` must match no retained message.
 
     If `on_message` raises `FarwatchError`, the link ends without acknowledging, so a session keeps the message.
     """
@@ -60,7 +60,10 @@ class Link:
     def _listen(self) -> None:
         with Connection(self._settings, self._client_id, session_s=self._session_s, on_message=self._take) as link:
             self._on_connect()
-            for topic in self._filters:
+            # The first filter again after each other one. Its acknowledgement comes behind that one's retained
+            # messages, so the broker, which drops what overflows its queue, never holds two filters' worth.
+            first, *others = self._filters
+            for topic in [first, *(topic for other in others for topic in (other, first))]:
                 link.confirm(link.subscribe(topic, qos=1 if self._session_s else 0), f"a subscription to {topic}")
             self.connection, self.fault = link, None
             while not (link.lost.wait(0.1) or self._stopping.is_set()):

@@ -52,6 +52,7 @@ def test_what_was_sent_while_the_console_was_off_is_collected(broker, device, tm
         assert eventually(lambda: events_of(station)) == ["e1"]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # the link ends by SystemExit
 def test_an_alert_that_cannot_be_written_stays_with_the_broker(broker, device, tmp_path):
     with listening(broker, tmp_path) as station:
         station.history._database.execute("PRAGMA query_only = ON")
