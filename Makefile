@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := edge kernels tools
 
-.PHONY: demo test test-slow lint clean
+.PHONY: demo test test-slow lint accuracy clean
 
 demo: .venv/core
 	$(BIN)/farwatch demo
@@ -18,6 +18,10 @@ lint: .venv/dev build/source/farwatch
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(PACKAGES:%=-p farwatch.%)
 	PYTHONPATH=build/source $(BIN)/lint-imports --no-cache
+
+# docs/accuracy.md says what CORPUS holds. METHODS=far measures one row.
+accuracy: .venv/dev
+	$(BIN)/python -m farwatch.tools.evaluation.accuracy "$(or $(CORPUS),$(FARWATCH_CORPUS),$(error give CORPUS=DIR))" $(METHODS:%=--methods %)
 
 clean:
 	rm -rf .venv build *.egg-info
