@@ -15,7 +15,7 @@ import tomlkit
 
 from farwatch.edge.config.camera import load_camera
 from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.daemon import Daemon, prepare
+from farwatch.edge.daemon import Daemon
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.pictures import to_jpeg
 from farwatch.tools.console.server import serving, wait_until_stopped
@@ -96,9 +96,7 @@ def _to_and_fro(scene: Scene) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def _running(config: Path) -> Iterator[None]:
-    camera = load_camera(config)
-    prepare(camera)
-    daemon = Daemon(camera)
+    daemon = Daemon(load_camera(config))
     thread = threading.Thread(target=daemon.run, daemon=True)
     thread.start()
     try:
