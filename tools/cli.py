@@ -24,6 +24,7 @@ COMMANDS = {
     "run": Command("edge.commands.run", "Watch a source and publish its events."),
     "tail": Command("tools.commands.tail", "Show a fleet's alerts as they come."),
     "console": Command("tools.commands.console", "Serve the page that shows and tunes a fleet's cameras."),
+    "fleet": Command("tools.commands.fleet", "Plan, sign and roll out the configs of a fleet."),
     "check": Command("edge.commands.check", "Check a config, its camera and its broker on this board."),
     "install": Command("edge.commands.install", "Set up or remove the systemd service."),
     "record": Command("edge.commands.record", "Save footage from the camera."),
@@ -50,7 +51,11 @@ def _dispatch(arguments: list[str]) -> object:
     if arguments and arguments[0] in COMMANDS:
         name, *arguments = arguments
         program += f" {name}"
-        app.command()(importlib.import_module(f"farwatch.{COMMANDS[name].module}").main)
+        entry = importlib.import_module(f"farwatch.{COMMANDS[name].module}").main
+        if isinstance(entry, typer.Typer):  # a command with commands of its own
+            app.info.help, app.registered_commands = entry.info.help, entry.registered_commands
+        else:
+            app.command()(entry)
     else:
         app.callback(invoke_without_command=True)(_overview)
         for name, command in COMMANDS.items():

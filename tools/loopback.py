@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import shutil
 import socket
 import subprocess
 import threading
@@ -10,9 +11,17 @@ from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from farwatch.edge.errors import FarwatchError
+from farwatch.edge.errors import FarwatchError, InputError
 
 HOST = "127.0.0.1"
+
+
+def find_mosquitto() -> str:
+    if program := shutil.which("mosquitto") or shutil.which(
+        "mosquitto", path="/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
+    ):
+        return program
+    raise InputError("this needs mosquitto: apt-get install mosquitto")
 
 
 def free_port() -> int:
@@ -37,8 +46,9 @@ class Mosquitto:
         self.port = free_port()
         self.url = f"mqtt://{HOST}:{self.port}"
         self._program, self._config = program, folder / f"mosquitto-{self.port}.conf"
+        # With max_queued_messages 0, for no limit, Debian 12's mosquitto hangs up after each ACL denial.
         self._config.write_text(
-            f"user {getpass.getuser()}\nlog_dest none\nmax_queued_messages 0\nset_tcp_nodelay true\n"
+            f"user {getpass.getuser()}\nlog_dest none\nmax_queued_messages 1000000\nset_tcp_nodelay true\n"
             f"persistence true\npersistence_file {folder}/mosquitto-{self.port}.db\n"
             f"listener {self.port} {HOST}\n{settings}\n"
         )

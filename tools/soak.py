@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import random
-import shutil
 import signal
 import statistics
 import subprocess
@@ -25,7 +24,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from farwatch.edge.config.sections import MqttSettings
 from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Connection, Received
-from farwatch.tools.loopback import HOST, MjpegCamera, Mosquitto, free_port
+from farwatch.tools.loopback import HOST, MjpegCamera, Mosquitto, find_mosquitto, free_port
 from farwatch.tools.terminal import print_table
 
 _CAMERA_FPS = 400
@@ -55,11 +54,8 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Exit 1 if memory, threads or file descriptors grow, or if an event is lost."""
-    program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
-    if program is None:
-        sys.exit("the soak run needs mosquitto: apt-get install mosquitto")
     with tempfile.TemporaryDirectory() as folder:
-        usages, listener = _soak(Path(folder), program, frames, random.Random(seed))
+        usages, listener = _soak(Path(folder), find_mosquitto(), frames, random.Random(seed))
     fifths = [Usage(*np.median(part, axis=0).round(1).tolist()) for part in np.array_split(np.array(usages), 5)]
     # The first fifth holds the warm-up.
     grown = [

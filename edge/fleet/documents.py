@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from cryptography.exceptions import InvalidSignature
@@ -85,7 +85,7 @@ AnyDocument = TypeVar("AnyDocument", ConfigDocument, KeysDocument)
 class Signed(Generic[AnyDocument]):
     """A document whose signature matches `key`."""
 
-    document: AnyDocument
+    document: AnyDocument = field(compare=False)  # signing rounds its time
     key: str
     text: str
     """The whole envelope."""

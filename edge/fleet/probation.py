@@ -7,7 +7,7 @@ from farwatch.edge.backoff import Backoff
 from farwatch.edge.config.camera import Camera
 
 _FRAMES_WANTED = 3
-_MOST_PREPARING_S = 900.0  # another profile's kernels take minutes to compile on a Pi
+MOST_PREPARING_S = 900.0  # another profile's kernels take minutes to compile on a Pi
 _LONGEST_PAUSE_S = 3600.0
 
 Phase = Literal["waiting", "preparing", "running", "comparing"]
@@ -53,10 +53,10 @@ class Probation:
         is_over = time.monotonic() >= self._deadline
         match self.phase:
             case "waiting" if is_over or vitals.reaches_broker:
-                self._enter("preparing", _MOST_PREPARING_S)
+                self._enter("preparing", MOST_PREPARING_S)
                 return "start"
             case "preparing" if is_over:
-                self.reason = f"it was not ready to start after {_MOST_PREPARING_S:.0f} s"
+                self.reason = f"it was not ready to start after {MOST_PREPARING_S:.0f} s"
                 return "fail"
             case "running":
                 return self._judge_run(vitals, is_over)

@@ -3,7 +3,7 @@
 import difflib
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -98,6 +98,15 @@ class Fleet:
         if name not in self.devices:
             raise InputError(f"{self.path}: there is no device {name!r}{nearest(name, list(self.devices))}")
         return self.devices[name]
+
+    def select(self, devices: Collection[str] = (), groups: Collection[str] = ()) -> list[str]:
+        """The ids of these devices and of these groups' members. With neither, all."""
+        named = {self.device(name).id for name in devices}
+        in_use = {group for device in self.devices.values() for group in device.groups}
+        for group in set(groups) - in_use:
+            raise InputError(f"{self.path}: no device is in a group {group!r}{nearest(group, list(in_use))}")
+        chosen = [d.id for d in self.devices.values() if d.id in named or not set(d.groups).isdisjoint(groups)]
+        return chosen or list(self.devices)
 
 
 def load_fleet(path: Path | str) -> Fleet:

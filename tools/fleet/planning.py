@@ -44,8 +44,11 @@ def plan(fleet: Fleet, views: Mapping[str, DeviceView] | None = None) -> list[De
     return [plan_device(fleet, name, (views or {}).get(name)) for name in fleet.devices]
 
 
-def plan_device(fleet: Fleet, name: str, view: DeviceView | None = None) -> DevicePlan:
-    """Raises `InputError` if the device's share of the file does not fit the local file that it reports."""
+def plan_device(fleet: Fleet, name: str, view: DeviceView | None = None, *, everything: bool = False) -> DevicePlan:
+    """With `everything`, `changes` also holds the values that stay.
+
+    Raises `InputError` if the device's share of the file does not fit the local file that it reports.
+    """
     device, view = fleet.device(name), view or DeviceView(name)
     local = local_of(device, view)
     try:
@@ -53,7 +56,8 @@ def plan_device(fleet: Fleet, name: str, view: DeviceView | None = None) -> Devi
     except InputError as error:
         raise InputError(f"{fleet.path}: {error}") from None
     action, reason = _action(fleet, device, view)
-    changes = changes_between(device, local, view.confirmed.document.config if view.confirmed else {}, device.layer)
+    rows = _compared(device, local, view.confirmed.document.config if view.confirmed else {})
+    changes = tuple(row for row in rows if everything or row.old != row.new)
     return DevicePlan(name, action, changes, tuple(_warnings(device, view)), reason)
 
 
@@ -71,19 +75,19 @@ def values_of(device: Device, local: Layer | None, layer: Layer) -> dict[Key, An
     return dict(flatten(functools.reduce(merge, [*device.layers_beneath(local).values(), layer], _built_in())))
 
 
-def changes_between(device: Device, local: Layer | None, old: Layer, new: Layer) -> tuple[Change, ...]:
-    before, after, origins = values_of(device, local, old), values_of(device, local, new), device.origins(local)
-    return tuple(
+def _compared(device: Device, local: Layer | None, old: Layer) -> list[Change]:
+    before, after = values_of(device, local, old), values_of(device, local, device.layer)
+    origins = device.origins(local)
+    return [
         Change(".".join(key), before.get(key), after.get(key), origins.get(key, "built-in"))
         for key in sorted(before | after)
-        if before.get(key) != after.get(key)
-    )
+    ]
 
 
 def is_on_its_way(view: DeviceView, wanted_hash: str) -> bool:
     """Whether the device is trying this config, or will when it sees `config/desired`."""
     report, desired = view.report, view.desired
-    if desired is None or desired.document.hash != wanted_hash:
+    if desired is None or desired.document.hash != wanted_hash or not view.would_trust(desired.key):
         return False
     if report is None:
         return True
@@ -96,6 +100,8 @@ def is_on_its_way(view: DeviceView, wanted_hash: str) -> bool:
 def _action(fleet: Fleet, device: Device, view: DeviceView) -> tuple[Action, str | None]:
     report, operators = view.report, fleet.rollout.public_keys
     by_stranger = bool(operators and view.documents and view.documents[0].key not in operators)
+    if report and report.trial and report.trial.hash == device.hash and not view.online:
+        return "blocked", "it went offline while it was trying this config"
     if is_on_its_way(view, device.hash) and not by_stranger:
         return "wait", None
     if (report.hash if report else hash_of({})) == device.hash and not (report and report.trial):

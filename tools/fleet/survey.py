@@ -19,7 +19,7 @@ from farwatch.edge.fleet.report import Report
 
 _MAX_REPORT_BYTES = 8 * MAX_DOCUMENT_BYTES
 _BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages
-_QUIET_S = 0.2  # for brokers that send retained messages some time after they acknowledge a subscription
+_QUIET_S = 0.1  # for brokers that send retained messages some time after they acknowledge a subscription
 _MOST_QUIET_WAITS = 10
 
 
@@ -54,7 +54,22 @@ class DeviceView:
     @property
     def documents(self) -> list[Signed[ConfigDocument]]:
         """Newest first. Of two with one revision, the device's choice comes first."""
-        return sorted(filter(None, (self.confirmed, self.desired)), key=lambda signed: -signed.document.revision)
+        desired = self.desired if self.desired and self.would_trust(self.desired.key) else None
+        return sorted(filter(None, (self.confirmed, desired)), key=lambda signed: -signed.document.revision)
+
+    @property
+    def pending_keys(self) -> Signed[KeysDocument] | None:
+        """A list of keys that the device will take when it returns."""
+        report, keys = self.report, self.keys
+        if keys and report and (keys.document.revision <= report.keys_revision or keys.key not in report.public_keys):
+            return None
+        return None if keys and report and report.keys_refused and report.keys_refused.digest == keys.digest else keys
+
+    def would_trust(self, key: str) -> bool:
+        """A device that has never reported is given the benefit of the doubt."""
+        if self.report is None:
+            return True
+        return key in (self.pending_keys.document.public_keys if self.pending_keys else self.report.public_keys)
 
     @property
     def highest_revision(self) -> int:
@@ -92,25 +107,33 @@ class Survey:
         self.views = {name: DeviceView(name) for name in devices}
         self._changed = threading.Event()
         client_id = f"fw-{new_id()[:20]}"
-        self._connection = Connection(settings, client_id, on_message=self._note, on_lost=self._changed.set)
+        self._connection = Connection(settings, client_id, on_message=self._note)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._connection.close)
             self._read_retained(list(devices))
             on_failure.pop_all()
 
-    def send(self, level: str, documents: Collection[Signed[Any]]) -> None:
+    def send(self, documents: Collection[Signed[Any]]) -> None:
         """Return when the broker has retained each document."""
         for signed in documents:
+            level = topics.KEYS if isinstance(signed.document, KeysDocument) else topics.DESIRED
             topic = topics.topic(signed.document.device, level)
             self._connection.confirm(self._connection.publish(topic, signed.text.encode(), retain=True), topic)
 
-    def wait(self, timeout_s: float) -> bool:
-        """Wait for news, and return whether there was any."""
-        news = self._changed.wait(timeout_s)
-        self._changed.clear()
+    def check_link(self) -> None:
         if self._connection.lost.is_set():
             raise BrokerError(f"lost the connection to {self._connection.name}; it is safe to run this again")
-        return news
+
+    def settle(self) -> None:
+        """Wait for what the broker has yet to send."""
+        # At QoS 0 nothing waits for a window, so all of it is ahead of one more acknowledgement.
+        link, topic = self._connection, topics.topic(next(iter(self.views)), topics.AVAILABILITY)
+        link.confirm(link.subscribe(topic, qos=0), "a subscription")
+        for _ in range(_MOST_QUIET_WAITS):
+            self._changed.clear()
+            if not self._changed.wait(_QUIET_S):
+                break
+        self.check_link()
 
     def __enter__(self) -> "Survey":
         return self
@@ -124,11 +147,7 @@ class Survey:
         for first in range(0, len(devices), _BATCH):
             names = [topics.topic(device, level) for device in devices[first : first + _BATCH] for level in levels]
             link.confirm(link.subscribe(*names, qos=0), f"a subscription to the topics of {devices[first]} and on")
-        # At QoS 0 nothing waits for a window, so every retained message is ahead of one more acknowledgement.
-        link.confirm(link.subscribe(topics.topic(devices[0], topics.AVAILABILITY), qos=0), "a subscription")
-        for _ in range(_MOST_QUIET_WAITS):
-            if not self.wait(_QUIET_S):
-                break
+        self.settle()
 
     def _note(self, message: Received) -> None:
         _, device, level = message.topic.split("/", 2)

@@ -1,0 +1,212 @@
+"""`farwatch fleet`: one file of configs for many cameras."""
+
+import getpass
+import logging
+import re
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farwatch.edge.config import card
+from farwatch.edge.config.camera import SYSTEM_CONFIG, service_folder
+from farwatch.edge.config.login import SECRET_NAME
+from farwatch.edge.config.sections import NAME_PATTERN
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.fleet.documents import MAX_NOTE, MAX_REVISION, public_key_of
+from farwatch.tools.fleet import display, flashing
+from farwatch.tools.fleet.file import Fleet, load_fleet
+from farwatch.tools.fleet.issuing import Issuer, Work
+from farwatch.tools.fleet.keys import generate_key, load_key
+from farwatch.tools.fleet.planning import plan_device
+from farwatch.tools.fleet.rollout import Outcome, Rollout
+from farwatch.tools.fleet.survey import DeviceView, Survey
+
+log = logging.getLogger(__name__)
+
+main = typer.Typer(help="Plan, sign and roll out the configs of a fleet.")
+
+FleetPath = Annotated[Path, typer.Argument(metavar="FLEET.toml", help="The fleet file.")]
+KeyPath = Annotated[Path, typer.Option("--key", envvar="FARWATCH_KEY", help="Your private key, from `keygen`.")]
+UnusedKey = Annotated[Path | None, typer.Option("--key", help="Not needed, since nothing is signed.")]
+Devices = Annotated[list[str] | None, typer.Option("--device", help="Only this device. May be repeated.")]
+Groups = Annotated[list[str] | None, typer.Option("--group", help="Only this group. May be repeated.")]
+Note = Annotated[str, typer.Option("--message", "-m", help="Why. It is recorded with the revision.")]
+Author = Annotated[str | None, typer.Option(envvar="FARWATCH_AUTHOR", help="Who. The default is user@host.")]
+Timeout = Annotated[float | None, typer.Option(min=0.1, help="Seconds to wait for a wave, not the devices' own time.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+@main.command()
+def keygen(out: Annotated[Path, typer.Option(help="Where to write the private key.")]) -> None:
+    """Make an operator's key. The public key, for fleet.public_keys on the devices, goes to stdout."""
+    print(public_key_of(generate_key(out)))
+
+
+@main.command()
+def plan(
+    path: FleetPath,
+    devices: Devices = None,
+    groups: Groups = None,
+    everything: Annotated[bool, typer.Option("--all", help="Show the values that stay, too.")] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Only check the file; ask no broker.")] = False,
+    as_json: AsJson = False,
+    _key: UnusedKey = None,
+) -> None:
+    """Check every device's config, and show what `apply` would change and which layer each value comes from."""
+    fleet = load_fleet(path)
+    names = fleet.select(devices or (), groups or ())
+    views = {} if offline else _views_if_reachable(fleet, names, "so this compares with devices that have no config")
+    plans = [plan_device(fleet, name, views.get(name), everything=everything) for name in names]
+    if as_json:
+        display.print_json([display.plan_fields(planned) for planned in plans])
+    else:
+        display.print_plans(plans)
+
+
+@main.command()
+def status(
+    path: FleetPath, devices: Devices = None, groups: Groups = None, as_json: AsJson = False, _key: UnusedKey = None
+) -> None:
+    """Show each device's availability, health, version, revision and drift from the fleet file."""
+    fleet = load_fleet(path)
+    with _survey(fleet, fleet.select(devices or (), groups or ())) as survey:
+        views = dict(survey.views)
+    rows = [display.status_fields(fleet.devices[n], view, plan_device(fleet, n, view)) for n, view in views.items()]
+    (display.print_json if as_json else display.print_status)(rows)
+
+
+@main.command()
+def apply(
+    path: FleetPath,
+    key: KeyPath,
+    note: Note = "",
+    author: Author = None,
+    devices: Devices = None,
+    groups: Groups = None,
+    force: Annotated[bool, typer.Option("--force", help="Send a config that was rolled back.")] = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> int:
+    """Send what has changed, to canaries first and then in waves. Exit 0 only if every online device confirmed."""
+    fleet = load_fleet(path)
+    names, signer = fleet.select(devices or (), groups or ()), _signer(fleet, key, author, note)
+    return _roll_out(fleet, lambda views: signer(views).apply(names, force=force), Rollout.staged, timeout, as_json)
+
+
+@main.command()
+def rollback(
+    path: FleetPath,
+    key: KeyPath,
+    note: Note = "",
+    author: Author = None,
+    devices: Devices = None,
+    groups: Groups = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> int:
+    """Undo the fleet's last change, or that of the chosen devices: send the config before it as a new revision."""
+    fleet = load_fleet(path)
+    names = fleet.select(devices or (), groups or ()) if devices or groups else None
+    signer = _signer(fleet, key, author, note)
+    return _roll_out(fleet, lambda views: signer(views).rollback(names), Rollout.at_once, timeout, as_json)
+
+
+@main.command()
+def keys(
+    path: FleetPath,
+    key: KeyPath,
+    note: Note = "",
+    author: Author = None,
+    devices: Devices = None,
+    groups: Groups = None,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> int:
+    """Add or revoke operators: make the devices trust exactly the fleet file's rollout.public_keys."""
+    fleet = load_fleet(path)
+    names, signer = fleet.select(devices or (), groups or ()), _signer(fleet, key, author, note)
+    return _roll_out(fleet, lambda views: signer(views).keys(names), Rollout.at_once, timeout, as_json)
+
+
+@main.command()
+def flash(
+    path: FleetPath,
+    key: KeyPath,
+    device: Annotated[str, typer.Option(help="The device's id.")],
+    to: Annotated[Path, typer.Option(help="Where the card's boot partition is mounted.")],
+    name: Annotated[str, typer.Option(help="For the unit farwatch@NAME.", show_default=False)] = SYSTEM_CONFIG.stem,
+    broker: Annotated[str | None, typer.Option(help="The broker's URL, if not the operator's or the config's.")] = None,
+    username: Annotated[str | None, typer.Option(help="The device's login. The default is its id.")] = None,
+    password_file: Annotated[Path | None, typer.Option(help="The device's password for the broker.")] = None,
+    ca_file: Annotated[Path | None, typer.Option(help="The broker's authority. The default is the operator's.")] = None,
+    cert_file: Annotated[Path | None, typer.Option(help="The device's client certificate.")] = None,
+    key_file: Annotated[Path | None, typer.Option(help="That certificate's key.")] = None,
+    secret: Annotated[list[str] | None, typer.Option(help="NAME=FILE, for a password_credential.")] = None,
+    revision: Annotated[int | None, typer.Option(min=1, max=MAX_REVISION, help="In place of the next one.")] = None,
+    note: Note = "",
+    author: Author = None,
+) -> None:
+    """Write a device's identity, broker, login, public keys and signed config onto its SD card."""
+    fleet = load_fleet(path)
+    fleet.device(device)
+    if not to.is_dir():
+        raise InputError(f"{to}: no such folder; mount the card's boot partition first")
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError("--name takes up to 64 letters, digits, _ and -")
+    given = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    files = {flashing.LOGIN_FILES[option]: file for option, file in given.items() if file}
+    for pair in secret or ():
+        if not (match := re.fullmatch(f"({SECRET_NAME})=(.+)", pair)):
+            raise InputError("--secret takes NAME=FILE")
+        files[f"{card.SECRETS}/{match[1]}"] = Path(match[2])
+    signer, folder = _signer(fleet, key, author, note), to / service_folder(Path(name))
+    caveat = "so if this device has had configs through it, give a --revision above theirs"
+    views = {} if revision else _views_if_reachable(fleet, [device], caveat)
+    issuer = signer(views or {device: DeviceView(device)})
+    revision = revision or max(issuer.next_revision([device]), flashing.revision_on(folder, device) + 1)
+    login = {option: value for option, value in {"url": broker, "username": username}.items() if value}
+    written = flashing.flash(fleet, issuer.config(device, revision), folder, login, files)
+    print(f"Wrote revision {revision} for {device} to {folder}: {', '.join(written)}")
+
+
+def _signer(fleet: Fleet, path: Path, author: str | None, note: str) -> Callable[[dict[str, DeviceView]], Issuer]:
+    """Find a mistake in the options before the broker is called."""
+    key, who = load_key(path), author or f"{getpass.getuser()}@{socket.gethostname()}"
+    if not all(len(text) <= MAX_NOTE and text.isprintable() for text in (who, note)):
+        raise InputError(f"--message and --author each take one line of up to {MAX_NOTE} characters")
+    return lambda views: Issuer(fleet, views, key, who, note)
+
+
+def _roll_out(
+    fleet: Fleet,
+    prepare: Callable[[dict[str, DeviceView]], Work],
+    pace: Callable[[Rollout], list[Outcome]],
+    timeout_s: float | None,
+    as_json: bool,
+) -> int:
+    with _survey(fleet, list(fleet.devices)) as survey:
+        views = dict(survey.views)
+        outcomes = pace(Rollout(fleet, survey, views, prepare(views), timeout_s))
+    if as_json:
+        display.print_json([outcome._asdict() for outcome in outcomes])
+    else:
+        display.print_outcomes(outcomes)
+    return int(any(outcome.result in ("failed", "not sent") for outcome in outcomes))
+
+
+def _survey(fleet: Fleet, names: list[str]) -> Survey:
+    if fleet.mqtt is None:
+        raise InputError(f"{fleet.path}: mqtt.url is missing, so there is no broker to ask")
+    return Survey(fleet.mqtt, names)
+
+
+def _views_if_reachable(fleet: Fleet, names: list[str], caveat: str) -> dict[str, DeviceView]:
+    try:
+        with _survey(fleet, names) as survey:
+            return dict(survey.views)
+    except FarwatchError as error:
+        log.warning("%s, %s", error, caveat)
+        return {}

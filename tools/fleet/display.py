@@ -1,0 +1,103 @@
+"""Plans, states and outcomes for a terminal. Much of their text comes from the broker, so control codes are removed."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from farwatch.tools.fleet.file import Device
+from farwatch.tools.fleet.planning import DevicePlan
+from farwatch.tools.fleet.rollout import Outcome, listed
+from farwatch.tools.fleet.survey import DeviceView
+from farwatch.tools.terminal import print_table
+
+_ACTIONS = {"none": "up to date", "wait": "sent, not yet confirmed", "send": "to send", "blocked": "needs --force"}
+_DRIFTS = {"none": "none", "wait": "pending", "send": "differs", "blocked": "rolled back"}
+_LONGEST_VALUE = 100
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def plan_fields(planned: DevicePlan) -> dict[str, Any]:
+    fields = {"device": planned.device, "action": planned.action, "reason": planned.reason}
+    return fields | {"changes": [change._asdict() for change in planned.changes], "warnings": planned.warnings}
+
+
+def print_plans(plans: Sequence[DevicePlan]) -> None:
+    """Devices that change alike share a paragraph."""
+    paragraphs = defaultdict[tuple[str, ...], list[str]](list)
+    for planned in plans:
+        lines = [f"  warning: {warning}" for warning in planned.warnings]
+        for key, old, new, layer in planned.changes:
+            lines.append(f"  {key}: {_shown(new) if old == new else f'{_shown(old)} -> {_shown(new)}'}  ({layer})")
+        heading = ": ".join(filter(None, (_ACTIONS[planned.action], planned.reason)))
+        paragraphs[(heading, *lines)].append(planned.device)
+    for (heading, *lines), names in paragraphs.items():
+        print(*map(_plain, [f"{listed(names)}: {heading}", *lines]), "", sep="\n")
+    print(_tally(_ACTIONS[planned.action] for planned in plans))
+
+
+def status_fields(device: Device, view: DeviceView, planned: DevicePlan) -> dict[str, Any]:
+    report, last = view.report, view.confirmed and view.confirmed.document
+    in_sync = planned.action == "send" and report is not None and report.hash == device.hash and not report.trial
+    return {
+        "device": device.id,
+        "availability": view.availability or "never seen",
+        "health": view.health and view.health.state,
+        "health_reason": view.health and view.health.reason,
+        "version": view.version,
+        "revision": report and report.revision,
+        "hash": report and report.hash,
+        "state": report and report.state,
+        "reason": report and report.reason,
+        "drift": "none" if in_sync else _DRIFTS[planned.action],
+        "changes": [change.key for change in planned.changes],
+        "public_keys": report and report.public_keys,
+    } | (last.model_dump(mode="json", include={"author", "time", "note"}) if last else {})
+
+
+def print_status(devices: Sequence[dict[str, Any]]) -> None:
+    header = ["Device", "Availability", "Health", "Version", "Revision", "Config", "Drift", "Last change"]
+    rows = [
+        [
+            row["device"],
+            row["availability"],
+            _joined(": ", row["health"], row["health_reason"]),
+            row["version"],
+            row["revision"],
+            _joined(": ", row["state"], row["reason"]),
+            _joined(": ", row["drift"], listed(row["changes"], 3)),
+            _joined(", ", row.get("time"), row.get("author"), row.get("note")),
+        ]
+        for row in devices
+    ]
+    cells = [[_plain(str("" if cell is None else cell))[: 2 * _LONGEST_VALUE] for cell in row] for row in rows]
+    print_table(_tally(row["availability"] for row in devices), header, cells)
+
+
+def print_outcomes(outcomes: Sequence[Outcome]) -> None:
+    lines = defaultdict[str, list[str]](list)
+    for device, result, revision, detail in outcomes:
+        lines[_joined(": ", _joined(", ", result, revision and f"revision {revision}"), detail)].append(device)
+    for line, names in lines.items():
+        print(_plain(f"{listed(names) if line.startswith(('confirmed', 'not sent')) else ', '.join(names)}: {line}"))
+    print(_tally(outcome.result for outcome in outcomes) or "Nothing to send.")
+
+
+def _tally(words: Iterable[str]) -> str:
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).items())
+
+
+def _joined(separator: str, *parts: object) -> str:
+    return separator.join(str(part) for part in parts if part)
+
+
+def _shown(value: object) -> str:
+    text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+
+
+def _plain(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -1,0 +1,115 @@
+"""Write all that a camera needs at its first boot onto its SD card."""
+
+import contextlib
+import logging
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import tomlkit
+
+from farwatch.edge.config import card
+from farwatch.edge.config.loading import Layer, read_document, validate
+from farwatch.edge.config.remote import logins
+from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.urls import public_url
+from farwatch.edge.errors import InputError
+from farwatch.edge.files import write_whole
+from farwatch.edge.fleet.documents import ConfigDocument, Signed, public_key_of, unseal
+from farwatch.tools.fleet.file import Device, Fleet
+from farwatch.tools.fleet.keys import parse_key
+
+log = logging.getLogger(__name__)
+
+LOGIN_FILES = {"password_file": "password", "ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key"}
+
+_MAX_FILE_BYTES = 1 << 20
+_MODE = 0o640  # where the card has modes, the unit gives these files to the service's group
+_PRIVATE_KEY = re.compile(rb"-----BEGIN PRIVATE KEY-----[^-]*-----END PRIVATE KEY-----")
+
+
+def revision_on(folder: Path, device: str) -> int:
+    """Of the config that an earlier flash left for this device."""
+    with contextlib.suppress(OSError, InputError):
+        return unseal((folder / card.DOCUMENT).read_bytes(), ConfigDocument, device).document.revision
+    return 0
+
+
+def flash(
+    fleet: Fleet, signed: Signed[ConfigDocument], folder: Path, broker: Layer, files: Mapping[str, Path]
+) -> list[str]:
+    """Copy `files` to their names in `folder`, and return all that was written. The device's earlier files stay."""
+    device, public_keys = fleet.devices[signed.document.device], fleet.rollout.public_keys or (signed.key,)
+    contents = {name: _read_secret(path, public_keys) for name, path in files.items()}
+    is_its_own = _owner(folder) == device.id
+    kept = [str(path.relative_to(folder)) for path in folder.rglob("*")] if is_its_own else []
+    mqtt = _broker_table(fleet, device, broker, {*contents, *kept})
+    if mqtt and "ca_file" not in mqtt and mqtt["url"].startswith("mqtts") and fleet.mqtt and fleet.mqtt.ca_file:
+        mqtt["ca_file"] = LOGIN_FILES["ca_file"]
+        contents[mqtt["ca_file"]] = _read_secret(fleet.mqtt.ca_file, public_keys)
+    for _, login in logins(device.layer):
+        if (name := login.get("password_credential")) and f"{card.SECRETS}/{name}" not in (*contents, *kept):
+            log.warning("the config names the secret %s: unless the device has it, give --secret %s=FILE", name, name)
+    identity = {"device": {"id": device.id} | ({"board": device.board} if device.board else {})}
+    tables = identity | ({"mqtt": mqtt} if mqtt else {}) | {"fleet": {"public_keys": list(public_keys)}}
+    contents[card.DOCUMENT] = signed.text.encode()
+    heading = "# Written by `farwatch fleet flash`. It lies over the camera's own config.\n"
+    contents[card.IDENTITY] = (heading + tomlkit.dumps(tables)).encode()  # last, since it makes the folder count
+    if not is_its_own:
+        _clear(folder)
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        write_whole(folder / name, content, _MODE)
+    return list(contents)
+
+
+def _broker_table(fleet: Fleet, device: Device, given: Layer, on_card: set[str]) -> dict[str, Any]:
+    """Of the operator's own connection, a device gets only the address and the authority."""
+    table: Layer = ({"url": public_url(fleet.mqtt.url)} if fleet.mqtt else {}) | given | device.layer.get("mqtt", {})
+    files = {key: name for key, name in LOGIN_FILES.items() if name in on_card}
+    if "password_credential" in table:
+        files.pop("password_file", None)
+    table = table | files
+    if not table:
+        log.warning("the card names no broker: give --broker, or the camera keeps its own")
+        return table
+    url = validate(MqttSettings, {"url": table.get("url", "")}, f"device {device.id}: its broker").url
+    if ("password_file" in table or "password_credential" in table) and not urlsplit(url).username:
+        table.setdefault("username", device.id)
+    validate(MqttSettings, table, f"device {device.id}: its broker")
+    if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):
+        log.warning("the broker is %s, which to a camera means itself: give --broker", public_url(url))
+    if fleet.mqtt and fleet.mqtt.username and not {"password_file", "password_credential", "cert_file"} & set(table):
+        log.warning("the card has no login for the broker: give --password-file, or --cert-file and --key-file")
+    return table
+
+
+def _read_secret(path: Path, public_keys: tuple[str, ...]) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise InputError(f"{path}: a file for the card may have at most {_MAX_FILE_BYTES:,} bytes")
+    if any(public_key_of(key) in public_keys for key in map(parse_key, _PRIVATE_KEY.findall(content)) if key):
+        raise InputError(f"{path} holds a key that signs configs, which must never be on a device")
+    return content
+
+
+def _owner(folder: Path) -> object:
+    with contextlib.suppress(InputError, LookupError, TypeError):
+        return read_document(folder / card.IDENTITY).unwrap()["device"]["id"]
+    return None
+
+
+def _clear(folder: Path) -> None:
+    """Another camera's login must not stay on the card. A folder that `flash` did not write is not ours to empty."""
+    if card.is_card(folder):
+        for name in (card.IDENTITY, card.DOCUMENT, *LOGIN_FILES.values()):
+            (folder / name).unlink(missing_ok=True)
+        shutil.rmtree(folder / card.SECRETS, ignore_errors=True)
+    folder.mkdir(exist_ok=True)

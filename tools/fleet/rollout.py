@@ -1,0 +1,189 @@
+"""Send documents in waves, and wait for each device's word."""
+
+import itertools
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from farwatch.edge.fleet.documents import ConfigDocument, KeysDocument, Signed
+from farwatch.edge.fleet.probation import MOST_PREPARING_S
+from farwatch.tools.fleet.file import Fleet
+from farwatch.tools.fleet.issuing import Work
+from farwatch.tools.fleet.survey import DeviceView, Survey
+
+log = logging.getLogger(__name__)
+
+_SLACK_S = 30.0
+_LOOK_EVERY_S = 0.05
+_PROGRESS_EVERY_S = 10.0
+
+Result = Literal["confirmed", "offline", "failed", "not sent"]
+
+
+class Outcome(NamedTuple):
+    device: str
+    result: Result
+    revision: int | None = None
+    detail: str | None = None
+
+
+class Rollout:
+    """`planned` holds the views that the work was made from. `timeout_s` replaces each device's own allowance."""
+
+    def __init__(
+        self, fleet: Fleet, survey: Survey, planned: Mapping[str, DeviceView], work: Work, timeout_s: float | None
+    ) -> None:
+        self._fleet, self._survey, self._planned, self._work, self._timeout_s = fleet, survey, planned, work, timeout_s
+        self._documents = work.await_ | work.send
+        self._outcomes = {name: Outcome(name, "failed", None, why) for name, why in work.impossible.items()}
+
+    def staged(self) -> list[Outcome]:
+        """Halt after the first wave with a failure. Offline devices are served last, with what the others proved."""
+        online, offline = self._by_availability()
+        waves = [[name for name in online if name in self._work.await_]]
+        waves += _growing_waves(self._fleet, [name for name in online if name in self._work.send])
+        if all(map(self._run_wave, filter(None, waves))):
+            self._leave_for(offline)
+        return self._final_outcomes()
+
+    def at_once(self) -> list[Outcome]:
+        """For taking something back, which no device's failure should hold up."""
+        online, offline = self._by_availability()
+        self._leave_for(offline)
+        for first in range(0, len(online), size := self._fleet.rollout.wave_size):
+            self._run_wave(online[first : first + size])
+        return self._final_outcomes()
+
+    def _by_availability(self) -> tuple[list[str], list[str]]:
+        online = {name for name in self._documents if self._survey.views[name].online}
+        return [name for name in self._documents if name in online], [n for n in self._documents if n not in online]
+
+    def _run_wave(self, names: list[str]) -> bool:
+        log.info("waiting for %s", listed(names))
+        began = said = time.monotonic()
+        since = dict.fromkeys(self._send(names), began)
+        while since:
+            time.sleep(_LOOK_EVERY_S)
+            self._survey.check_link()
+            now = time.monotonic()
+            for name in list(since):
+                view, signed = self._survey.views[name], self._documents[name]
+                if self._timeout_s is None and _is_preparing(view) and now < began + MOST_PREPARING_S:
+                    since[name] = now
+                outcome = _verdict(view, signed)
+                if outcome is None and now > since[name] + (limit_s := self._timeout_s or _allowance_s(view)):
+                    outcome = Outcome(name, "failed", signed.document.revision, _silence(view, limit_s))
+                if outcome:
+                    self._outcomes[name] = outcome
+                    del since[name]
+            if since and now > said + _PROGRESS_EVERY_S:
+                said = now
+                log.info("still waiting for %s", listed(list(since)))
+        confirmed = sum(outcome.result == "confirmed" for outcome in self._outcomes.values())
+        log.info("%d of %d confirmed", confirmed, len(self._documents))
+        return all(self._outcomes[name].result == "confirmed" for name in names)
+
+    def _leave_for(self, offline: list[str]) -> None:
+        for name in self._send(offline):
+            signed = self._documents[name]
+            welcome = self._survey.views[name].would_trust(signed.key)
+            detail = "it gets this when it returns" if welcome else "it does not trust this key, and will refuse this"
+            self._outcomes[name] = Outcome(name, "offline", signed.document.revision, detail)
+
+    def _send(self, names: list[str]) -> list[str]:
+        """Leave out, and so never overwrite, what another operator has sent since the plan was made."""
+        going = []
+        for name in names:
+            view, signed = self._survey.views[name], self._documents[name]
+            if name in self._work.send and _held(view, signed) != _held(self._planned[name], signed):
+                self._outcomes[name] = _lost(view, signed)
+            else:
+                going.append(name)
+        self._survey.send([self._work.send[name] for name in going if name in self._work.send])
+        return going
+
+    def _final_outcomes(self) -> list[Outcome]:
+        """Another operator may have overtaken an earlier wave, or replaced what waits for an offline device."""
+        self._survey.settle()
+        for name, signed in self._documents.items():
+            view, outcome = self._survey.views[name], self._outcomes.get(name)
+            if outcome is None:
+                self._outcomes[name] = Outcome(name, "not sent", None, "the rollout was halted")
+            elif outcome.result != "failed":
+                replaced = outcome.result == "offline" and _held(view, signed) != signed
+                self._outcomes[name] = _verdict(view, signed) or (_lost(view, signed) if replaced else outcome)
+        return [self._outcomes[name] for name in self._fleet.devices if name in self._outcomes]
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _growing_waves(fleet: Fleet, names: list[str]) -> Iterator[list[str]]:
+    """The canaries, then waves that double. One device of each kind comes before a second of any."""
+    seen, rank = Counter[object](), {}
+    for name in names:
+        kind = fleet.devices[name].board, fleet.devices[name].groups
+        rank[name] = seen[kind]
+        seen[kind] += 1
+    wave = [name for name in fleet.rollout.canaries if name in rank]
+    others = iter(sorted(set(names) - set(wave), key=lambda name: (rank[name], name)))
+    wave = wave or list(itertools.islice(others, 1))
+    while wave:
+        yield wave
+        wave = list(itertools.islice(others, min(2 * len(wave), fleet.rollout.wave_size)))
+
+
+def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
+    """None while the device has not decided."""
+    if (report := view.report) is None:
+        return None
+    document: ConfigDocument | KeysDocument = signed.document
+    revision = document.revision
+    if isinstance(document, KeysDocument):
+        highest, refused = report.keys_revision, report.keys_refused
+        confirmed = highest == revision and set(report.public_keys) == set(document.public_keys)
+    else:
+        highest, refused, ours = report.highest_revision, report.refused, (revision, document.hash)
+        if report.trial and (report.trial.revision, report.trial.hash) == ours:
+            return None
+        if report.failed and (report.failed.revision, report.failed.hash) == ours:
+            return Outcome(view.id, "failed", revision, f"rolled back: {report.failed.reason}")
+        confirmed = (report.revision, report.hash) == ours
+    if confirmed:
+        return Outcome(view.id, "confirmed", revision)
+    if highest >= revision:
+        return _lost(view, signed)
+    if refused and refused.digest == signed.digest:
+        return Outcome(view.id, "failed", revision, f"refused: {refused.reason}")
+    return None
+
+
+def _held(view: DeviceView, like: Signed[Any]) -> Signed[Any] | None:
+    return view.keys if isinstance(like.document, KeysDocument) else view.desired
+
+
+def _lost(view: DeviceView, signed: Signed[Any]) -> Outcome:
+    rivals = (other.document for other in (_held(view, signed), view.confirmed) if other and other != signed)
+    rival = next((other for other in rivals if other.revision >= signed.document.revision), None)
+    who = f" ({rival.author}, revision {rival.revision})" if rival else ""
+    detail = f"lost to another operator's change{who}: pull the fleet file, and plan again"
+    return Outcome(view.id, "failed", signed.document.revision, detail)
+
+
+def _is_preparing(view: DeviceView) -> bool:
+    report = view.report
+    return bool(view.online and report and report.state == "probation" and report.revision < report.highest_revision)
+
+
+def _allowance_s(view: DeviceView) -> float:
+    """One probation for the new config, and one for the old to find its broker again."""
+    return 2 * (view.report.probation_s if view.report else 0) + _SLACK_S
+
+
+def _silence(view: DeviceView, limit_s: float) -> str:
+    trial = view.report and view.report.trial
+    state = trial.reason if trial and trial.reason else "it is still on probation" if trial else "it has not answered"
+    return f"no confirmation within {limit_s:g} s: {state if view.online else 'it went offline'}"

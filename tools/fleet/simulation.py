@@ -1,0 +1,88 @@
+"""Devices without cameras. Their connection, checks, probation and stored state are the daemon's own code."""
+
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+import tomlkit
+
+from farwatch.edge.config.camera import Camera, load_camera
+from farwatch.edge.config.loading import Layer, merge
+from farwatch.edge.delivery.courier import Courier
+from farwatch.edge.delivery.outbox import Outbox
+from farwatch.edge.fleet.keeper import settle
+from farwatch.edge.switcher import Switcher
+
+_TEND_EVERY_S = 0.05
+_FRAMES_EACH_TIME = 10
+_WORKING_CAMERA = "picamera2://0"
+
+
+def write_device(folder: Path, name: str, broker_url: str, public_keys: list[str], more: Layer | None = None) -> Path:
+    tables = {"device": {"id": name, "state_dir": name}, "source": {"url": _WORKING_CAMERA}}
+    values = merge(tables | {"mqtt": {"url": broker_url}, "fleet": {"public_keys": public_keys}}, more or {})
+    (path := folder / f"{name}.toml").write_text(tomlkit.dumps(values))
+    return path
+
+
+class SimulatedDevice:
+    """Frames flow for as long as `source.url` names its one camera."""
+
+    def __init__(self, config: Path) -> None:
+        settled = settle(load_camera(config))
+        self.camera, self._frames = settled.camera, 0
+        self._outbox = Outbox(self.camera.state_dir, self.camera.config.outbox)
+        self._switcher = Switcher(settled, self)
+        self._connect()
+
+    def prepare(self, camera: Camera) -> None:
+        camera.source.login()
+
+    def reserve(self, camera: Camera) -> None:
+        """It shares nothing with another process."""
+
+    def switch_to(self, camera: Camera) -> None:
+        old, self.camera = self.camera, camera
+        if camera.config.mqtt != old.config.mqtt:
+            self._courier.close()
+            self._connect()
+
+    def tend(self) -> None:
+        works = self.camera.source.url == _WORKING_CAMERA
+        self._frames += _FRAMES_EACH_TIME * works
+        self._switcher.tend(self._frames, None if works else "no such camera")
+
+    def close(self) -> None:
+        self._switcher.stop()
+        self._courier.close()
+        self._outbox.close()
+
+    def _connect(self) -> None:
+        assert self.camera.config.mqtt
+        self._courier = Courier(self.camera.config.mqtt, self.camera.id, self._outbox)
+        self._switcher.agent.attach(self._courier)
+        self._courier.start()
+
+
+class Simulation:
+    """Runs devices on one thread, inside a `with`."""
+
+    def __init__(self, configs: Iterable[Path]) -> None:
+        self.devices = {device.camera.id: device for device in map(SimulatedDevice, configs)}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> "Simulation":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()
+        for device in self.devices.values():
+            device.close()
+
+    def _run(self) -> None:
+        while not self._stopping.wait(_TEND_EVERY_S):
+            for device in self.devices.values():
+                device.tend()
