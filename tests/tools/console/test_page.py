@@ -174,10 +174,11 @@ def test_names_stay_text_and_faults_show(page, console):
     expect(page.locator("main img")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_thousand_cameras_with_those_in_trouble_first(page, console):
     for number in range(1000):
         health = {"state": "no_signal" if number == 777 else "watching", "fps": 3}
-        console.others.publish(f"farwatch/mast-{number}/health", json.dumps(health), retain=True)
+        console.others.client.publish(f"farwatch/mast-{number}/health", json.dumps(health), qos=1)
     expect(page.locator(".tile[value=watching]")).to_contain_text("999")
     expect(page.locator("tbody tr").nth(2)).to_contain_text("mast-777")
     page.get_by_text("Show all").click()
