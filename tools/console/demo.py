@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import shutil
 import tempfile
 import threading
 import time
@@ -16,11 +15,12 @@ import tomlkit
 from farwatch.edge.config.camera import load_camera
 from farwatch.edge.config.sections import MqttSettings
 from farwatch.edge.daemon import Daemon
-from farwatch.edge.errors import InputError
 from farwatch.edge.events.pictures import to_jpeg
+from farwatch.edge.fleet.documents import public_key_of
 from farwatch.tools.console.server import serving, wait_until_stopped
 from farwatch.tools.evaluation.pictures import Picture
-from farwatch.tools.loopback import MjpegCamera, Mosquitto
+from farwatch.tools.fleet.keys import generate_key
+from farwatch.tools.loopback import MjpegCamera, Mosquitto, find_mosquitto
 from farwatch.tools.scene import Scene
 
 CAMERAS = ("mesa-east", "mesa-west")
@@ -46,27 +46,24 @@ url = "{broker}"
 class Demo(NamedTuple):
     url: str
     fleet: Path
+    key: Path
 
 
 def show(port: int, profile: str, seed: int) -> None:
     with demo(port, profile, seed) as running:
         print(f"The console is at {running.url}")
         print("The cameras learn their views for about 15 seconds, and then walkers come. Ctrl-C ends the demo.")
-        print(f"Tuning saves to {running.fleet}", flush=True)
+        print(f"After Tuning, roll out with: farwatch fleet apply {running.fleet} --key {running.key}", flush=True)
         wait_until_stopped()
 
 
 @contextlib.contextmanager
 def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
-    program = shutil.which("mosquitto") or shutil.which(
-        "mosquitto", path="/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
-    )
-    if program is None:
-        raise InputError("--console needs a broker; install one with: sudo apt-get install mosquitto")
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="farwatch-demo-")))
-        broker = stack.enter_context(Mosquitto(program, folder))
-        fleet = folder / "fleet.toml"
+        broker = stack.enter_context(Mosquitto(find_mosquitto(), folder))
+        fleet, key = folder / "fleet.toml", folder / "operator.key"
+        public_key = public_key_of(generate_key(key))
         fleet.write_text(_FLEET.format(broker=broker.url))
         url = stack.enter_context(serving(MqttSettings(url=broker.url), folder / "console", port=port, fleet=fleet))
         for index, name in enumerate(CAMERAS):
@@ -78,12 +75,13 @@ def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
                 "detector": {"profile": profile, "chip": [128, 120]},
                 "mqtt": {"url": broker.url, "crops": True},
                 "commands": {"allow_pictures": True},
+                "fleet": {"public_keys": [public_key]},
                 "health": {"interval_s": 5},
                 "zones": {} if index else _ZONES,
             }
             (folder / f"{name}.toml").write_text(tomlkit.dumps(config))
             stack.enter_context(_running(folder / f"{name}.toml"))
-        yield Demo(url, fleet)
+        yield Demo(url, fleet, key)
 
 
 def _to_and_fro(scene: Scene) -> Iterator[bytes]:

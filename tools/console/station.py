@@ -65,6 +65,8 @@ class Station:
             raise FarwatchError("there is no connection to the broker")
         if state is None or state.online is False:
             raise FarwatchError("the camera is offline")
+        if state.health and state.health.state == "no_signal":
+            raise FarwatchError("the camera has no signal")
         command = PictureCommand(id=new_id(), expires=datetime.now(timezone.utc) + _CLOCK_SLACK, chip=chip)
         reply_topic = topics.topic(device, topics.REPLY, command.id)
         answer = self._requests[reply_topic] = futures.Future()

@@ -31,22 +31,22 @@ class Baseline(NamedTuple):
 
 
 BASELINES = {
-    "difference": Baseline(motion.FrameDifference, {"blur": (1, 0.5, 2), "gap": (1, 4, 16)}),
-    "average": Baseline(motion.RunningAverage, {"blur": (1, 0.5, 2), "rate": (0.03, 0.01, 0.1)}),
+    "difference": Baseline(motion.FrameDifference, {"blur": (0.5, 1), "gap": (4, 2, 8)}),
+    "average": Baseline(motion.RunningAverage, {"blur": (1.5, 1, 2, 3), "rate": (0.03, 0.01, 0.1)}),
     "average-100": Baseline(
         motion.ShrunkAverage,
         {"blur": (0.5, 0.1, 1), "rate": (0.03, 0.01, 0.1), "pick": (False, True), "stretch": (False, True)},
     ),
     "mog2": Baseline(
         motion.Mog2,
-        {"threshold": (32, 16, 64), "history": (500, 150), "patch": (9, 5, 15), "colour": (True, False)},
+        {"threshold": (64, 32, 128), "history": (150, 50), "patch": (5, 9), "colour": (False, True)},
     ),
     "knn": Baseline(
         motion.Knn,
-        {"threshold": (400, 150, 1000), "history": (500, 150), "patch": (9, 5, 15), "colour": (True, False)},
+        {"threshold": (1000, 400, 2500), "history": (150, 50), "patch": (9, 5), "colour": (False, True)},
     ),
-    "li": Baseline(li.Li, {"tolerance": (4, 8), "least_change": (10, 5), "patch": (9, 5)}),
-    "saliency": Baseline(Saliency, {"tile": ("paper", "chip", "frame")}),
+    "li": Baseline(li.Li, {"tolerance": (8, 16), "least_change": (10, 20), "patch": (5,)}),
+    "saliency": Baseline(Saliency, {"tile": ("frame", "paper", "chip")}),
 }
 
 GROUPS = {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from farwatch.tools.evaluation.chips import ChipGrid, Scores
 from farwatch.tools.evaluation.pictures import Picture
 
-WIDE_PATCH = 25
+WIDER_PATCHES = (25, 75)
 
 
 class FrameDifference:
@@ -97,14 +97,15 @@ class Knn(_Subtractor):
 def densest_patch(grid: ChipGrid, foreground: NDArray[Any], patch: int) -> Scores:
     """The largest share of foreground (255) in a square centred in each chip.
 
-    A small square is soon full, and chips that tie at the top could not be told apart at any threshold. So a wide one
-    breaks ties, with the weight of one pixel.
+    A small square is soon full, and chips that tie at the top could not be told apart at any threshold. So wider ones
+    break ties, with the weight of one pixel.
     """
 
     def densest(side: int) -> Scores:
         return grid.maxima(cv2.boxFilter(foreground, cv2.CV_32S, (side, side), normalize=False)) / (255 * side**2)
 
-    return densest(patch) + densest(WIDE_PATCH) / patch**2
+    tie_break: Scores = np.mean([densest(side) for side in WIDER_PATCHES], axis=0)
+    return densest(patch) + tie_break / patch**2
 
 
 def _blurred(grey: NDArray[Any], sigma: float) -> NDArray[Any]:

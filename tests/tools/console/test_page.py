@@ -9,6 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.tools.cli import main
 from farwatch.tools.console.demo import demo
 from farwatch.tools.console.server import serving
 from farwatch.tools.fleet import load_fleet
@@ -106,6 +108,7 @@ def test_from_the_fleet_to_an_alert_and_a_close_look(page, console, camera):
 
 
 def test_tuning_previews_and_saves(page, console, camera):
+    expect(page.get_by_text("own file")).to_be_visible()
     page.goto(f"{console.url}#/tuning/cam")
     expect(page.get_by_alt_text("The camera's view")).to_be_visible()
     expect(page.locator("figure.kept").first).to_be_visible()
@@ -129,6 +132,8 @@ def test_tuning_previews_and_saves(page, console, camera):
     page.get_by_label("Rule").select_option("ignore")
     expect(page.get_by_role("status")).to_contain_text("Keeps 0 of")
 
+    page.get_by_role("link", name="Live").click()
+    page.get_by_role("link", name="Tuning").click()
     page.get_by_text("Save to the fleet file").click()
     expect(page.locator(".plan")).to_contain_text("detector.threshold from devices.camunset → 0.46")
     assert "# our cameras\n[devices.cam.detector]\nthreshold = 0.46  # measured in May\n" in console.fleet.read_text()
@@ -144,6 +149,8 @@ def test_tuning_previews_and_saves(page, console, camera):
     page.get_by_text("Save to the fleet file").click()
     expect(page.locator(".error")).to_contain_text("'yard' is set in the device's own file")
     assert console.fleet.read_text() == saved
+    page.get_by_text("Discard").click()
+    expect(page.get_by_role("button", name="yard")).to_be_visible()
 
 
 def test_names_stay_text_and_faults_show(page, console):
@@ -188,8 +195,14 @@ def test_a_thousand_cameras_with_those_in_trouble_first(page, console):
 
 
 @pytest.mark.slow
-def test_the_demo_finds_its_walker(page):
+def test_the_demo_finds_its_walker_and_takes_a_rollout(page):
     needs.program("mosquitto", "apt-get install mosquitto")
-    with demo(0, "flicker", 0) as shown:
+    with demo(0, DEFAULT_PROFILE, 0) as shown:
         page.goto(f"{shown.url}#/alerts?device=mesa-east&zone=track")
         expect(page.get_by_label("The target, enlarged").first).to_be_visible(timeout=150_000)
+        page.goto(f"{shown.url}#/tuning/mesa-east")
+        page.get_by_label("Threshold slider").press("End")
+        page.get_by_text("Save to the fleet file").click()
+        expect(page.locator(".plan")).to_contain_text("farwatch fleet apply")
+        assert main(["fleet", "apply", str(shown.fleet), "--key", str(shown.key)]) == 0
+        expect(page.locator(".summary")).to_contain_text("revision 1")

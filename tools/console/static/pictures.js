@@ -36,5 +36,6 @@ export function zoneShape(zone, attributes = {}) {
 
 export function zoneLabel(name, { polygon }) {
   const [x, y] = polygon.reduce((best, corner) => (corner[0] + corner[1] < best[0] + best[1] ? corner : best));
-  return svg("text", { x: `${100 * x}%`, y: `${100 * y}%`, dx: "0.7em", dy: "1.4em" }, name);
+  const side = x > 0.7 ? { dx: "-0.6em", "text-anchor": "end" } : { dx: "0.6em" };
+  return svg("text", { x: `${100 * x}%`, y: `${100 * y}%`, dy: y > 0.1 ? "-0.5em" : "1.4em", ...side }, name);
 }

@@ -8,6 +8,10 @@ import { zoneEditor } from "./zones.js";
 
 const ACTIONS = { none: "The camera already runs this.", wait: "This is on its way to the camera.", send: "To roll it out, run:", blocked: "Rolling it out needs --force:" };
 
+/** By device, the edits that were left for another view. */
+const unsaved = new Map();
+addEventListener("beforeunload", (leaving) => unsaved.size && leaving.preventDefault());
+
 export function tuningView({ device, signal }) {
   const heading = cameraHeading(device, "Tuning"), body = html("div");
   let tuner = null;
@@ -18,8 +22,9 @@ export function tuningView({ device, signal }) {
 }
 
 function tuning(device, { draft: base, resting, usual_threshold, obstacle }, body, signal) {
-  let threshold = base.threshold, alerts = [], asked = 0, live = false, valid = true;
-  const zones = new Map(Object.entries(structuredClone(base.zones)));
+  base = unsaved.get(device)?.base ?? base;
+  const first = structuredClone(unsaved.get(device)?.draft ?? base), zones = new Map(Object.entries(first.zones));
+  let threshold = first.threshold, alerts = [], asked = 0, live = false, valid = true;
   const draft = () => ({ profile: base.profile, threshold, zones: Object.fromEntries(zones) });
   const isChanged = () => JSON.stringify(draft()) !== JSON.stringify({ ...draft(), ...base });
   const isKept = (alert) => alert.kept_below > threshold;
@@ -35,6 +40,7 @@ function tuning(device, { draft: base, resting, usual_threshold, obstacle }, bod
   const ticks = svg("svg.ticks"), verdict = html("p", { role: "status" });
   const thumbnails = html("div.thumbnails"), showThumbnails = liveList(thumbnails, thumbnail);
   const save = html("button.primary", { onclick: write, disabled: true }, "Save to the fleet file");
+  const discard = html("button", { hidden: true, onclick: () => { unsaved.delete(device); dispatchEvent(new Event("hashchange")); } }, "Discard");
   const fault = html("p.error", { role: "alert" }), outcome = html("div.plan");
 
   slider.oninput = () => {
@@ -48,16 +54,24 @@ function tuning(device, { draft: base, resting, usual_threshold, obstacle }, bod
 
   function changed() {
     fill(outcome);
+    noteChanges();
     preview();
+  }
+
+  function noteChanges() {
+    if (isChanged()) unsaved.set(device, { base, draft: draft() });
+    else unsaved.delete(device);
+    discard.hidden = !isChanged();
+    save.disabled = !valid || !isChanged();
   }
 
   async function preview() {
     const turn = ++asked;
     const answer = await api(`cameras/${device}/preview`, { base, draft: draft() }).catch((error) => ({ error }));
-    if (turn !== asked) return;
+    if (turn !== asked || signal.aborted) return;
     if (answer.error || !valid) fill(fault, answer.error && sentence(answer.error.message));
     valid = !answer.error;
-    save.disabled = !valid || !isChanged();
+    noteChanges();
     alerts = answer.alerts ?? alerts;
     if (obstacle) fill(outcome, answer.toml && [html("p", "For the camera's own config:"), html("pre", answer.toml)]);
     if (!live) fill(backdrop, alerts.map(wholeView).find(Boolean) ?? html("div.blank"));
@@ -95,18 +109,17 @@ function tuning(device, { draft: base, resting, usual_threshold, obstacle }, bod
     } catch (error) {
       fill(fault, `Not saved. ${sentence(error.message)}`);
     }
-    save.disabled = !isChanged();
+    noteChanges();
   }
 
   api(`cameras/${device}/look`, {}).then(
     ({ jpeg }) => { live = true; fill(backdrop, html("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: "The camera's view" })); },
     (error) => fill(caption, `No live picture: ${error.message}. The latest alert's stands in, if there is one.`));
-  addEventListener("beforeunload", (leaving) => !obstacle && isChanged() && leaving.preventDefault(), { signal });
   fill(body, html("div.split.tuning",
     html("div", stage, caption),
     html("aside",
       html("div.title", html("h2", "Threshold"), number), ticks, slider, verdict,
-      html("h2", "Zones"), editor.panel, fault, obstacle ? html("p.note", obstacle) : save, outcome),
+      html("h2", "Zones"), editor.panel, fault, html("p.buttons", obstacle ? html("span.note", obstacle) : save, discard), outcome),
     thumbnails));
   preview();
   return { preview };
