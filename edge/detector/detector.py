@@ -55,7 +55,7 @@ class Detector:
             problem = error.errors()[0]
             raise InputError(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
         self.fps, self.chip = fps, self.settings.chip
-        self.cell_px, self.resting = PROFILES[profile].cell_px, PROFILES[profile].resting
+        self.cell_px, self.resting = self.settings.cell_px((self.height, self.width)), PROFILES[profile].resting
         self.threshold = self.settings.threshold or PROFILES[profile].threshold
         self._workers = Workers(self.settings.threads)
         self._luma = np.empty((self.height, self.width), np.uint8)

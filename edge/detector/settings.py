@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE, PROFILES
+from farwatch.edge.detector.fraim.settings import FraimSettings
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE, FRAIM_PROFILES, PROFILES
 from farwatch.edge.frame import MAX_SIDE
 from farwatch.edge.section import Section
 
@@ -24,6 +25,13 @@ class DetectorSettings(Section):
     """A chip above this score is surprising. The default is the profile's own."""
     threads: int = Field(1, ge=1, le=MAX_THREADS)
     """How many cores share a frame. Scores do not depend on it."""
+    fraim: FraimSettings = FraimSettings()
+    """For the four `fraim` profiles."""
+
+    def cell_px(self, shape: tuple[int, int]) -> int:
+        """The side of a cell of scores in a frame of this height and width."""
+        halvings = self.fraim.first_level(shape) if self.profile in FRAIM_PROFILES else 0
+        return PROFILES[self.profile].cell_px << halvings
 
     @field_validator("profile")
     @classmethod

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import options
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import Clip, folder_name, load_clips
 from farwatch.tools.evaluation.events import evaluate_events, event_json, event_table
 from farwatch.tools.evaluation.methods import check_memory, choose_methods
+from farwatch.tools.evaluation.pixel_report import evaluate_pixels
 from farwatch.tools.evaluation.plots import plot_grid
 from farwatch.tools.evaluation.report import render_report, roc_panels
 from farwatch.tools.evaluation.results import SetResult, evaluate_set
@@ -23,17 +25,22 @@ from farwatch.tools.terminal import print_table
 log = logging.getLogger(__name__)
 
 QUICK_FRAMES = 60
+USUAL_METHODS = f"{DEFAULT_PROFILE},motion"
 
 
 def main(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Each is a set of clips, or one clip.")],
-    methods: options.Methods = f"{DEFAULT_PROFILE},motion",
+    methods: options.Methods = USUAL_METHODS,
     rule: Annotated[Rule | None, typer.Option(help="Use one chip rule, and not both.")] = None,
     chip: Annotated[str | None, typer.Option(metavar="WxH", help="Chip size, in place of each clip's own.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help=f"Score only {QUICK_FRAMES} frames of each clip.")] = False,
     sweep: Annotated[bool, typer.Option("--sweep", help="Also score the baselines at other settings.")] = False,
     per_clip: Annotated[bool, typer.Option("--per-clip", help="Also print each clip's figures.")] = False,
     events: Annotated[bool, typer.Option(help="Also score the events of each profile, in a second pass.")] = True,
+    pixels: Annotated[
+        bool, typer.Option("--pixels", help="Score pixels, and not chips. Default: FRAIM's four.")
+    ] = False,
+    maps: Annotated[Path | None, typer.Option(help="As --pixels, and draw the saliency maps side by side.")] = None,
     plot: options.Plot = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with the curves and worst mistakes.")] = None,
     json: options.AsJson = False,
@@ -43,12 +50,20 @@ def main(
     A clip is a folder with a video and gt.txt (MOT text: frame,id,x,y,w,h). docs/evaluation.md has the details.
     """
     chosen = choose_methods(options.split_list(methods, "--methods"), sweep=sweep)
-    options.check_outputs(plot, report)
+    options.check_outputs(plot, report, maps)
     sets = [_load_set(folder, parse_chip(chip) if chip else None, quick) for folder in folders]
     check_memory(chosen, [clip.grid for clips in sets for clip in clips])
 
     names = [folder_name(folder) for folder in folders]
     names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
+    if pixels or maps:
+        if report or rule:
+            raise InputError("--report and --rule are about chips, so they do not go with --pixels or --maps")
+        profiles = None if methods == USUAL_METHODS else [*chosen]
+        evaluate_pixels(
+            dict(zip(names, sets, strict=True)), profiles, per_clip=per_clip, json=json, plot=plot, maps=maps
+        )
+        return
     rules = [rule] if rule else [*Rule]
     results = [evaluate_set(name, clips, chosen, rules) for name, clips in zip(names, sets, strict=True)]
     watched = {name: evaluate_events(clips, chosen) for name, clips in zip(names, sets, strict=True) if events}

@@ -92,7 +92,14 @@ def _records(results: Iterable[Worst]) -> list[dict[str, object]]:
 
 def _print(title: str, results: Iterable[Worst]) -> None:
     rows = [
-        (w.name, f"{w.error:.2g}", f"{w.at_value:.4g}", str(w.tolerance), f"{w.share:.0%}", "ok" if w.passed else "FAIL")
+        (
+            w.name,
+            f"{w.error:.2g}",
+            f"{w.at_value:.4g}",
+            str(w.tolerance),
+            f"{w.share:.0%}",
+            "ok" if w.passed else "FAIL",
+        )
         for w in results
     ]
     print_table(title, ("Stage", "Worst error", "At value", "Tolerance", "Used", "Result"), rows)

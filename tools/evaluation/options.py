@@ -28,10 +28,11 @@ def split_list(text: str, option: str) -> list[str]:
     return items
 
 
-def check_outputs(plot: Path | None, report: Path | None = None) -> None:
+def check_outputs(plot: Path | None, report: Path | None = None, maps: Path | None = None) -> None:
     """Refuse a file that cannot be written now, and not after the run."""
-    if plot and plot.suffix.lower() not in FORMATS:
-        raise InputError(f"--plot {plot}: the name must end in one of {', '.join(FORMATS)}")
+    for option, picture in {"--plot": plot, "--maps": maps}.items():
+        if picture and picture.suffix.lower() not in FORMATS:
+            raise InputError(f"{option} {picture}: the name must end in one of {', '.join(FORMATS)}")
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report {report}: the name must end in .html")
-    check_writable([plot, report])
+    check_writable([plot, report, maps])

@@ -18,7 +18,8 @@ def _hashed(shape: tuple[int, ...], seed: int) -> NDArray[np.int64]:
 def frames(count: int = FRAMES, width: int = WIDTH, height: int = HEIGHT) -> Iterator[Frame]:
     """Coloured texture under noise, with a faint dot, a large red box, a shake and a step in exposure."""
     layers = [
-        _hashed((height // side + 2, width // side + 2, 3), side).repeat(side, 0).repeat(side, 1) for side in (7, 13, 40)
+        _hashed((height // side + 2, width // side + 2, 3), side).repeat(side, 0).repeat(side, 1)
+        for side in (7, 13, 40)
     ]
     ground = 30 + sum(layer[: height + 4, : width + 4] for layer in layers) // 5
     for index in range(count):

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.detector.feature_maps import SCALES
+from farwatch.edge.detector.profiles import FRAIM_PROFILES
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
+from farwatch.tools.parity import fraim
 from farwatch.tools.parity.tolerance import Tolerance, Worst
 from farwatch.tools.parity.twin import FloatDetector
 
@@ -51,6 +53,7 @@ class Declaration(NamedTuple):
 DECLARED = {
     "flicker": Declaration(_surprise_stages, Tolerance(relative=0.002)),
     "surprise": Declaration(_surprise_stages, Tolerance(relative=0.01)),
+    **dict.fromkeys(FRAIM_PROFILES, Declaration(fraim.stages, fraim.SCORES)),
 }
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from farwatch.kernels.pyramid import blur9, reduce5, reduce9
+from farwatch.tools.parity import fraim
 from farwatch.tools.parity import image_trials as image
 from farwatch.tools.parity import surprise_trials as surprise
 from farwatch.tools.parity.tolerance import Tolerance, Worst
@@ -37,6 +38,7 @@ KERNELS = {
     "Poisson surprise": Case(surprise.divergence, Tolerance(relative=0.008)),
     "spatial prior": Case(surprise.ring, Tolerance(relative=0.0005)),
     "chain": Case(surprise.chain, Tolerance(relative=0.002)),
+    **fraim.KERNELS,
 }
 
 _SHAPES = (1, 1), (4, 5), (37, 70), (90, 331)

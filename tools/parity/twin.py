@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from farwatch.edge.detector.profiles import FRAIM_PROFILES
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.frame import Frame
 from farwatch.tools.reference import REFERENCES, picture
@@ -18,7 +19,8 @@ def as_picture(frame: Frame) -> picture.Picture:
 
 class FloatDetector:
     def __init__(self, fps: float, settings: DetectorSettings) -> None:
-        self.model = REFERENCES[settings.profile]()
+        options = settings.fraim.model_dump() if settings.profile in FRAIM_PROFILES else {}
+        self.model = REFERENCES[settings.profile](**options)
         self._fps, self._chip = fps, settings.chip
         self._time = np.inf
 
