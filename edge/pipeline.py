@@ -68,6 +68,10 @@ class Pipeline:
         return self._stream.detector
 
     @property
+    def backend_fault(self) -> str | None:
+        return self._stream.detector.backend_fault if self._stream else None
+
+    @property
     def evidence_fault(self) -> str | None:
         """Why evidence cannot be stored, while that is so."""
         return self._announcer.store.fault if self._announcer.store else None

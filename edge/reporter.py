@@ -72,6 +72,7 @@ class Reporter:
 
     def _gather(self, watch: Watch, uplink: Uplink | None) -> Health:
         problems = [self.config_fault, *([self._volatility, *uplink.problems] if uplink else [])]
+        problems.append(watch.pipeline.backend_fault)
         if fault := watch.pipeline.evidence_fault:
             problems.append(f"evidence cannot be stored: {fault}")
         outbox = OutboxHealth()

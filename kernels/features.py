@@ -17,7 +17,7 @@ MAP_BITS = 11
 
 _REACH = len(NINE_TAPS) // 2
 _WIDEST_BORDER = 5
-_LEAST_MOTION_Q15 = 3 << 15
+LEAST_MOTION_Q15 = 3 << 15
 
 
 def gabor_taps_q13(degrees: float) -> I32:
@@ -89,7 +89,7 @@ def reichardt(now_q15: I32, before_q15: I32, dx: int, dy: int, motion_q15: I32, 
         for x in range(motion.size):
             # The products are Q30 in int64. Their difference is at most 255², which fits int32 in Q15.
             evidence_q15 = i32((i64(now[x]) * before_behind[x] - i64(before[x]) * now_behind[x]) >> 15)
-            motion[x] = square_root(evidence_q15 if evidence_q15 >= _LEAST_MOTION_Q15 else i32(0), 15)
+            motion[x] = square_root(evidence_q15 if evidence_q15 >= LEAST_MOTION_Q15 else i32(0), 15)
 
 
 @kernel
@@ -135,7 +135,7 @@ def _weigh_border(plane: I32, row_weights_q15: I32, column_weights_q15: I32) -> 
 
 
 @lru_cache(maxsize=256)
-def _border_weights_q15(size: int, depth: int, after_gabor: bool) -> NDArray[np.int32]:
+def border_weights_q15(size: int, depth: int, after_gabor: bool) -> NDArray[np.int32]:
     from_border = np.minimum(np.arange(size), np.arange(size)[::-1])
     weights = np.minimum((from_border + 1) / (depth + 1), 1)
     if after_gabor:
@@ -151,6 +151,4 @@ def fade(plane: I32, depth: int, *, after_gabor: bool = False) -> None:
     """
     height, width = plane.shape
     depth = min(depth, height // 2, width // 2)
-    _weigh_border(
-        plane, _border_weights_q15(height, depth, after_gabor), _border_weights_q15(width, depth, after_gabor)
-    )
+    _weigh_border(plane, border_weights_q15(height, depth, after_gabor), border_weights_q15(width, depth, after_gabor))

@@ -20,7 +20,7 @@ RESPONSE_BITS = 12
 
 _SIDE = REACH + 1
 _ANGLES = 4  # 0° to 90°; 120° and 150° mirror 60° and 30°
-_SHIFT = BAND_BITS + TAP_BITS - RESPONSE_BITS
+RESPONSE_SHIFT = BAND_BITS + TAP_BITS - RESPONSE_BITS
 
 
 def _quadrant_taps_q15() -> I32:
@@ -118,4 +118,4 @@ def log_gabor_bank(band_q8: I32, quadrant_taps_q15: I32, responses_q12: I32, sta
                 kept, mirrored = parts[odd, 0, angle], parts[1 - odd, 1, angle]
                 response = responses_q12[orientation, odd, y]
                 for x in range(columns):
-                    response[x] = shift_rounded(i32(kept[x]) + mirror * i32(mirrored[x]), _SHIFT)
+                    response[x] = shift_rounded(i32(kept[x]) + mirror * i32(mirrored[x]), RESPONSE_SHIFT)

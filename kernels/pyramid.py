@@ -30,13 +30,19 @@ def _make_up_for_lost_taps(total: int, taps: tuple[int, ...], centre: int, size:
     return (total * whole + inside // 2) // inside
 
 
+def rounding_shifts(taps: tuple[int, ...], source_type: np.dtype[Any], target_type: np.dtype[Any]) -> tuple[int, int]:
+    """The bits that are rounded off after the vertical pass, and after the horizontal one."""
+    tap_bits = sum(taps).bit_length() - 1
+    summed_bits = FRACTION_BITS[source_type] + tap_bits
+    kept_bits = min(summed_bits, _HEADROOM_BITS - tap_bits)  # so that the second pass fits int32 too
+    return summed_bits - kept_bits, kept_bits + tap_bits - FRACTION_BITS[target_type]
+
+
 @cache
 def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], target_type: np.dtype[Any]) -> Any:
     """Build the kernel for one filter and pair of formats, so that taps, shifts and lane widths are constants."""
     count, reach, tap_bits = len(taps), len(taps) // 2, sum(taps).bit_length() - 1
-    summed_bits = FRACTION_BITS[source_type] + tap_bits
-    kept_bits = min(summed_bits, _HEADROOM_BITS - tap_bits)  # so that the second pass fits int32 too
-    first_shift, second_shift = summed_bits - kept_bits, kept_bits + tap_bits - FRACTION_BITS[target_type]
+    first_shift, second_shift = rounding_shifts(taps, source_type, target_type)
     # A pass needs only 16-bit lanes while 255 times the taps so far fits them.
     narrow = source_type == np.uint8
     first_lane, sums_type = (u16, np.uint16) if narrow else (i32, np.int32)

@@ -33,9 +33,18 @@ COMMANDS = {
     "bench": Command("tools.commands.bench", "Measure speed and memory beside OpenCV's MOG2."),
     "evaluate": Command("tools.commands.evaluate", "Measure accuracy on labelled clips, beside other methods."),
     "experiment": Command("tools.commands.experiment", "Measure accuracy on camouflaged targets under noise."),
+    "export-onnx": Command("tools.commands.export_onnx", "Write a profile's filter banks as an ONNX model."),
 }
 
-EXTRA_OF_MODULE = {"cheroot": "tools", "flask": "tools", "jinja2": "tools", "matplotlib": "tools", "scipy": "tools"}
+EXTRA_OF_MODULE = {
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "cheroot": "tools",
+    "flask": "tools",
+    "jinja2": "tools",
+    "matplotlib": "tools",
+    "scipy": "tools",
+}
 
 
 def _overview(show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:

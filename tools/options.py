@@ -13,7 +13,7 @@ from farwatch.edge.config.loading import validate
 from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.detector.settings import MIN_CHIP_SIDE
 from farwatch.edge.errors import InputError
-from farwatch.edge.frame import MAX_SIDE
+from farwatch.edge.frame import MAX_SIDE, check_frame_size
 
 Profile = Annotated[str | None, typer.Option(help=f"The detector: {', '.join(PROFILES)}.")]
 Fps = Annotated[float | None, typer.Option(help="The frame rate of a folder of images, or in place of a video's own.")]
@@ -32,6 +32,13 @@ def parse_chip(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,5})[xX×](\d{1,5})", text)
     if not match or not all(MIN_CHIP_SIDE <= int(side) <= MAX_SIDE for side in match.groups()):
         raise InputError(f"--chip takes WIDTHxHEIGHT, each from {MIN_CHIP_SIDE} to {MAX_SIDE}, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", text)):
+        raise InputError(f"--size takes WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
+    check_frame_size(int(match[1]), int(match[2]))
     return int(match[1]), int(match[2])
 
 

@@ -6,12 +6,14 @@ import math
 import operator
 import pkgutil
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from farwatch.edge.detector.backend import OnnxBackend
 from farwatch.edge.detector.model import Model
 from farwatch.edge.detector.profiles import DEFAULT_PROFILE, PROFILES
 from farwatch.edge.detector.settings import DEFAULT_CHIP, DetectorSettings
@@ -59,6 +61,7 @@ class Detector:
         self.threshold = self.settings.threshold or PROFILES[profile].threshold
         self._workers = Workers(self.settings.threads)
         self._luma = np.empty((self.height, self.width), np.uint8)
+        self._backend = OnnxBackend(self._luma.shape, self.settings) if self.settings.backend == "onnx" else None
         self._model: Model | None = None
         self._time = 0.0
 
@@ -79,13 +82,24 @@ class Detector:
         if self._model is None or interval <= 0:
             interval = 1 / self.fps
         if self._model is None:
-            model = pkgutil.resolve_name(PROFILES[self.settings.profile].model)
-            self._model = model(self._luma.shape, frame.has_colour, self.settings, self._workers)
+            self.start(has_colour=frame.has_colour)
         self._time = frame.time
         self.model.update(self._full_range_luma(frame), frame, interval)
         chips = np.empty((-(-self.height // self.chip[1]), -(-self.width // self.chip[0])), self.model.cells.dtype)
         chip_maxima(self.model.cells, self.cell_px, *self.chip, chips)
         return self.model.scores(chips)
+
+    def start(self, *, has_colour: bool) -> Model:
+        """Allocate the model and check its back end, as the first frame otherwise does."""
+        model_type = pkgutil.resolve_name(PROFILES[self.settings.profile].model)
+        new_model = partial(model_type, self._luma.shape, has_colour, self.settings, self._workers)
+        self._model = self._backend.model(new_model, has_colour) if self._backend else new_model()
+        return self.model
+
+    @property
+    def backend_fault(self) -> str | None:
+        """Why the kernels run in place of the chosen back end, if they do."""
+        return self._backend.fault if self._backend else None
 
     @property
     def learning(self) -> bool:
@@ -119,7 +133,9 @@ class Detector:
     def compile(self) -> None:
         """Compile every kernel that this profile can need, or load it from the cache. Nothing is learned."""
         bgr, chroma = np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8), np.zeros((MIN_SIDE // 2, MIN_SIDE // 2), np.uint8)
-        rehearsal = self.from_settings(MIN_SIDE, MIN_SIDE, self.fps, self.settings)
+        rehearsal = self.from_settings(
+            MIN_SIDE, MIN_SIDE, self.fps, self.settings.model_copy(update={"backend": "numba"})
+        )
         rehearsal.update(bgr)
         rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
 

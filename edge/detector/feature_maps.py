@@ -53,7 +53,7 @@ class FlickerMaps:
     """The six maps of the change from one frame to the next. `maps` holds them in the order of `SCALES`, in Q11."""
 
     def __init__(self, shape: tuple[int, int], workers: Workers) -> None:
-        self._shape, self._workers = shape, workers
+        self.shape, self._workers = shape, workers
         self._previous_luma = np.empty(shape, np.uint8)
         self._first_frame = True
         self._level_1 = np.empty(level_shape(shape, 1), np.uint16)
@@ -71,7 +71,7 @@ class FlickerMaps:
         return {}
 
     def _new_pyramid(self, margin: int = 0) -> Pyramid:
-        return {level: np.zeros(np.add(level_shape(self._shape, level), 2 * margin), np.int32) for level in LEVELS}
+        return {level: np.zeros(np.add(level_shape(self.shape, level), 2 * margin), np.int32) for level in LEVELS}
 
     def _build(self, level_1: Plane, pyramid: Pyramid, reduce: Filter = reduce5) -> None:
         finer = level_1

@@ -1,6 +1,7 @@
 """What a profile's model must do for `Detector`."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,10 @@ class Model(Protocol):
 
     cells: Plane
     """The latest surprise, as integers that rise with the score."""
+    front: Any
+    """The filter banks, which learn nothing. `edge.onnx` has a graph for each kind."""
+    run_front: Callable[..., None]
+    """Fills the front's planes. It is `front.update`, unless another back end takes its place."""
 
     @property
     def learning(self) -> bool: ...

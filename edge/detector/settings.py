@@ -1,6 +1,6 @@
 """The `[detector]` table."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -25,6 +25,10 @@ class DetectorSettings(Section):
     """A chip above this score is surprising. The default is the profile's own."""
     threads: int = Field(1, ge=1, le=MAX_THREADS)
     """How many cores share a frame. Scores do not depend on it."""
+    backend: Literal["numba", "onnx"] = "numba"
+    """What runs the filter banks. Scores do not depend on it. If `onnx` fails, `health` says so and Numba goes on."""
+    provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"
+    """The execution provider of the `onnx` back end."""
     fraim: FraimSettings = FraimSettings()
     """For the four `fraim` profiles."""
 

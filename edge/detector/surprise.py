@@ -19,6 +19,7 @@ LEARNING_FRAMES = 30  # beliefs start from an empty scene, and the fifth stage n
 class _ChainModel:
     def __init__(self, front: FlickerMaps, workers: Workers) -> None:
         self.front, self._workers = front, workers
+        self.run_front = front.update
         count, rows, columns = front.maps.shape
         self._ring = Ring((rows, columns))
         self.means_q15 = np.full((count, poisson.STAGES, rows, columns), poisson.LEAST_SAMPLE_Q15, np.int32)
@@ -32,7 +33,7 @@ class _ChainModel:
 
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
-        self.front.update(luma, frame)
+        self.run_front(luma, frame)
         self._workers.each(self._update_priors)
         work = len(self.cells), self.means_q15.size // len(self.cells)
         state = self.means_q15, self._priors_q15

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,7 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
 from farwatch.tools.parity import scene
-from farwatch.tools.parity.stages import Comparison
+from farwatch.tools.parity.stages import Comparison, Tally
 from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.parity.tolerance import Worst
 from farwatch.tools.terminal import print_table, with_progress
@@ -28,6 +28,8 @@ def main(
     ] = None,
     profile: Annotated[str | None, typer.Option(help=f"One of {', '.join(PROFILES)}. Default: each in turn.")] = None,
     config: Annotated[Path | None, typer.Option(help="Check the detector as this file sets it up.")] = None,
+    backend: Annotated[str | None, typer.Option(help="With onnx, compare that back end with the kernels.")] = None,
+    provider: Annotated[str | None, typer.Option(help="For --backend onnx: cpu, cuda or tensorrt.")] = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frames.")] = None,
     fps: options.Fps = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
@@ -38,9 +40,13 @@ def main(
     machine that computes the same integers.
     """
     names = [profile] if profile or config else list(PROFILES)
-    chosen = [options.load_settings(config, profile=name).detector for name in names]
+    chosen = [
+        options.load_settings(config, profile=name, backend=backend, provider=provider).detector for name in names
+    ]
+    if provider and chosen[0].backend != "onnx":
+        raise InputError("--provider goes with --backend onnx")
     comparisons = {settings.profile: _compare(settings, footage, fps, frames) for settings in chosen}
-    every_kernel = not (footage or profile or config)
+    every_kernel = not (footage or profile or config or backend == "onnx")
     kernels = [check_kernel(name) for name in with_progress(KERNELS, "kernels")] if every_kernel else []
 
     failed = [worst.name for worst in kernels if not worst.passed]
@@ -60,7 +66,7 @@ def main(
         raise FarwatchError(f"outside the tolerance: {', '.join(failed)}")
 
 
-def _compare(settings: DetectorSettings, footage: Path | None, fps: float | None, limit: int | None) -> Comparison:
+def _compare(settings: DetectorSettings, footage: Path | None, fps: float | None, limit: int | None) -> Tally:
     if footage is None:
         count = limit or scene.FRAMES
         return _feed(settings, scene.frames(count), scene.FPS, count)
@@ -69,10 +75,15 @@ def _compare(settings: DetectorSettings, footage: Path | None, fps: float | None
         return _feed(settings, islice(source, limit), source.fps, count_known)
 
 
-def _feed(settings: DetectorSettings, frames: Iterator[Frame], fps: float, count: int | None) -> Comparison:
+def _feed(settings: DetectorSettings, frames: Iterator[Frame], fps: float, count: int | None) -> Tally:
+    kind: Callable[[int, int, float, DetectorSettings], Tally] = Comparison
+    if settings.backend == "onnx":
+        from farwatch.tools.parity.backends import BackendComparison  # only this needs the onnx extra
+
+        kind = BackendComparison
     comparison = None
     for frame in with_progress(frames, settings.profile, count):
-        comparison = comparison or Comparison(frame.width, frame.height, fps, settings)
+        comparison = comparison or kind(frame.width, frame.height, fps, settings)
         comparison.update(frame)
     if comparison is None:
         raise InputError("there is no frame to compare")

@@ -15,6 +15,7 @@ from farwatch.edge.detector.profiles import FRAIM_PROFILES
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
+from farwatch.kernels.planes import Plane
 from farwatch.tools.parity import fraim
 from farwatch.tools.parity.tolerance import Tolerance, Worst
 from farwatch.tools.parity.twin import FloatDetector
@@ -57,12 +58,10 @@ DECLARED = {
 }
 
 
-class Comparison:
-    """Feed it one stream. `stages` then holds the worst of each, and `digest` names the integer scores."""
+class Tally:
+    """After a stream, `stages` holds the worst of each, and `digest` names the integer scores."""
 
-    def __init__(self, width: int, height: int, fps: float, settings: DetectorSettings) -> None:
-        self.detector = Detector.from_settings(width, height, fps, settings)
-        self._twin, self._declared = FloatDetector(fps, settings), DECLARED[settings.profile]
+    def __init__(self) -> None:
         self._hash = hashlib.sha256()
         self.stages: dict[str, Worst] = {}
         self.frames = 0
@@ -76,13 +75,29 @@ class Comparison:
         return all(stage.passed for stage in self.stages.values())
 
     def update(self, frame: Frame) -> None:
+        raise NotImplementedError
+
+    def compare(self, name: str, tolerance: Tolerance, fast: ArrayLike, plain: ArrayLike) -> None:
+        self.stages.setdefault(name, Worst(name, tolerance)).compare(fast, plain)
+
+    def count(self, cells: Plane) -> None:
+        self._hash.update(cells.astype("<i4").tobytes())
+        self.frames += 1
+
+
+class Comparison(Tally):
+    def __init__(self, width: int, height: int, fps: float, settings: DetectorSettings) -> None:
+        super().__init__()
+        self.detector = Detector.from_settings(width, height, fps, settings)
+        self._twin, self._declared = FloatDetector(fps, settings), DECLARED[settings.profile]
+
+    def update(self, frame: Frame) -> None:
         chips, plain_chips = self.detector.update(frame), self._twin.update(frame)
         pairs = [
             *self._declared.stages(self.detector.model, self._twin.model),
             ("cell scores", self._declared.scores, self.detector.cells, self._twin.cells),
             ("chip scores", self._declared.scores, chips, plain_chips),
         ]
-        for name, tolerance, fast, plain in pairs:
-            self.stages.setdefault(name, Worst(name, tolerance)).compare(fast, plain)
-        self._hash.update(self.detector.model.cells.astype("<i4").tobytes())
-        self.frames += 1
+        for pair in pairs:
+            self.compare(*pair)
+        self.count(self.detector.model.cells)

@@ -35,6 +35,7 @@ class FraimModel:
         self._grids = range(first + 1, bands[-1].level + 2)
 
         self.temporal, self.front = TemporalBands(shape, bands, workers), OrientedFilters(shape, bands, workers)
+        self.run_front = self.front.update
         self._pooled = self._planes(self._grids[-1], len(self._dorsal))
         self._motion_q15, self.gains_q15 = (self._planes(self._grids[-1], ORIENTATIONS) for _ in range(2))
         self._sharers = min(workers.count, ORIENTATIONS)
@@ -53,7 +54,7 @@ class FraimModel:
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         """The bands are tuned in cycles per frame, whatever `interval` is."""
         self.temporal.update(luma)
-        self.front.update(self.temporal.planes_q8)
+        self.run_front(self.temporal.planes_q8)
         if self._recurrent:
             self._update_gains()
         self._workers.each(self._rate_maps)
