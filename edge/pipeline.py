@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from pathlib import Path
 
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.announcer import Announcer, Step
+from farwatch.edge.events.backdrop import Backdrop
 from farwatch.edge.events.blindness import CLEAR, FROZEN, TURNED, SightCheck
-from farwatch.edge.events.finder import EventFinder
+from farwatch.edge.events.finder import EventFinder, Moment
 from farwatch.edge.events.messages import EndReason, Sight, WallTime
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.frame import Frame
@@ -33,6 +35,7 @@ class _Stream:
 
     detector: Detector
     finder: EventFinder
+    backdrop: Backdrop
 
 
 class Pipeline:
@@ -87,14 +90,20 @@ class Pipeline:
         self._advance_time(frame.time, step, wall)
         stream = self._stream_for(frame, step, wall)
         view = self._check_sight(frame, step, wall)
+        stream.backdrop.remember(frame, self.now)
         step.scores = stream.detector.update(frame, time=self.now)
         if not stream.detector.learning:
-            found = stream.finder.update(step.scores, self.now, wall, armed=self.armed)
+            found = stream.finder.update(self.moment(frame, step, wall))
             self._announcer.announce(found, step, wall, stream.detector, stream.finder)
             self._announcer.photograph(found, step, frame)
             step.rejections, self._turned = found.rejections, False
         step.sight = self._sight = self._overall(view, stream)
         return step
+
+    def moment(self, frame: Frame, step: Step, wall: WallTime) -> Moment:
+        """What a finder needs of the frame just processed. Calibration has finders of its own."""
+        assert self._stream
+        return Moment(step.scores, self.now, wall, partial(self._stream.backdrop.sharpness, frame), self.armed)
 
     def interrupt(self) -> Step:
         """End the open events because frames have stopped coming. The learned scene is kept."""
@@ -129,7 +138,7 @@ class Pipeline:
             self._stream, self._sight_check = None, None if resized else self._sight_check
         detector = Detector.from_settings(frame.width, frame.height, self.fps, self.settings.detector)
         finder = EventFinder(detector, self.settings, self.settings.threshold, explain=self._explain)
-        self._stream = _Stream(detector, finder)
+        self._stream = _Stream(detector, finder, Backdrop())
         return self._stream
 
     def _suits(self, detector: Detector) -> bool:

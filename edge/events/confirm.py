@@ -7,25 +7,32 @@ of every length are tried, so a quick bird passes on its last half second and a 
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farwatch.edge.events.messages import WallTime
 from farwatch.edge.events.settings import EventSettings, Zone
 from farwatch.edge.events.tracks import Track
 
-Objection = Literal["travel", "score", "size", "schedule", "zone", "disarmed", "flood"]
+Objection = Literal["travel", "score", "size", "schedule", "zone", "light", "clutter", "disarmed", "flood"]
 """Why a track is no event, in the order of asking."""
 
 RUN_PX = 6.0  # the centre of a patch that stays put wanders by less
 _RUN_SHARE_OF_SIZE = 0.2  # and that of a large patch wanders more
 _LONGEST_STRIDE_SHARE = 0.6  # of the run; a clock's digits hand over in one jump
 _SIZE_FRAMES = 5
+_UNBROKEN_S, _UNBROKEN_FRAMES, _UNBROKEN_PX = 1.4, 7, 16.0
+_UNBROKEN_SHARE = 0.8  # of its frames are over the threshold
+_UNBROKEN_SCATTER_PX = 3.0  # and a quarter of the target's size
 
 
 class Run(NamedTuple):
     velocity: complex
     recent_position: complex
     """Where the shortest run began."""
-    strong_frames: int
+    strengths: NDArray[np.float64]
+    """Of each sighting in the longest run."""
+    is_unbroken: bool
+    """Whether some run is too long, straight and unfailing to be a chance alignment of clutter."""
 
 
 def find_run(track: Track, rules: EventSettings, least_px: float = RUN_PX) -> Run | None:
@@ -42,21 +49,29 @@ def find_run(track: Track, rules: EventSettings, least_px: float = RUN_PX) -> Ru
     age_spread = (ages * ages).cumsum() - age_sums * age_sums / frames
     offset_spread = (np.abs(offsets) ** 2).cumsum() - np.abs(offset_sums) ** 2 / frames
     velocities = ((ages * offsets).cumsum() - age_sums * offset_sums / frames) / np.maximum(age_spread, 1e-12)
-    speeds = np.abs(velocities)
+    speeds, size = np.abs(velocities), track.sighting.box.size
+    distances, explained = speeds * ages, speeds * speeds * age_spread
 
     runs = (frames >= rules.min_frames) & (ages >= rules.min_duration_s - 1e-6)
     if least_px:
-        distances = speeds * ages
-        runs &= distances >= max(least_px, _RUN_SHARE_OF_SIZE * track.sighting.box.size) - 1e-6
-        runs &= speeds * speeds * age_spread >= rules.min_steadiness * offset_spread - 1e-6
+        runs &= distances >= max(least_px, _RUN_SHARE_OF_SIZE * size) - 1e-6
+        runs &= explained >= rules.min_steadiness * offset_spread - 1e-6
         if rules.min_frames > 2:
             strides = np.abs(offsets[1:] - offsets[:-1])
             runs[1:] &= np.maximum.accumulate(strides) <= _LONGEST_STRIDE_SHARE * distances[1:]
     (found,) = runs.nonzero()
     if not found.size:
         return None
-    strong_frames = np.count_nonzero(history["strength"][: found[-1] + 1] > 1)
-    return Run(complex(velocities[found[-1]]), complex(history["position"][found[0]]), int(strong_frames))
+    unbroken = (
+        runs & (ages >= _UNBROKEN_S) & (frames >= _UNBROKEN_FRAMES) & (distances >= min(_UNBROKEN_PX, 3 * least_px))
+    )
+    unbroken &= (history["strength"] > 1).cumsum() >= _UNBROKEN_SHARE * (
+        frames + history["misses"][0] - history["misses"]
+    )
+    unbroken &= offset_spread - explained <= frames * (_UNBROKEN_SCATTER_PX + size / 4) ** 2
+    longest, shortest = found[-1], found[0]
+    strengths = history["strength"][: longest + 1]
+    return Run(complex(velocities[longest]), complex(history["position"][shortest]), strengths, bool(unbroken.any()))
 
 
 def judge(track: Track, rules: EventSettings, zone: Zone, wall: WallTime) -> Run | Objection | None:
@@ -68,7 +83,7 @@ def judge(track: Track, rules: EventSettings, zone: Zone, wall: WallTime) -> Run
     if run is None or track.travel_px < least_travel:
         lasting = track.seen_at - track.first_seen_at >= rules.min_duration_s
         return "travel" if lasting and np.count_nonzero(track.history["strength"] > 1) >= rules.min_frames else None
-    if run.strong_frames < rules.min_frames:
+    if np.count_nonzero(run.strengths > 1) < rules.min_frames:
         return "score"
     sizes = sorted(track.history["size"][:_SIZE_FRAMES])
     if not zone.min_size_px <= sizes[len(sizes) // 2] <= (zone.max_size_px or np.inf):

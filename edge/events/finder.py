@@ -1,11 +1,13 @@
 """From a detector's cells to the starts, updates and ends of events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.events.clutter import Clutter
 from farwatch.edge.events.confirm import Objection, Run, judge
 from farwatch.edge.events.event import Event
 from farwatch.edge.events.flood import FloodGate, FloodNews
@@ -14,6 +16,19 @@ from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.events.sightings import CellMap, Sighting, Spotter
 from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
+
+
+class Moment(NamedTuple):
+    """What there is to know of one frame, apart from its cells."""
+
+    scores: NDArray[np.float64]
+    """Of its chips."""
+    now: float
+    """It must rise."""
+    wall: WallTime
+    sharpness: Callable[[complex], float]
+    """Of the change at a place."""
+    armed: bool = True
 
 
 class Change(NamedTuple):
@@ -44,7 +59,7 @@ class EventFinder:
         """With `explain`, ignored zones are followed too, only to say what was rejected there."""
         self._cells, self._explain = cells, explain
         self._tracker, self._ignored_tracker = Tracker(), Tracker()
-        self.flood = FloodGate()
+        self.flood, self._clutter = FloodGate(), Clutter()
         self.events: list[Event] = []
         self.configure(settings, threshold)
 
@@ -56,14 +71,17 @@ class EventFinder:
         self._spotter = Spotter(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
         self._ignored_spotter = Spotter(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
 
-    def update(self, scores: NDArray[np.float64], now: float, wall: WallTime, *, armed: bool = True) -> Findings:
-        """Take the detector's latest cells, whose chips have these scores. `now` must rise."""
+    def update(self, moment: Moment) -> Findings:
+        """Take the detector's latest cells."""
+        scores, now, wall = moment.scores, moment.now, moment.wall
         top_score = float(scores.max())
         survey = self._spotter.survey(top_score, self._rules.follow_share)
         found = Findings(sightings=survey.sightings)
         self.flood.observe(survey, self._rules, now)
-        for track in self._tracker.update(survey.sightings, now):
-            if not track.claimed and (objection := self._consider(track, now, wall, armed, found)):
+        seen = self._tracker.update(survey.sightings, now)
+        self._clutter.observe(self._tracker.tracks)
+        for track in seen:
+            if not track.claimed and (objection := self._consider(track, moment, found)):
                 found.rejections.append(Rejection(track, objection))
         for event in tuple(self.events):
             self._carry_on(event, scores, now, found)
@@ -80,20 +98,22 @@ class EventFinder:
         self.events, self._tracker, self._ignored_tracker = [], Tracker(), Tracker()
         return found
 
-    def _consider(self, track: Track, now: float, wall: WallTime, armed: bool, found: Findings) -> Objection | None:
-        has_room = self.flood.has_room(track, self._rules, len(self.events))
+    def _consider(self, track: Track, moment: Moment, found: Findings) -> Objection | None:
+        now, has_room = moment.now, self.flood.has_room(track, self._rules, len(self.events))
         if track.held and not has_room:  # judged and counted already
             self.flood.hold(track, now)
             return "flood"
-        run = judge(track, self._rules, self.zones.rules_at(track.sighting.position), wall)
+        run = judge(track, self._rules, self.zones.rules_at(track.sighting.position), moment.wall)
         if not isinstance(run, Run):
             return run
+        if nuisance := self._nuisance(track, run, moment):
+            return nuisance
         if resumed := [event for event in self.events if event.could_continue_as(track, run)]:
             nearest = min(resumed, key=lambda event: abs(event.track.sighting.position - track.sighting.position))
             nearest.take_over(track, run)
         elif whole := next((event for event in self.events if event.includes(track, run)), None):
             track.reported, track.beside = True, whole.id
-        elif not armed:
+        elif not moment.armed:
             return "disarmed"
         elif not has_room:
             self.flood.hold(track, now)
@@ -102,6 +122,19 @@ class EventFinder:
             self.flood.admit(now)
             self.events.append(Event(track, run, now))
             found.changes.append(Change("start", self.events[-1]))
+        return None
+
+    def _nuisance(self, track: Track, run: Run, moment: Moment) -> Objection | None:
+        """It moves like a target. Could it be something else?"""
+        sharpness = moment.sharpness(track.sighting.peak)
+        track.sharpness = sharpness if track.sharpness is None else 0.75 * track.sharpness + 0.25 * sharpness
+        if track.sharpness < self._rules.min_sharpness:
+            return "light"
+        if self._clutter.is_snow(track, run.velocity, self._tracker.tracks):
+            self.flood.hold(track, moment.now)
+            return "flood"
+        if not run.is_unbroken and self._clutter.hides(track, float(np.median(run.strengths))):
+            return "clutter"
         return None
 
     def _carry_on(self, event: Event, scores: NDArray[np.float64], now: float, found: Findings) -> None:

@@ -42,6 +42,8 @@ class EventSettings(Section):
     """How far a target must move to start an event. With 0, a change in place starts one too."""
     min_steadiness: float = Field(default=0.9, ge=0, le=1)
     """The share of a target's movement that one steady velocity must explain. Leaves and waves go to and fro."""
+    min_sharpness: float = Field(default=0.08, ge=0, le=1)
+    """How sharp a target's outline must be. Shadows, beams and insects at the lens have none. With 0, they count."""
     lost_s: float = Field(default=8.0, gt=0, le=600)
     """An event ends when its target has been out of sight for this long."""
     still_s: float = Field(default=15.0, ge=1, le=3600)

@@ -53,6 +53,8 @@ class Sighting(NamedTuple):
     box: Box
     score: float
     strength: float
+    peak: complex
+    """The middle of its strongest cell."""
 
 
 class Survey(NamedTuple):
@@ -127,4 +129,10 @@ class Spotter:
         box = Box(x, y, min(width, self._cells.width - x), min(height, self._cells.height - y))
         # The last cells may overhang the frame.
         position = complex(min(centre.real * cell_px, x + box.width), min(centre.imag * cell_px, y + box.height))
-        return Sighting(position, box, float(excess.flat[peak]) + self._cells.resting, strength)
+        return Sighting(
+            position,
+            box,
+            float(excess.flat[peak]) + self._cells.resting,
+            strength,
+            complex(left + peak % columns + 0.5, top + peak // columns + 0.5) * cell_px,
+        )

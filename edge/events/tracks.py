@@ -14,7 +14,7 @@ _PATIENCE_FRAMES, _PATIENCE_S = 2, 1.0
 _SLACK_PX = 12  # how far a small target may stray from where it was expected
 _FIRST_STEP_PX = 48  # and how much further while its velocity is unknown
 
-HISTORY = np.dtype([("time", float), ("position", complex), ("strength", float), ("size", float)])
+HISTORY = np.dtype([("time", float), ("position", complex), ("strength", float), ("size", float), ("misses", int)])
 
 
 class Path:
@@ -47,7 +47,12 @@ class Track:
         """The id of the event that it was last seen to move with."""
         self.held = False
         """Whether a flood has held it back."""
+        self.strayed = False
+        """Whether it has been counted as clutter."""
+        self.sharpness: float | None = None
+        """Of its outline, lately. It is measured only while the track moves like a target."""
         self.sighting, self.seen_at, self.missed_frames = sighting, now, 0
+        self._misses = 0
         self.restart()
 
     def restart(self) -> None:
@@ -60,6 +65,7 @@ class Track:
     def extend(self, sighting: Sighting, now: float) -> None:
         measured = (sighting.position - self.sighting.position) / (now - self.seen_at)
         self.velocity += (measured - self.velocity) * max(1 / len(self.history), 0.3)
+        self._misses += self.missed_frames - 1
         self.sighting, self.seen_at, self.missed_frames = sighting, now, 0
         history = np.empty(min(len(self.history) + 1, _MAX_HISTORY), HISTORY)
         history[:1], history[1:] = self._row(), self.history[: len(history) - 1]
@@ -77,8 +83,9 @@ class Track:
         return self.sighting.position + stride, slack
 
     def _row(self) -> np.ndarray:
+        sighting = self.sighting
         return np.array(
-            [(self.seen_at, self.sighting.position, self.sighting.strength, self.sighting.box.size)], HISTORY
+            [(self.seen_at, sighting.position, sighting.strength, sighting.box.size, self._misses)], HISTORY
         )
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
-from farwatch.edge.events.finder import EventFinder
+from farwatch.edge.events.finder import EventFinder, Moment
 from farwatch.edge.events.messages import WallTime
 from farwatch.edge.events.settings import WatchSettings
 
@@ -19,7 +19,7 @@ class PaintedCells:
     def __init__(self, size=(1280, 720), fps=5, start=MONDAY_NOON, explain=False, **settings):
         (self.width, self.height), self.fps, self.start = size, fps, start
         self.finder = EventFinder(self, WatchSettings.model_validate(settings), 1.0, explain=explain)
-        self.frame, self.armed, self.trusted = 0, True, True
+        self.frame, self.armed, self.trusted, self.sharpness = 0, True, True, 0.2
         self.changes, self.news, self.objections = [], [], set()
 
     def cell_scores(self, rows, columns):
@@ -38,7 +38,7 @@ class PaintedCells:
         self.frame += 1
         now = self.frame / self.fps
         wall = WallTime(self.start + timedelta(seconds=now), self.trusted)
-        found = self.finder.update(self.cells, now, wall, armed=self.armed)
+        found = self.finder.update(Moment(self.cells, now, wall, lambda _: self.sharpness, self.armed))
         self.changes += [(now, change) for change in found.changes]
         self.news += found.news
         self.objections |= {rejection.objection for rejection in found.rejections}

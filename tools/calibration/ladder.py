@@ -70,6 +70,6 @@ def climb(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Ladde
             finders += [(r, EventFinder(pipeline.detector, settings, threshold_at(r.factor, settings))) for r in rungs]
         seconds += min(elapsed, max(5 / fps, 1))  # an outage is no footage
         for rung, finder in finders:
-            rung.count(finder.update(step.scores, pipeline.now, ANY_HOUR), time)
+            rung.count(finder.update(pipeline.moment(frame, step, ANY_HOUR)), time)
     close_finders()
     return Ladder(rungs, seconds)

@@ -23,6 +23,8 @@ _TIMELINE_STRENGTHS = (0.1, 100.0)
 OBJECTIONS = {
     "flood": "Too much was happening at once, so it was held back.",
     "disarmed": "The camera was disarmed.",
+    "clutter": "Much like it was stirring nearby, as leaves, waves or rain do, and it did not keep a straight course.",
+    "light": "It moved like a target, but had no outline, like a shadow, a beam or an insect at the lens.",
     "zone": "It moved like a target, but in a zone that is ignored.",
     "schedule": "It moved like a target, but outside its zone's schedule.",
     "size": "It moved like a target, but was too small or too large for its zone.",
