@@ -23,6 +23,13 @@ def clamp(lane: int, lowest: int, highest: int) -> int:
 
 
 @inline
+def times_rate(value: int, rate_q17: int) -> int:
+    """Any int32 times a rate from 0 to 1/2, to within one unit. Two 32-bit products cost less than one of 64."""
+    low_part = shift_rounded(u32((value & 0x1FFFF) >> 1) * u32(rate_q17), 16)
+    return (value >> 17) * rate_q17 + i32(low_part)
+
+
+@inline
 def log2_q15(value: int) -> int:
     """log2 of a uint32, to within 0.0002. Zero is taken as one."""
     bits = max(u32(value), 1)

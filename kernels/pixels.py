@@ -31,6 +31,25 @@ def luma_from_limited(limited: U8, luma: U8, start: int, stop: int) -> None:
 
 
 @kernel
+def chroma_from_bgr(bgr: U8, u: U8, v: U8, start: int, stop: int) -> None:
+    """Full-range BT.601 U and V of each 2×2 pixels, rounded half up."""
+    sums = np.empty(6 * u.shape[1], np.uint16)
+    for y in range(start, stop):
+        upper, lower = bgr[2 * y].reshape(-1), bgr[min(2 * y + 1, len(bgr) - 1)].reshape(-1)
+        for x in range(upper.size):
+            sums[x] = u16(upper[x]) + lower[x]
+        for x in range(upper.size, sums.size):
+            sums[x] = sums[x - 3]
+        u_row, v_row = u[y], v[y]
+        for x in range(u_row.size):
+            b, g = i32(sums[6 * x]) + sums[6 * x + 3], i32(sums[6 * x + 1]) + sums[6 * x + 4]
+            r = i32(sums[6 * x + 2]) + sums[6 * x + 5]
+            luma = 114 * b + 587 * g + 299 * r  # 4,000 times the mean
+            u_row[x] = min(u32(1000 * b - luma + 257 * 2 * 1772) // (4 * 1772), 255)
+            v_row[x] = min(u32(1000 * r - luma + 257 * 2 * 1402) // (4 * 1402), 255)
+
+
+@kernel
 def absolute_difference(first: U8, second: U8, difference: U8) -> None:
     left, right, target = first.reshape(-1), second.reshape(-1), difference.reshape(-1)
     for x in range(target.size):

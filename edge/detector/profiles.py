@@ -17,6 +17,7 @@ class Profile:
 _POISSON_RESTING = 0.358278  # the decay widens every prior, so even a constant input is slightly surprising
 
 PROFILES = {
+    "far": Profile(model="farwatch.edge.detector.far:FarModel", cell_px=4, resting=0, threshold=4.0),
     "flicker": Profile(
         model="farwatch.edge.detector.surprise:FlickerModel", cell_px=16, resting=_POISSON_RESTING, threshold=0.45
     ),
@@ -32,4 +33,4 @@ PROFILES |= {
     for name, threshold in _FRAIM_THRESHOLDS.items()
 }
 
-DEFAULT_PROFILE = "flicker"
+DEFAULT_PROFILE = "far"

@@ -25,6 +25,10 @@ class DetectorSettings(Section):
     """A chip above this score is surprising. The default is the profile's own."""
     threads: int = Field(1, ge=1, le=MAX_THREADS)
     """How many cores share a frame. Scores do not depend on it."""
+    colour: bool = False
+    """With `far`, also find targets that differ from their background in hue alone."""
+    fine: bool = False
+    """With `far`, also look at full resolution, for targets of 2 to 4 pixels."""
     backend: Literal["numba", "onnx"] = "numba"
     """What runs the filter banks. Scores do not depend on it. If `onnx` fails, `health` says so and Numba goes on."""
     provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"

@@ -44,6 +44,15 @@ def luma_from_limited(random: Random, shape: Shape) -> Trial:
     )
 
 
+def chroma_from_bgr(random: Random, shape: Shape) -> Trial:
+    bgr, both = hard_pixels(random, (*shape, 3)), np.empty((2, *level_shape(shape, 1)), np.uint8)
+    return Trial(
+        lambda: pixels.chroma_from_bgr(bgr, both[0], both[1], 0, both.shape[1]),
+        lambda: both,
+        lambda: picture.chroma_of(picture.from_bgr(bgr.astype(float))),
+    )
+
+
 def absolute_difference(random: Random, shape: Shape) -> Trial:
     first, second, difference = (hard_pixels(random, shape) for _ in range(3))
     return Trial(

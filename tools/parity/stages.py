@@ -17,7 +17,7 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
 from farwatch.kernels.planes import Plane
 from farwatch.tools.parity import fraim
-from farwatch.tools.parity.tolerance import Tolerance, Worst
+from farwatch.tools.parity.tolerance import EXACT, Tolerance, Worst
 from farwatch.tools.parity.twin import FloatDetector
 
 Stages = Iterator[tuple[str, Tolerance, ArrayLike, ArrayLike]]
@@ -45,13 +45,31 @@ def _surprise_stages(model: Any, reference: Any) -> Stages:
         yield f"{kind} beliefs", for_maps, model.means_q15[maps] / 2**15, means
 
 
+def _far_stages(model: Any, reference: Any) -> Stages:
+    yield "shake", EXACT, model.shake.shift, reference.shake.shift
+    for name, pyramid in model.pyramids.items():
+        for level, plane_q8 in pyramid.items():
+            yield "pyramids", Tolerance(0.05), plane_q8 / 2**8, reference.pyramids[name][level]
+    for key, band in model.bands.items():
+        yield "means", Tolerance(0.25), band.mean_q15 / 2**15, reference.bands[key].mean
+        yield "variances", Tolerance(0.15, 0.1), band.variance_q18 / 2**18, reference.bands[key].variance
+    yield "light", Tolerance(0.005), model.light_q12 / 2**12, reference.light
+    yield "habit", Tolerance(0.1), model.habit_q19 / 2**19, reference.habit
+    yield "doubt", Tolerance(0.1), model.doubt_q11 / 2**11, reference.doubt
+    yield "trail", Tolerance(0.15), model.trail_q11 / 2**11, reference.trail
+
+
 class Declaration(NamedTuple):
     stages: Callable[[Any, Any], Stages]
     """Pairs the integer model's planes with the reference's."""
     scores: Tolerance
+    """For chips: at most 5% of the way from the resting score to the default threshold, or 1% of the score."""
+    cells: Tolerance | None = None
+    """For the finer scores, where that differs."""
 
 
 DECLARED = {
+    "far": Declaration(_far_stages, Tolerance(0.15, 0.01), cells=Tolerance(0.3, 0.05)),
     "flicker": Declaration(_surprise_stages, Tolerance(relative=0.002)),
     "surprise": Declaration(_surprise_stages, Tolerance(relative=0.01)),
     **dict.fromkeys(FRAIM_PROFILES, Declaration(fraim.stages, fraim.SCORES)),
@@ -95,7 +113,7 @@ class Comparison(Tally):
         chips, plain_chips = self.detector.update(frame), self._twin.update(frame)
         pairs = [
             *self._declared.stages(self.detector.model, self._twin.model),
-            ("cell scores", self._declared.scores, self.detector.cells, self._twin.cells),
+            ("cell scores", self._declared.cells or self._declared.scores, self.detector.cells, self._twin.cells),
             ("chip scores", self._declared.scores, chips, plain_chips),
         ]
         for pair in pairs:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from farwatch.kernels.pyramid import blur9, reduce5, reduce9
+from farwatch.tools.parity import far_trials as far
 from farwatch.tools.parity import fraim
 from farwatch.tools.parity import image_trials as image
 from farwatch.tools.parity import surprise_trials as surprise
@@ -20,9 +21,11 @@ KERNELS = {
     "luma from BGR": Case(image.luma_from_bgr),
     "luma from limited range": Case(image.luma_from_limited),
     "BGR from YUV": Case(image.bgr_from_yuv, Tolerance(1)),  # a value next to a half may round either way
+    "chroma from BGR": Case(image.chroma_from_bgr),
     "absolute difference": Case(image.absolute_difference),
     "colour opponents": Case(image.opponents_from_bgr, Tolerance(0.005)),
     "reduce5 uint8": Case(partial(image.blur, reduce5, np.uint8, np.uint16), Tolerance(0.04)),
+    "reduce5 uint16": Case(partial(image.blur, reduce5, np.uint16, np.uint16), Tolerance(0.0021)),
     "reduce5 int16": Case(partial(image.blur, reduce5, np.int16, np.int16), Tolerance(0.005)),
     "reduce5 int16 to int32": Case(partial(image.blur, reduce5, np.int16, np.int32), Tolerance(0.0003)),
     "reduce5 uint16 to int32": Case(partial(image.blur, reduce5, np.uint16, np.int32), Tolerance(0.0002)),
@@ -32,6 +35,19 @@ KERNELS = {
     "reduce9 int32": Case(partial(image.blur, reduce9, np.int32, np.int32), Tolerance(0.00004)),
     "blur9 int32": Case(partial(image.blur, blur9, np.int32, np.int32), Tolerance(0.00004)),
     "chip maxima": Case(image.chip_maxima),
+    "raise to coarser": Case(far.raise_to_coarser),
+    "fold maxima": Case(far.fold_maxima),
+    "window maxima": Case(far.window_maxima),
+    "window means": Case(far.window_means, Tolerance(0.001)),
+    "shake votes": Case(far.shake_votes),
+    "band": Case(partial(far.judge, 0), Tolerance(0.1, 0.001)),
+    "pooled band": Case(partial(far.judge, 1), Tolerance(0.1, 0.001)),
+    "light change": Case(far.light_change, Tolerance(0.0004)),
+    "restlessness": Case(far.restlessness, Tolerance(0.002)),
+    "add coarse": Case(far.add_coarse, Tolerance(0.015)),
+    "gather": Case(far.gather, Tolerance(0.00025)),
+    "follow": Case(far.follow, Tolerance(0.0005)),
+    "precision surprise": Case(far.surprise_table, Tolerance(1e-6)),
     "orientation": Case(surprise.orientation, Tolerance(1.5, 0.001)),
     "motion": Case(surprise.reichardt, Tolerance(0.001, 0.0004)),
     "centre-surround": Case(surprise.centre_surround, Tolerance(0.001, 0.0001)),

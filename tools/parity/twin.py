@@ -20,6 +20,7 @@ def as_picture(frame: Frame) -> picture.Picture:
 class FloatDetector:
     def __init__(self, fps: float, settings: DetectorSettings) -> None:
         options = settings.fraim.model_dump() if settings.profile in FRAIM_PROFILES else {}
+        options |= {"colour": settings.colour, "fine": settings.fine} if settings.profile == "far" else {}
         self.model = REFERENCES[settings.profile](**options)
         self._fps, self._chip = fps, settings.chip
         self._time = np.inf

@@ -33,3 +33,13 @@ def from_yuv(y: Image, chroma: Image | None = None, *, limited_range: bool = Fal
     red, blue = luma + 2 * (1 - red_share) * v, luma + 2 * (1 - blue_share) * u
     green = (luma - red_share * red - blue_share * blue) / (1 - red_share - blue_share)
     return Picture(_to_8_bits(luma), _to_8_bits(np.dstack([blue, green, red])), chroma)
+
+
+def chroma_of(picture: Picture) -> Image:
+    """U and V at half size: the frame's own, or else full-range BT.601 from the mean of each 2×2 pixels."""
+    if picture.chroma is not None:
+        return picture.chroma
+    bgr = np.zeros((*picture.luma.shape, 3)) if picture.bgr is None else picture.bgr
+    bgr = np.pad(bgr, [(0, size % 2) for size in bgr.shape[:2]] + [(0, 0)], "edge")
+    sums = bgr[::2, ::2] + bgr[::2, 1::2] + bgr[1::2, ::2] + bgr[1::2, 1::2]
+    return _to_8_bits(128 + np.array([sums @ [886, -587, -299] / (4 * 1772), sums @ [-114, -587, 701] / (4 * 1402)]))

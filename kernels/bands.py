@@ -1,0 +1,176 @@
+"""One band-pass level of `far`: how far each cell is from its mean, beside how much it usually varies.
+
+Rows go through two steps while they are in the cache. `_measure` takes a row's residuals and moves its mean. One row
+later, when its neighbours are known, `judge` turns them into *evidence*, log2 of z, and moves its variance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farwatch.kernels.fixed import clamp, log2_q15, shift_rounded, times_rate
+from farwatch.kernels.grids import expand_row, repeat_row
+from farwatch.kernels.jit import inline, kernel
+from farwatch.kernels.lanes import i32, past, u16, u32
+from farwatch.kernels.planes import I32, U16, U32
+
+OPEN_GATE_Q12, CLOSED_GATE_Q12 = 4096, 512
+_GATE_CLOSES_FROM_Q11 = 5120  # 2.5 octaves
+_MOST_VARIANCE_Q16 = 1024 << 16
+_MOST_SPREAD_Q16 = 4096 << 16
+_BELOW = 3  # the slot of `Rows` for the row under a thread's last
+
+
+class Band(NamedTuple):
+    """The level itself has the first three planes. The rest are on its *grid*, which is half its size if pooled."""
+
+    level_q8: U16
+    coarser_q8: U16
+    mean_q15: I32
+    variance_q18: I32
+    evidence_q11: U16
+    last_score_q11: U16
+    """What the last frame made of each cell. Where it saw a target, learning slows."""
+    light_q12: U16
+    """By what share the light has changed, for blocks of 2**block_bits cells a side."""
+    block_bits: int
+    pooled: int
+    """1 if each 2×2 of the level shares a variance, or else 0."""
+    floor_q16: int
+    """The variance that is expected of a cell that has never changed."""
+
+
+class Rates(NamedTuple):
+    mean_q17: int
+    variance_q17: int
+    least_gate_q12: int
+
+
+class Rows(NamedTuple):
+    """One thread's scratch for one band."""
+
+    residuals_q8: U16
+    """Three rows in turn, and `_BELOW`. Each has one repeated value at either end."""
+    spreads_q16: U32
+    narrow: U16
+    wide: I32
+
+
+def new_rows(band: Band) -> Rows:
+    ring, longest = (_BELOW + 1, band.variance_q18.shape[1] + 2), band.level_q8.shape[1] + 16
+    scratch = np.zeros((4, longest), np.uint16), np.zeros((3, longest), np.int32)
+    return Rows(np.zeros(ring, np.uint16), np.zeros(ring, np.uint32), *scratch)
+
+
+@inline
+def _gated(rate_q17: int, last_score_q11: int, least_gate_q12: int) -> int:
+    """The gate closes over two octaves, so a Q11 score is already its Q12 opening."""
+    gate_q12 = clamp(OPEN_GATE_Q12 + _GATE_CLOSES_FROM_Q11 - i32(last_score_q11), least_gate_q12, OPEN_GATE_Q12)
+    return shift_rounded(gate_q12 * rate_q17, 12)
+
+
+@kernel
+def start_mean(band: Band) -> None:
+    """Take the level as it stands for the background."""
+    width = band.coarser_q8.shape[1]
+    columns, smooth_q10 = np.empty(width + 1, np.int32), np.empty(2 * width, np.int32)
+    for y in range(len(band.level_q8)):
+        expand_row(band.coarser_q8, y, columns, smooth_q10)
+        values, means = band.level_q8[y], band.mean_q15[y]
+        for x in range(values.size):
+            means[x] = (4 * i32(values[x]) - smooth_q10[x]) << 5
+
+
+@kernel
+def _measure(band: Band, y: int, rate_q17: int, least_gate_q12: int, rows: Rows, slot: int) -> None:
+    """Fill a slot for one row of the grid, with the size of each residual and the spread that it offers others."""
+    misses, usual, present, light = rows.narrow[0], rows.narrow[1], rows.narrow[2], rows.narrow[3]
+    columns, smooth_q10, rates = rows.wide[0], rows.wide[1], rows.wide[2]
+    last_scores, variances = band.last_score_q11[y], band.variance_q18[y]
+    if band.pooled:
+        for x in range(variances.size):
+            rates[2 * x] = rates[2 * x + 1] = _gated(rate_q17, last_scores[x], least_gate_q12)
+    else:
+        for x in range(variances.size):
+            rates[x] = _gated(rate_q17, last_scores[x], least_gate_q12)
+
+    rows.narrow[:3] = 0
+    for line in range(y << band.pooled, min((y + 1) << band.pooled, len(band.level_q8))):
+        expand_row(band.coarser_q8, line, columns, smooth_q10)
+        values, means = band.level_q8[line], band.mean_q15[line]
+        for x in range(values.size):
+            value_q15, mean_q15 = (4 * i32(values[x]) - smooth_q10[x]) << 5, i32(means[x])  # each within ±255
+            residual_q15 = value_q15 - mean_q15
+            means[x] = mean_q15 + times_rate(residual_q15, i32(rates[x]))
+            misses[x] = max(u16(misses[x]), u16(min(shift_rounded(abs(residual_q15), 7), 255 << 8)))
+            usual[x] = max(u16(usual[x]), u16(shift_rounded(abs(mean_q15), 7)))
+            present[x] = max(u16(present[x]), u16(shift_rounded(abs(value_q15), 7)))
+
+    residuals, spreads = rows.residuals_q8[slot], rows.spreads_q16[slot]
+    repeat_row(band.light_q12[y >> band.block_bits], band.block_bits, light)
+    if band.pooled:
+        for x in range(variances.size):
+            edge_q8, edge_now_q8 = max(usual[2 * x], usual[2 * x + 1]), max(present[2 * x], present[2 * x + 1])
+            residuals[x + 1] = _unexplained(max(misses[2 * x], misses[2 * x + 1]), edge_q8, edge_now_q8, light[x])
+            spreads[x + 1] = _spread(variances[x], edge_q8, edge_now_q8)
+    else:
+        for x in range(variances.size):
+            residuals[x + 1] = _unexplained(misses[x], usual[x], present[x], light[x])
+            spreads[x + 1] = _spread(variances[x], usual[x], present[x])
+    residuals[0], residuals[-1], spreads[0], spreads[-1] = residuals[1], residuals[-2], spreads[1], spreads[-2]
+
+
+@inline
+def _unexplained(miss_q8: int, edge_q8: int, edge_now_q8: int, light_q12: int) -> int:
+    """Light scales an edge, so that much of a change in its strength is no residual."""
+    relit_q8 = shift_rounded(i32(edge_q8) * i32(light_q12), 12)  # light is at most 4
+    return max(i32(miss_q8) - min(relit_q8, abs(i32(edge_now_q8) - i32(edge_q8))), 0)
+
+
+@inline
+def _spread(variance_q18: int, edge_q8: int, edge_now_q8: int) -> int:
+    """The learned variance, plus two ways in which an edge of the background changes with no target there."""
+    edge_q16, now_q16 = u32(edge_q8) * u32(edge_q8), u32(edge_now_q8) * u32(edge_now_q8)  # at most 255² × 2**16
+    jitter_q16 = edge_q16 >> 5
+    ghost_q16 = (edge_q16 - min(now_q16, edge_q16)) >> 2  # the edge has gone: something was learned, and has left
+    return min((u32(variance_q18) >> 2) + jitter_q16 + ghost_q16, _MOST_SPREAD_Q16)
+
+
+@kernel
+def measure_borders(band: Band, rows: Rows, start: int, stop: int) -> None:
+    """Measure the rows just outside a thread's share, without learning. Call it before any thread calls `judge`."""
+    _measure(band, max(start - 1, 0), 0, OPEN_GATE_Q12, rows, (start - 1) % 3)
+    _measure(band, min(stop, len(band.variance_q18) - 1), 0, OPEN_GATE_Q12, rows, _BELOW)
+
+
+@kernel
+def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
+    """Fill rows `start` to `stop` of the evidence, and learn from them."""
+    peaks_q8, sums_q16 = np.empty_like(rows.residuals_q8[0]), np.empty_like(rows.spreads_q16[0])
+    for ahead in range(start, stop + 1):
+        if ahead < stop:
+            _measure(band, ahead, rates.mean_q17, rates.least_gate_q12, rows, ahead % 3)
+        if ahead == start:
+            continue
+        y, above, below = ahead - 1, (ahead - 2) % 3, ahead % 3 if ahead < stop else _BELOW
+        upper, residuals, lower = rows.residuals_q8[above], rows.residuals_q8[y % 3], rows.residuals_q8[below]
+        for x in range(peaks_q8.size):
+            peaks_q8[x] = max(upper[x], residuals[x], lower[x])
+        top, middle, bottom = rows.spreads_q16[above], rows.spreads_q16[y % 3], rows.spreads_q16[below]
+        for x in range(sums_q16.size):
+            sums_q16[x] = u32(top[x]) + u32(middle[x]) + u32(bottom[x])
+
+        variances, evidence, last_scores = band.variance_q18[y], band.evidence_q11[y], band.last_score_q11[y]
+        for x in range(variances.size):
+            variance_q18, residual_q8 = i32(variances[x]), u32(residuals[past(x, 1)])
+            around_q16 = u32(sums_q16[x]) + sums_q16[past(x, 1)] + sums_q16[past(x, 2)]  # at most 9 × 2**28
+            expected_q16 = (u32(variance_q18) >> 2) + (around_q16 >> 3) + band.floor_q16
+            energy_q16 = residual_q8 * residual_q8
+            evidence[x] = max(shift_rounded(log2_q15(energy_q16) - log2_q15(expected_q16), 4), 0)  # below 20
+
+            # Clipping keeps a slow target from hiding itself. Where all is calm again, the variance falls faster.
+            taught_q18 = i32(min(min(energy_q16, 2 * expected_q16), _MOST_VARIANCE_Q16)) << 2
+            peak_q8 = i32(min(max(max(u16(peaks_q8[x]), peaks_q8[past(x, 1)]), peaks_q8[past(x, 2)]), 32 << 8))
+            excess_q18 = max(variance_q18 - 8 * peak_q8 * peak_q8, 0)
+            rate_q17 = _gated(rates.variance_q17, last_scores[x], rates.least_gate_q12)
+            variances[x] = max(variance_q18 + times_rate(taught_q18 - variance_q18 - 4 * excess_q18, rate_q17), 0)

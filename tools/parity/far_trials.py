@@ -1,0 +1,199 @@
+"""Trials of the kernels behind `far`."""
+
+import numpy as np
+
+from farwatch.kernels import bands, blocks, evidence, grids, shake
+from farwatch.kernels.planes import I32, U16, level_shape
+from farwatch.tools.parity.image_trials import hard_pixels
+from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
+from farwatch.tools.reference import far
+from farwatch.tools.reference import shake as plain_shake
+from farwatch.tools.reference.filters import Image, repeat
+
+
+def _grey_q8(random: Random, shape: Shape) -> U16:
+    return hard_values(random, shape, 0, 255 << 8, np.uint16)
+
+
+def _octaves_q11(random: Random, shape: Shape, most: int = 19) -> U16:
+    return hard_values(random, shape, 0, most << 11, np.uint16)
+
+
+def _variances_q18(random: Random, shape: Shape) -> I32:
+    return hard_values(random, shape, 0, 1024 << 18, np.int32)
+
+
+def _rate_q17(random: Random) -> int:
+    return int(random.choice([1, 655, 3932, 1 << 16]))
+
+
+def raise_to_coarser(random: Random, shape: Shape) -> Trial:
+    coarse, fine = _grey_q8(random, level_shape(shape, 1)), _grey_q8(random, shape)
+    return Trial(
+        lambda: grids.raise_to_coarser(coarse, fine, 0, len(fine)),
+        lambda: fine,
+        lambda: np.maximum(fine, np.floor(far.expand(coarse.astype(float), shape) + 0.5)),
+    )
+
+
+def fold_maxima(random: Random, shape: Shape) -> Trial:
+    fine, coarse = _grey_q8(random, shape), np.empty(level_shape(shape, 1), np.uint16)
+    return Trial(
+        lambda: grids.fold_maxima(fine, coarse, 0, len(coarse)),
+        lambda: coarse,
+        lambda: far.fold(np.maximum, fine.astype(float), 2),
+    )
+
+
+def window_maxima(random: Random, shape: Shape) -> Trial:
+    source, target, reach = _grey_q8(random, shape), np.empty(shape, np.uint16), int(random.integers(1, 6))
+    return Trial(
+        lambda: grids.window_maxima(source, reach, target),
+        lambda: target,
+        lambda: far.window(np.maximum, source.astype(float), reach),
+    )
+
+
+def window_means(random: Random, shape: Shape) -> Trial:
+    source, target, reach = _octaves_q11(random, shape, 7), np.empty(shape, np.uint16), int(random.integers(1, 4))
+    return Trial(
+        lambda: grids.window_means(source, reach, target),
+        lambda: target / 2**11,
+        lambda: far.window_mean(source / 2**11, reach),
+    )
+
+
+def judge(pooled: int, random: Random, shape: Shape) -> Trial:
+    """The result joins the mean, the deviation and the root of z, which all have errors of the same kind."""
+    grid = level_shape(shape, pooled)
+    band = bands.Band(
+        level_q8=_grey_q8(random, shape),
+        coarser_q8=_grey_q8(random, level_shape(shape, 1)),
+        mean_q15=hard_values(random, shape, -255 << 15, 255 << 15, np.int32),
+        variance_q18=_variances_q18(random, grid),
+        evidence_q11=np.empty(grid, np.uint16),
+        last_score_q11=_octaves_q11(random, grid),
+        light_q12=hard_values(random, level_shape(grid, 2), 0, 4 << 12, np.uint16),
+        block_bits=2,
+        pooled=pooled,
+        floor_q16=9216,
+    )
+    rates = bands.Rates(_rate_q17(random), _rate_q17(random), bands.CLOSED_GATE_Q12)
+    rows = bands.new_rows(band)
+
+    def run() -> None:
+        bands.measure_borders(band, rows, 0, grid[0])
+        bands.judge(band, rates, rows, 0, grid[0])
+
+    def joined(mean: Image, variance: Image, found: Image) -> Image:
+        return np.concatenate([mean.ravel(), np.sqrt(variance.ravel() + 1), 2 ** (found.ravel() / 2)])
+
+    def expected() -> Image:
+        plain = far.Band(band.mean_q15 / 2**15, band.floor_q16 / 2**16, 2**pooled)
+        plain.variance = band.variance_q18 / 2**18
+        value = band.level_q8 / 2**8 - far.expand(band.coarser_q8 / 2**8, shape)
+        plain_rates = far.Rates(rates.mean_q17 / 2**17, rates.variance_q17 / 2**17, 1 / 8)
+        found = plain.update(value, band.last_score_q11 / 2**11, repeat(band.light_q12 / 2**12, 4, grid), plain_rates)
+        return joined(plain.mean, plain.variance, found)
+
+    return Trial(
+        run, lambda: joined(band.mean_q15 / 2**15, band.variance_q18 / 2**18, band.evidence_q11 / 2**11), expected
+    )
+
+
+def light_change(random: Random, shape: Shape) -> Trial:
+    now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
+    change_q12, rate_q17 = np.empty(shape, np.uint16), _rate_q17(random)
+
+    def expected() -> list[Image]:
+        now, mean = now_q8 / 2**8, mean_q15 / 2**15
+        return [far.light_change(now, mean), mean + rate_q17 / 2**17 * (now - mean)]
+
+    return Trial(
+        lambda: blocks.light_change(now_q8, mean_q15, rate_q17, change_q12),
+        lambda: [change_q12 / 2**12, mean_q15 / 2**15],
+        expected,
+    )
+
+
+def restlessness(random: Random, shape: Shape) -> Trial:
+    peak, stir, last_peak, doubt = (_octaves_q11(random, shape, most) for most in (19, 3, 7, 1))
+    habit_q19, rate_q17 = hard_values(random, shape, 0, 4 << 19, np.int32), _rate_q17(random)
+
+    def expected() -> list[Image]:
+        habit, lesson = habit_q19 / 2**19, far.lesson(peak / 2**11, last_peak / 2**11)
+        return [far.doubt(habit, stir / 2**11), habit + rate_q17 / 2**17 * (lesson - habit)]
+
+    return Trial(
+        lambda: blocks.restlessness(peak, stir, last_peak, habit_q19, rate_q17, doubt),
+        lambda: [doubt / 2**11, habit_q19 / 2**19],
+        expected,
+    )
+
+
+def add_coarse(random: Random, shape: Shape) -> Trial:
+    coarse, found = _octaves_q11(random, level_shape(shape, 1)), _octaves_q11(random, shape, 4)
+    now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
+    variance_q18, rate_q17 = _variances_q18(random, shape), _rate_q17(random)
+
+    def expected() -> list[Image]:
+        change = now_q8 / 2**8 - mean_q15 / 2**15
+        raised = np.maximum(found / 2**11, far.on_target(coarse / 2**11, change, variance_q18 / 2**18))
+        return [raised, mean_q15 / 2**15 + rate_q17 / 2**17 * change]
+
+    return Trial(
+        lambda: evidence.add_coarse(coarse, now_q8, mean_q15, variance_q18, rate_q17, found, 0, len(found)),
+        lambda: [found / 2**11, mean_q15 / 2**15],
+        expected,
+    )
+
+
+def gather(random: Random, shape: Shape) -> Trial:
+    more, found = _octaves_q11(random, shape), _octaves_q11(random, shape)
+    both = np.empty((2, *level_shape(shape, 2)), np.uint16)
+    return Trial(
+        lambda: evidence.gather(more, found, both[0], both[1], 0, both.shape[1]),
+        lambda: both / 2**11,
+        lambda: far.peak_and_stir(np.maximum(more, found) / 2**11),
+    )
+
+
+def follow(random: Random, shape: Shape) -> Trial:
+    found, last_trail, both = _octaves_q11(random, shape), _octaves_q11(random, shape), np.empty((2, *shape), np.uint16)
+    doubt, reachable = (_octaves_q11(random, level_shape(shape, 2), most) for most in (9, 19))
+    weight_q15 = int(random.integers(2**15, endpoint=True))
+    return Trial(
+        lambda: evidence.follow(found, doubt, reachable, last_trail, weight_q15, both[0], both[1], 0, shape[0]),
+        lambda: both / 2**11,
+        lambda: far.follow(found / 2**11, doubt / 2**11, reachable / 2**11, last_trail / 2**11, weight_q15 / 2**15),
+    )
+
+
+def surprise_table(random: Random, shape: Shape) -> Trial:
+    cells, bits_q20 = _octaves_q11(random, shape), np.empty(shape, np.int32)
+    return Trial(
+        lambda: evidence.SURPRISE_Q20.take(cells, out=bits_q20),
+        lambda: bits_q20 / 2**evidence.SCORE_BITS,
+        lambda: far.surprise(cells / 2**11),
+    )
+
+
+def shake_votes(random: Random, shape: Shape) -> Trial:
+    """The row votes of a few tiles, some of which have been moved by a known shift."""
+    side, count, last = min(*shape, 128), 4, int(random.integers(-shake.REACH, shake.REACH))
+    luma = hard_pixels(random, (shape[0] + 2 * shake.MARGIN, shape[1] + 2 * shake.MARGIN))
+    corners = shake.MARGIN + random.integers(np.subtract(shape, side - 1), size=(count, 2), dtype=np.int32)
+    plain = np.array([plain_shake.outline(luma.astype(float), top, left, side) for top, left in corners])
+    usual = np.array([plain[tile // 2 * 2, random.integers(2 * shake.REACH + 1) :][:side] for tile in range(count)])
+    usual_q4, slopes = (16 * usual).astype(np.int32), np.empty((2, count, side + 2 * shake.REACH), np.int32)
+    votes = np.empty(count, np.int32)
+
+    def run() -> None:
+        shake.outlines(luma, corners, side, slopes)
+        shake.vote(slopes[0], usual_q4, last, votes)
+
+    def expected() -> list[int]:
+        cast = (plain_shake.vote(*tile, last) for tile in zip(plain, usual, strict=True))
+        return [shake.NO_VOTE if vote is None else vote for vote in cast]
+
+    return Trial(run, lambda: votes, expected)
