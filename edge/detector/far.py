@@ -128,8 +128,8 @@ class FarModel:
     def _build_pyramids(self, luma: U8, frame: Frame, shift: Shift) -> None:
         pictures = {"luma": self._steady["luma"](luma, shift)}
         if "u" in self.pyramids:
-            for name, plane in zip("uv", self._chroma_of(frame), strict=True):
-                pictures[name] = self._steady[name](plane, (int(shift[0] / 2), int(shift[1] / 2)))
+            for name, chroma in zip("uv", self._chroma_of(frame), strict=True):
+                pictures[name] = self._steady[name](chroma, (int(shift[0] / 2), int(shift[1] / 2)))
         for name, picture in pictures.items():
             finer: Plane = picture
             for level, plane in self.pyramids[name].items():

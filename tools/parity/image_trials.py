@@ -89,7 +89,7 @@ def bgr_from_yuv(random: Random, shape: Shape) -> Trial:
 def blur(how: pyramid.Filter, source_type: DTypeLike, target_type: DTypeLike, random: Random, shape: Shape) -> Trial:
     one, target_one = (2 ** FRACTION_BITS[np.dtype(kind)] for kind in (source_type, target_type))
     highest = 256 * one - 1 if source_type == np.int32 else 255 * one  # centre-surround maps fill all 23 bits
-    source = hard_values(random, shape, max(-highest, np.iinfo(np.dtype(source_type)).min), highest, source_type)
+    source = hard_values(random, shape, -highest if np.dtype(source_type).kind == "i" else 0, highest, source_type)
     target, phase = np.empty(level_shape(shape, how.step - 1), target_type), int(random.integers(how.step))
     taps = {5: filters.L5, 9: filters.L9}[len(how.taps)]
     return Trial(

@@ -21,7 +21,7 @@ def frames(count: int = FRAMES, width: int = WIDTH, height: int = HEIGHT) -> Ite
         _hashed((height // side + 2, width // side + 2, 3), side).repeat(side, 0).repeat(side, 1)
         for side in (7, 13, 40)
     ]
-    ground = 30 + sum(layer[: height + 4, : width + 4] for layer in layers) // 5
+    ground = 30 + np.sum([layer[: height + 4, : width + 4] for layer in layers], axis=0) // 5
     for index in range(count):
         beat = index % FRAMES
         picture = ground.copy()

@@ -124,7 +124,7 @@ class Far:
             self._brightness = {level: luma[level].copy() for level in (2, 4)}
             self.levels, self.trail = np.zeros((2, *luma[2].shape))
             self.light, self.habit, self.doubt = np.zeros((3, *luma[4].shape))
-            return self.levels
+            return surprise(self.levels)
 
         slowness = np.sqrt(np.clip(30 * interval, 1 / 4, 150))
         mean_rate, variance_rate = np.clip(slowness * np.array([0.03, 0.01]), 1 / self._frames, 0.5)
