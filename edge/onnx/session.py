@@ -31,6 +31,7 @@ class Session:
             raise FarwatchError(f"this build of onnxruntime has no {wanted}")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads
+        options.enable_mem_pattern = False  # it would hold a third more memory, for no gain in speed
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the kernels need the cores next
         model = build_model(bank, shape, settings.profile, with_stages=with_stages).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
