@@ -26,7 +26,7 @@ PROFILES = {
     ),
 }
 
-_FRAIM_THRESHOLDS = {"fraim": 4.5, "fraim-feedforward": 5.0, "fraim-spatial": 4.0, "fraim-spatial-feedforward": 3.0}
+_FRAIM_THRESHOLDS = {"fraim": 4.5, "fraim-feedforward": 5.0, "fraim-spatial": 3.5, "fraim-spatial-feedforward": 2.5}
 FRAIM_PROFILES = [*_FRAIM_THRESHOLDS]
 PROFILES |= {
     name: Profile(model="farwatch.edge.detector.fraim.model:FraimModel", cell_px=2, resting=0, threshold=threshold)

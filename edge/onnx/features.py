@@ -33,7 +33,7 @@ def orientation(level_q15: Tensor, degrees: Sequence[float]) -> Tensor:
     pairs_q9 = shift_rounded(convolve(band_q9, 17, down, pads=(reach, 0, reach, 0)), 13)
     pairs_q8 = shift_rounded(convolve(pairs_q9, 17, across, pads=(0, reach, 0, reach)), 14)
     real, imaginary = (pairs_q8.take(CHANNELS, np.arange(part, len(down), 2)) for part in range(2))
-    # The taps of band and Gabor together add up to zero, so a magnitude is below 181, and its square fits.
+    # The taps of band and Gabor together add up to zero, so a magnitude is at most about 100, and its square fits.
     return fade(square_root(real * real + imaginary * imaginary, 14), 5, after_gabor=True)
 
 

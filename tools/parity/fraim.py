@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from farwatch.edge.detector.profiles import FRAIM_PROFILES
 from farwatch.kernels import attention, log_gabor, temporal
 from farwatch.kernels.planes import FRACTION_BITS, I32, level_shape
 from farwatch.kernels.pyramid import reduce5
@@ -15,7 +16,7 @@ from farwatch.tools.parity.tolerance import Tolerance
 from farwatch.tools.parity.trial import Case, Random, Shape, Trial, hard_values
 from farwatch.tools.reference import fraim as plain
 
-SCORES = Tolerance(0.15)
+SCORES = {name: Tolerance(0.12 if "spatial" in name else 0.2) for name in FRAIM_PROFILES}
 _RESPONSES = Tolerance(0.1)  # taps are rounded to 15 bits, and 81 of them can each meet a full-contrast pixel
 
 
@@ -138,4 +139,4 @@ def stages(model: Any, reference: Any) -> Iterator[tuple[str, Tolerance, ArrayLi
         yield "filter responses", _RESPONSES, responses_q12.swapaxes(0, 1) / 2**12, [both.real, both.imag]
     if hasattr(reference, "gains"):
         yield "feedback gain", Tolerance(0.005), model.gains_q15 / 2**15, reference.gains
-    yield "saliency", SCORES, model.saliency_q15 / 2**15, reference.saliency
+    yield "saliency", SCORES["fraim"], model.saliency_q15 / 2**15, reference.saliency

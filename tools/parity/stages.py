@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.detector.feature_maps import SCALES
-from farwatch.edge.detector.profiles import FRAIM_PROFILES
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
@@ -72,7 +71,7 @@ DECLARED = {
     "far": Declaration(_far_stages, Tolerance(0.15, 0.01), cells=Tolerance(0.3, 0.05)),
     "flicker": Declaration(_surprise_stages, Tolerance(relative=0.002)),
     "surprise": Declaration(_surprise_stages, Tolerance(relative=0.01)),
-    **dict.fromkeys(FRAIM_PROFILES, Declaration(fraim.stages, fraim.SCORES)),
+    **{name: Declaration(fraim.stages, scores) for name, scores in fraim.SCORES.items()},
 }
 
 

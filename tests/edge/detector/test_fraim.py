@@ -44,7 +44,7 @@ def compare(frames, **settings):
 def test_matches_the_float_reference(profile):
     comparison = compare(scene.frames(40, 101, 77), profile=profile, chip=(32, 32))
     assert comparison.passed, comparison.stages
-    assert fraim.SCORES.absolute <= 0.05 * (PROFILES[profile].threshold - PROFILES[profile].resting)
+    assert fraim.SCORES[profile].absolute <= 0.05 * (PROFILES[profile].threshold - PROFILES[profile].resting)
 
 
 @pytest.mark.parametrize("profile", ["fraim", "fraim-spatial-feedforward"])
