@@ -54,6 +54,7 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Exit 1 if memory, threads or file descriptors grow, or if an event is lost."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes are stopped too
     with tempfile.TemporaryDirectory() as folder:
         usages, listener = _soak(Path(folder), find_mosquitto(), frames, random.Random(seed))
     fifths = [Usage(*np.median(part, axis=0).round(1).tolist()) for part in np.array_split(np.array(usages), 5)]

@@ -17,6 +17,7 @@ from farwatch.edge.errors import FarwatchError
 
 log = logging.getLogger(__name__)
 
+_IDLE_S = 10.0
 _STEADY_S = 5.0  # a connection that lasted this long earns a quick retry
 
 
@@ -130,7 +131,7 @@ class Courier:
                 self._work.clear()
                 for sender in self._senders:
                     sender.advance()
-                self._work.wait(1)
+                self._work.wait(1 if self.problems or self._outbox.problems else _IDLE_S)
         finally:
             with self._state_lock:
                 self._connection, self._senders = None, []

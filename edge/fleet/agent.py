@@ -41,15 +41,17 @@ class Agent:
         self.report()
 
     def tend(self, frames: int, camera_fault: str | None) -> None:
-        keeper, trusted = self._keeper, self._keeper.public_keys
+        keeper = self._keeper
         if (payload := self._inbox.pop(self._keys, None)) is not None:
+            trusted = keeper.public_keys
             keeper.offer_keys(payload)
             if keeper.public_keys != trusted:  # a config by the new key may have come first
                 self._inbox.setdefault(self._desired, self._latest_desired)
         if (payload := self._inbox.pop(self._desired, None)) is not None:
             self._latest_desired = payload
             keeper.offer(payload)
-        keeper.tick(self._vitals(frames, camera_fault))
+        if keeper.has_trial:
+            keeper.tick(self._vitals(frames, camera_fault))
         self.report()
         self._tell_the_broker_left_behind()
 

@@ -86,9 +86,13 @@ class Keeper:
         return keyring.public_keys if keyring and set(keyring.replaces) == set(local) else local
 
     @property
+    def has_trial(self) -> bool:
+        return self._probation is not None
+
+    @property
     def broker_left_behind(self) -> MqttSettings | None:
-        with contextlib.suppress(InputError):
-            if self._ledger.left_behind is not None:
+        if self._ledger.left_behind is not None:
+            with contextlib.suppress(InputError):
                 return self.settled.local.under(self._ledger.left_behind).config.mqtt
         return None
 

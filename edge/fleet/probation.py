@@ -38,10 +38,6 @@ class Probation:
         self._new_link = self._needs_link = False
         self._enter("waiting", limit_s if reason else 0)
 
-    @property
-    def is_trying(self) -> bool:
-        return self.phase in ("preparing", "running")
-
     def run(self, camera: Camera, old: Camera, frames: int, *, by_card: bool) -> None:
         """The config is now in force. One from a card may be for a camera that has no link."""
         self._first_frame, self.reason = frames, None

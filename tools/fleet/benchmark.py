@@ -40,6 +40,7 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Roll one change out to fleets of these sizes, through mosquitto on loopback. Exit 1 unless all confirm."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes are stopped too
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))  # for the broker
     timings = []
@@ -64,8 +65,8 @@ def _roll_out(folder: Path, broker_url: str, size: int) -> Timing:
         tomlkit.dumps({"mqtt": {"url": broker_url}, "defaults": {"events": {"lost_s": 5}}, "devices": own})
     )
     with contextlib.ExitStack() as stack:
-        for first in range(0, size, _DEVICES_PER_PROCESS):
-            share = configs[first : first + _DEVICES_PER_PROCESS]
+        for first in range(processes := -(-size // _DEVICES_PER_PROCESS)):
+            share = configs[first::processes]  # so that each wave spreads over all of them
             worker = multiprocessing.get_context("spawn").Process(target=_simulate, args=(share,))
             worker.start()
             stack.callback(worker.join)
@@ -79,6 +80,8 @@ def _roll_out(folder: Path, broker_url: str, size: int) -> Timing:
 
 
 def _simulate(configs: list[Path]) -> None:
+    # Each thread that waits for the GIL wakes once an interval. With hundreds, the default 5 ms takes all the CPU.
+    sys.setswitchinterval(1)
     with Simulation(configs):
         signal.pause()
 

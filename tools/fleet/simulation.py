@@ -13,7 +13,7 @@ from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.fleet.keeper import settle
 from farwatch.edge.switcher import Switcher
 
-_TEND_EVERY_S = 0.05
+_TEND_EVERY_S = 0.1
 _FRAMES_EACH_TIME = 10
 _WORKING_CAMERA = "picamera2://0"
 

@@ -19,6 +19,7 @@ from farwatch.edge.fleet.report import Report
 
 _MAX_REPORT_BYTES = 8 * MAX_DOCUMENT_BYTES
 _BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages
+_WINDOW = 10  # documents in flight, so that a long round trip does not set the pace
 _QUIET_S = 0.1  # for brokers that send retained messages some time after they acknowledge a subscription
 _MOST_QUIET_WAITS = 10
 
@@ -115,10 +116,15 @@ class Survey:
 
     def send(self, documents: Collection[Signed[Any]]) -> None:
         """Return when the broker has retained each document."""
+        receipts = {}
         for signed in documents:
             level = topics.KEYS if isinstance(signed.document, KeysDocument) else topics.DESIRED
             topic = topics.topic(signed.document.device, level)
-            self._connection.confirm(self._connection.publish(topic, signed.text.encode(), retain=True), topic)
+            receipts[topic] = self._connection.publish(topic, signed.text.encode(), retain=True)
+            if len(receipts) >= min(_WINDOW, self._connection.max_in_flight):
+                self._connection.confirm(receipts.pop(oldest := next(iter(receipts))), oldest)
+        for topic, receipt in receipts.items():
+            self._connection.confirm(receipt, topic)
 
     def check_link(self) -> None:
         if self._connection.lost.is_set():
