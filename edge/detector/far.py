@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.detector.pyramids import Pyramids
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.detector.steadier import ShakeMeter, Shift, SteadyPlane, overlap
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import bands, blocks, evidence, grids, pixels
 from farwatch.kernels.planes import U8, U16, Plane, level_shape
-from farwatch.kernels.pyramid import reduce5
 
 LEARNING_FRAMES = 30
 CELL_LEVEL, BLOCK_LEVEL, TOP_LEVEL = 2, 4, 5
@@ -56,6 +56,8 @@ class FarModel:
             self._chroma = np.empty((2, *level_shape(shape, 1)), np.uint8)
             self._steady |= {name: SteadyPlane(level_shape(shape, 1)) for name in "uv"}
             self.pyramids |= {name: self._new_pyramid(COLOUR_LEVELS[0], COLOUR_LEVELS[-1] + 1) for name in "uv"}
+        self.front = Pyramids(shape, self.pyramids, workers)
+        self.run_front = self.front.update
 
         self._scores = self._new_pyramid(finest + 1, BLOCK_LEVEL)  # in the steady picture; the largest of each cell
         self.light_q12, self.doubt_q11, self._peak, self._stir, self._reachable = (
@@ -130,14 +132,7 @@ class FarModel:
         if "u" in self.pyramids:
             for name, chroma in zip("uv", self._chroma_of(frame), strict=True):
                 pictures[name] = self._steady[name](chroma, (int(shift[0] / 2), int(shift[1] / 2)))
-        for name, picture in pictures.items():
-            finer: Plane = picture
-            for level, plane in self.pyramids[name].items():
-                if level == 0:
-                    np.left_shift(picture, 8, out=plane, dtype=np.uint16)
-                else:
-                    self._over_rows(reduce5, finer, plane)
-                    finer = plane
+        self.run_front(pictures)
 
     def _chroma_of(self, frame: Frame) -> tuple[U8, U8]:
         u, v = self._chroma

@@ -7,12 +7,15 @@ from onnx import ModelProto
 
 from farwatch.edge.detector.feature_maps import AllMaps, FlickerMaps
 from farwatch.edge.detector.fraim.bands import OrientedFilters
+from farwatch.edge.detector.pyramids import Pyramids
 from farwatch.edge.onnx.bank import Bank
+from farwatch.edge.onnx.far import FarBank
 from farwatch.edge.onnx.feature_maps import FeatureMapBank
 from farwatch.edge.onnx.fraim import FraimBank
 from farwatch.edge.onnx.graph import Graph
 
 _BANKS: dict[type, Callable[[Any], Bank]] = {
+    Pyramids: FarBank,
     FlickerMaps: FeatureMapBank,
     AllMaps: FeatureMapBank,
     OrientedFilters: FraimBank,

@@ -80,9 +80,11 @@ def every_kind_of_frame(shape):
     yield Frame((np.indices(shape) // 4).sum(axis=0).astype(np.uint8) % 2 * np.uint8(255), 2)
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_every_stage_equals_the_kernels(profile):
-    comparison = BackendComparison(131, 67, 10, DetectorSettings(profile=profile, threads=2))
+@pytest.mark.parametrize(
+    "options", [*({"profile": name} for name in PROFILES), {"profile": "far", "colour": True, "fine": True}], ids=str
+)
+def test_every_stage_equals_the_kernels(options):
+    comparison = BackendComparison(131, 67, 10, DetectorSettings(threads=2, **options))
     for frame in every_kind_of_frame((67, 131)):
         comparison.update(frame)
     assert comparison.passed, [stage for stage in comparison.stages.values() if not stage.passed]
