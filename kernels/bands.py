@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farwatch.kernels.fixed import clamp, log2_q15, shift_rounded, times_rate
+from farwatch.kernels.fixed import clamp, octaves_above_q11, shift_rounded, straight_log2_q11, times_rate
 from farwatch.kernels.grids import expand_row, repeat_row
 from farwatch.kernels.jit import inline, kernel
 from farwatch.kernels.lanes import i32, past, u16, u32
@@ -22,11 +22,12 @@ _BELOW = 3  # the slot of `Rows` for the row under a thread's last
 
 
 class Band(NamedTuple):
-    """The level itself has the first three planes. The rest are on its *grid*, which is half its size if pooled."""
+    """From the mean on, planes are on the level's *grid*, which is half its size if the level is pooled."""
 
     level_q8: U16
     coarser_q8: U16
     mean_q15: I32
+    """Row × phase × column. A pooled level has four phases, in reading order within each 2×2, and any other has one."""
     variance_q18: I32
     evidence_q11: U16
     last_score_q11: U16
@@ -58,7 +59,7 @@ class Rows(NamedTuple):
 
 def new_rows(band: Band) -> Rows:
     ring, longest = (_BELOW + 1, band.variance_q18.shape[1] + 2), band.level_q8.shape[1] + 16
-    scratch = np.zeros((4, longest), np.uint16), np.zeros((3, longest), np.int32)
+    scratch = np.zeros((5, longest), np.uint16), np.zeros((4, longest), np.int32)
     return Rows(np.zeros(ring, np.uint16), np.zeros(ring, np.uint32), *scratch)
 
 
@@ -69,55 +70,75 @@ def _gated(rate_q17: int, last_score_q11: int, least_gate_q12: int) -> int:
     return shift_rounded(gate_q12 * rate_q17, 12)
 
 
+@inline
+def _learn(level_q8: int, smooth_q10: int, means_q15: I32, x: int, rate_q17: int) -> tuple[int, int, int]:
+    """Move one mean. Return the sizes of the residual, of the old mean and of the band-pass value, in Q15."""
+    value_q15, mean_q15 = (4 * i32(level_q8) - smooth_q10) << 5, i32(means_q15[x])  # each within ±255
+    means_q15[x] = mean_q15 + times_rate(value_q15 - mean_q15, rate_q17)
+    return abs(value_q15 - mean_q15), abs(mean_q15), abs(value_q15)
+
+
+@inline
+def _pad_row(row: U16, padded: U16) -> None:
+    for x in range(row.size):
+        padded[x] = row[x]
+    padded[row.size] = row[-1]
+
+
 @kernel
-def start_mean(band: Band) -> None:
-    """Take the level as it stands for the background."""
-    width = band.coarser_q8.shape[1]
-    columns, smooth_q10 = np.empty(width + 1, np.int32), np.empty(2 * width, np.int32)
-    for y in range(len(band.level_q8)):
-        expand_row(band.coarser_q8, y, columns, smooth_q10)
-        values, means = band.level_q8[y], band.mean_q15[y]
-        for x in range(values.size):
-            means[x] = (4 * i32(values[x]) - smooth_q10[x]) << 5
+def _learn_squares(band: Band, y: int, rows: Rows) -> None:
+    """Each 2×2 of the level lies between four values of the coarser one, so it needs no interpolated row."""
+    upper, lower, above, below = rows.narrow[0], rows.narrow[1], rows.narrow[2], rows.narrow[3]
+    _pad_row(band.level_q8[2 * y], upper)
+    _pad_row(band.level_q8[min(2 * y + 1, len(band.level_q8) - 1)], lower)
+    _pad_row(band.coarser_q8[y], above)
+    _pad_row(band.coarser_q8[min(y + 1, len(band.coarser_q8) - 1)], below)
+    rates, misses, usual, present = rows.wide[0], rows.wide[1], rows.wide[2], rows.wide[3]
+    first, second, third, fourth = band.mean_q15[y, 0], band.mean_q15[y, 1], band.mean_q15[y, 2], band.mean_q15[y, 3]
+    for x in range(first.size):
+        own, right, rate_q17 = i32(above[x]), i32(above[past(x, 1)]), i32(rates[x])
+        a = _learn(upper[2 * x], 4 * own, first, x, rate_q17)
+        b = _learn(upper[2 * x + 1], 2 * (own + right), second, x, rate_q17)
+        c = _learn(lower[2 * x], 2 * (own + below[x]), third, x, rate_q17)
+        d = _learn(lower[2 * x + 1], own + right + below[x] + below[past(x, 1)], fourth, x, rate_q17)
+        misses[x] = max(max(a[0], b[0]), max(c[0], d[0]))
+        usual[x] = max(max(a[1], b[1]), max(c[1], d[1]))
+        present[x] = max(max(a[2], b[2]), max(c[2], d[2]))
 
 
 @kernel
 def _measure(band: Band, y: int, rate_q17: int, least_gate_q12: int, rows: Rows, slot: int) -> None:
     """Fill a slot for one row of the grid, with the size of each residual and the spread that it offers others."""
-    misses, usual, present, light = rows.narrow[0], rows.narrow[1], rows.narrow[2], rows.narrow[3]
-    columns, smooth_q10, rates = rows.wide[0], rows.wide[1], rows.wide[2]
+    rates, misses, usual, present = rows.wide[0], rows.wide[1], rows.wide[2], rows.wide[3]
     last_scores, variances = band.last_score_q11[y], band.variance_q18[y]
+    for x in range(variances.size):
+        rates[x] = _gated(rate_q17, last_scores[x], least_gate_q12)
     if band.pooled:
-        for x in range(variances.size):
-            rates[2 * x] = rates[2 * x + 1] = _gated(rate_q17, last_scores[x], least_gate_q12)
+        _learn_squares(band, y, rows)
     else:
-        for x in range(variances.size):
-            rates[x] = _gated(rate_q17, last_scores[x], least_gate_q12)
-
-    rows.narrow[:3] = 0
-    for line in range(y << band.pooled, min((y + 1) << band.pooled, len(band.level_q8))):
-        expand_row(band.coarser_q8, line, columns, smooth_q10)
-        values, means = band.level_q8[line], band.mean_q15[line]
+        values, means = band.level_q8[y], band.mean_q15[y, 0]
+        expand_row(band.coarser_q8, y, usual, present)
         for x in range(values.size):
-            value_q15, mean_q15 = (4 * i32(values[x]) - smooth_q10[x]) << 5, i32(means[x])  # each within ±255
-            residual_q15 = value_q15 - mean_q15
-            means[x] = mean_q15 + times_rate(residual_q15, i32(rates[x]))
-            misses[x] = max(u16(misses[x]), u16(min(shift_rounded(abs(residual_q15), 7), 255 << 8)))
-            usual[x] = max(u16(usual[x]), u16(shift_rounded(abs(mean_q15), 7)))
-            present[x] = max(u16(present[x]), u16(shift_rounded(abs(value_q15), 7)))
+            misses[x], usual[x], present[x] = _learn(values[x], i32(present[x]), means, x, i32(rates[x]))
 
-    residuals, spreads = rows.residuals_q8[slot], rows.spreads_q16[slot]
+    residuals, spreads, light = rows.residuals_q8[slot], rows.spreads_q16[slot], rows.narrow[4]
     repeat_row(band.light_q12[y >> band.block_bits], band.block_bits, light)
-    if band.pooled:
-        for x in range(variances.size):
-            edge_q8, edge_now_q8 = max(usual[2 * x], usual[2 * x + 1]), max(present[2 * x], present[2 * x + 1])
-            residuals[x + 1] = _unexplained(max(misses[2 * x], misses[2 * x + 1]), edge_q8, edge_now_q8, light[x])
-            spreads[x + 1] = _spread(variances[x], edge_q8, edge_now_q8)
-    else:
-        for x in range(variances.size):
-            residuals[x + 1] = _unexplained(misses[x], usual[x], present[x], light[x])
-            spreads[x + 1] = _spread(variances[x], usual[x], present[x])
+    for x in range(variances.size):
+        edge_q8, edge_now_q8 = shift_rounded(i32(usual[x]), 7), shift_rounded(i32(present[x]), 7)
+        miss_q8 = min(shift_rounded(i32(misses[x]), 7), 255 << 8)
+        residuals[past(x, 1)] = _unexplained(miss_q8, edge_q8, edge_now_q8, light[x])
+        spreads[past(x, 1)] = _spread(variances[x], edge_q8, edge_now_q8)
     residuals[0], residuals[-1], spreads[0], spreads[-1] = residuals[1], residuals[-2], spreads[1], spreads[-2]
+
+
+@kernel
+def start_mean(band: Band, rows: Rows) -> None:
+    """Take the level as it stands for the background. The mean must be zero, so that a rate of 1/2 gives half of it."""
+    for y in range(len(band.mean_q15)):
+        _measure(band, y, 1 << 16, OPEN_GATE_Q12, rows, 0)
+    means_q15 = band.mean_q15.reshape(-1)
+    for x in range(means_q15.size):
+        means_q15[x] = 2 * i32(means_q15[x])
 
 
 @inline
@@ -165,12 +186,13 @@ def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
             variance_q18, residual_q8 = i32(variances[x]), u32(residuals[past(x, 1)])
             around_q16 = u32(sums_q16[x]) + sums_q16[past(x, 1)] + sums_q16[past(x, 2)]  # at most 9 × 2**28
             expected_q16 = (u32(variance_q18) >> 2) + (around_q16 >> 3) + band.floor_q16
-            energy_q16 = residual_q8 * residual_q8
-            evidence[x] = max(shift_rounded(log2_q15(energy_q16) - log2_q15(expected_q16), 4), 0)  # below 20
+            evidence[x] = straight_log2_q11(expected_q16)
 
             # Clipping keeps a slow target from hiding itself. Where all is calm again, the variance falls faster.
-            taught_q18 = i32(min(min(energy_q16, 2 * expected_q16), _MOST_VARIANCE_Q16)) << 2
+            taught_q18 = i32(min(min(residual_q8 * residual_q8, 2 * expected_q16), _MOST_VARIANCE_Q16)) << 2
             peak_q8 = i32(min(max(max(u16(peaks_q8[x]), peaks_q8[past(x, 1)]), peaks_q8[past(x, 2)]), 32 << 8))
             excess_q18 = max(variance_q18 - 8 * peak_q8 * peak_q8, 0)
             rate_q17 = _gated(rates.variance_q17, last_scores[x], rates.least_gate_q12)
             variances[x] = max(variance_q18 + times_rate(taught_q18 - variance_q18 - 4 * excess_q18, rate_q17), 0)
+        for x in range(variances.size):
+            evidence[x] = octaves_above_q11(residuals[past(x, 1)], evidence[x])  # below 19

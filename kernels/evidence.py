@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from farwatch.kernels.fixed import clamp, log2_q15, shift_rounded, times_rate
+from farwatch.kernels.fixed import clamp, octaves_above_q11, shift_rounded, straight_log2_q11, times_rate
 from farwatch.kernels.grids import expand_row, repeat_row
 from farwatch.kernels.jit import kernel
 from farwatch.kernels.lanes import i32, past, u16, u32
@@ -34,6 +34,7 @@ def add_coarse(
     A coarse band rings far around a target. This keeps what lies on the target itself. The mean moves.
     """
     columns, times_4 = np.empty(coarse_q11.shape[1] + 1, np.int32), np.empty(2 * coarse_q11.shape[1], np.int32)
+    changes_q8, own_q11 = np.empty(level_q8.shape[1], np.uint16), np.empty(level_q8.shape[1], np.uint16)
     for y in range(start, stop):
         expand_row(coarse_q11, y, columns, times_4)
         values, means, variances, evidence = level_q8[y], mean_q15[y], variance_q18[y], evidence_q11[y]
@@ -41,9 +42,12 @@ def add_coarse(
             mean = i32(means[x])
             residual_q15 = (i32(values[x]) << 7) - mean
             means[x] = mean + times_rate(residual_q15, i32(rate_q17))
-            change_q8 = u32(shift_rounded(abs(residual_q15), 7))  # at most 255 × 2**8, so its square fits
-            own_q15 = log2_q15(change_q8 * change_q8) - log2_q15((u32(variances[x]) >> 1) + (1 << 15))
-            evidence[x] = max(i32(evidence[x]), min(shift_rounded(i32(times_4[x]), 2), shift_rounded(own_q15, 4)))
+            changes_q8[x] = shift_rounded(abs(residual_q15), 7)
+            own_q11[x] = straight_log2_q11((u32(variances[x]) >> 1) + (1 << 15))
+        for x in range(values.size):
+            own_q11[x] = octaves_above_q11(changes_q8[x], own_q11[x])
+        for x in range(values.size):
+            evidence[x] = max(i32(evidence[x]), min(shift_rounded(i32(times_4[x]), 2), own_q11[x]))
 
 
 @kernel

@@ -5,8 +5,8 @@ out of the vector unit. The coefficients are minimax fits that are exact at both
 """
 
 from farwatch.kernels.jit import inline, kernel
-from farwatch.kernels.lanes import i32, leading_zeros, u32
-from farwatch.kernels.planes import I32, U32
+from farwatch.kernels.lanes import i32, leading_zeros, u16, u32
+from farwatch.kernels.planes import I32, U16, U32
 
 ONE_Q15 = 1 << 15
 
@@ -43,6 +43,34 @@ def log2_q15(value: int) -> int:
 
 
 @inline
+def straight_log2_q11(value: int) -> int:
+    """log2 of a uint32 above zero, with a straight line across each octave (Mitchell's approximation)."""
+    zeros = leading_zeros(u32(value))
+    return u16(((30 - zeros) << 11) + ((u32(value) << zeros) >> 20))
+
+
+@inline
+def _bend_q16(fraction_q16: int) -> int:
+    """log2(1 + f) - f, as f (1 - f) (0.4229 - 0.1592 f), from the top byte of a 16-bit f."""
+    top = fraction_q16 >> 8
+    return u16((u32(top * (255 - top) + 128) * u32(27713 - 41 * top)) >> 16)
+
+
+@inline
+def octaves_above_q11(root_q8: int, straight_q11: int) -> int:
+    """log2(root² / other) to within 0.006, or 0 if that is negative, from `straight_log2_q11` of the other in Q16.
+
+    The root is at most 255. All lanes are 16 bits wide, so give this a loop of its own, where a vector holds more.
+    """
+    root, straight = max(u16(root_q8), 1), u16(straight_q11)
+    zeros = leading_zeros(root)
+    fraction_q16 = (root << zeros) << 1
+    square_q11 = ((15 - zeros) << 12) + (((fraction_q16 >> 1) + (_bend_q16(fraction_q16) >> 1)) >> 3)
+    other_q11 = straight + shift_rounded(_bend_q16(straight << 5), 5)
+    return max(square_q11, other_q11) - other_q11
+
+
+@inline
 def exp2(power_q15: int) -> int:
     """2 to a power from 0 to below 29, rounded to an integer, to within 0.02%. Add N to the power for a QN result."""
     fraction_q15 = i32(power_q15) & 0x7FFF
@@ -63,6 +91,14 @@ def square_root(value: int, bits: int) -> int:
 def log2_row(values: U32, logs_q15: I32) -> None:
     for x in range(values.size):
         logs_q15[x] = log2_q15(values[x])
+
+
+@kernel
+def octaves_row(roots_q8: U16, others_q16: U32, octaves_q11: U16) -> None:
+    for x in range(roots_q8.size):
+        octaves_q11[x] = straight_log2_q11(others_q16[x])
+    for x in range(roots_q8.size):
+        octaves_q11[x] = octaves_above_q11(roots_q8[x], octaves_q11[x])
 
 
 @kernel

@@ -111,10 +111,11 @@ class FarModel:
     def _new_band(self, pyramid: Pyramid, level: int) -> bands.Band:
         pooled = int(level < CELL_LEVEL)
         grid = level + pooled
+        rows, columns = level_shape(self._shape, grid)
         return bands.Band(
             level_q8=pyramid[level],
             coarser_q8=pyramid[level + 1],
-            mean_q15=self._new_plane(level, np.int32),
+            mean_q15=np.zeros((rows, 4**pooled, columns), np.int32),
             variance_q18=self._new_plane(grid, np.int32),
             evidence_q11=self._new_plane(grid),
             last_score_q11=self._scores[grid],
@@ -146,7 +147,7 @@ class FarModel:
         for level, mean_q15 in self._brightness_q15.items():
             np.left_shift(self.pyramids["luma"][level], 7, out=mean_q15, dtype=np.int32)
         for band in self.bands.values():
-            bands.start_mean(band)
+            bands.start_mean(band, bands.new_rows(band))
 
     def _judge_bands(self, rates: bands.Rates) -> None:
         brightness = self.pyramids["luma"][BLOCK_LEVEL], self._brightness_q15[BLOCK_LEVEL]

@@ -1,6 +1,9 @@
 """Trials of the kernels behind `far`."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from farwatch.kernels import bands, blocks, evidence, grids, shake
 from farwatch.kernels.planes import I32, U16, level_shape
@@ -25,6 +28,13 @@ def _variances_q18(random: Random, shape: Shape) -> I32:
 
 def _rate_q17(random: Random) -> int:
     return int(random.choice([1, 655, 3932, 1 << 16]))
+
+
+def as_phases(plane: NDArray[Any], pooled: int) -> NDArray[Any]:
+    """Sort a level's values as a band's mean holds them. An odd side's last value fills its square."""
+    side = 1 << pooled
+    padded = np.pad(plane, [(0, -size % side) for size in plane.shape], "edge")
+    return np.stack([padded[row::side, column::side] for row in range(side) for column in range(side)], axis=1)
 
 
 def raise_to_coarser(random: Random, shape: Shape) -> Trial:
@@ -65,11 +75,11 @@ def window_means(random: Random, shape: Shape) -> Trial:
 
 def judge(pooled: int, random: Random, shape: Shape) -> Trial:
     """The result joins the mean, the deviation and the root of z, which all have errors of the same kind."""
-    grid = level_shape(shape, pooled)
+    grid, mean_q15 = level_shape(shape, pooled), hard_values(random, shape, -255 << 15, 255 << 15, np.int32)
     band = bands.Band(
         level_q8=_grey_q8(random, shape),
         coarser_q8=_grey_q8(random, level_shape(shape, 1)),
-        mean_q15=hard_values(random, shape, -255 << 15, 255 << 15, np.int32),
+        mean_q15=as_phases(mean_q15, pooled),
         variance_q18=_variances_q18(random, grid),
         evidence_q11=np.empty(grid, np.uint16),
         last_score_q11=_octaves_q11(random, grid),
@@ -89,12 +99,12 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
         return np.concatenate([mean.ravel(), np.sqrt(variance.ravel() + 1), 2 ** (found.ravel() / 2)])
 
     def expected() -> Image:
-        plain = far.Band(band.mean_q15 / 2**15, band.floor_q16 / 2**16, 2**pooled)
+        plain = far.Band(mean_q15 / 2**15, band.floor_q16 / 2**16, 2**pooled)
         plain.variance = band.variance_q18 / 2**18
         value = band.level_q8 / 2**8 - far.expand(band.coarser_q8 / 2**8, shape)
         plain_rates = far.Rates(rates.mean_q17 / 2**17, rates.variance_q17 / 2**17, 1 / 8)
         found = plain.update(value, band.last_score_q11 / 2**11, repeat(band.light_q12 / 2**12, 4, grid), plain_rates)
-        return joined(plain.mean, plain.variance, found)
+        return joined(as_phases(plain.mean, pooled), plain.variance, found)
 
     return Trial(
         run, lambda: joined(band.mean_q15 / 2**15, band.variance_q18 / 2**18, band.evidence_q11 / 2**11), expected

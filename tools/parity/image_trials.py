@@ -20,6 +20,16 @@ def log2(random: Random, shape: Shape) -> Trial:
     return Trial(lambda: fixed.log2_row(values, logs_q15), lambda: logs_q15 / 2**15, lambda: np.log2(values))
 
 
+def octaves(random: Random, shape: Shape) -> Trial:
+    roots = hard_values(random, shape, 1, 255 << 8, np.uint16).ravel()
+    others, octaves_q11 = hard_values(random, shape, 1, 2**31, np.uint32).ravel(), np.empty_like(roots)
+    return Trial(
+        lambda: fixed.octaves_row(roots, others, octaves_q11),
+        lambda: octaves_q11 / 2**11,
+        lambda: np.maximum(np.log2(roots.astype(float) ** 2 / others), 0),
+    )
+
+
 def exp2(random: Random, shape: Shape) -> Trial:
     powers_q15 = hard_values(random, shape, 0, (29 << 15) - 1, np.int32).ravel()
     values = np.empty_like(powers_q15)

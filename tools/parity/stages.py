@@ -16,6 +16,7 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
 from farwatch.kernels.planes import Plane
 from farwatch.tools.parity import fraim
+from farwatch.tools.parity.far_trials import as_phases
 from farwatch.tools.parity.tolerance import EXACT, Tolerance, Worst
 from farwatch.tools.parity.twin import FloatDetector
 
@@ -50,7 +51,7 @@ def _far_stages(model: Any, reference: Any) -> Stages:
         for level, plane_q8 in pyramid.items():
             yield "pyramids", Tolerance(0.05), plane_q8 / 2**8, reference.pyramids[name][level]
     for key, band in model.bands.items():
-        yield "means", Tolerance(0.25), band.mean_q15 / 2**15, reference.bands[key].mean
+        yield "means", Tolerance(0.25), band.mean_q15 / 2**15, as_phases(reference.bands[key].mean, band.pooled)
         yield "variances", Tolerance(0.15, 0.1), band.variance_q18 / 2**18, reference.bands[key].variance
     yield "light", Tolerance(0.005), model.light_q12 / 2**12, reference.light
     yield "habit", Tolerance(0.1), model.habit_q19 / 2**19, reference.habit

@@ -17,6 +17,7 @@ from farwatch.tools.parity.trial import Case
 
 KERNELS = {
     "log2": Case(image.log2, Tolerance(0.0002)),
+    "log2 of a ratio": Case(image.octaves, Tolerance(0.006)),
     "exp2": Case(image.exp2, Tolerance(1, 0.0003)),
     "luma from BGR": Case(image.luma_from_bgr),
     "luma from limited range": Case(image.luma_from_limited),
@@ -40,8 +41,8 @@ KERNELS = {
     "window maxima": Case(far.window_maxima),
     "window means": Case(far.window_means, Tolerance(0.001)),
     "shake votes": Case(far.shake_votes),
-    "band": Case(partial(far.judge, 0), Tolerance(0.1, 0.001)),
-    "pooled band": Case(partial(far.judge, 1), Tolerance(0.1, 0.001)),
+    "band": Case(partial(far.judge, 0), Tolerance(0.1, 0.003)),
+    "pooled band": Case(partial(far.judge, 1), Tolerance(0.1, 0.003)),
     "light change": Case(far.light_change, Tolerance(0.0004)),
     "restlessness": Case(far.restlessness, Tolerance(0.002)),
     "add coarse": Case(far.add_coarse, Tolerance(0.015)),
