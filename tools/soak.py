@@ -75,7 +75,9 @@ def main(
     raise typer.Exit(int(bool(grown or lost or not received)))
 
 
-class _Listener:
+class Listener:
+    """Notes each event's number, and how long each start took to arrive."""
+
     def __init__(self, broker: Mosquitto) -> None:
         self.numbers: set[int] = set()
         self.delays_s: list[float] = []
@@ -93,12 +95,12 @@ class _Listener:
             self.delays_s.append(time.time() - datetime.fromisoformat(event["time"].replace("Z", "+00:00")).timestamp())
 
 
-def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], _Listener]:
+def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], Listener]:
     scenes = [_scene(160, 120), _scene(192, 128)]
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(Mosquitto(program, folder))
         camera = stack.enter_context(MjpegCamera(lambda: _faulty_stream(chance.choice(scenes), chance.randrange(3))))
-        listener, port, config = _Listener(broker), free_port(), folder / "soak.toml"
+        listener, port, config = Listener(broker), free_port(), folder / "soak.toml"
         good = _CONFIG.format(camera=camera.url, broker=broker.url, port=port)
         config.write_text(good)
         daemon = stack.enter_context(
@@ -159,10 +161,13 @@ def _frames_scored(port: int) -> float:
     return 0
 
 
+def memory_mb(pid: int, field: str = "VmRSS") -> float:
+    return int(Path("/proc", str(pid), "status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
 def _usage(pid: int) -> Usage:
     process = Path("/proc", str(pid))
-    resident_kb = int((process / "status").read_text().partition("VmRSS:")[2].split()[0])
-    return Usage(resident_kb * 1024 / 1e6, *(len(list((process / name).iterdir())) for name in ("task", "fd")))
+    return Usage(memory_mb(pid), *(len(list((process / name).iterdir())) for name in ("task", "fd")))
 
 
 if __name__ == "__main__":

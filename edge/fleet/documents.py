@@ -42,11 +42,11 @@ class ConfigDocument(Document):
     config: dict[str, Any]
     previous: dict[str, Any] | None = None
     """The config that this replaces, so that any operator can restore it. Null if the author could not trust it."""
-    rollout: str = ""
+    rollout: str = Field(default="", max_length=64)
     """Shared by the documents that were made from one state of the fleet file."""
     undoes: Revision | None = None
     """In a rollback, the revision that it takes back."""
-    rolled_back: tuple[str, ...] = ()
+    rolled_back: tuple[Annotated[str, Field(max_length=64)], ...] = ()
     """Hashes of configs that an operator has rolled back."""
 
     @property

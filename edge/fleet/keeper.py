@@ -251,8 +251,11 @@ class Keeper:
         old, new = (camera.config.mqtt for camera in (self.settled.camera, self.wanted))
         moved = old and new and public_url(old.url) != public_url(new.url)
         left_behind = self._settled_layer() if moved else self._ledger.left_behind
+        failed = self._ledger.failed
+        if failed and failed.hash == self._on_trial.document.hash:  # forced, and it works this time
+            failed = None
         try:
-            self._store(self._ledger.but(good=self._on_trial.text, trial=None, left_behind=left_behind))
+            self._store(self._ledger.but(good=self._on_trial.text, trial=None, failed=failed, left_behind=left_behind))
         except FarwatchError as error:
             self.fail(str(error))
         else:
@@ -288,8 +291,9 @@ class Keeper:
                 if self._ledger.keyring:  # the way back in after a key was stolen or lost
                     self._note(keyring=None)
                 self.offer(payload, by_card=True)
-                if self._refused is None or self._ledger.highest_revision:
-                    self._note(card_digest=digest)
+                self._note(card_digest=digest)
+            elif self._ledger.highest_revision == 0:  # it was refused, and an upgrade may have cured that
+                self.offer(payload, by_card=True)
 
     def _settled_layer(self) -> Layer:
         return self.settled.signed.document.config if self.settled.signed else {}

@@ -74,7 +74,7 @@ def status(
     fleet = load_fleet(path)
     with _survey(fleet, fleet.select(devices or (), groups or ())) as survey:
         views = dict(survey.views)
-    rows = [display.status_fields(fleet.devices[n], view, plan_device(fleet, n, view)) for n, view in views.items()]
+    rows = [display.status_fields(fleet, view) for view in views.values()]
     (display.print_json if as_json else display.print_status)(rows)
 
 
@@ -86,13 +86,14 @@ def apply(
     author: Author = None,
     devices: Devices = None,
     groups: Groups = None,
+    skip: Annotated[list[str] | None, typer.Option(help="Leave this device out. May be repeated.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Send a config that was rolled back.")] = False,
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> int:
     """Send what has changed, to canaries first and then in waves. Exit 0 only if every online device confirmed."""
     fleet = load_fleet(path)
-    names, signer = fleet.select(devices or (), groups or ()), _signer(fleet, key, author, note)
+    names, signer = fleet.select(devices or (), groups or (), skip or ()), _signer(fleet, key, author, note)
     return _roll_out(fleet, lambda views: signer(views).apply(names, force=force), Rollout.staged, timeout, as_json)
 
 

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from farwatch.tools.fleet.file import Device
-from farwatch.tools.fleet.planning import DevicePlan
+from farwatch.edge.errors import InputError
+from farwatch.tools.fleet.file import Fleet
+from farwatch.tools.fleet.planning import DevicePlan, plan_device
 from farwatch.tools.fleet.rollout import Outcome, listed
 from farwatch.tools.fleet.survey import DeviceView
 from farwatch.tools.terminal import print_table
@@ -39,7 +40,12 @@ def print_plans(plans: Sequence[DevicePlan]) -> None:
     print(_tally(_ACTIONS[planned.action] for planned in plans))
 
 
-def status_fields(device: Device, view: DeviceView, planned: DevicePlan) -> dict[str, Any]:
+def status_fields(fleet: Fleet, view: DeviceView) -> dict[str, Any]:
+    device = fleet.devices[view.id]
+    try:
+        planned = plan_device(fleet, device.id, view)
+    except InputError:  # one device's own file must not hide the others; `plan` names the key
+        planned = DevicePlan(device.id, "send", (), ())
     report, last = view.report, view.confirmed and view.confirmed.document
     in_sync = planned.action == "send" and report is not None and report.hash == device.hash and not report.trial
     return {

@@ -99,14 +99,17 @@ class Fleet:
             raise InputError(f"{self.path}: there is no device {name!r}{nearest(name, list(self.devices))}")
         return self.devices[name]
 
-    def select(self, devices: Collection[str] = (), groups: Collection[str] = ()) -> list[str]:
+    def select(
+        self, devices: Collection[str] = (), groups: Collection[str] = (), skip: Collection[str] = ()
+    ) -> list[str]:
         """The ids of these devices and of these groups' members. With neither, all."""
         named = {self.device(name).id for name in devices}
         in_use = {group for device in self.devices.values() for group in device.groups}
         for group in set(groups) - in_use:
             raise InputError(f"{self.path}: no device is in a group {group!r}{nearest(group, list(in_use))}")
         chosen = [d.id for d in self.devices.values() if d.id in named or not set(d.groups).isdisjoint(groups)]
-        return chosen or list(self.devices)
+        skipped = {self.device(name).id for name in skip}
+        return [name for name in chosen or self.devices if name not in skipped]
 
 
 def load_fleet(path: Path | str) -> Fleet:

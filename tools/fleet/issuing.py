@@ -3,6 +3,7 @@
 What the broker holds is signed again only if one of the fleet's own keys signed it first.
 """
 
+import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -16,6 +17,8 @@ from farwatch.edge.fleet.documents import ConfigDocument, KeysDocument, Signed, 
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.planning import is_on_its_way, plan_device
 from farwatch.tools.fleet.survey import DeviceView
+
+log = logging.getLogger(__name__)
 
 _MOST_UNSIGNED_LEAP = 10_000  # so that one forged report cannot use up the fleet's revisions
 _ROLLBACKS_REMEMBERED = 16
@@ -45,13 +48,17 @@ class Issuer:
         plans = [plan_device(self._fleet, name, self._views[name]) for name in names]
         for planned in plans:
             if planned.action == "blocked" and not force:
-                fix = "change the fleet file, or give --force"
+                fix = "change the fleet file, give --force, or --skip the device"
                 raise FarwatchError(f"device {planned.device}: {planned.reason}; nothing was sent: {fix}")
         due = [planned.device for planned in plans if planned.action in ("send", "blocked")]
         rollout = hash_of({name: device.hash for name, device in self._fleet.devices.items()})
         revision = self._unfinished_revision(rollout, due) or self.next_revision(self._views)
+        send = {name: self.config(name, revision, rollout=rollout) for name in due}
+        if final := [name for name, signed in send.items() if signed.document.previous is None]:
+            cause = "is signed by a key that is not in rollout.public_keys, so `rollback` will not restore it"
+            log.warning("the present config of %d devices, such as %s, %s", len(final), final[0], cause)
         return Work(
-            send={name: self.config(name, revision, rollout=rollout) for name in due},
+            send=send,
             await_={
                 p.device: desired for p in plans if p.action == "wait" and (desired := self._views[p.device].desired)
             },

@@ -114,6 +114,7 @@ def test_a_config_without_frames_is_rolled_back_and_never_tried_again(boot, cloc
         same.tick(WELL)
         assert shown(same) == ("rolled_back", 1, 1)
         assert same.report().reason == "no frames flowed within 60 s: no such camera"
+    assert take(keeper, signed(KEY, 3, lost_after(2))).report().failed is None
 
 
 @pytest.mark.parametrize("there", [UNLINKED, WELL._replace(hears_broker=False)], ids=["absent", "write-only"])

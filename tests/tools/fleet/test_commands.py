@@ -112,6 +112,7 @@ def test_a_failed_canary_halts_the_rollout_and_the_config_then_needs_force(ann, 
         assert rows["a"]["detail"] == "rolled back: no frames flowed within 0.3 s: no such camera"
         assert (ann.run("apply"), "--force" in ann.err, sent(heard)) == (1, True, "a")
         assert (ann.ask("apply", "--force")[1]["a"]["revision"], sent(heard)) == (2, "aa")
+        assert (ann.run("apply", "--skip", "a"), sent(heard)) == (1, "aab")
 
 
 def test_a_device_that_says_nothing_fails_the_rollout(ann, heard):
