@@ -31,21 +31,26 @@ class Baseline(NamedTuple):
 
 
 BASELINES = {
-    "difference": Baseline(motion.FrameDifference, {"blur": (0.5, 1), "gap": (4, 2, 8)}),
-    "average": Baseline(motion.RunningAverage, {"blur": (1.5, 1, 2, 3), "rate": (0.03, 0.01, 0.1)}),
+    "difference": Baseline(motion.FrameDifference, {"blur": (0.5, 1, 2), "gap": (4, 1, 2, 8, 16)}),
+    "average": Baseline(motion.RunningAverage, {"blur": (1.5, 0.5, 1, 2, 3), "rate": (0.01, 0.03, 0.1)}),
     "average-100": Baseline(
         motion.ShrunkAverage,
         {"blur": (0.5, 0.1, 1), "rate": (0.03, 0.01, 0.1), "pick": (False, True), "stretch": (False, True)},
     ),
     "mog2": Baseline(
         motion.Mog2,
-        {"threshold": (64, 32, 128), "history": (150, 50), "patch": (5, 9), "colour": (False, True)},
+        {"threshold": (64, 16, 32, 128), "history": (50, 25, 150, 500), "patch": (5, 9, 15), "colour": (True, False)},
     ),
     "knn": Baseline(
         motion.Knn,
-        {"threshold": (1000, 400, 2500), "history": (150, 50), "patch": (9, 5), "colour": (False, True)},
+        {
+            "threshold": (1000, 150, 400, 2500),
+            "history": (50, 25, 150, 500),
+            "patch": (5, 9, 15),
+            "colour": (False, True),
+        },
     ),
-    "li": Baseline(li.Li, {"tolerance": (8, 16), "least_change": (10, 20), "patch": (5,)}),
+    "li": Baseline(li.Li, {"tolerance": (8, 4, 16), "least_change": (20, 5, 10), "patch": (5, 9)}),
     "saliency": Baseline(Saliency, {"tile": ("frame", "paper", "chip")}),
 }
 

@@ -28,7 +28,7 @@ def test_a_seed_repeats_and_noise_hurts(capsys, backgrounds):
     assert first == again
     assert json.loads(first)["overall"] != json.loads(other)["overall"]
     calm, noisy = json.loads(first)["conditions"]
-    assert (calm["size"], calm["noise"], noisy["noise"]) == (10, 0, 60)
+    assert (calm["size"], calm["noise"], noisy["noise"]) == (10, 0, 90)
     assert calm["mean_auc"]["average"] > 0.99
     assert noisy["mean_auc"]["average"] < 0.7
     [test] = noisy["tests"]
