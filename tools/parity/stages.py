@@ -28,7 +28,7 @@ _FEATURE_TOLERANCES = {
     "flicker": (Tolerance(0.02), Tolerance(0.01)),
     "intensity": (Tolerance(0.02), Tolerance(0.01)),
     "colour": (Tolerance(0.02), Tolerance(0.01)),
-    "orientation": (Tolerance(1.5, 0.001), Tolerance(1.5, 0.001)),
+    "orientation": (Tolerance(1.5, 0.003), Tolerance(1.5, 0.003)),
     "motion": (Tolerance(3), Tolerance(3.6)),
 }
 

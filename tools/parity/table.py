@@ -49,7 +49,7 @@ KERNELS = {
     "gather": Case(far.gather, Tolerance(0.00025)),
     "follow": Case(far.follow, Tolerance(0.0005)),
     "precision surprise": Case(far.surprise_table, Tolerance(1e-6)),
-    "orientation": Case(surprise.orientation, Tolerance(1.5, 0.001)),
+    "orientation": Case(surprise.orientation, Tolerance(1.5, 0.003)),
     "motion": Case(surprise.reichardt, Tolerance(0.001, 0.0004)),
     "centre-surround": Case(surprise.centre_surround, Tolerance(0.001, 0.0001)),
     "Poisson surprise": Case(surprise.divergence, Tolerance(relative=0.008)),

@@ -1,0 +1,99 @@
+"""Timing several ways of watching the same frames, in turn."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from farwatch.edge import Detector
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.scene import Scene
+from farwatch.tools.terminal import with_progress
+
+Size = tuple[int, int]
+"""Width and height."""
+Row = dict[str, Any]
+
+FULL_SIZE = 4864, 3248
+FPS = 3.0
+_DISTINCT_FRAMES = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    size: Size
+    profiles: Sequence[str]
+    rounds: int
+
+
+class Entrant(NamedTuple):
+    frames: Sequence[Frame]
+    step: Callable[[Frame], object]
+    warm_up: int = 3
+    """Frames that it takes before it costs what it will go on costing."""
+
+
+def scene_frames(size: Size) -> list[Frame]:
+    """A seeded desert with texture, noise, shimmer and a walker, as a camera's YUV planes."""
+    return list(Scene(*size, fps=FPS, walker_frames=range(1, _DISTINCT_FRAMES + 1)).frames(_DISTINCT_FRAMES))
+
+
+def detector(frames: Sequence[Frame], profile: str, **options: Any) -> Entrant:
+    return Entrant(frames, Detector(frames[0].width, frames[0].height, FPS, profile, **options).update)
+
+
+def pipeline(frames: Sequence[Frame]) -> Entrant:
+    return Entrant(frames, Pipeline(WatchSettings(), fps=FPS).process, warm_up=40)
+
+
+def mog2(frames: Sequence[Frame]) -> Entrant:
+    subtractor, mask = cv2.createBackgroundSubtractorMOG2(), np.empty_like(frames[0].pixels)
+    return Entrant(frames, lambda frame: subtractor.apply(frame.pixels, mask), warm_up=_DISTINCT_FRAMES)
+
+
+def running_average(frames: Sequence[Frame]) -> Entrant:
+    mean = frames[0].pixels.astype(np.float32)
+    blurred, difference = np.empty_like(frames[0].pixels), np.empty_like(frames[0].pixels)
+
+    def step(frame: Frame) -> None:
+        cv2.GaussianBlur(frame.pixels, (5, 5), 0, blurred)
+        cv2.absdiff(blurred, cv2.convertScaleAbs(mean, difference), difference)
+        cv2.accumulateWeighted(blurred, mean, 0.03)
+
+    return Entrant(frames, step)
+
+
+def frame_copy(frames: Sequence[Frame]) -> Entrant:
+    copy = np.empty_like(frames[0].pixels)
+    return Entrant(frames, lambda frame: np.copyto(copy, frame.pixels))
+
+
+def race(entrants: Mapping[str, Entrant], rounds: int, label: str) -> dict[str, float]:
+    """Each one's median seconds per frame. They take turns, so that a busy spell or a hot CPU slows them alike."""
+    cv2.setNumThreads(1)
+    seconds: dict[str, list[float]] = {name: [] for name in entrants}
+    longest = max(entrant.warm_up for entrant in entrants.values())
+    for index in with_progress(range(-longest, rounds), label):
+        for name, (frames, step, warm_up) in entrants.items():
+            if index >= -warm_up:
+                there_and_back = abs(index % (2 * len(frames) - 2) - len(frames) + 1)
+                frame = replace(frames[there_and_back], time=(index + longest) / FPS)
+                started = time.perf_counter()
+                step(frame)
+                seconds[name].append(time.perf_counter() - started)
+    return {name: statistics.median(times[-rounds:]) for name, times in seconds.items()}
+
+
+def against(value: float, *, least: float | None = None, most: float | None = None) -> Row:
+    """The two columns that say whether a figure meets its target."""
+    if least is not None:
+        return {"target": f"at least {least:g}", "met": value >= least}
+    if most is not None:
+        return {"target": f"at most {most:g}", "met": value <= most}
+    return {"target": None, "met": None}
