@@ -77,7 +77,8 @@ class Daemon:
         if self._watch.capture.failure:
             raise self._watch.capture.failure
 
-    def prepare(self, camera: Camera) -> None:
+    @staticmethod
+    def prepare(camera: Camera) -> None:
         if camera.config.mqtt:
             check_secrets(camera.config.mqtt)
         camera.source.login()

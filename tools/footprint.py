@@ -44,7 +44,7 @@ def main(
         listener = Listener(broker)
         _write_video(folder / "raw.y4m")
         (config := folder / "camera.toml").write_text(_CONFIG.format(profile=profile, broker=broker.url))
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}  # as in the unit
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as in the unit
         environment |= {"NUMBA_CACHE_DIR": str(folder)} if cold else {}
         command = [Path(sys.executable).with_name("farwatch"), "run", "-c", config]
         daemon = stack.enter_context(subprocess.Popen(command, env=environment))  # type: ignore[arg-type]
@@ -69,6 +69,7 @@ def _write_video(path: Path) -> None:
             if number in _CROSSING:
                 luma[1600:1624, 2000 + 5 * number : 2010 + 5 * number] = 20
             file.write(b"FRAME\n" + luma.tobytes() + b"\x80" * (luma.size // 2))
+        os.fsync(file.fileno())  # or the outbox's first sync would wait for all of this
 
 
 if __name__ == "__main__":

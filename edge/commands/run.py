@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from farwatch.edge.config.camera import SYSTEM_CONFIG, Camera, load_camera
+from farwatch.edge.fleet.keeper import settle
 
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", help="The camera's config file.")]
 
@@ -25,11 +26,15 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
     reload_wanted = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
 
-    from farwatch.edge.daemon import Daemon  # loads Numba, which a bad config need not wait for
+    from farwatch.edge import memory  # loads Numba, which a bad config need not wait for
+    from farwatch.edge.daemon import Daemon
 
     def load() -> Camera:
         return load_camera(config)
 
+    memory.return_large_blocks()
+    with memory.restarting_if_compiled():
+        settle(camera, Daemon.prepare)
     daemon = Daemon(camera)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())

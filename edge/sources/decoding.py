@@ -1,6 +1,7 @@
 """What every FFmpeg source needs: the right stream, a size limit, steady times, and pictures as `Frame`s."""
 
 import dataclasses
+from typing import Any
 
 import av
 import cv2
@@ -15,6 +16,9 @@ from farwatch.edge.frame import MAX_PIXELS, Frame, Pixels, check_frame_size
 
 # With this option a decoder refuses a picture before it allocates one. FFmpeg counts padded rows, hence the margin.
 SIZE_LIMIT = {"max_pixels": str(MAX_PIXELS + (MAX_PIXELS >> 4))}
+
+# Before version 19, PyAV raises on a title that is not UTF-8 unless told not to. Since then it has no such option.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 _UNSTATED_FPS = 25.0
 _MAX_FPS = 1000  # above this a container is stating its clock, not its frame rate

@@ -13,7 +13,7 @@ from farwatch.edge.config.sections import SourceSettings
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source, SourceError
-from farwatch.edge.sources.decoding import SIZE_LIMIT, Timeline, frame_rate, to_frame, video_stream
+from farwatch.edge.sources.decoding import ANY_METADATA, SIZE_LIMIT, Timeline, frame_rate, to_frame, video_stream
 
 _OPTIONS = SIZE_LIMIT | {"protocol_whitelist": "rtsp,rtsps,rtp,http,https,tcp,tls", "rtsp_transport": "tcp"}
 _UNSTAMPED_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # frames held for analysis would arrive in a burst
@@ -27,14 +27,12 @@ class NetworkCamera(Source):
         self._name, self._timeout_s = public_url(settings.url), settings.timeout_s
         options = _OPTIONS if settings.url.startswith("rtsp") else _OPTIONS | _UNSTAMPED_OPTIONS
         with self._explained():
-            self._container = av.open(
-                _with_login(settings), options=options, timeout=self._timeout_s, metadata_errors="replace"
-            )
+            self._container = av.open(_with_login(settings), options=options, timeout=self._timeout_s, **ANY_METADATA)
         with contextlib.ExitStack() as on_failure, self._explained():
             on_failure.callback(self.close)
             self._stream = video_stream(self._container)
             self._stamped = self._container.format.name not in ("mpjpeg", "mjpeg")  # FFmpeg would make up 25 a second
-            self._pictures = self._decode()
+            self._pictures: Iterator[av.VideoFrame] = self._decode()
             self.fps = frame_rate(self._stream) if self._stamped else self._measure_fps()
             on_failure.pop_all()
 
@@ -54,6 +52,7 @@ class NetworkCamera(Source):
 
     def close(self) -> None:
         self._container.close()
+        self._pictures = iter(())  # its cycle with `self` would hold a frame until some collection
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         deadline = time.monotonic() + self._timeout_s

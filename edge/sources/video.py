@@ -10,7 +10,7 @@ import av
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MAX_PIXELS, Frame
 from farwatch.edge.sources.base import Source
-from farwatch.edge.sources.decoding import SIZE_LIMIT, Timeline, frame_rate, to_frame, video_stream
+from farwatch.edge.sources.decoding import ANY_METADATA, SIZE_LIMIT, Timeline, frame_rate, to_frame, video_stream
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +28,14 @@ class VideoFile(Source):
         self._packets = 0
         self._read_to_s = 0.0
         try:
-            self._container = av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="replace")
+            self._container = av.open(str(path.absolute()), options=_OPTIONS, **ANY_METADATA)
         except av.FFmpegError as error:
             raise InputError(f"{path}: not a video or image, or cut off before its index ({error.strerror})") from None
         try:
             self._stream = video_stream(self._container)
             self.fps = fps or frame_rate(self._stream)
             self.frame_count = self._stream.frames or None
-            self._frames = self._decode()
+            self._frames: Iterator[Frame] = self._decode()
             self._first = [next(self._frames)]
         except (InputError, StopIteration) as error:
             self.close()
@@ -54,6 +54,7 @@ class VideoFile(Source):
 
     def close(self) -> None:
         self._container.close()
+        self._first, self._frames = [], iter(())  # their cycle with `self` would hold a frame until some collection
 
     def _decode(self) -> Iterator[Frame]:
         timeline = Timeline(self.fps)
@@ -80,7 +81,7 @@ class VideoFile(Source):
                 if packet.size and packet.stream.index == self._stream.index:
                     self._packets += 1
                     self._damaged |= packet.is_corrupt
-                    yield packet  # type: ignore[misc]
+                    yield packet
         except (av.FFmpegError, IndexError):  # PyAV raises IndexError when damage makes up a new stream
             self._damaged = True
         yield None

@@ -58,6 +58,13 @@ def test_range_and_matrix_follow_the_stream(tmp_path, layout, span, limited):
     assert (frame.limited_range, frame.matrix) == (limited, "bt709")
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "a.avi", crossing(3))
+    assert b"Lavf" in (data := path.read_bytes())
+    path.write_bytes(data.replace(b"Lavf", b"caf\xe9"))
+    assert len(read(path)) == 3
+
+
 def test_a_phone_video_is_turned_upright(tmp_path):
     picture = flat(0, 96, 64)
     picture[:16, :16] = 255
