@@ -29,11 +29,12 @@ class Recorder:
         stream = self._container.add_stream(codec, Fraction(fps).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
         self._stream = stream
-        stream.width, stream.height = first.width & ~1, first.height & ~1  # 4:2:0 wants even sides
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _MILLISECOND
-        stream.codec_context.color_range = ColorRange.MPEG if first.limited_range else ColorRange.JPEG
+        encoder = stream.codec_context
+        encoder.width, encoder.height = first.width & ~1, first.height & ~1  # 4:2:0 wants even sides
+        encoder.pix_fmt, encoder.time_base = "yuv420p", _MILLISECOND
+        encoder.color_range = ColorRange.MPEG if first.limited_range else ColorRange.JPEG
         if first.matrix == "bt709":
-            stream.codec_context.colorspace = Colorspace.ITU709
+            encoder.colorspace = Colorspace.ITU709
 
     def write(self, frame: Frame) -> None:
         picture = av.VideoFrame(frame.width & ~1, frame.height & ~1, "yuv420p")

@@ -151,6 +151,7 @@ class Keeper:
         attempt = self._attempt(reason)
         log.warning("revision %d is rolled back: %s", attempt.revision, reason)
         self._probation, self.wanted = None, self.settled.camera
+        self._refusal_is_news = False
         self._note(trial=None, failed=attempt)
 
     def stop(self) -> None:
@@ -260,6 +261,7 @@ class Keeper:
             self.fail(str(error))
         else:
             self.settled, self._probation = Settled(self.settled.local, self.wanted, self._on_trial), None
+            self._refusal_is_news = False
             log.info("revision %d has passed probation", self._on_trial.document.revision)
 
     def _resume(self) -> None:
@@ -307,7 +309,7 @@ class Keeper:
             ledger.save(self.settled.local.state_dir)
         except OSError as error:
             raise FarwatchError(f"it cannot be stored in {self.settled.local.state_dir}: {error.strerror}") from None
-        self._ledger, self._refusal_is_news = ledger, False
+        self._ledger = ledger
         self.news += 1
 
     def _note(self, **changes: object) -> None:

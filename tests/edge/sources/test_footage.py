@@ -60,7 +60,8 @@ def test_range_and_matrix_follow_the_stream(tmp_path, layout, span, limited):
 
 def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
     path = write_video(tmp_path / "a.avi", crossing(3))
-    assert b"Lavf" in (data := path.read_bytes())
+    data = path.read_bytes()
+    assert b"Lavf" in data
     path.write_bytes(data.replace(b"Lavf", b"caf\xe9"))
     assert len(read(path)) == 3
 
