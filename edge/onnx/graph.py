@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-IR_VERSION, OPSET = 8, 17  # the newest that JetPack 5's TensorRT reads
+IR_VERSION, OPSET = 8, 17  # what TensorRT 8.5, in JetPack 5, can read
 CHANNELS, ROWS, COLUMNS = 1, 2, 3
 
 

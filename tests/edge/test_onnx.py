@@ -155,6 +155,16 @@ def test_parity_passes_only_a_provider_that_works(sabotage, status, monkeypatch,
     assert ("responses_static_0" in capsys.readouterr().out) == (sabotage is not provider_is_missing)
 
 
+def test_bench_times_both_back_ends_but_never_a_fall_back(monkeypatch, capsys):
+    command = ["bench", "backends", "--profile", "flicker", "--size", "128x96", "--rounds", "1", "--json"]
+    assert main(command) == 0
+    (row,) = json.loads(capsys.readouterr().out)["backends"]
+    assert row["same bits"]
+    assert row["gain"] == pytest.approx(row["ms in Numba"] / row["ms in ONNX"])
+    provider_is_missing(monkeypatch)
+    assert main(command) == 1
+
+
 @pytest.mark.parametrize("profile", PROFILES)
 def test_the_exported_model_is_valid_portable_and_labelled(profile, tmp_path):
     path = tmp_path / "front.onnx"

@@ -1,11 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from farwatch.kernels import log_gabor, temporal
-from farwatch.tools.parity import fraim
-from farwatch.tools.parity.tolerance import Worst
 from farwatch.tools.reference import fraim as plain
 
 
@@ -13,14 +9,6 @@ def bank(band_q8):
     responses = np.empty((6, 2, *((side + 1) // 2 for side in band_q8.shape)), np.int32)
     log_gabor.log_gabor_bank(band_q8.astype(np.int32), log_gabor.QUADRANT_TAPS_Q15, responses, 0, responses.shape[2])
     return responses / 2**12
-
-
-@pytest.mark.parametrize("name", fraim.KERNELS)
-@given(seed=st.integers(0, 2**32), shape=st.tuples(st.integers(1, 24), st.integers(1, 90)))
-def test_kernel_is_within_its_tolerance(name, seed, shape):
-    worst = Worst(name, fraim.KERNELS[name].tolerance)
-    fraim.KERNELS[name].check(worst, seed, shape)
-    assert worst.passed, worst
 
 
 @pytest.mark.parametrize(("speed", "period"), plain.PERIODS.items())

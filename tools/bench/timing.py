@@ -30,6 +30,7 @@ class Plan:
     size: Size
     profiles: Sequence[str]
     rounds: int
+    provider: str = "cpu"
 
 
 class Entrant(NamedTuple):

@@ -12,7 +12,7 @@ import typer
 from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.tools import options
-from farwatch.tools.bench import footprint, speed
+from farwatch.tools.bench import backends, footprint, speed
 from farwatch.tools.bench.timing import Plan, Row
 from farwatch.tools.terminal import print_table
 
@@ -23,6 +23,7 @@ SUITES: dict[str, Callable[[Plan], list[Row]]] = {
     "memory": footprint.memory,
     "start-up": footprint.start_up,
     "kernels": speed.kernels,
+    "backends": backends.backends,
 }
 _USUAL_SUITES = ["speed", "threads", "scaling", "memory", "start-up"]
 _USUAL_PROFILES = ["far", "flicker", "surprise", "fraim"]
@@ -38,13 +39,14 @@ def main(
     ] = None,
     size: Annotated[str, typer.Option(metavar="WxH", help="The frame. Targets are for the default.")] = "4864x3248",
     rounds: Annotated[int, typer.Option(min=1, max=10_000, help="Frames timed for each median.")] = 21,
+    provider: Annotated[str, typer.Option(help="ONNX's, in the backends suite: cpu, cuda or tensorrt.")] = "cpu",
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
 ) -> None:
     """Measure the detectors beside OpenCV's MOG2 on a seeded scene. Run it on an otherwise idle machine."""
     for kind, given, known in (("suite", suites, SUITES), ("profile", profile, PROFILES)):
         if unknown := [name for name in given or () if name not in known]:
             raise InputError(f"there is no {kind} {unknown[0]!r}; choose from {', '.join(known)}")
-    plan = Plan(size=options.parse_size(size), profiles=profile or _USUAL_PROFILES, rounds=rounds)
+    plan = Plan(size=options.parse_size(size), profiles=profile or _USUAL_PROFILES, rounds=rounds, provider=provider)
     machine = f"{platform.machine()} {llvmlite.binding.get_host_cpu_name()}, {os.cpu_count()} cores"
     results = {}
     for name in suites or _USUAL_SUITES:
