@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from functools import partial
 from pathlib import Path
 
 from farwatch.edge.detector.detector import Detector
@@ -103,7 +102,7 @@ class Pipeline:
     def moment(self, frame: Frame, step: Step, wall: WallTime) -> Moment:
         """What a finder needs of the frame just processed. Calibration has finders of its own."""
         assert self._stream
-        return Moment(step.scores, self.now, wall, partial(self._stream.backdrop.sharpness, frame), self.armed)
+        return Moment(step.scores, self.now, wall, self._stream.backdrop.beside(frame), self.armed)
 
     def interrupt(self) -> Step:
         """End the open events because frames have stopped coming. The learned scene is kept."""

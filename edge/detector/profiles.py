@@ -12,12 +12,14 @@ class Profile:
     """The score of a scene in which nothing happens."""
     threshold: float
     """The default threshold. docs/detectors.md says how it was measured."""
+    faint: float | None = None
+    """The score that is enough, at the default threshold, for a target that keeps a long and straight course."""
 
 
 _POISSON_RESTING = 0.358278  # the decay widens every prior, so even a constant input is slightly surprising
 
 PROFILES = {
-    "far": Profile(model="farwatch.edge.detector.far:FarModel", cell_px=4, resting=0, threshold=4.0),
+    "far": Profile(model="farwatch.edge.detector.far:FarModel", cell_px=4, resting=0, threshold=3.0, faint=0.2),
     "flicker": Profile(
         model="farwatch.edge.detector.surprise:FlickerModel", cell_px=16, resting=_POISSON_RESTING, threshold=0.45
     ),

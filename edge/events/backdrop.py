@@ -6,17 +6,26 @@ varies slowly, so the ratio of the two pictures has no sharp edge, whatever the 
 
 import math
 from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from farwatch.edge.events.sightings import Box, Sighting
 from farwatch.edge.frame import Frame, Pixels
 
 _KEPT, _EVERY_S = 3, 1.0
 _LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # the offset keeps noise in the dark from looking large
 
+_REACH_PX, _THING_PX = 20, 32
+_SHARP = 0.12
+_MOST_UNWRAPPED_PIXELS = 1 << 19  # in one frame
+_MOST_CHANGE = 1.0  # a factor of e. Light seldom does more, and a fast car that does is blurred
+
 # In pixels of the halved pictures.
-_SIDE, _EDGE_REACH = 40, 10
+_MARGIN = 10
 _FINE, _COARSE = 1.2, 2.4
 _EDGE_PIXELS = 24
 
@@ -32,24 +41,61 @@ class Backdrop:
             self._pictures.append(_halved(frame.pixels))
             self._kept_at = now
 
-    def sharpness(self, frame: Frame, place: complex) -> float:
-        """Edge strength over the size of the change: about 0.15 for a clean step, and 0.03 for one 25 pixels wide."""
-        before, x, y = self._pictures[0], int(place.real / 2), int(place.imag / 2)
-        left, top = max(x - _SIDE // 2, 0), max(y - _SIDE // 2, 0)
-        after = _halved(frame.pixels[2 * top : 2 * (y + _SIDE // 2), 2 * left : 2 * (x + _SIDE // 2)])
-        ratio = _LOG[after] - _LOG[before[top : top + after.shape[0], left : left + after.shape[1]]]
-        fine, coarse = (cv2.GaussianBlur(ratio, (0, 0), sigma) for sigma in (_FINE, _COARSE))
-        near = tuple(slice(max(middle - _EDGE_REACH, 0), middle + _EDGE_REACH) for middle in (y - top, x - left))
-        # An outline is long, and the odd leaf or wave is not.
-        edge = np.partition(cv2.absdiff(fine, coarse)[near], -_EDGE_PIXELS, axis=None)[-_EDGE_PIXELS]
-        return float(edge / (np.abs(fine - self._exposure_change(frame)).max() + 1e-6))
+    def beside(self, frame: Frame) -> "Comparison":
+        """Leave out the newest picture, which may be this very frame."""
+        return Comparison(frame, list(self._pictures)[: max(len(self._pictures) - 1, 1)])
 
-    def _exposure_change(self, frame: Frame) -> float:
-        before = self._pictures[0]
-        step = max(before.shape) // 16
-        then, now = before[::step, ::step], _grey(frame.pixels[: 2 * len(before) : 2 * step, :: 2 * step])
-        changes = _LOG[now[:, : then.shape[1]]] - _LOG[then]
-        return float(np.sort(changes, axis=None)[changes.size // 2])
+
+class Comparison(NamedTuple):
+    """One frame and the pictures before it. Only the places that are asked about cost anything."""
+
+    frame: Frame
+    earlier: list[Pixels]
+
+    def sharpness(self, place: complex) -> float:
+        """Edge strength over the size of the change: about 0.2 for a thing, and 0.03 for an edge 25 pixels wide."""
+        around = Box(int(place.real) - _REACH_PX, int(place.imag) - _REACH_PX, 2 * _REACH_PX, 2 * _REACH_PX)
+        edges, _ = self._edges(around)
+        # An outline is long, and the odd leaf or wave is not. A speck has no length, but is sharper than any outline.
+        ranked = np.sort(edges, axis=None)
+        return float(max(ranked[-_EDGE_PIXELS], ranked[-1] / 2))
+
+    def unwrapped(self, sightings: Iterable[Sighting]) -> list[Sighting]:
+        """Where a shadow or a beam has engulfed a small thing, put that thing in place of the whole patch."""
+        found, room = [], _MOST_UNWRAPPED_PIXELS
+        for sighting in sightings:
+            area = (sighting.box.width + 4 * _MARGIN) * (sighting.box.height + 4 * _MARGIN)
+            if sighting.box.size >= _THING_PX and sighting.strength > 1 and area <= room:
+                sighting, room = self._thing_in(sighting) or sighting, room - area
+            found.append(sighting)
+        return found
+
+    def _thing_in(self, patch: Sighting) -> Sighting | None:
+        edges, corner = self._edges(patch.box)
+        sharp = np.maximum(edges - _SHARP, 0)
+        x, y, width, height = (2 * value for value in cv2.boundingRect((sharp > 0).view(np.uint8)))
+        if not 0 < max(width, height) <= min(_THING_PX, patch.box.size / 2):
+            return None
+        rows, columns = sharp.nonzero()
+        centre = corner + 2 * complex(np.average(columns + 1j * rows, weights=sharp[rows, columns])) + (1 + 1j)
+        box = Box(x + int(corner.real), y + int(corner.imag), width, height)
+        return patch._replace(position=centre, peak=centre, box=box)
+
+    def _edges(self, box: Box) -> tuple[NDArray[np.float32], complex]:
+        """Return the edges of the change in a box, as shares of the largest change nearby, and where they begin."""
+        frame = self.frame
+        x, y = (min(max(start // 2, 0), side // 2 - 1) for start, side in ((box.x, frame.width), (box.y, frame.height)))
+        width, height = -(-box.width // 2), -(-box.height // 2)
+        left, top = max(x - _MARGIN, 0), max(y - _MARGIN, 0)
+        after = _LOG[_halved(frame.pixels[2 * top : 2 * (y + height + _MARGIN), 2 * left : 2 * (x + width + _MARGIN)])]
+        edges = []
+        # What is new differs from both. The place where it stood before differs from only one.
+        for before in self.earlier:
+            ratio = after - _LOG[before[top : top + after.shape[0], left : left + after.shape[1]]]
+            fine, coarse = (cv2.GaussianBlur(ratio, (0, 0), sigma) for sigma in (_FINE, _COARSE))
+            change = min(np.abs(fine).max(), np.ptp(fine))  # the range is the smaller after a step of exposure
+            edges.append(cv2.absdiff(fine, coarse) / np.clip(change, 1e-6, _MOST_CHANGE))
+        return np.minimum.reduce(edges)[y - top :, x - left :][:height, :width], 2 * complex(x, y)
 
 
 def _halved(pixels: Pixels) -> Pixels:

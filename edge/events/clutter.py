@@ -7,12 +7,11 @@ import numpy as np
 from farwatch.edge.events.tracks import Track
 
 _REMEMBERED, _REMEMBERED_S = 4096, 30.0
-_NEAR_PX = 160
-_ALIKE_STRENGTH, _ALIKE_SIZE = 1 / 4, 1 / 3
-_LOOKALIKES = 3
+_LOOKALIKES, _NEAR_PX, _ALIKE_STRENGTH = 3, 160, 1 / 4
+_RESTLESS, _CLOSE_PX = 6, 64
 _OWN_PX = 12
 
-_FLAKES, _FLAKE_PX, _FALL_PX_PER_S = 4, 64, 50.0
+_FLAKES, _FLAKE_PX, _FALL_PX_PER_S = 3, 96, 50.0
 _FALL_ANGLE, _FALL_SPREAD = np.radians(50), np.radians(20)
 _FALL_S = 2.0
 
@@ -29,7 +28,7 @@ class Clutter:
 
     def __init__(self) -> None:
         self._strays = np.zeros(_REMEMBERED, _STRAY)
-        self._count = 0
+        self._count, self._snowed_at = 0, -np.inf
 
     def observe(self, tracks: Iterable[Track]) -> None:
         for track in tracks:
@@ -37,16 +36,18 @@ class Clutter:
                 self._strays[self._count % _REMEMBERED], track.strayed = _describe(track), True
                 self._count += 1
 
-    def hides(self, track: Track, strength: float) -> bool:
-        """Whether several strays nearby were much like this track. The pieces that it shed itself do not count."""
+    def surrounds(self, track: Track, strength: float) -> bool:
+        """Whether a few strays nearby were as strong as this track, or many of any strength were close by."""
         sighting, strays = track.sighting, self._recent(track.seen_at - _REMEMBERED_S)
-        alike = (strays["strength"] >= _ALIKE_STRENGTH * strength) & (strays["size"] >= _ALIKE_SIZE * sighting.box.size)
-        strays = strays[alike & (np.abs(strays["position"] - sighting.position) <= _NEAR_PX)]
+        strays = strays[np.abs(strays["position"] - sighting.position) <= _NEAR_PX]
         if len(strays) < _LOOKALIKES:
             return False
         course = track.history[::-1]
         then = np.interp(strays["time"], course["time"], course["position"], left=np.inf)
-        return np.count_nonzero(np.abs(strays["position"] - then) > _OWN_PX + sighting.box.size) >= _LOOKALIKES
+        strays = strays[np.abs(strays["position"] - then) > _OWN_PX + sighting.box.size]  # not pieces of itself
+        alike = np.count_nonzero(strays["strength"] >= _ALIKE_STRENGTH * strength)
+        close = np.count_nonzero(np.abs(strays["position"] - sighting.position) <= _CLOSE_PX + sighting.box.size / 2)
+        return bool(alike >= _LOOKALIKES or close >= _RESTLESS)
 
     def is_snow(self, track: Track, velocity: complex, tracks: Sequence[Track]) -> bool:
         """Whether it is one of several small things that are falling fast, and the same way."""
@@ -55,7 +56,9 @@ class Clutter:
         live = np.array([_describe(t) for t in tracks if not (t is track or t.strayed or t.reported)], _STRAY)
         others = np.concatenate([live, self._recent(track.seen_at - _FALL_S)])
         alike = np.abs(np.angle(others["velocity"] / velocity)) <= _FALL_SPREAD
-        return np.count_nonzero(alike & _is_falling(others["velocity"], others["size"])) >= _FLAKES
+        if np.count_nonzero(alike & _is_falling(others["velocity"], others["size"])) >= _FLAKES:
+            self._snowed_at = track.seen_at
+        return track.seen_at - self._snowed_at <= _FALL_S
 
     def _recent(self, since: float) -> np.ndarray:
         strays = self._strays[: self._count]

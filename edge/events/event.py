@@ -16,13 +16,14 @@ _COURSE_DOUBT = 0.25  # and this share of the way to one side
 
 
 class Event:
-    def __init__(self, track: Track, run: Run, now: float) -> None:
-        self.id = new_id()
+    def __init__(self, track: Track, run: Run, now: float, bar: float) -> None:
+        self.id, self.bar = new_id(), bar
+        """The strength that it had to pass: 1, or less if it was found by its unbroken run."""
         self.track, self.path = track, copy.deepcopy(track.path)
         self.first_seen_at, self.started_at, self.announced_at = track.first_seen_at, now, now
         self.peak_score = track.sighting.score
-        self.margin = 0.0
-        """The strength that `min_frames` sightings of one track have reached."""
+        self.margin = 1.001
+        """The strength that `min_frames` sightings of one track have reached. An unbroken run was just enough."""
         self.zones: dict[str, None] = {}
         """An ordered set of the zones that it has been in."""
         self.updates = 0

@@ -1,19 +1,22 @@
 """From a detector's cells to the starts, updates and ends of events."""
 
-from collections.abc import Callable
+import statistics
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.events.backdrop import Comparison
 from farwatch.edge.events.clutter import Clutter
 from farwatch.edge.events.confirm import Objection, Run, judge
 from farwatch.edge.events.event import Event
+from farwatch.edge.events.faintness import faint_strength, followed_strength
 from farwatch.edge.events.flood import FloodGate, FloodNews
 from farwatch.edge.events.messages import EndReason, WallTime
-from farwatch.edge.events.settings import WatchSettings
-from farwatch.edge.events.sightings import CellMap, Sighting, Spotter
+from farwatch.edge.events.settings import WatchSettings, Zone
+from farwatch.edge.events.sightings import CellMap, Spotter
 from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
 
@@ -26,8 +29,7 @@ class Moment(NamedTuple):
     now: float
     """It must rise."""
     wall: WallTime
-    sharpness: Callable[[complex], float]
-    """Of the change at a place."""
+    pixels: Comparison
     armed: bool = True
 
 
@@ -49,7 +51,6 @@ class Findings:
     changes: list[Change] = field(default_factory=list)
     news: list[FloodNews] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)
 
 
 class EventFinder:
@@ -66,7 +67,8 @@ class EventFinder:
     def configure(self, settings: WatchSettings, threshold: float) -> None:
         """Open events carry on."""
         cells = self._cells
-        self._rules = settings.events
+        self._rules, self._threshold, self._profile = settings.events, threshold, PROFILES[settings.detector.profile]
+        self._followed = followed_strength(self._profile, threshold, self._rules.follow_share)
         self.zones = ZoneMap(settings.zones, cells.width, cells.height, cells.cell_px)
         self._spotter = Spotter(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
         self._ignored_spotter = Spotter(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
@@ -75,10 +77,10 @@ class EventFinder:
         """Take the detector's latest cells."""
         scores, now, wall = moment.scores, moment.now, moment.wall
         top_score = float(scores.max())
-        survey = self._spotter.survey(top_score, self._rules.follow_share)
-        found = Findings(sightings=survey.sightings)
+        survey = self._spotter.survey(top_score, self._followed)
+        found = Findings()
         self.flood.observe(survey, self._rules, now)
-        seen = self._tracker.update(survey.sightings, now)
+        seen = self._tracker.update(moment.pixels.unwrapped(survey.sightings), now)
         self._clutter.observe(self._tracker.tracks)
         for track in seen:
             if not track.claimed and (objection := self._consider(track, moment, found)):
@@ -87,9 +89,9 @@ class EventFinder:
             self._carry_on(event, scores, now, found)
         found.news = self.flood.news(now)
         if self._ignored_spotter:
-            sightings = self._ignored_spotter.survey(top_score, self._rules.follow_share).sightings
+            sightings = self._ignored_spotter.survey(top_score, self._followed).sightings
             for track in self._ignored_tracker.update(sightings, now):
-                if isinstance(judge(track, self._rules, OPEN_GROUND, wall), Run):
+                if isinstance(judge(track, self._rules, OPEN_GROUND, wall, self._faint(OPEN_GROUND)), Run):
                     found.rejections.append(Rejection(track, "zone"))
         return found
 
@@ -98,12 +100,16 @@ class EventFinder:
         self.events, self._tracker, self._ignored_tracker = [], Tracker(), Tracker()
         return found
 
+    def _faint(self, zone: Zone) -> float:
+        return faint_strength(self._profile, self._threshold, zone.sensitivity)
+
     def _consider(self, track: Track, moment: Moment, found: Findings) -> Objection | None:
         now, has_room = moment.now, self.flood.has_room(track, self._rules, len(self.events))
         if track.held and not has_room:  # judged and counted already
             self.flood.hold(track, now)
             return "flood"
-        run = judge(track, self._rules, self.zones.rules_at(track.sighting.position), moment.wall)
+        zone = self.zones.rules_at(track.sighting.position)
+        run = judge(track, self._rules, zone, moment.wall, self._faint(zone))
         if not isinstance(run, Run):
             return run
         if nuisance := self._nuisance(track, run, moment):
@@ -120,20 +126,21 @@ class EventFinder:
             return "flood"
         else:
             self.flood.admit(now)
-            self.events.append(Event(track, run, now))
+            self.events.append(Event(track, run, now, bar=1.0 if track.sighting.strength > 1 else self._faint(zone)))
             found.changes.append(Change("start", self.events[-1]))
         return None
 
     def _nuisance(self, track: Track, run: Run, moment: Moment) -> Objection | None:
         """It moves like a target. Could it be something else?"""
-        sharpness = moment.sharpness(track.sighting.peak)
-        track.sharpness = sharpness if track.sharpness is None else 0.75 * track.sharpness + 0.25 * sharpness
-        if track.sharpness < self._rules.min_sharpness:
+        track.sharpness.append(moment.pixels.sharpness(track.sighting.peak))
+        # What was a broad patch a moment ago may have passed over a twig, so one sharp look is not enough.
+        doubtful = len(track.sharpness) == 1 and track.history["size"].max() > 3 * track.sighting.box.size
+        if (0 if doubtful else statistics.median_low(track.sharpness)) < self._rules.min_sharpness:
             return "light"
         if self._clutter.is_snow(track, run.velocity, self._tracker.tracks):
             self.flood.hold(track, moment.now)
             return "flood"
-        if not run.is_unbroken and self._clutter.hides(track, float(np.median(run.strengths))):
+        if not run.is_unbroken and self._clutter.surrounds(track, float(np.median(run.strengths))):
             return "clutter"
         return None
 
@@ -146,6 +153,8 @@ class EventFinder:
             self.events.remove(event)
             event.release()
             found.changes.append(Change("end", event, reason))
-        elif in_sight and now - event.announced_at >= self._rules.update_s:
+        elif (
+            in_sight and event.track.sighting.strength > event.bar and now - event.announced_at >= self._rules.update_s
+        ):
             event.announced_at, event.updates = now, event.updates + 1
             found.changes.append(Change("update", event))

@@ -61,6 +61,7 @@ class EventMessage(Message):
     score: float
     """The target's latest score. In `end`, its highest."""
     threshold: float
+    """The score that this target had to pass. It depends on its zone, and is lower after a long, straight course."""
     margin: float | None = None
     """How many times less sensitive the camera could have been, and still have had enough frames over the threshold."""
     box: tuple[int, int, int, int]

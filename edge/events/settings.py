@@ -33,7 +33,7 @@ class EventSettings(Section):
     """When surprise becomes an event, and when that event ends."""
 
     follow_share: float = Field(default=0.5, ge=0.05, le=1)
-    """Surprise is followed from this share of the threshold up, so that a target which fades keeps its track."""
+    """Surprise is followed from this share of the least score that counts, so that a fading target keeps its track."""
     min_frames: int = Field(default=3, ge=2, le=100)
     """Frames over the threshold that start an event."""
     min_duration_s: float = Field(default=0.4, ge=0, le=10)
@@ -42,7 +42,7 @@ class EventSettings(Section):
     """How far a target must move to start an event. With 0, a change in place starts one too."""
     min_steadiness: float = Field(default=0.9, ge=0, le=1)
     """The share of a target's movement that one steady velocity must explain. Leaves and waves go to and fro."""
-    min_sharpness: float = Field(default=0.08, ge=0, le=1)
+    min_sharpness: float = Field(default=0.11, ge=0, le=1)
     """How sharp a target's outline must be. Shadows, beams and insects at the lens have none. With 0, they count."""
     lost_s: float = Field(default=8.0, gt=0, le=600)
     """An event ends when its target has been out of sight for this long."""

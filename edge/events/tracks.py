@@ -1,6 +1,7 @@
 """Sightings joined from frame to frame. A track is short-sighted: an event bridges the longer gaps."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,11 +11,14 @@ from farwatch.edge.events.sightings import MAX_SIGHTINGS, Sighting
 _MAX_TRACKS = 2 * MAX_SIGHTINGS
 _MAX_HISTORY = 512
 _MAX_PATH = 32
+_SHARPNESS_FRAMES = 15
 _PATIENCE_FRAMES, _PATIENCE_S = 2, 1.0
 _SLACK_PX = 12  # how far a small target may stray from where it was expected
 _FIRST_STEP_PX = 48  # and how much further while its velocity is unknown
 
-HISTORY = np.dtype([("time", float), ("position", complex), ("strength", float), ("size", float), ("misses", int)])
+HISTORY = np.dtype(
+    [("time", float), ("position", complex), ("strength", float), ("size", float), ("box", int, 4), ("misses", int)]
+)
 
 
 class Path:
@@ -49,7 +53,7 @@ class Track:
         """Whether a flood has held it back."""
         self.strayed = False
         """Whether it has been counted as clutter."""
-        self.sharpness: float | None = None
+        self.sharpness: deque[float] = deque(maxlen=_SHARPNESS_FRAMES)
         """Of its outline, lately. It is measured only while the track moves like a target."""
         self.sighting, self.seen_at, self.missed_frames = sighting, now, 0
         self._misses = 0
@@ -85,7 +89,8 @@ class Track:
     def _row(self) -> np.ndarray:
         sighting = self.sighting
         return np.array(
-            [(self.seen_at, sighting.position, sighting.strength, sighting.box.size, self._misses)], HISTORY
+            [(self.seen_at, sighting.position, sighting.strength, sighting.box.size, sighting.box, self._misses)],
+            HISTORY,
         )
 
 

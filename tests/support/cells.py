@@ -12,14 +12,16 @@ MONDAY_NOON = datetime(2026, 6, 1, 12, tzinfo=timezone.utc)
 
 
 class PaintedCells:
-    """The threshold is 1, so a score is a strength."""
+    """Strengths are multiples of the threshold."""
 
     cell_px, resting = 4, 0.0
 
     def __init__(self, size=(1280, 720), fps=5, start=MONDAY_NOON, explain=False, **settings):
         (self.width, self.height), self.fps, self.start = size, fps, start
-        self.finder = EventFinder(self, WatchSettings.model_validate(settings), 1.0, explain=explain)
-        self.frame, self.armed, self.trusted, self.sharpness = 0, True, True, 0.2
+        watched = WatchSettings.model_validate(settings)
+        self.threshold = watched.threshold
+        self.finder = EventFinder(self, watched, self.threshold, explain=explain)
+        self.frame, self.armed, self.trusted, self.outline = 0, True, True, 0.2
         self.changes, self.news, self.objections = [], [], set()
 
     def cell_scores(self, rows, columns):
@@ -28,6 +30,12 @@ class PaintedCells:
     def cells_above(self, score):
         return self.cells > score
 
+    def sharpness(self, _place):
+        return self.outline
+
+    def unwrapped(self, sightings):
+        return sightings
+
     def show(self, *places, strength=8.0, size=12, floor=0.0):
         """One frame, with a round patch at each place, x + yj."""
         self.cells = np.zeros((-(-self.height // 4), -(-self.width // 4))) + floor
@@ -35,10 +43,11 @@ class PaintedCells:
             down, across = (np.arange(side) * 4 + 2 for side in self.cells.shape)
             down, across = (np.exp(-(((a - b) / size * 2) ** 2)) for a, b in ((down, place.imag), (across, place.real)))
             self.cells = np.maximum(self.cells, peak * np.outer(down, across))
+        self.cells *= self.threshold
         self.frame += 1
         now = self.frame / self.fps
         wall = WallTime(self.start + timedelta(seconds=now), self.trusted)
-        found = self.finder.update(Moment(self.cells, now, wall, lambda _: self.sharpness, self.armed))
+        found = self.finder.update(Moment(self.cells, now, wall, self, self.armed))
         self.changes += [(now, change) for change in found.changes]
         self.news += found.news
         self.objections |= {rejection.objection for rejection in found.rejections}

@@ -13,8 +13,8 @@ from farwatch.edge.events.sightings import Box
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 
-FACTORS = tuple(2 ** (half_octaves / 2) for half_octaves in range(-8, 13))
-"""Each rung's height above the resting score, with the profile's default threshold as 1."""
+FACTORS = tuple(2 ** (half_octaves / 2) for half_octaves in range(-3, 9))
+"""How much surprise each rung asks for, with the profile's default as 1."""
 
 ANY_HOUR = WallTime(datetime.fromtimestamp(0, timezone.utc), trusted=False)
 """Schedules give way to a clock that is not trusted, so all of the footage counts."""
@@ -48,6 +48,11 @@ class Ladder:
 def threshold_at(factor: float, settings: WatchSettings) -> float:
     profile = PROFILES[settings.detector.profile]
     excess = factor * (profile.threshold - profile.resting)
+    if profile.faint is not None:
+        # The rungs are spaced by the least score that counts, which rises with the square of the surprise's z.
+        excess = (
+            factor * excess if factor < 1 else profile.threshold - profile.resting + (factor**2 - 1) * profile.faint
+        )
     return round(profile.resting + excess, 2 - math.floor(math.log10(excess)))
 
 

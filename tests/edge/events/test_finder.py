@@ -95,8 +95,54 @@ def test_a_change_in_place_is_one_event_if_no_travel_is_asked_for():
 
 def test_a_faint_target_is_a_near_miss_for_its_score():
     view = PaintedCells()
-    view.walk(100 + 300j, strength=0.9)
+    view.walk(100 + 300j, strength=0.06)
     assert (view.events, view.objections) == ([], {"score"})
+
+
+def test_a_long_straight_course_makes_up_for_a_low_score_but_not_for_a_raised_threshold():
+    view = PaintedCells(fps=10)
+    place = view.walk(100 + 300j, strength=0.2, seconds=1)
+    assert not view.events
+    view.walk(place, strength=0.2, seconds=1)
+    assert len(view.events) == 1
+    strict = PaintedCells(fps=10, detector={"threshold": 100})
+    strict.walk(100 + 300j, strength=0.9)
+    assert (strict.events, strict.objections) == ([], {"score"})
+
+
+def test_what_has_no_outline_is_light():
+    view = PaintedCells()
+    view.outline = 0.03
+    view.walk(100 + 300j, size=60, velocity=50)
+    assert (view.events, view.objections) == ([], {"light"})
+
+
+def test_among_leaves_a_gust_is_no_event_and_a_walker_is():
+    view, random = PaintedCells(size=(640, 360), fps=10), np.random.default_rng(0)
+
+    def stir(*places):
+        view.show(*places, complex(random.uniform(200, 400), random.choice([130, 230])), strength=3)
+
+    for _ in range(30):
+        stir()
+    for step in range(8):
+        stir(300 + 3 * step + 180j)
+    assert not view.events
+    assert "clutter" in view.objections
+    for step in range(20):
+        stir(220 + 3 * step + 180j)
+    assert [round(event.path.points[-1].imag) for event in view.events] == [180]
+
+
+def test_snow_is_a_flood_but_one_falling_thing_and_a_walker_in_snow_are_events():
+    view = PaintedCells(fps=10)
+    for step in range(30):
+        view.show(*(x + 12j * step for x in range(100, 1000, 150)), 1100 + 2 * step + 600j)
+    assert [round(event.path.points[-1].imag) for event in view.events] == [600]
+    assert [news.type for news in view.news] == ["flood"]
+    alone = PaintedCells(fps=10)
+    alone.walk(300 + 50j, velocity=120j)
+    assert len(alone.events) == 1
 
 
 def test_a_car_that_parks_ends_its_event_and_starts_another_when_it_leaves():

@@ -22,7 +22,7 @@ def test_a_zone_covers_the_same_area_at_any_resolution(size, key):
 @pytest.mark.parametrize(
     ("rules", "looks", "sides", "objection"),
     [
-        ({"sensitivity": 4}, {"strength": 0.4}, ["left"], None),
+        ({"sensitivity": 4}, {"strength": 0.04}, ["left"], None),
         ({"sensitivity": 0.1}, {}, ["right"], "score"),
         ({"min_size_px": 30}, {}, ["right"], "size"),
         ({"min_size_px": 30}, {"size": 40}, ["left", "right"], None),
