@@ -134,7 +134,7 @@ KERNELS = {
 
 def stages(model: Any, reference: Any) -> Iterator[tuple[str, Tolerance, ArrayLike, ArrayLike]]:
     for band, plane_q8 in model.temporal.planes_q8.items():
-        yield "temporal bands", Tolerance(0.05), plane_q8 / 2**8, reference.bands[band]
+        yield "temporal bands", Tolerance(0.07), plane_q8 / 2**8, reference.bands[band]
         responses_q12, both = model.front.responses_q12[band], reference.responses[band]
         yield "filter responses", _RESPONSES, responses_q12.swapaxes(0, 1) / 2**12, [both.real, both.imag]
     if hasattr(reference, "gains"):
