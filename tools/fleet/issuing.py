@@ -137,7 +137,8 @@ class Issuer:
         return sign(ConfigDocument.model_validate(self._heading | values | more), self._key)
 
     def _previous(self, view: DeviceView, layer: Layer) -> Layer | None:
-        coming = view.desired and is_on_its_way(view, view.desired.document.hash)
+        """What waits for an offline device has passed on the others. What an online one is still trying has not."""
+        coming = not view.online and view.desired and is_on_its_way(view, view.desired.document.hash)
         if (last := view.desired if coming else view.confirmed) is None:
             return {}
         return last.document.config if last.key in self._operators or last.document.config == layer else None

@@ -137,6 +137,13 @@ def test_another_operator_rolls_back_the_last_change_and_no_more(ann, bob, onlin
     assert json.loads(heard.json("desired")[-5]["document"])["config"] == lost_after(1)
 
 
+def test_a_rollback_does_not_restore_a_config_that_never_passed(ann, online):
+    with online("a") as devices:
+        ann.run("apply", defaults=lost_after(1))
+        assert ann.run("apply", "--timeout", 0.5, defaults=BLIND) == 1
+        assert (ann.run("apply", defaults=lost_after(2)), ann.run("rollback"), lost_s(devices)) == (0, 0, [1])
+
+
 def test_what_a_stranger_put_on_the_broker_is_never_signed(ann, bob, online, heard):
     forged = signed(bob.key, 2**53, lost_after(2), device="a", previous=lost_after(3))
     heard.publish("farwatch/a/config/desired", forged, retain=True)
