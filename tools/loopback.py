@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -72,7 +73,7 @@ class Mosquitto:
 class MjpegCamera:
     """Serves each viewer the parts that `stream()` yields, JPEG or not, and hangs up when they end."""
 
-    def __init__(self, stream: Callable[[], Iterable[bytes]], port: int = 0) -> None:
+    def __init__(self, stream: Callable[[], Iterable[bytes]], port: int = 0, tls: ssl.SSLContext | None = None) -> None:
         class Handler(BaseHTTPRequestHandler):
             disable_nagle_algorithm = True
 
@@ -89,7 +90,9 @@ class MjpegCamera:
                 """Stay quiet."""
 
         self._server = ThreadingHTTPServer((HOST, port), Handler)
-        self.url = f"http://{HOST}:{self._server.server_port}/video"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{HOST}:{self._server.server_port}/video"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def __enter__(self) -> "MjpegCamera":

@@ -70,6 +70,8 @@ class SourceSettings(Login):
     """Pi and Jetson cameras. Noise reduction also wipes out targets of a few pixels."""
     buffers: int = Field(default=3, ge=2, le=32)
     """Pi and V4L2 cameras: how many frame buffers the driver allocates."""
+    verify_tls: bool = True
+    """rtsps and https cameras: accept only a certificate that the system trusts. Most cameras sign their own."""
     timeout_s: float = Field(default=10.0, ge=0.1, le=600)
     """A camera that sends no frame for this long is opened again."""
 

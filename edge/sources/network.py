@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import itertools
+import ssl
 import time
 from collections.abc import Iterator
 from urllib.parse import quote, urlsplit
@@ -10,7 +11,7 @@ from urllib.parse import quote, urlsplit
 import av
 
 from farwatch.edge.config.sections import SourceSettings
-from farwatch.edge.config.urls import public_url
+from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source, SourceError
 from farwatch.edge.sources.decoding import ANY_METADATA, SIZE_LIMIT, Timeline, frame_rate, to_frame, video_stream
@@ -26,6 +27,10 @@ class NetworkCamera(Source):
     def __init__(self, settings: SourceSettings) -> None:
         self._name, self._timeout_s = public_url(settings.url), settings.timeout_s
         options = _OPTIONS if settings.url.startswith("rtsp") else _OPTIONS | _UNSTAMPED_OPTIONS
+        self._verifies = settings.verify_tls and scheme_of(settings.url) in ("https", "rtsps")
+        options = options | {"tls_verify": str(int(self._verifies))}  # FFmpeg's default differs between versions
+        if self._verifies and (authorities := ssl.get_default_verify_paths().cafile):
+            options["ca_file"] = authorities
         with self._explained():
             self._container = av.open(_with_login(settings), options=options, timeout=self._timeout_s, **ANY_METADATA)
         with contextlib.ExitStack() as on_failure, self._explained():
@@ -82,6 +87,8 @@ class NetworkCamera(Source):
             raise SourceError(f"{self._name} stalled") from None
         except av.FFmpegError as error:
             cause = "the connection broke" if error.errno == errno.EIO else error.strerror
+            if error.errno == errno.EIO and self._verifies and not hasattr(self, "_container"):
+                cause = f"{cause}, or the system does not trust its certificate: see source.verify_tls"
             raise SourceError(f"{self._name}: {cause}") from None
 
 

@@ -20,18 +20,6 @@ from support.video import crossing, write_video
 PLAYING = {"realtime": True, "loop": True}
 
 
-@pytest.fixture
-def broker(tmp_path):
-    with mosquitto(tmp_path) as broker:
-        yield broker
-
-
-@pytest.fixture
-def heard(broker):
-    with Subscriber(broker) as subscriber:
-        yield subscriber
-
-
 @pytest.fixture(autouse=True)
 def quick_chores(monkeypatch):
     monkeypatch.setattr(daemon, "_CHORES_EVERY_S", 0.02)

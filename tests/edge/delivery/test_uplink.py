@@ -16,6 +16,7 @@ from support import needs
 from support.broker import Subscriber, eventually, mosquitto
 from support.link import Link
 from support.messages import event
+from support.tls import self_signed
 
 SQUARE = {"polygon": [[0, 0], [1, 0], [1, 1]]}
 
@@ -28,18 +29,6 @@ def linked(folder, url, mqtt=None, **tables):
         contextlib.closing(Uplink(config, config.mqtt, "cam", outbox)) as uplink,
     ):
         yield uplink
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with mosquitto(tmp_path) as broker:
-        yield broker
-
-
-@pytest.fixture
-def heard(broker):
-    with Subscriber(broker) as subscriber:
-        yield subscriber
 
 
 def retained(broker, level):
@@ -133,11 +122,8 @@ def test_a_refused_login_and_an_acl_denial_are_named_and_the_event_is_kept(tmp_p
 
 
 def test_tls_verifies_the_broker_and_presents_a_client_certificate(tmp_path):
-    openssl = needs.program("openssl", "apt-get install openssl")
-    for name in ("broker", "device"):  # each is its own authority
-        request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key -out {name}.pem"
-        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run([openssl, *request.split(), *names], cwd=tmp_path, check=True, capture_output=True)
+    for name in ("broker", "device"):
+        self_signed(tmp_path, name)
     listener = f"certfile {tmp_path}/broker.pem\nkeyfile {tmp_path}/broker.key\ncafile {tmp_path}/device.pem"
     trust = {"ca_file": tmp_path / "broker.pem"}
     identity = {"cert_file": tmp_path / "device.pem", "key_file": tmp_path / "device.key"}
@@ -151,9 +137,10 @@ def test_tls_verifies_the_broker_and_presents_a_client_certificate(tmp_path):
         ]:
             with linked(tmp_path, url, settings) as uplink:
                 assert fault in eventually(lambda: uplink.fault)
-        with linked(tmp_path, secure, trust | identity) as uplink:
-            uplink.send([event()])
-            eventually(lambda: not uplink.waiting)
+        for authority in (trust, {"ca_pem": trust["ca_file"].read_text()}):
+            with linked(tmp_path, secure, authority | identity) as uplink:
+                uplink.send([event()])
+                eventually(lambda: not uplink.waiting)
 
 
 def command(name, armed=False, expires_in_s=60):

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import ssl
 import time
 
 import numpy as np
@@ -10,6 +11,7 @@ from farwatch.edge.sources.capture import Capture
 from farwatch.tools.loopback import HOST, MjpegCamera, free_port
 from support.broker import eventually
 from support.cameras import jpeg, mediamtx, paced, publishing
+from support.tls import self_signed
 from support.video import crossing, write_video
 
 
@@ -95,3 +97,17 @@ def test_rtsp_reports_a_wrong_password(tmp_path):
     with mediamtx(tmp_path, "right") as url, capturing(url.replace("//", "//viewer:hunter2@")) as capture:
         assert "401 Unauthorized" in eventually(lambda: capture.fault)
         assert "hunter2" not in capture.fault
+
+
+def test_an_https_camera_must_be_trusted_unless_the_config_says_otherwise(tmp_path, monkeypatch):
+    certificate, key = self_signed(tmp_path, "camera")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with MjpegCamera(lambda: paced([grey(128)] * 500, 50), tls=tls) as camera:
+        with capturing(camera.url) as capture:
+            assert "source.verify_tls" in eventually(lambda: capture.fault)
+        with capturing(camera.url, verify_tls=False) as capture:
+            frame_of_width(capture, 128)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        with capturing(camera.url) as capture:
+            frame_of_width(capture, 128)

@@ -18,7 +18,7 @@ from farwatch.tools.fleet.keys import load_key
 from farwatch.tools.fleet.rollout import Rollout
 from farwatch.tools.fleet.simulation import Simulation, write_device
 from support import needs
-from support.broker import Subscriber, eventually, mosquitto
+from support.broker import eventually, mosquitto
 from support.fleet import Operator, public_key_of, signed
 
 BLIND = {"source": {"url": "picamera2://9"}}
@@ -26,18 +26,6 @@ BLIND = {"source": {"url": "picamera2://9"}}
 
 def lost_after(seconds):
     return {"events": {"lost_s": seconds}}
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with mosquitto(tmp_path) as broker:
-        yield broker
-
-
-@pytest.fixture
-def heard(broker):
-    with Subscriber(broker) as subscriber:
-        yield subscriber
 
 
 @pytest.fixture
