@@ -37,12 +37,12 @@ QUICK_CAMOUFLAGE = dataclasses.replace(CAMOUFLAGE, noises=(6,), windows=6, frame
 
 
 def measure(corpus: Path, methods: Mapping[str, Method], *, quick: bool = False) -> dict[str, dict[str, Summary]]:
-    """By set and method. `quick` takes every third clip of `far`, the three smallest of `clutter`, and fewer runs."""
+    """By set and method. `quick` takes only the three smallest clips of `clutter`, and fewer runs."""
     sets = {name: load_clips(corpus / name) for name in LABELLED}
     backgrounds, sprites = load_clips(corpus / "backgrounds", CAMOUFLAGE.chip), load_sprites(corpus / "sprites")
     design = QUICK_CAMOUFLAGE if quick else CAMOUFLAGE
     if quick:
-        sets = {"far": sets["far"][::3], "clutter": sorted(sets["clutter"], key=lambda clip: clip.grid.width)[:3]}
+        sets["clutter"] = sorted(sets["clutter"], key=lambda clip: clip.grid.width)[:3]
     found = {
         name: evaluate_set(name, clips, methods, [Rule.CENTRE]).summaries[Rule.CENTRE] for name, clips in sets.items()
     }

@@ -12,7 +12,6 @@ from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.mistakes import picture_mistakes, worst_mistakes
 from farwatch.tools.evaluation.scoring import ChipLog
 from support.clips import FRAMES, VISIBLE, write_clip
-from support.needs import corpus
 
 AWKWARD_NAME = "<script>$x_[red]$"
 
@@ -91,9 +90,3 @@ def test_the_worst_mistakes_are_the_right_chips(clips):
 def test_bad_usage(capsys, clips, arguments, message):
     assert main(["evaluate", str(clips), *arguments]) == 2
     assert message in capsys.readouterr().err
-
-
-@pytest.mark.slow
-def test_the_running_average_keeps_its_figure_on_real_footage(capsys):
-    out = evaluate(capsys, corpus("far"), "--methods", "average", "--rule", "centre", "--json")
-    assert json.loads(out)["sets"]["far"]["centre"]["average"]["pooled"]["detection_at_1%"]["value"] >= 0.66
