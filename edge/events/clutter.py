@@ -58,7 +58,10 @@ class Clutter:
         alike = np.abs(np.angle(others["velocity"] / velocity)) <= _FALL_SPREAD
         if np.count_nonzero(alike & _is_falling(others["velocity"], others["size"])) >= _FLAKES:
             self._snowed_at = track.seen_at
-        return track.seen_at - self._snowed_at <= _FALL_S
+        return self.is_snowing(track.seen_at)
+
+    def is_snowing(self, now: float) -> bool:
+        return now - self._snowed_at <= _FALL_S
 
     def _recent(self, since: float) -> np.ndarray:
         strays = self._strays[: self._count]

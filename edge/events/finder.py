@@ -77,7 +77,8 @@ class EventFinder:
         """Take the detector's latest cells."""
         scores, now, wall = moment.scores, moment.now, moment.wall
         top_score = float(scores.max())
-        survey = self._spotter.survey(top_score, self._followed)
+        # The faint halos of flakes would join them to each other, and to a target.
+        survey = self._spotter.survey(top_score, 1.0 if self._clutter.is_snowing(now) else self._followed)
         found = Findings()
         self.flood.observe(survey, self._rules, now)
         seen = self._tracker.update(moment.pixels.unwrapped(survey.sightings), now)
@@ -154,7 +155,9 @@ class EventFinder:
             event.release()
             found.changes.append(Change("end", event, reason))
         elif (
-            in_sight and event.track.sighting.strength > event.bar and now - event.announced_at >= self._rules.update_s
+            in_sight
+            and event.track.sighting.strength > event.bar
+            and now - event.announced_at >= self._rules.update_s - 1e-6
         ):
             event.announced_at, event.updates = now, event.updates + 1
             found.changes.append(Change("update", event))

@@ -17,6 +17,8 @@ class Choice(NamedTuple):
     factor: float
     """On the scale of the ladder's rungs."""
     extrapolated: bool
+    is_enough: bool = True
+    """False if the extrapolation asks for more than the highest rung."""
 
 
 def upper_limit(count: int) -> float:
@@ -38,11 +40,13 @@ def choose(ladder: Ladder, budget: Budget) -> Choice:
             f"even the highest threshold gives events{_whereabouts(top)}. Calibrate on footage with no real target "
             "in it, or cover what always moves with a zone that has ignore = true"
         )
+    if not any(rung.events or rung.flooded for rung in ladder.rungs):
+        return Choice(1, extrapolated=True)  # there is no tail to follow
     clean = next(rung for rung in rungs if not rung.events)
     rungs_to_climb = math.log(allowed / upper_limit(0), _fall(rungs))
     factor = clean.factor * (top.factor / ladder.rungs[-2].factor) ** rungs_to_climb
     # Short footage can show that the default is too low for a scene, but not that a lower one is safe.
-    return Choice(min(max(factor, 1), top.factor), extrapolated=True)
+    return Choice(min(max(factor, 1), top.factor), extrapolated=True, is_enough=factor <= top.factor)
 
 
 def _usable(rungs: list[Rung]) -> list[Rung]:

@@ -2,11 +2,12 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from farwatch.edge.config.sections import SourceSettings
-from farwatch.edge.errors import FarwatchError
+from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage, open_source
 from farwatch.edge.sources.capture import Capture, Captured
@@ -18,9 +19,11 @@ class Footage:
     """A recording plays again from its start. A camera is opened anew, and shows what it sees by then."""
 
     def __init__(self, origin: Path | SourceSettings, fps: float | None, seconds: float | None) -> None:
+        if seconds is not None and not 1 <= seconds < math.inf:
+            raise InputError(f"--seconds must be at least 1, not {seconds:g}")
         self._origin, self._forced_fps = origin, fps
         self.is_live = isinstance(origin, SourceSettings) and origin.kind != "footage"
-        self._seconds = seconds or (LIVE_SECONDS if self.is_live else float("inf"))
+        self._seconds = seconds or (LIVE_SECONDS if self.is_live else math.inf)
         self.frame_count: int | None = None
         with contextlib.closing(self._frames()) as frames:
             next(frames)  # so that a bad source is refused at once, and `fps` is known

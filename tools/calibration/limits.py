@@ -16,7 +16,7 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.calibration.ladder import ANY_HOUR
 from farwatch.tools.crossing import Crossing
 
-SIZES_PX = (3, 5, 8, 12, 20)
+SIZES_PX = (3, 5, 8, 12, 20, 32)
 CONTRASTS = (6, 12, 25, 50, 100)
 TRIES, LEAST_FOUND = 4, 3
 

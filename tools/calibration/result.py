@@ -8,7 +8,7 @@ from farwatch.edge.events.settings import WatchSettings
 from farwatch.tools.calibration.budget import Budget
 from farwatch.tools.calibration.choice import Choice, seconds_needed
 from farwatch.tools.calibration.ladder import Ladder, threshold_at
-from farwatch.tools.calibration.limits import CONTRASTS, LEAST_FOUND, TRIES, Limit
+from farwatch.tools.calibration.limits import LEAST_FOUND, TRIES, Limit
 from farwatch.tools.terminal import print_table
 
 
@@ -36,6 +36,7 @@ class Calibration:
             "seconds": self.ladder.seconds,
             "seconds_needed": seconds_needed(self.budget),
             "extrapolated": self.choice.extrapolated,
+            "expected_to_meet_budget": self.choice.is_enough,
             "counts": [
                 {"threshold": threshold_at(rung.factor, self.settings), "events": rung.events, "flood": rung.flooded}
                 for rung in self.ladder.rungs
@@ -54,6 +55,8 @@ class Calibration:
             )
         else:
             _say(f"In {length} of footage this threshold met the budget of {self.budget}, with 95% confidence.")
+        if not self.choice.is_enough:
+            _say("It is the highest on offer, and may still miss the budget. Cover what stirs with an ignored zone.")
         self._print_counts()
         self._print_limits()
         if self.written_to:
@@ -86,8 +89,6 @@ class Calibration:
                 "The smallest target still found is {1} pixels tall, at {0} grey levels. ".format(*found[0])
                 + "The faintest is {} grey levels, at {} pixels.".format(*min(found))
             )
-        else:
-            _say(f"No target was found, even at {max(CONTRASTS)} grey levels. Ignore what stirs, or allow more events.")
 
 
 def _say(text: str) -> None:

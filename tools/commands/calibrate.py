@@ -9,7 +9,7 @@ import typer
 
 from farwatch.edge.config import Config
 from farwatch.edge.config.loading import read_document
-from farwatch.edge.errors import InputError
+from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.tools import options
 from farwatch.tools.calibration.budget import parse_budget
 from farwatch.tools.calibration.choice import choose
@@ -34,7 +34,7 @@ def main(
     device: Annotated[str | None, typer.Option(metavar="ID", help="The device in the fleet file.")] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(min=1, help=f"How long to watch: by default all of a file, or {LIVE_SECONDS:g} live."),
+        typer.Option(help=f"How long to watch: by default all of a file, or {LIVE_SECONDS:g} live."),
     ] = None,
     profile: options.Profile = None,
     fps: options.Fps = None,
@@ -59,14 +59,19 @@ def main(
     threshold = threshold_at(choice.factor, settings)
     calibrated = options.with_detector(settings, threshold=threshold)
     limits = find_limits(lambda: with_progress(source.play(), "Trying targets"), source.fps, calibrated)
-    if destination:
+    is_useless = limits is not None and not any(limit.contrast for limit in limits)
+    if destination and not is_useless:
         _write(destination, device, settings, threshold)
 
-    result = Calibration(settings, budget, ladder, choice, limits, destination)
+    result = Calibration(settings, budget, ladder, choice, limits, None if is_useless else destination)
     if as_json:
         print(json.dumps(result.as_dict(), indent=2))
     else:
         result.print()
+    if is_useless:
+        raise FarwatchError(
+            "that threshold finds no target: ignore what stirs, allow more events, or record for longer"
+        )
     if destination and not fleet and settings.fleet.public_keys:
         log.warning("a threshold in the fleet's signed config overrides this one: use --fleet to set it there")
 

@@ -88,10 +88,10 @@ def _describe(message: EventMessage, on_walker: bool) -> str:
 
 
 def _picture(frame: Frame, message: EventMessage, peaks: NDArray[np.float64], pipeline: Pipeline) -> Pixels:
-    """The heat is each cell's highest surprise so far, up to ten times the threshold's."""
+    """The heat is each cell's highest surprise so far, on a logarithmic scale from half the threshold."""
     detector, photographer = pipeline.detector, Photographer(frame, {})
     strengths = (peaks - detector.resting).clip(0) / (message.threshold - detector.resting)
-    view = heat_over(photographer.view, np.log10((2 * strengths).clip(1)) / 1.3, detector.cell_px * photographer.scale)
+    view = heat_over(photographer.view, np.log10((2 * strengths).clip(1)) / 3, detector.cell_px * photographer.scale)
     picture = photographer.snapshot(Box(*message.box), [], view)
     caption = f"{frame.width} x {frame.height} pixels, a walker {WALKER_PX} pixels tall. The glow is surprise."
     cv2.putText(picture, caption, (14, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (40, 25, 10), 1, cv2.LINE_AA)

@@ -21,13 +21,14 @@ def nuisances(
         list[Path] | None, typer.Argument(help="Footage with no target. The default is generated.")
     ] = None,
     seed: int = 0,
+    contrast: Annotated[float, typer.Option(help="Of the targets, in grey levels.")] = 70,
 ) -> None:
     """Lay each nuisance over each background, with a small target during it and another after it."""
     outcomes: dict[str, list[Outcome]] = {name: [] for name in NUISANCES}
     backgrounds = map(recorded_background, videos) if videos else (generated_background(f, seed) for f in (3, 10))
     for background, fps in with_progress(backgrounds, "Backgrounds"):
         for name in NUISANCES:
-            outcomes[name].append(Trial(name, background, fps, seed).run(WatchSettings()))
+            outcomes[name].append(Trial(name, background, fps, seed, contrast).run(WatchSettings()))
     rows = [
         [
             name,

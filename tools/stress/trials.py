@@ -20,7 +20,7 @@ from farwatch.tools.crossing import Crossing
 from farwatch.tools.scene import Scene
 from farwatch.tools.stress.nuisances import NUISANCES, Stage
 
-TARGET_PX, TARGET_CONTRAST = 12, 70
+TARGET_PX = 12
 _ONSET_FRAME = 75  # every profile has learned the scene by then
 
 
@@ -37,7 +37,8 @@ class Trial:
     """BGR pictures, at least `frame_count(fps)` of them."""
     fps: float
     seed: int = 0
-    with_targets: bool = True
+    contrast: float = 70
+    """Of the targets, in grey levels."""
 
     def __post_init__(self) -> None:
         height, width = self.background[0].shape[:2]
@@ -50,9 +51,7 @@ class Trial:
             way = random.uniform(20, 35) * complex(random.choice([-1, 1]), random.uniform(-0.3, 0.3))
             start_s = self._onset_s + delay_s
             course = centre - way, centre + way, start_s, start_s + crossing_s
-            self.targets.append(Crossing(TARGET_PX, TARGET_CONTRAST, *course))
-        if not self.with_targets:
-            self.targets = []
+            self.targets.append(Crossing(TARGET_PX, self.contrast, *course))
 
     def frames(self) -> Iterator[Frame]:
         effect = NUISANCES[self.nuisance](self._stage)
