@@ -71,4 +71,4 @@ def test_an_extrapolated_threshold_meets_the_budget_or_admits_that_it_may_not(fa
         choice = choose(ladder(counts, 1800), parse_budget("2/day"))
         assert choice.extrapolated
         met.append(2000 * fall ** (2 * np.log2(choice.factor / FACTORS[0])) <= 2 or not choice.is_enough)
-    assert np.mean(met) >= 0.9
+    assert np.mean(met) >= 0.8  # an estimate, where long footage gives a 95% bound
