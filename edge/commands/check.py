@@ -22,18 +22,16 @@ def main(
     camera = load_camera(config)
     if config_only:
         return 0
-    camera, signed, fault = (settled := settle(camera)).camera, settled.signed, settled.fault
-    layers = [
-        str(config),
-        camera.card and f"the card in {camera.card}",
-        signed and f"revision {signed.document.revision}",
-    ]
+    _, camera, signed, fault = settle(camera)
+    origin = f"device {camera.id}, from {config}"
+    origin += f", then the card in {camera.card}" if camera.card else ""
+    origin += f", then revision {signed.document.revision}" if signed else ""
 
     from farwatch.edge import checks, service  # loads Numba
 
     findings = []
     for finding in itertools.chain(
-        [checks.Finding("config", "ok", f"device {camera.id}, from {', then '.join(map(str, filter(None, layers)))}")],
+        [checks.Finding("config", "ok", origin)],
         [checks.Finding("fleet", "failed", fault)] if fault else [],
         (checks.Finding("service", "failed", fault) for fault in service.faults(config, camera)),
         checks.check_board(camera),

@@ -107,7 +107,9 @@ def _action(fleet: Fleet, device: Device, view: DeviceView) -> tuple[Action, str
     if (report.hash if report else hash_of({})) == device.hash and not (report and report.trial):
         if by_stranger:
             return "send", "its config is signed by a key that is not in rollout.public_keys"
-        if view.desired_is_junk or (view.desired and view.desired.document.hash != device.hash):
+        desired, refused = view.desired, report and report.refused  # as when a card has overtaken the broker
+        is_stale = desired and (desired.document.hash != device.hash or (refused and refused.digest == desired.digest))
+        if view.desired_is_junk or is_stale:
             return "send", "the broker holds another config for it"
         return "none", None
     if view.documents and device.hash in view.documents[0].document.rolled_back:

@@ -185,6 +185,14 @@ def test_plan_warns_of_an_old_version_and_shows_no_control_code(ann, online, hea
     assert (ann.run("status"), "0.0.1?[2J" in ann.out) == (0, True)
 
 
+def test_apply_replaces_a_retained_config_that_a_card_has_overtaken(ann, broker, heard, tmp_path):
+    ann.run("apply", defaults=lost_after(1), devices={"a": {}})
+    ann.run("flash", "--device", "a", "--to", tmp_path)
+    with Simulation([write_device(tmp_path, "image", broker.url, [], {"fleet": {"card_dir": "farwatch"}})]):
+        eventually(lambda: any(r["refused"] and r["document"] for r in heard.json("reported")))
+        assert (ann.results("apply"), ann.ask("status")[1]["a"]["state"]) == ((0, {"a": "confirmed"}), "applied")
+
+
 def test_flash_refuses_the_signing_key_and_leaves_no_login_of_another_device(ann, tmp_path):
     (secret := tmp_path / "secret").write_text("hunter2")
     (boot := tmp_path / "boot").mkdir()
