@@ -12,8 +12,8 @@ from support.video import crossing
 LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]
 
 
-def settings(threshold=None, **zones):
-    return WatchSettings(detector={"profile": "flicker", "threshold": threshold}, zones=zones)
+def settings(threshold=None, profile="flicker", **zones):
+    return WatchSettings(detector={"profile": profile, "threshold": threshold}, zones=zones)
 
 
 def alerts_under(watch_settings):
@@ -25,13 +25,13 @@ def alerts_under(watch_settings):
     return [*alerts.values()]
 
 
-@pytest.mark.parametrize("zones", [{}, {"far": {"polygon": RIGHT, "sensitivity": 3}}])
-def test_the_preview_agrees_with_a_second_run(zones):
-    (alert,) = alerts_under(settings())
-    resting = PROFILES["flicker"].resting
-    excess = kept_below(alert, settings(**zones)) - resting
-    assert alerts_under(settings(resting + 0.98 * excess, **zones))
-    assert not alerts_under(settings(resting + 1.02 * excess, **zones))
+@pytest.mark.parametrize(("profile", "zones"), [("far", {}), ("flicker", {"a": {"polygon": RIGHT, "sensitivity": 3}})])
+def test_the_preview_agrees_with_a_second_run(profile, zones):
+    (alert,) = alerts_under(settings(None, profile))
+    resting = PROFILES[profile].resting
+    excess = kept_below(alert, settings(None, profile, **zones)) - resting
+    assert alerts_under(settings(resting + 0.98 * excess, profile, **zones))
+    assert not alerts_under(settings(resting + 1.02 * excess, profile, **zones))
 
 
 def test_only_a_zone_over_the_whole_path_drops_an_alert():

@@ -95,7 +95,7 @@ function tuning(device, { draft: base, resting, usual_threshold, obstacle }, bod
       svg("line", { class: !kept && "dropped", x1: percent(kept_below), x2: percent(kept_below), y2: "100%" })));
     fill(verdict,
       alerts.length ? ["Keeps ", html("strong", alerts.filter(isKept).length), ` of ${count(alerts.length, "recent alert")}.`] : "No alerts to try it on yet.",
-      alerts.some((alert) => threshold < alert.latest.threshold) && html("span.note", " A lower threshold also finds things that are not shown here."));
+      threshold < base.threshold && html("span.note", " A lower threshold also finds things that are not shown here."));
   }
 
   async function write() {
