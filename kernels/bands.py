@@ -10,7 +10,7 @@ import numpy as np
 
 from farwatch.kernels.fixed import clamp, octaves_above_q11, shift_rounded, straight_log2_q11, times_rate
 from farwatch.kernels.grids import expand_row, repeat_row
-from farwatch.kernels.jit import inline, kernel
+from farwatch.kernels.jit import inline, kernel_without_allocation
 from farwatch.kernels.lanes import i32, past, u16, u32
 from farwatch.kernels.planes import I32, U16, U32
 
@@ -18,7 +18,7 @@ OPEN_GATE_Q12, CLOSED_GATE_Q12 = 4096, 512
 _GATE_CLOSES_FROM_Q11 = 5120  # 2.5 octaves
 _MOST_VARIANCE_Q16 = 1024 << 16
 _MOST_SPREAD_Q16 = 4096 << 16
-_BELOW = 3  # the slot of `Rows` for the row under a thread's last
+_BELOW, _COLUMNS = 3, 4  # slots of `Rows`: the row under a thread's last, and three rows combined
 
 
 class Band(NamedTuple):
@@ -51,14 +51,14 @@ class Rows(NamedTuple):
     """One thread's scratch for one band."""
 
     residuals_q8: U16
-    """Three rows in turn, and `_BELOW`. Each has one repeated value at either end."""
+    """Three rows in turn, then `_BELOW` and `_COLUMNS`. Each has one repeated value at either end."""
     spreads_q16: U32
     narrow: U16
     wide: I32
 
 
 def new_rows(band: Band) -> Rows:
-    ring, longest = (_BELOW + 1, band.variance_q18.shape[1] + 2), band.level_q8.shape[1] + 16
+    ring, longest = (_COLUMNS + 1, band.variance_q18.shape[1] + 2), band.level_q8.shape[1] + 16
     scratch = np.zeros((5, longest), np.uint16), np.zeros((4, longest), np.int32)
     return Rows(np.zeros(ring, np.uint16), np.zeros(ring, np.uint32), *scratch)
 
@@ -85,7 +85,7 @@ def _pad_row(row: U16, padded: U16) -> None:
     padded[row.size] = row[-1]
 
 
-@kernel
+@kernel_without_allocation
 def _learn_squares(band: Band, y: int, rows: Rows) -> None:
     """Each 2×2 of the level lies between four values of the coarser one, so it needs no interpolated row."""
     upper, lower, above, below = rows.narrow[0], rows.narrow[1], rows.narrow[2], rows.narrow[3]
@@ -106,7 +106,7 @@ def _learn_squares(band: Band, y: int, rows: Rows) -> None:
         present[x] = max(max(a[2], b[2]), max(c[2], d[2]))
 
 
-@kernel
+@kernel_without_allocation
 def _measure(band: Band, y: int, rate_q17: int, least_gate_q12: int, rows: Rows, slot: int) -> None:
     """Fill a slot for one row of the grid, with the size of each residual and the spread that it offers others."""
     rates, misses, usual, present = rows.wide[0], rows.wide[1], rows.wide[2], rows.wide[3]
@@ -131,14 +131,11 @@ def _measure(band: Band, y: int, rate_q17: int, least_gate_q12: int, rows: Rows,
     residuals[0], residuals[-1], spreads[0], spreads[-1] = residuals[1], residuals[-2], spreads[1], spreads[-2]
 
 
-@kernel
 def start_mean(band: Band, rows: Rows) -> None:
     """Take the level as it stands for the background. The mean must be zero, so that a rate of 1/2 gives half of it."""
     for y in range(len(band.mean_q15)):
         _measure(band, y, 1 << 16, OPEN_GATE_Q12, rows, 0)
-    means_q15 = band.mean_q15.reshape(-1)
-    for x in range(means_q15.size):
-        means_q15[x] = 2 * i32(means_q15[x])
+    band.mean_q15[:] <<= 1
 
 
 @inline
@@ -157,17 +154,16 @@ def _spread(variance_q18: int, edge_q8: int, edge_now_q8: int) -> int:
     return min((u32(variance_q18) >> 2) + jitter_q16 + ghost_q16, _MOST_SPREAD_Q16)
 
 
-@kernel
 def measure_borders(band: Band, rows: Rows, start: int, stop: int) -> None:
     """Measure the rows just outside a thread's share, without learning. Call it before any thread calls `judge`."""
     _measure(band, max(start - 1, 0), 0, OPEN_GATE_Q12, rows, (start - 1) % 3)
     _measure(band, min(stop, len(band.variance_q18) - 1), 0, OPEN_GATE_Q12, rows, _BELOW)
 
 
-@kernel
+@kernel_without_allocation
 def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
     """Fill rows `start` to `stop` of the evidence, and learn from them."""
-    peaks_q8, sums_q16 = np.empty_like(rows.residuals_q8[0]), np.empty_like(rows.spreads_q16[0])
+    peaks_q8, sums_q16 = rows.residuals_q8[_COLUMNS], rows.spreads_q16[_COLUMNS]
     for ahead in range(start, stop + 1):
         if ahead < stop:
             _measure(band, ahead, rates.mean_q17, rates.least_gate_q12, rows, ahead % 3)

@@ -90,7 +90,8 @@ def window_means(source: U16, reach: int, target: U16) -> None:
             values = source[clamp(near, 0, height - 1)]
             for x in range(width):
                 columns[x] = u32(columns[x]) + u32(values[x])
-        padded[:reach], padded[reach + width :] = columns[0], columns[-1]
+        for x in range(reach):
+            padded[x], padded[reach + width + x] = columns[0], columns[-1]
         for k in range(2 * reach + 1):
             for x in range(width):
                 totals[x] = u32(totals[x]) + u32(padded[past(x, k)])

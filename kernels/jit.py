@@ -21,14 +21,19 @@ def _cache_folder() -> str:
 _CACHE_FOLDER = _cache_folder()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads can share a frame."""
     # Numba reads the setting while it decorates, and other users of Numba in this process keep their own.
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     try:
-        return cast("Function", numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+        return cast("Function", numba.njit(function, nogil=True, cache=True, error_model="numpy", **options))
     finally:
         numba.config.CACHE_DIR = others
+
+
+def kernel_without_allocation(function: Function) -> Function:
+    """A kernel that makes no array needs no reference counts. With many views, those are most of its compile time."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:

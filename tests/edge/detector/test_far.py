@@ -25,10 +25,10 @@ def captured(picture, random, noise=1.5):
     return np.rint(picture + noise * random.standard_normal(picture.shape)).clip(0, 255).astype(np.uint8)
 
 
-def watch(detector, *, size=(10, 5), change=-40, step=2, noise=1.5, frames=16, colour=False):
+def watch(detector, *, size=(10, 5), change=-40, step=2, noise=1.5, colour=False):
     """The highest score before a target comes, and the lowest on it once it has been there 5 frames and 0.3 s."""
     random, scene, quiet, found = np.random.default_rng(1), view(ground()), 0, np.inf
-    for index in range(ARRIVAL + frames):
+    for index in range(ARRIVAL + min(16, (WIDTH - 30) // step)):
         picture = np.dstack([scene] * 3) if colour else scene.copy()
         left = 20 + step * (index - ARRIVAL)
         if index >= ARRIVAL:
