@@ -10,6 +10,7 @@ from farwatch.tools.scan.log import clock_text
 
 _DOUBT_SIGMAS = 1.645  # 95%, one-sided
 _TAIL_EVENTS = 10
+_MOST_RUNGS_GUESSED = 4  # a guess from a minute of footage must not blind a camera
 _USUAL_FALL, _USUAL_FALL_WEIGHT = 0.4, 5  # the share of events that reach the next rung, and its worth in events
 
 
@@ -18,7 +19,7 @@ class Choice(NamedTuple):
     """On the scale of the ladder's rungs."""
     extrapolated: bool
     is_enough: bool = True
-    """False if the extrapolation asks for more than the highest rung."""
+    """False if the extrapolation had to stop short."""
 
 
 def upper_limit(count: int) -> float:
@@ -43,10 +44,11 @@ def choose(ladder: Ladder, budget: Budget) -> Choice:
     if not any(rung.events or rung.flooded for rung in ladder.rungs):
         return Choice(1, extrapolated=True)  # there is no tail to follow
     clean = next(rung for rung in rungs if not rung.events)
-    rungs_to_climb = math.log(allowed / upper_limit(0), _fall(rungs))
-    factor = clean.factor * (top.factor / ladder.rungs[-2].factor) ** rungs_to_climb
+    step = top.factor / ladder.rungs[-2].factor
+    wanted = clean.factor * step ** math.log(allowed / upper_limit(0), _fall(rungs))
     # Short footage can show that the default is too low for a scene, but not that a lower one is safe.
-    return Choice(min(max(factor, 1), top.factor), extrapolated=True, is_enough=factor <= top.factor)
+    factor = max(min(wanted, clean.factor * step**_MOST_RUNGS_GUESSED, top.factor), 1)
+    return Choice(factor, extrapolated=True, is_enough=factor >= wanted)
 
 
 def _usable(rungs: list[Rung]) -> list[Rung]:

@@ -56,7 +56,7 @@ class Calibration:
         else:
             _say(f"In {length} of footage this threshold met the budget of {self.budget}, with 95% confidence.")
         if not self.choice.is_enough:
-            _say("It is the highest on offer, and may still miss the budget. Cover what stirs with an ignored zone.")
+            _say("This footage supports going no higher, so the budget may still be missed. Record for longer.")
         self._print_counts()
         self._print_limits()
         if self.written_to:

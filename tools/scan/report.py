@@ -18,7 +18,7 @@ from farwatch.tools.scan.near_misses import NearMisses
 
 PICTURED_EVENTS = 200
 _TIMELINE_POINTS = 1200
-_TIMELINE_STRENGTHS = (0.1, 100.0)
+_TIMELINE_STRENGTHS = (0.03, 100.0)
 
 OBJECTIONS = {
     "flood": "Too much was happening at once, so it was held back.",

@@ -61,14 +61,18 @@ def test_a_tighter_budget_never_gives_a_lower_threshold(counts, seconds):
     assert factors == sorted(factors)
 
 
+def test_a_guess_goes_at_most_four_rungs_past_the_footage_and_admits_it():
+    assert choose(ladder([3, 2, 1], 30), parse_budget("2/day")) == (pytest.approx(FACTORS[7]), True, False)
+
+
 @pytest.mark.parametrize("fall", [0.15, 0.25, 0.4])
-def test_an_extrapolated_threshold_meets_the_budget_or_admits_that_it_may_not(fall):
-    """Half an hour of a scene that gives 2,000 events a day at the lowest rung."""
+def test_an_extrapolated_threshold_mostly_meets_the_budget_when_the_tail_is_geometric(fall):
+    """Four hours of a scene that gives 300 events a day at the lowest rung."""
     random, met = np.random.default_rng(0), []
     for _ in range(200):
-        reached = random.geometric(1 - fall, random.poisson(2000 / 48))
+        reached = random.geometric(1 - fall, random.poisson(300 / 6))
         counts = [np.count_nonzero(reached > rung) for rung in range(len(FACTORS) - 1)]
-        choice = choose(ladder(counts, 1800), parse_budget("2/day"))
+        choice = choose(ladder(counts, DAY_S / 6), parse_budget("2/day"))
         assert choice.extrapolated
-        met.append(2000 * fall ** (2 * np.log2(choice.factor / FACTORS[0])) <= 2 or not choice.is_enough)
-    assert np.mean(met) >= 0.8  # an estimate, where long footage gives a 95% bound
+        met.append(300 * fall ** (2 * np.log2(choice.factor / FACTORS[0])) <= 2)
+    assert np.mean(met) >= 0.8
