@@ -14,6 +14,7 @@ from farwatch.tools.evaluation.clips import load_clip, load_clips
 from farwatch.tools.evaluation.events import watch_clip
 from farwatch.tools.parity import fraim, scene
 from farwatch.tools.parity.stages import Comparison
+from farwatch.tools.parity.twin import FloatDetector
 from support.needs import corpus
 
 every_variant = pytest.mark.parametrize("profile", FRAIM_PROFILES)
@@ -127,9 +128,14 @@ def test_a_bad_setting_is_named():
 
 @pytest.mark.slow
 def test_no_drift_over_ten_thousand_frames():
-    """Only the running mean outlives 32 frames, and every variant has the same, so the cheapest stands for all."""
-    comparison = compare(scene.frames(10_000, 64, 64), profile="fraim-spatial")
-    assert comparison.passed, comparison.stages
+    """The reference forgets its start within 500 frames, so it joins late and has nothing that could have built up."""
+    detector, reference = Detector(64, 64, profile="fraim"), FloatDetector(10, DetectorSettings(profile="fraim"))
+    for number, frame in enumerate(scene.frames(10_000, 64, 64)):
+        detector.update(frame)
+        if number >= 9400:
+            reference.update(frame)
+        if number >= 9900:
+            np.testing.assert_allclose(detector.cells, reference.cells, rtol=0, atol=fraim.SCORES["fraim"].absolute)
 
 
 @pytest.mark.slow
