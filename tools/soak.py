@@ -69,7 +69,7 @@ def main(
         print(json.dumps(figures | {"fifths": [usage._asdict() for usage in fifths]}))
     else:
         rows = [[str(number), *(f"{value:g}" for value in usage)] for number, usage in enumerate(fifths, 1)]
-        print_table(f"Medians over {frames:,} frames", ["Fifth", "Memory, MB", "Threads", "Descriptors"], rows)
+        print_table(f"Medians over {frames:,} frames", ["Fifth", "Heap, MB", "Threads", "Descriptors"], rows)
         print(f"{received} event messages, {lost} lost; median {latency_ms} ms from frame to subscriber")
         print(f"Grew: {', '.join(grown) or 'nothing'}")
     raise typer.Exit(int(bool(grown or lost or not received)))
@@ -161,13 +161,14 @@ def _frames_scored(port: int) -> float:
     return 0
 
 
-def memory_mb(pid: int, field: str = "VmRSS") -> float:
+def memory_mb(pid: int, field: str) -> float:
     return int(Path("/proc", str(pid), "status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 
 def _usage(pid: int) -> Usage:
     process = Path("/proc", str(pid))
-    return Usage(memory_mb(pid), *(len(list((process / name).iterdir())) for name in ("task", "fd")))
+    # Not the whole resident set: the kernel drops pages of libraries at will, which could hide a leak.
+    return Usage(memory_mb(pid, "RssAnon"), *(len(list((process / name).iterdir())) for name in ("task", "fd")))
 
 
 if __name__ == "__main__":

@@ -43,8 +43,7 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
     if reload_wanted.is_set():
         daemon.reload(load)
     daemon.run()
-    if threading.active_count() > 1:  # blocked in a camera, a dead link or the compiler, where finalising may crash it
-        _exit_now()
+    _exit_now()  # finalising is slow, and may crash a thread that is blocked in a camera, a dead link or the compiler
 
 
 def _exit_now() -> NoReturn:

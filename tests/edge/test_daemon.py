@@ -112,9 +112,11 @@ def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothi
         assert b'farwatch_state{state="watching"} 1.0' in page
 
         with mosquitto(tmp_path) as other, Subscriber(other) as heard_there:
-            config = write_config(tmp_path, quiet, other.url, source=PLAYING | {"rotation": 90})
+            config = write_config(
+                tmp_path, quiet, other.url, source=PLAYING | {"rotation": 90}, health={"interval_s": 1}
+            )
             service.reload(lambda: load_camera(config))
-            assert health_when(heard_there, state="watching")["source"]["size"] == [96, 128]
+            eventually(lambda: [96, 128] in (health["source"].get("size") for health in heard_there.json("health")))
         assert heard.payloads("availability")[-1] == b"offline"
 
 

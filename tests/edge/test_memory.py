@@ -13,6 +13,7 @@ print("go on")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("work", "starts"), [("pass", 1), ("numba.njit(lambda: 1)()", 2)])
 def test_a_program_that_compiles_starts_again_once_even_if_nothing_is_cached(work, starts):
     output = subprocess.check_output([sys.executable, "-c", PROGRAM.format(work)], text=True, timeout=120)

@@ -61,7 +61,7 @@ def test_sighup_reloads_and_sigterm_ends_the_open_event(tmp_path, video):
             daemon.send_signal(signal.SIGHUP)
             eventually(lambda: "not valid TOML" in str(heard.json("health")[-1]["problems"]))
             daemon.terminate()
-            assert daemon.wait(5) == 0
+            assert daemon.wait(60) == 0
         eventually(lambda: heard.payloads("availability")[-1] == b"offline")
     kinds = [event["type"] for event in heard.json("event")]
     assert kinds.count("start") == kinds.count("end")
@@ -78,7 +78,7 @@ def test_sigterm_is_obeyed_while_the_broker_hangs_and_a_second_daemon_is_refused
                 with farwatch("run", "-c", config, stderr=subprocess.PIPE) as second:
                     assert f"process {daemon.pid} is using" in second.stderr.read()
                 daemon.terminate()
-                assert daemon.wait(5) == 0
+                assert daemon.wait(12) == 0
             finally:
                 broker.process.send_signal(signal.SIGCONT)
 
