@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farwatch.kernels.fixed import clamp, octaves_above_q11, shift_rounded, straight_log2_q11, times_rate
+from farwatch.kernels.fixed import (
+    clamp,
+    moved_mean_q15,
+    octaves_above_q11,
+    shift_rounded,
+    straight_log2_q11,
+    times_rate,
+)
 from farwatch.kernels.grids import expand_row, repeat_row
 from farwatch.kernels.jit import inline, kernel_without_allocation
 from farwatch.kernels.lanes import i32, past, u16, u32
@@ -42,7 +49,7 @@ class Band(NamedTuple):
 
 
 class Rates(NamedTuple):
-    mean_q17: int
+    mean_q16: int
     variance_q17: int
     least_gate_q12: int
 
@@ -64,17 +71,17 @@ def new_rows(band: Band) -> Rows:
 
 
 @inline
-def _gated(rate_q17: int, last_score_q11: int, least_gate_q12: int) -> int:
+def _gated(rate: int, last_score_q11: int, least_gate_q12: int) -> int:
     """The gate closes over two octaves, so a Q11 score is already its Q12 opening."""
     gate_q12 = clamp(OPEN_GATE_Q12 + _GATE_CLOSES_FROM_Q11 - i32(last_score_q11), least_gate_q12, OPEN_GATE_Q12)
-    return shift_rounded(gate_q12 * rate_q17, 12)
+    return shift_rounded(gate_q12 * rate, 12)
 
 
 @inline
-def _learn(level_q8: int, smooth_q10: int, means_q15: I32, x: int, rate_q17: int) -> tuple[int, int, int]:
+def _learn(level_q8: int, smooth_q10: int, means_q15: I32, x: int, rate_q16: int) -> tuple[int, int, int]:
     """Move one mean. Return the sizes of the residual, of the old mean and of the band-pass value, in Q15."""
     value_q15, mean_q15 = (4 * i32(level_q8) - smooth_q10) << 5, i32(means_q15[x])  # each within ±255
-    means_q15[x] = mean_q15 + times_rate(value_q15 - mean_q15, rate_q17)
+    means_q15[x] = moved_mean_q15(mean_q15, value_q15 - mean_q15, rate_q16)
     return abs(value_q15 - mean_q15), abs(mean_q15), abs(value_q15)
 
 
@@ -96,23 +103,23 @@ def _learn_squares(band: Band, y: int, rows: Rows) -> None:
     rates, misses, usual, present = rows.wide[0], rows.wide[1], rows.wide[2], rows.wide[3]
     first, second, third, fourth = band.mean_q15[y, 0], band.mean_q15[y, 1], band.mean_q15[y, 2], band.mean_q15[y, 3]
     for x in range(first.size):
-        own, right, rate_q17 = i32(above[x]), i32(above[past(x, 1)]), i32(rates[x])
-        a = _learn(upper[2 * x], 4 * own, first, x, rate_q17)
-        b = _learn(upper[2 * x + 1], 2 * (own + right), second, x, rate_q17)
-        c = _learn(lower[2 * x], 2 * (own + below[x]), third, x, rate_q17)
-        d = _learn(lower[2 * x + 1], own + right + below[x] + below[past(x, 1)], fourth, x, rate_q17)
+        own, right, rate_q16 = i32(above[x]), i32(above[past(x, 1)]), i32(rates[x])
+        a = _learn(upper[2 * x], 4 * own, first, x, rate_q16)
+        b = _learn(upper[2 * x + 1], 2 * (own + right), second, x, rate_q16)
+        c = _learn(lower[2 * x], 2 * (own + below[x]), third, x, rate_q16)
+        d = _learn(lower[2 * x + 1], own + right + below[x] + below[past(x, 1)], fourth, x, rate_q16)
         misses[x] = max(max(a[0], b[0]), max(c[0], d[0]))
         usual[x] = max(max(a[1], b[1]), max(c[1], d[1]))
         present[x] = max(max(a[2], b[2]), max(c[2], d[2]))
 
 
 @kernel_without_allocation
-def _measure(band: Band, y: int, rate_q17: int, least_gate_q12: int, rows: Rows, slot: int) -> None:
+def _measure(band: Band, y: int, rate_q16: int, least_gate_q12: int, rows: Rows, slot: int) -> None:
     """Fill a slot for one row of the grid, with the size of each residual and the spread that it offers others."""
     rates, misses, usual, present = rows.wide[0], rows.wide[1], rows.wide[2], rows.wide[3]
     last_scores, variances = band.last_score_q11[y], band.variance_q18[y]
     for x in range(variances.size):
-        rates[x] = _gated(rate_q17, last_scores[x], least_gate_q12)
+        rates[x] = _gated(rate_q16, last_scores[x], least_gate_q12)
     if band.pooled:
         _learn_squares(band, y, rows)
     else:
@@ -134,7 +141,7 @@ def _measure(band: Band, y: int, rate_q17: int, least_gate_q12: int, rows: Rows,
 def start_mean(band: Band, rows: Rows) -> None:
     """Take the level as it stands for the background. The mean must be zero, so that a rate of 1/2 gives half of it."""
     for y in range(len(band.mean_q15)):
-        _measure(band, y, 1 << 16, OPEN_GATE_Q12, rows, 0)
+        _measure(band, y, 1 << 15, OPEN_GATE_Q12, rows, 0)
     band.mean_q15[:] <<= 1
 
 
@@ -166,7 +173,7 @@ def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
     peaks_q8, sums_q16 = rows.residuals_q8[_COLUMNS], rows.spreads_q16[_COLUMNS]
     for ahead in range(start, stop + 1):
         if ahead < stop:
-            _measure(band, ahead, rates.mean_q17, rates.least_gate_q12, rows, ahead % 3)
+            _measure(band, ahead, rates.mean_q16, rates.least_gate_q12, rows, ahead % 3)
         if ahead == start:
             continue
         y, above, below = ahead - 1, (ahead - 2) % 3, ahead % 3 if ahead < stop else _BELOW

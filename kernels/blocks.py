@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from farwatch.kernels.fixed import clamp, shift_rounded, times_rate
+from farwatch.kernels.fixed import clamp, moved_mean_q15, shift_rounded, times_rate
 from farwatch.kernels.grids import window_maxima, window_means
 from farwatch.kernels.jit import kernel
 from farwatch.kernels.lanes import i32, u32
@@ -12,21 +12,21 @@ _OCTAVE_Q11 = 2048
 _STIR_REACH = 3
 
 
-def light_change(brightness_q8: U16, mean_q15: I32, rate_q17: int, change_q12: U16) -> None:
+def light_change(brightness_q8: U16, mean_q15: I32, rate_q16: int, change_q12: U16) -> None:
     """The largest relative change of brightness in or next to each block, up to 4. The mean moves."""
     own_q12 = np.empty_like(change_q12)
-    _relative_change(brightness_q8.ravel(), mean_q15.ravel(), rate_q17, own_q12.ravel())
+    _relative_change(brightness_q8.ravel(), mean_q15.ravel(), rate_q16, own_q12.ravel())
     window_maxima(own_q12, 1, change_q12)
 
 
 @kernel
-def _relative_change(values_q8: U16, means_q15: I32, rate_q17: int, shares_q12: U16) -> None:
+def _relative_change(values_q8: U16, means_q15: I32, rate_q16: int, shares_q12: U16) -> None:
     for x in range(values_q8.size):
         mean_q15 = i32(means_q15[x])
         residual_q15 = (i32(values_q8[x]) << 7) - mean_q15
         brightness_q12 = (u32(mean_q15) >> 3) + (8 << 12)  # near black, a ratio would be noise
         shares_q12[x] = min((u32(abs(residual_q15)) << 9) // brightness_q12, 4 << 12)  # 255 × 2**24 fits
-        means_q15[x] = mean_q15 + times_rate(residual_q15, i32(rate_q17))
+        means_q15[x] = moved_mean_q15(mean_q15, residual_q15, rate_q16)
 
 
 def restlessness(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from farwatch.kernels.fixed import clamp, octaves_above_q11, shift_rounded, straight_log2_q11, times_rate
+from farwatch.kernels.fixed import clamp, moved_mean_q15, octaves_above_q11, shift_rounded, straight_log2_q11
 from farwatch.kernels.grids import expand_row, repeat_row
 from farwatch.kernels.jit import kernel
 from farwatch.kernels.lanes import i32, past, u16, u32
@@ -24,7 +24,7 @@ def add_coarse(
     level_q8: U16,
     mean_q15: I32,
     variance_q18: I32,
-    rate_q17: int,
+    rate_q16: int,
     evidence_q11: U16,
     start: int,
     stop: int,
@@ -41,7 +41,7 @@ def add_coarse(
         for x in range(values.size):
             mean = i32(means[x])
             residual_q15 = (i32(values[x]) << 7) - mean
-            means[x] = mean + times_rate(residual_q15, i32(rate_q17))
+            means[x] = moved_mean_q15(mean, residual_q15, rate_q16)
             changes_q8[x] = shift_rounded(abs(residual_q15), 7)
             own_q11[x] = straight_log2_q11((u32(variances[x]) >> 1) + (1 << 15))
         for x in range(values.size):

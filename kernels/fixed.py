@@ -30,6 +30,12 @@ def times_rate(value: int, rate_q17: int) -> int:
 
 
 @inline
+def moved_mean_q15(mean_q15: int, residual_q15: int, rate_q16: int) -> int:
+    """For a residual within ±510 and a rate up to 1/2. It stops within 1/256 of a constant input, in one product."""
+    return mean_q15 + shift_rounded(shift_rounded(residual_q15, 8) * i32(rate_q16), 8)  # 65,280 × 2**15 fits
+
+
+@inline
 def log2_q15(value: int) -> int:
     """log2 of a uint32, to within 0.0002. Zero is taken as one."""
     bits = max(u32(value), 1)

@@ -35,11 +35,11 @@ class _Pace(NamedTuple):
     @classmethod
     def of(cls, interval: float, frames: int) -> "_Pace":
         slowness = math.sqrt(min(max(30 * interval, 1 / 4), 150))
-        mean_q17, variance_q17 = (round(min(max(rate * slowness, 1 / frames), 0.5) * 2**17) for rate in (0.03, 0.01))
+        mean_rate, variance_rate = (min(max(rate * slowness, 1 / frames), 0.5) for rate in (0.03, 0.01))
         least_gate = bands.CLOSED_GATE_Q12 if frames > LEARNING_FRAMES else bands.OPEN_GATE_Q12
         jump_blocks = min(math.ceil(_FASTEST_BLOCKS_PER_S * interval - 0.25), 5)
         return cls(
-            bands.Rates(mean_q17, variance_q17, least_gate),
+            bands.Rates(round(mean_rate * 2**16), round(variance_rate * 2**17), least_gate),
             round(0.2 * math.sqrt(slowness) * 2**15),
             max(jump_blocks, 1),
         )
@@ -151,7 +151,7 @@ class FarModel:
 
     def _judge_bands(self, rates: bands.Rates) -> None:
         brightness = self.pyramids["luma"][BLOCK_LEVEL], self._brightness_q15[BLOCK_LEVEL]
-        blocks.light_change(*brightness, rates.mean_q17, self.light_q12)
+        blocks.light_change(*brightness, rates.mean_q16, self.light_q12)
         for shares in self._shares:
             for share in shares:
                 bands.measure_borders(*share)
@@ -175,7 +175,7 @@ class FarModel:
         self._over_rows(grids.raise_to_coarser, found["luma", 4], coarse)
         cells = self.bands["luma", CELL_LEVEL]
         brightness = cells.level_q8, self._brightness_q15[CELL_LEVEL]
-        self._over_rows(evidence.add_coarse, coarse, *brightness, cells.variance_q18, rates.mean_q17, merged)
+        self._over_rows(evidence.add_coarse, coarse, *brightness, cells.variance_q18, rates.mean_q16, merged)
         work = len(self._peak), merged.size // len(self._peak)
         self._workers.over_rows(work, evidence.gather, finest, merged, self._peak, self._stir)
         return merged

@@ -30,6 +30,10 @@ def _rate_q17(random: Random) -> int:
     return int(random.choice([1, 655, 3932, 1 << 16]))
 
 
+def _rate_q16(random: Random) -> int:
+    return _rate_q17(random) // 2
+
+
 def as_phases(plane: NDArray[Any], pooled: int) -> NDArray[Any]:
     """Sort a level's values as a band's mean holds them. An odd side's last value fills its square."""
     side = 1 << pooled
@@ -88,7 +92,7 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
         pooled=pooled,
         floor_q16=9216,
     )
-    rates = bands.Rates(_rate_q17(random), _rate_q17(random), bands.CLOSED_GATE_Q12)
+    rates = bands.Rates(_rate_q16(random), _rate_q17(random), bands.CLOSED_GATE_Q12)
     rows = bands.new_rows(band)
 
     def run() -> None:
@@ -102,7 +106,7 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
         plain = far.Band(mean_q15 / 2**15, band.floor_q16 / 2**16, 2**pooled)
         plain.variance = band.variance_q18 / 2**18
         value = band.level_q8 / 2**8 - far.expand(band.coarser_q8 / 2**8, shape)
-        plain_rates = far.Rates(rates.mean_q17 / 2**17, rates.variance_q17 / 2**17, 1 / 8)
+        plain_rates = far.Rates(rates.mean_q16 / 2**16, rates.variance_q17 / 2**17, 1 / 8)
         found = plain.update(value, band.last_score_q11 / 2**11, repeat(band.light_q12 / 2**12, 4, grid), plain_rates)
         return joined(as_phases(plain.mean, pooled), plain.variance, found)
 
@@ -113,14 +117,14 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
 
 def light_change(random: Random, shape: Shape) -> Trial:
     now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
-    change_q12, rate_q17 = np.empty(shape, np.uint16), _rate_q17(random)
+    change_q12, rate_q16 = np.empty(shape, np.uint16), _rate_q16(random)
 
     def expected() -> list[Image]:
         now, mean = now_q8 / 2**8, mean_q15 / 2**15
-        return [far.light_change(now, mean), mean + rate_q17 / 2**17 * (now - mean)]
+        return [far.light_change(now, mean), mean + rate_q16 / 2**16 * (now - mean)]
 
     return Trial(
-        lambda: blocks.light_change(now_q8, mean_q15, rate_q17, change_q12),
+        lambda: blocks.light_change(now_q8, mean_q15, rate_q16, change_q12),
         lambda: [change_q12 / 2**12, mean_q15 / 2**15],
         expected,
     )
@@ -144,15 +148,15 @@ def restlessness(random: Random, shape: Shape) -> Trial:
 def add_coarse(random: Random, shape: Shape) -> Trial:
     coarse, found = _octaves_q11(random, level_shape(shape, 1)), _octaves_q11(random, shape, 4)
     now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
-    variance_q18, rate_q17 = _variances_q18(random, shape), _rate_q17(random)
+    variance_q18, rate_q16 = _variances_q18(random, shape), _rate_q16(random)
 
     def expected() -> list[Image]:
         change = now_q8 / 2**8 - mean_q15 / 2**15
         raised = np.maximum(found / 2**11, far.on_target(coarse / 2**11, change, variance_q18 / 2**18))
-        return [raised, mean_q15 / 2**15 + rate_q17 / 2**17 * change]
+        return [raised, mean_q15 / 2**15 + rate_q16 / 2**16 * change]
 
     return Trial(
-        lambda: evidence.add_coarse(coarse, now_q8, mean_q15, variance_q18, rate_q17, found, 0, len(found)),
+        lambda: evidence.add_coarse(coarse, now_q8, mean_q15, variance_q18, rate_q16, found, 0, len(found)),
         lambda: [found / 2**11, mean_q15 / 2**15],
         expected,
     )

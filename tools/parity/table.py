@@ -43,7 +43,7 @@ KERNELS = {
     "shake votes": Case(far.shake_votes),
     "band": Case(partial(far.judge, 0), Tolerance(0.1, 0.003)),
     "pooled band": Case(partial(far.judge, 1), Tolerance(0.1, 0.003)),
-    "light change": Case(far.light_change, Tolerance(0.0004)),
+    "light change": Case(far.light_change, Tolerance(0.002)),
     "restlessness": Case(far.restlessness, Tolerance(0.002)),
     "add coarse": Case(far.add_coarse, Tolerance(0.015)),
     "gather": Case(far.gather, Tolerance(0.00025)),
