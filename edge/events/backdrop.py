@@ -21,6 +21,7 @@ _LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # the offset keeps noise i
 
 _REACH_PX, _THING_PX = 20, 32
 _SHARP = 0.12
+_RESTLESS = 0.008  # leaves and waves in wind measure 0.01 to 0.07, and calm ground under 0.003
 _MOST_UNWRAPPED_PIXELS = 1 << 19  # in one frame
 _MOST_CHANGE = 1.0  # a factor of e. Light seldom does more, and a fast car that does is blurred
 
@@ -59,6 +60,14 @@ class Comparison(NamedTuple):
         # An outline is long, and the odd leaf or wave is not. A speck has no length, but is sharper than any outline.
         ranked = np.sort(edges, axis=None)
         return float(max(ranked[-_EDGE_PIXELS], ranked[-1] / 2))
+
+    def was_restless(self, place: complex) -> bool:
+        """Whether most of the texture around a place was changing already. One passing thing does not do that."""
+        x, y = int(place.real / 2), int(place.imag / 2)
+        near = tuple(slice(max(middle - _REACH_PX, 0), middle + _REACH_PX) for middle in (y, x))
+        ratio = _LOG[self.earlier[0][near]] - _LOG[self.earlier[-1][near]]
+        fine, coarse = (cv2.GaussianBlur(ratio, (0, 0), sigma) for sigma in (_FINE, _COARSE))
+        return bool(np.count_nonzero(cv2.absdiff(fine, coarse) > _RESTLESS) > ratio.size / 2)
 
     def unwrapped(self, sightings: Iterable[Sighting]) -> list[Sighting]:
         """Where a shadow or a beam has engulfed a small thing, put that thing in place of the whole patch."""

@@ -20,6 +20,8 @@ from farwatch.edge.events.sightings import CellMap, Spotter
 from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
 
+_CLEAR_STRENGTH = 10.0
+
 
 class Moment(NamedTuple):
     """What there is to know of one frame, apart from its cells."""
@@ -141,9 +143,12 @@ class EventFinder:
         if self._clutter.is_snow(track, run.velocity, self._tracker.tracks):
             self.flood.hold(track, moment.now)
             return "flood"
-        if not run.is_unbroken and self._clutter.surrounds(track, float(np.median(run.strengths))):
+        if run.is_unbroken:
+            return None
+        strength = float(np.median(run.strengths))
+        if strength < _CLEAR_STRENGTH and moment.pixels.was_restless(track.sighting.position):
             return "clutter"
-        return None
+        return "clutter" if self._clutter.surrounds(track, strength) else None
 
     def _carry_on(self, event: Event, scores: NDArray[np.float64], now: float, found: Findings) -> None:
         in_sight = not event.track.missed_frames

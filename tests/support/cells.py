@@ -33,6 +33,9 @@ class PaintedCells:
     def sharpness(self, _place):
         return self.outline
 
+    def was_restless(self, _place):
+        return False
+
     def unwrapped(self, sightings):
         return sightings
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farwatch.edge.events.backdrop import Backdrop
+from farwatch.edge.events.backdrop import Backdrop, Comparison
 from farwatch.edge.events.settings import EventSettings
 from farwatch.edge.events.sightings import Box, Sighting
 from farwatch.edge.frame import Frame
@@ -46,6 +46,13 @@ def test_a_thing_is_picked_out_of_a_shadow_but_a_large_one_stays_whole():
     assert compared(with_thing(60)).unwrapped([patch]) == compared(GROUND * SHADOW).unwrapped([patch]) == [patch]
 
 
+def test_leaves_are_restless_and_ground_that_a_thing_crossed_is_not():
+    now = Frame(GROUND.astype(np.uint8), 3)
+    for before, restless in ((np.roll(GROUND, 3, axis=1), True), (with_thing(12), False)):
+        earlier = [compared(GROUND, picture).earlier[0] for picture in (GROUND, before)]
+        assert Comparison(now, earlier).was_restless(155 + 105j) is restless
+
+
 @given(st.integers(64, 99), st.integers(64, 99), st.booleans(), st.data())
 def test_any_place_in_any_frame_can_be_compared(width, height, colour, data):
     pictures = np.random.default_rng(width).integers(0, 256, (2, height, width, *[3] * colour))
@@ -53,4 +60,5 @@ def test_any_place_in_any_frame_can_be_compared(width, height, colour, data):
     patch = Sighting(complex(x, y), Box(x, y, width - x, height - y), 9, 3, complex(x + 8, y + 8))
     comparison = compared(*pictures)
     assert np.isfinite(comparison.sharpness(patch.peak))
+    assert not comparison.was_restless(patch.position)
     assert len(comparison.unwrapped([patch])) == 1

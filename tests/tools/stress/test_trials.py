@@ -1,0 +1,84 @@
+"""The default settings against nuisances and real footage. docs/nuisances.md has the figures."""
+
+from functools import lru_cache
+
+import numpy as np
+import pytest
+
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.sources import open_footage
+from farwatch.tools.evaluation.clips import load_clips
+from farwatch.tools.evaluation.events import watch_clip
+from farwatch.tools.stress.full_size import keep_vigil, measure_cost
+from farwatch.tools.stress.nuisances import NUISANCES, Stage
+from farwatch.tools.stress.trials import Trial, generated_background, recorded_background
+from support.needs import corpus
+
+SEED = 2
+# Among thrashing leaves and on choppy water a target needs more contrast, nuisance or none.
+CONTRASTS = {
+    "bg_clouds_overcast": 70,
+    "bg_field_treeline": 70,
+    "bg_trees_fall": 110,
+    "bg_turbulence_building": 70,
+    "bg_twigs_wind": 70,
+    "bg_water_canoe": 110,
+}
+KNOWN_MISSES = {
+    (3, "torn-frames"),
+    ("bg_field_treeline", "snow"),
+    ("bg_turbulence_building", "headlights"),
+    ("bg_turbulence_building", "snow"),
+    ("bg_water_canoe", "cloud-shadows"),
+}
+
+
+@lru_cache(maxsize=1)
+def background(name):
+    if name in CONTRASTS:
+        return recorded_background(corpus("backgrounds", name, "video.mp4"))
+    return generated_background(name, SEED)
+
+
+@pytest.mark.parametrize("nuisance", NUISANCES)
+@pytest.mark.parametrize("name", [3, *(pytest.param(name, marks=pytest.mark.slow) for name in (10, *CONTRASTS))])
+def test_a_nuisance_starts_no_event_and_hides_no_target(name, nuisance):
+    outcome = Trial(nuisance, *background(name), SEED, CONTRASTS.get(name, 70)).run(WatchSettings())
+    assert [(message.frame, message.box) for message in outcome.false_events] == []
+    if name != "bg_trees_fall":  # inside a thrashing crown, about half of the targets are missed
+        during, after = outcome.found
+        assert during or (name, nuisance) in KNOWN_MISSES
+        assert after
+
+
+@pytest.mark.parametrize("nuisance", NUISANCES)
+def test_a_nuisance_changes_the_pictures_and_depends_only_on_its_seed(nuisance):
+    pictures = np.array(background(3)[0][:10])
+    effects = (NUISANCES[nuisance](Stage(480, 320, 3, 5, np.random.default_rng(SEED))) for _ in range(2))
+    first, again = ([effect(picture, index / 3) for index, picture in enumerate(pictures)] for effect in effects)
+    np.testing.assert_array_equal(first, again)
+    assert np.count_nonzero(np.abs(np.subtract(first, pictures, dtype=np.int16)) > 10) > 1000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONTRASTS)
+def test_wind_water_and_shimmer_start_no_event(name):
+    with open_footage(corpus("backgrounds", name, "video.mp4")) as source:
+        pipeline = Pipeline(WatchSettings(), fps=source.fps)
+        steps = [pipeline.process(frame) for frame in source]
+    assert not any(step.events or step.notices for step in steps)
+    assert {step.sight.state for step in steps} == {"learning", "watching"}
+
+
+@pytest.mark.slow
+def test_far_targets_give_events():
+    figures = [watch_clip(clip, DEFAULT_PROFILE) for clip in load_clips(corpus("far"))]
+    assert sum(bool(each.delays_s) for each in figures) >= 18
+
+
+@pytest.mark.slow
+def test_the_full_size_benchmarks_at_a_smaller_size():
+    assert keep_vigil(300, (1920, 1080))[:2] == (0, 1)
+    assert [cost.chips_firing for cost in measure_cost((1024, 810))] == [0, 1, 1]
