@@ -18,6 +18,7 @@ from farwatch.edge.errors import FarwatchError
 log = logging.getLogger(__name__)
 
 _IDLE_S = 10.0
+_HEAD_START_S = 0.02
 _STEADY_S = 5.0  # a connection that lasted this long earns a quick retry
 
 
@@ -40,6 +41,7 @@ class Courier:
         self._senders: list[Sender] = []
         self._state_lock = threading.RLock()  # so that an older retained state is never sent after a newer one
         self._work, self._retry, self._stopping = threading.Event(), threading.Event(), threading.Event()
+        self._looked = threading.Event()
         self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
 
     @property
@@ -64,8 +66,11 @@ class Courier:
         self._thread.start()
 
     def wake(self) -> None:
-        """The outbox has something new."""
+        """The outbox has something new. Give it a moment to leave, before the write of a picture locks the outbox."""
+        self._looked.clear()
         self._work.set()
+        if self.connected:
+            self._looked.wait(_HEAD_START_S)
 
     def retry_now(self) -> None:
         """Cut any pause short, because someone may have mended its cause."""
@@ -131,6 +136,7 @@ class Courier:
                 self._work.clear()
                 for sender in self._senders:
                     sender.advance()
+                self._looked.set()
                 self._work.wait(1 if self.problems or self._outbox.problems else _IDLE_S)
         finally:
             with self._state_lock:
