@@ -36,7 +36,7 @@ class Calibration:
             "seconds": self.ladder.seconds,
             "seconds_needed": seconds_needed(self.budget),
             "extrapolated": self.choice.extrapolated,
-            "expected_to_meet_budget": self.choice.is_enough,
+            "stopped_short": not self.choice.is_enough,
             "counts": [
                 {"threshold": threshold_at(rung.factor, self.settings), "events": rung.events, "flood": rung.flooded}
                 for rung in self.ladder.rungs

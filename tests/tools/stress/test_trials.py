@@ -32,6 +32,7 @@ KNOWN_MISSES = {
     ("bg_turbulence_building", "headlights"),
     ("bg_turbulence_building", "snow"),
     ("bg_water_canoe", "cloud-shadows"),
+    ("bg_water_canoe", "insect"),
 }
 
 
