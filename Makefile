@@ -2,16 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := edge kernels tools
 
-.PHONY: demo test test-slow lint accuracy clean
+.PHONY: demo test test-slow test-arm lint accuracy clean
 
 demo: .venv/core
 	$(BIN)/farwatch demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow and not arm"
 
 test-slow: .venv/dev
 	$(BIN)/pytest -n 2 -m slow
+
+# Leaves the NEON listings in build/arm.
+test-arm: .venv/dev build/source/farwatch
+	rm -rf build/arm
+	$(BIN)/pytest -n 2 -m arm tests/kernels/test_machine_code.py
 
 lint: .venv/dev build/source/farwatch
 	$(BIN)/ruff check .

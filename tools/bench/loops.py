@@ -10,7 +10,6 @@ from pathlib import Path
 
 _LOOP = re.compile(r"^(\.LBB\w+):\n(?:\t.*\n)+?\t(?:j\w+|b\.\w+|[ct]bn?z)\t(?:.*, )?\1\n", re.M)
 _WIDE_REGISTER = re.compile(r"%[yz]mm|\bv\d+\.(16b|8h|4s|2d)\b")
-_LEAST_STEP = 8  # a loop that takes fewer values at a time only finishes a row for one that takes more
 
 _FAR_VALUES_PER_PIXEL = {
     "pyramid.separable5-uint8-uint16": 1 / 3,  # its three loops run over a half, a quarter and a quarter
@@ -40,7 +39,8 @@ def cycles_per_value(listing: str, mca: str) -> float:
     """The sum over a kernel's vector loops, alternatives included, with no memory stall."""
     total = 0.0
     for loop in vector_loops(listing):
-        if _step(loop) >= _LEAST_STEP:
+        # LLVM unrolls a short loop, and finishes each row in a copy that takes four values at a time.
+        if _step(loop) > 4 or (_step(loop) and loop.count("\n") > 21):
             command = [mca, "-mtriple=aarch64", "-mcpu=neoverse-n1", "-iterations=100"]
             report = subprocess.run(command, input=loop, text=True, capture_output=True, check=True).stdout
             total += int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / 100 / _step(loop)

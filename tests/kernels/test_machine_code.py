@@ -1,0 +1,101 @@
+"""Every profile computes the same bits on x86 and on ARM, and its hot loops use the vector unit on both."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from farwatch.edge.detector.profiles import PROFILES
+from farwatch.tools.bench.listings import digest
+from farwatch.tools.bench.loops import vector_loops
+
+ROOT = Path(__file__).parents[2]
+
+DIGESTS = {
+    "far": "3587b4659091a901",
+    "flicker": "a93281ece8177464",
+    "surprise": "33cfd33e3db9abc8",
+    "fraim": "875af0039481f361",
+    "fraim-feedforward": "0d0b3574fdf7143d",
+    "fraim-spatial": "eedfbe31805cab95",
+    "fraim-spatial-feedforward": "55430eae28a99597",
+}
+
+# The least number of vector loops in each hot kernel, with AVX2 and with NEON. The two groups compile side by side.
+GROUPS = {
+    ("far", "fraim", "fraim-feedforward", "fraim-spatial", "fraim-spatial-feedforward"): {
+        "pixels.luma_from_bgr": (2, 2),
+        "pixels.luma_from_limited": (1, 2),
+        "pyramid.separable5-uint8-uint16": (3, 4),
+        "pyramid.separable5-uint16-uint16": (3, 3),
+        "bands._learn_squares": (5, 1),
+        "bands._measure": (8, 8),
+        "bands.judge": (5, 4),
+        "evidence.add_coarse": (7, 6),
+        "evidence.gather": (7, 5),
+        "evidence.follow": (6, 4),
+        "temporal._filter_ring": (3, 4),
+        "log_gabor.log_gabor_bank": (7, 7),
+        "attention.energy": (1, 1),
+        "attention.modulate": (1, 1),
+        "attention.add_information": (1, 2),
+    },
+    ("flicker", "surprise"): {
+        "pixels.absolute_difference": (1, 1),
+        "pixels.bgr_from_yuv": (7, 13),
+        "pixels.opponents_from_bgr": (2, 3),
+        "pyramid.separable5-int16-int16": (3, 3),
+        "pyramid.separable5-uint16-int32": (3, 3),
+        "pyramid.separable9-uint8-uint16": (3, 4),
+        "pyramid.separable9-int32-int32": (3, 2),
+        "features.centre_surround": (2, 2),
+        "features.gabor_energy": (2, 2),
+        "features.reichardt": (1, 1),
+        "poisson.divergence": (2, 2),
+        "poisson.chain": (6, 5),
+    },
+}
+AVX2, NEON = 0, 1
+
+each_group = pytest.mark.parametrize("profiles", GROUPS, ids=lambda profiles: profiles[0])
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_this_machine_computes_the_pinned_bits(profile):
+    assert digest(profile) == DIGESTS[profile]
+
+
+def check(python, unit, profiles, listings, **environment):
+    command = [*python, "-m", "farwatch.tools.bench.listings", listings, *profiles]
+    printed = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
+    assert json.loads(printed) == {profile: DIGESTS[profile] for profile in profiles}
+    found = {name: len(vector_loops((listings / f"{name}.s").read_text())) for name in GROUPS[profiles]}
+    assert not {name: count for name, count in found.items() if count < GROUPS[profiles][name][unit]}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+@each_group
+def test_avx2(profiles, tmp_path):
+    haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+    check([sys.executable], AVX2, profiles, tmp_path, NUMBA_CACHE_DIR=str(tmp_path), **haswell)
+
+
+@pytest.mark.arm
+@each_group
+def test_neon_under_emulation(profiles, tmp_path):
+    wheels = [argument for name in ("numba", "numpy", "pydantic") for argument in ("-w", f"{name}=={version(name)}")]
+    python = [ROOT / ".ci/aarch64-run", *wheels, "--"]
+    source = str(ROOT / "build/source")
+    check(python, NEON, profiles, ROOT / "build/arm", NUMBA_CACHE_DIR=str(tmp_path), PYTHONPATH=source)
+
+
+def test_a_scalar_loop_is_not_counted():
+    loop = ".LBB0_1:\n\t{}\n\tsubs\tx1, x1, #8\n\tb.ne\t.LBB0_1\n"
+    assert len(vector_loops(loop.format("add\tv0.4s, v0.4s, v1.4s"))) == 1
+    assert vector_loops(loop.format("add\tw0, w0, w2")) == []
