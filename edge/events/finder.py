@@ -90,6 +90,7 @@ class EventFinder:
                 found.rejections.append(Rejection(track, objection))
         for event in tuple(self.events):
             self._carry_on(event, scores, now, found)
+        self.flood.observe_masses(self._masses(seen, moment), self._cells.width * self._cells.height, now)
         found.news = self.flood.news(now)
         if self._ignored_spotter:
             sightings = self._ignored_spotter.survey(top_score, self._followed).sightings
@@ -149,6 +150,12 @@ class EventFinder:
         if strength < _CLEAR_STRENGTH and moment.pixels.was_restless(track.sighting.position):
             return "clutter"
         return "clutter" if self._clutter.surrounds(track, strength) else None
+
+    def _masses(self, tracks: list[Track], moment: Moment) -> list[Track]:
+        """The large, strong patches that are neither part of an event nor light."""
+        least_px = min(self._cells.width, self._cells.height) / 4
+        large = (t for t in tracks if not t.reported and t.sighting.strength > 1 and t.sighting.box.size >= least_px)
+        return [track for track in large if moment.pixels.sharpness(track.sighting.peak) >= self._rules.min_sharpness]
 
     def _carry_on(self, event: Event, scores: NDArray[np.float64], now: float, found: Findings) -> None:
         in_sight = not event.track.missed_frames

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from farwatch.edge.events.settings import EventSettings
@@ -12,6 +13,7 @@ _CROWD_PER_OPEN_EVENT = 3  # one target can show as a few patches
 _STANDS_OUT = 3.0  # times the crowd's strength
 _ERUPTION_FRAMES, _ERUPTION_S = 5, 2.0  # anything briefer is not worth a notice, unless it held an event back
 _CALM_S = 10.0
+_MASS_SHARE = 0.25  # of the view
 
 
 class FloodNews(NamedTuple):
@@ -28,6 +30,7 @@ class FloodGate:
         self._least_strength = 0.0
         self._erupting_frames, self._erupting_since = 0, 0.0
         self._held_back, self._troubled_at = 0, -math.inf
+        self._unmassed_at = math.inf
 
     def observe(self, survey: Survey, rules: EventSettings, now: float) -> None:
         while self._starts and self._starts[0] <= now - 60:
@@ -41,6 +44,15 @@ class FloodGate:
         self._erupting_frames += 1
         if self._erupting_frames >= _ERUPTION_FRAMES and now - self._erupting_since >= _ERUPTION_S:
             self._troubled_at = now
+
+    def observe_masses(self, masses: Sequence[Track], view_pixels: int, now: float) -> None:
+        """A dense swarm merges into a few large patches that go nowhere. They give no event, but must not go unsaid."""
+        if sum(track.sighting.box.width * track.sighting.box.height for track in masses) < _MASS_SHARE * view_pixels:
+            self._unmassed_at = now
+        elif now - self._unmassed_at >= _ERUPTION_S:
+            for track in masses:
+                self.hold(track, now)
+        self._unmassed_at = min(self._unmassed_at, now)
 
     def has_room(self, track: Track, rules: EventSettings, open_events: int) -> bool:
         within_limits = open_events < rules.max_open and len(self._starts) < rules.max_per_minute
