@@ -57,13 +57,13 @@ class Frame:
         region = self.pixels[rows, columns]
         if region.ndim == 3:
             return region.copy()
-        yuv = np.zeros((*region.shape, 3), np.float32)
-        yuv[..., 0] = region
-        yuv[..., 0] -= 16 * self.limited_range
-        if self.chroma is not None:
-            halved = np.ix_(np.arange(self.height)[rows] // 2, np.arange(self.width)[columns] // 2)
-            yuv[..., 1:] = np.dstack([plane[halved] for plane in self.chroma]) - np.float32(128)
-        picture: Pixels = np.rint(yuv @ self.yuv_to_bgr().T.astype(np.float32)).clip(0, 255).astype(np.uint8)
+        matrix = self.yuv_to_bgr().astype(np.float32)
+        grey = (region - np.float32(16 * self.limited_range)) * matrix[0, 0] + np.float32(0.5)
+        halved = np.arange(self.height)[rows] // 2, np.arange(self.width)[columns] // 2
+        tints = [plane[halved[0]].take(halved[1], axis=1) - np.float32(128) for plane in self.chroma or ()]
+        picture = np.empty((*region.shape, 3), np.uint8)
+        for colour, (_, *gains) in enumerate(matrix):  # plane by plane, which is several times as fast as a product
+            picture[..., colour] = np.clip(sum((g * tint for g, tint in zip(gains, tints, strict=False)), grey), 0, 255)
         return picture
 
     def yuv_to_bgr(self) -> NDArray[np.float64]:
