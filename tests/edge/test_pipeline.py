@@ -1,6 +1,7 @@
 import gc
 import itertools
 import json
+import sys
 import tracemalloc
 from datetime import datetime, timezone
 
@@ -134,6 +135,13 @@ def test_a_cover_is_blindness_and_no_event():
     assert not messages(steps)
 
 
+def traced_bytes():
+    gc.collect()
+    # Python keeps some thousands of attribute names that Numba's calls look up.
+    (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
+    return tracemalloc.get_traced_memory()[0]
+
+
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
     pipeline, pictures = watching(tmp_path, events={"lost_s": 1}, evidence={"quota_mb": 1}), list(crossing(frames=130))
@@ -145,10 +153,8 @@ def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
     tracemalloc.start()
     try:
         events_in(range(2, 4))
-        gc.collect()
-        before = tracemalloc.get_traced_memory()[0]
+        before = traced_bytes()
         assert events_in(range(4, 24)) >= 10
-        gc.collect()
-        assert tracemalloc.get_traced_memory()[0] - before < 50_000
+        assert traced_bytes() - before < 50_000
     finally:
         tracemalloc.stop()
