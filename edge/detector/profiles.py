@@ -21,10 +21,10 @@ _POISSON_RESTING = 0.358278  # the decay widens every prior, so even a constant 
 PROFILES = {
     "far": Profile(model="farwatch.edge.detector.far:FarModel", cell_px=4, resting=0, threshold=3.0, faint=0.2),
     "flicker": Profile(
-        model="farwatch.edge.detector.surprise:FlickerModel", cell_px=16, resting=_POISSON_RESTING, threshold=0.45
+        model="farwatch.edge.detector.surprise:FlickerModel", cell_px=16, resting=_POISSON_RESTING, threshold=0.5
     ),
     "surprise": Profile(
-        model="farwatch.edge.detector.surprise:SurpriseModel", cell_px=16, resting=_POISSON_RESTING, threshold=0.7
+        model="farwatch.edge.detector.surprise:SurpriseModel", cell_px=16, resting=_POISSON_RESTING, threshold=0.52
     ),
 }
 
