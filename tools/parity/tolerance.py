@@ -42,7 +42,7 @@ class Worst:
             raise ValueError(f"{self.name}: the kernel gives {fast.shape}, but the reference {plain.shape}")
         errors = np.nan_to_num(abs(fast - plain), nan=np.inf)
         allowed = np.fmax(self.tolerance.absolute, self.tolerance.relative * abs(plain))
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             shares = np.where(errors == 0, 0, errors / allowed)
         where = shares.argmax()
         if shares.flat[where] > self.share:
