@@ -163,8 +163,9 @@ def _spread(variance_q18: int, edge_q8: int, edge_now_q8: int) -> int:
 
 def measure_borders(band: Band, rows: Rows, start: int, stop: int) -> None:
     """Measure the rows just outside a thread's share, without learning. Call it before any thread calls `judge`."""
-    _measure(band, max(start - 1, 0), 0, OPEN_GATE_Q12, rows, (start - 1) % 3)
-    _measure(band, min(stop, len(band.variance_q18) - 1), 0, OPEN_GATE_Q12, rows, _BELOW)
+    for y, slot in ((start - 1, (start - 1) % 3), (stop, _BELOW)):
+        if 0 <= y < len(band.variance_q18):
+            _measure(band, y, 0, OPEN_GATE_Q12, rows, slot)
 
 
 @kernel_without_allocation
@@ -176,7 +177,10 @@ def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
             _measure(band, ahead, rates.mean_q16, rates.least_gate_q12, rows, ahead % 3)
         if ahead == start:
             continue
-        y, above, below = ahead - 1, (ahead - 2) % 3, ahead % 3 if ahead < stop else _BELOW
+        y = ahead - 1
+        above, below = max(y - 1, 0) % 3, min(ahead, len(band.variance_q18) - 1) % 3
+        if stop == ahead < len(band.variance_q18):
+            below = _BELOW
         upper, residuals, lower = rows.residuals_q8[above], rows.residuals_q8[y % 3], rows.residuals_q8[below]
         for x in range(peaks_q8.size):
             peaks_q8[x] = max(upper[x], residuals[x], lower[x])

@@ -74,12 +74,14 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
             for x in range(phases.shape[1]):
                 for k in range(step):
                     phases[k, x] = windows[past(step * x, k)]
+            # No value is written and then corrected, so threads may fill and read the same row at once.
             row = target[y]
-            for x in range(row.size):
+            inner = row[reach : max(row.size - reach, reach)]
+            for x in range(inner.size):
                 across = second_lane(0)
                 for k in range(count):
-                    across += taps[k] * second_lane(phases[k % step, past(x, k // step)])
-                row[x] = shift_rounded(across, second_shift)
+                    across += taps[k] * second_lane(phases[k % step, past(x, reach + k // step)])
+                inner[x] = shift_rounded(across, second_shift)
             for edge in range(2 * min(reach, row.size)):
                 x = edge // 2 if edge % 2 else row.size - 1 - edge // 2
                 partial = 0

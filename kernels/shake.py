@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from farwatch.kernels.jit import kernel
+from farwatch.kernels.jit import kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i32, past, u16
-from farwatch.kernels.planes import I32, U8
+from farwatch.kernels.planes import I32, U8, U16
 
 REACH = 12
 """The largest shift that is searched, in pixels. A best match at that very limit is not believed."""
@@ -12,14 +12,14 @@ MARGIN = REACH + 1
 NO_VOTE = 99
 
 
-@kernel
-def outlines(luma: U8, corners: I32, side: int, slopes: I32) -> None:
+@kernel_without_allocation
+def outlines(luma: U8, corners: I32, sums: U16, slopes: I32) -> None:
     """For each tile and axis (rows, then columns), the slope of its sums across that axis, `REACH` further each way.
 
     A tile is at most 256 pixels a side, so that a sum fits 16 bits, and lies at least `MARGIN` inside the picture.
+    `sums` is scratch: two rows, each two margins longer than a side.
     """
-    sums = np.empty((2, side + 2 * MARGIN), np.uint16)
-    down, across = sums[0], sums[1]
+    down, across, side = sums[0], sums[1], sums.shape[1] - 2 * MARGIN
     for tile in range(len(corners)):
         top, left = corners[tile, 0], corners[tile, 1]
         for y in range(down.size):
@@ -27,7 +27,8 @@ def outlines(luma: U8, corners: I32, side: int, slopes: I32) -> None:
             for x in range(side):
                 total += pixels[x]
             down[y] = total
-        across[:] = 0
+        for x in range(across.size):
+            across[x] = 0
         for y in range(top, top + side):
             pixels = luma[y, left - MARGIN : left + side + MARGIN]
             for x in range(across.size):

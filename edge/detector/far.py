@@ -1,6 +1,7 @@
 """The `far` profile. docs/far.md gives its formulas and the reason for each term."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,6 +129,10 @@ class FarModel:
     def _over_rows(self, kernel: Any, *planes: Any) -> None:
         self._workers.over_rows(planes[-1].shape, kernel, *planes)
 
+    def _over_blocks(self, job: Callable[[int, int], None]) -> None:
+        """Share out rows of blocks. Several kernels in one job spare the threads a wait after each."""
+        self._workers.over_rows((len(self._peak), 16 * self._peak.shape[1]), job)
+
     def _build_pyramids(self, luma: U8, frame: Frame, shift: Shift) -> None:
         pictures = {"luma": self._steady["luma"](luma, shift)}
         if "u" in self.pyramids:
@@ -172,23 +177,31 @@ class FarModel:
         for name in self.pyramids.keys() - {"luma"}:
             self._over_rows(grids.raise_to_coarser, found[name, 3], found[name, CELL_LEVEL])
             np.maximum(finest, found[name, CELL_LEVEL], out=finest)
-        self._over_rows(grids.raise_to_coarser, found["luma", 4], coarse)
+        grids.raise_to_coarser(found["luma", 4], coarse, 0, len(coarse))
         cells = self.bands["luma", CELL_LEVEL]
-        brightness = cells.level_q8, self._brightness_q15[CELL_LEVEL]
-        self._over_rows(evidence.add_coarse, coarse, *brightness, cells.variance_q18, rates.mean_q16, merged)
-        work = len(self._peak), merged.size // len(self._peak)
-        self._workers.over_rows(work, evidence.gather, finest, merged, self._peak, self._stir)
+        own = cells.level_q8, self._brightness_q15[CELL_LEVEL], cells.variance_q18, rates.mean_q16
+
+        def merge(start: int, stop: int) -> None:
+            evidence.add_coarse(coarse, *own, merged, 4 * start, min(4 * stop, len(merged)))
+            evidence.gather(finest, merged, self._peak, self._stir, start, stop)
+
+        self._over_blocks(merge)
         return merged
 
     def _follow(self, merged: U16, pace: _Pace) -> None:
-        scores, last_peak = self._scores, self._scores[BLOCK_LEVEL]
-        blocks.restlessness(self._peak, self._stir, last_peak, self.habit_q19, pace.bands.variance_q17, self.doubt_q11)
-        grids.window_maxima(last_peak, pace.jump_blocks, self._reachable)
+        scores = self._scores
+        cells, between, peaks = scores[CELL_LEVEL], scores[CELL_LEVEL + 1], scores[BLOCK_LEVEL]
+        blocks.restlessness(self._peak, self._stir, peaks, self.habit_q19, pace.bands.variance_q17, self.doubt_q11)
+        grids.window_maxima(peaks, pace.jump_blocks, self._reachable)
         self.trail_q11, self._last_trail = self._last_trail, self.trail_q11
         paths = self._reachable, self._last_trail, pace.trail_q15, self.trail_q11
-        self._over_rows(evidence.follow, merged, self.doubt_q11, *paths, scores[CELL_LEVEL])
-        for level in range(CELL_LEVEL, BLOCK_LEVEL):
-            self._over_rows(grids.fold_maxima, scores[level], scores[level + 1])
+
+        def follow(start: int, stop: int) -> None:
+            evidence.follow(merged, self.doubt_q11, *paths, cells, 4 * start, min(4 * stop, len(cells)))
+            grids.fold_maxima(cells, between, 2 * start, min(2 * stop, len(between)))
+            grids.fold_maxima(between, peaks, start, stop)
+
+        self._over_blocks(follow)
         if 1 in scores:
             scores[1][:] = scores[CELL_LEVEL].repeat(2, 0).repeat(2, 1)[: len(scores[1]), : scores[1].shape[1]]
 

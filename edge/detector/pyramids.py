@@ -1,6 +1,7 @@
 """The stateless front of the `far` profile: Gaussian pyramids of luma and, if asked, of chroma."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,10 +19,20 @@ class Pyramids:
 
     def update(self, pictures: Mapping[str, U8]) -> None:
         for name, picture in pictures.items():
-            finer: Plane = picture
-            for level, plane in self.levels_q8[name].items():
-                if level == 0:
-                    np.left_shift(picture, 8, out=plane, dtype=np.uint16)
-                else:
-                    self._workers.over_rows(plane.shape, reduce5, finer, plane)
-                    finer = plane
+            levels = self.levels_q8[name]
+            if 0 in levels:
+                np.left_shift(picture, 8, out=levels[0], dtype=np.uint16)
+            planes: list[Plane] = [picture, *(plane for level, plane in levels.items() if level)]
+            self._workers.over_rows((len(planes[-1]), picture.size // len(planes[-1])), _reduce_all, planes)
+
+
+def _reduce_all(planes: Sequence[Plane], start: int, stop: int) -> None:
+    """Fill rows of the last plane, and all the finer rows that they rest on.
+
+    Neighbouring threads both write the rows at their seam, with the same values. That costs less than a wait per level.
+    """
+    spans = [(start, stop)]
+    for finer in planes[-2:0:-1]:
+        spans.insert(0, (max(2 * spans[0][0] - 2, 0), min(2 * spans[0][1] + 1, len(finer))))
+    for (finer, plane), span in zip(pairwise(planes), spans, strict=True):
+        reduce5(finer, plane, *span)

@@ -25,13 +25,14 @@ class ShakeMeter:
             for size in shape
         )
         self._corners = np.array([(top, left) for top in tops for left in lefts], np.int32).reshape(-1, 2)
+        self._sums = np.empty((2, self._side + 2 * shake.MARGIN), np.uint16)
         self._slopes = np.empty((2, count**2, self._side + 2 * shake.REACH), np.int32)
         self._usual_q4 = np.zeros((2, count**2, self._side), np.int32)
         self._votes = np.empty(count**2, np.int32)
         self._frames = 0
 
     def update(self, luma: U8) -> Shift:
-        shake.outlines(luma, self._corners, self._side, self._slopes)
+        shake.outlines(luma, self._corners, self._sums, self._slopes)
         self._frames += 1
         self.shift = self._follow(0), self._follow(1)
         return self.shift

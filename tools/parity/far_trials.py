@@ -200,10 +200,10 @@ def shake_votes(random: Random, shape: Shape) -> Trial:
     plain = np.array([plain_shake.outline(luma.astype(float), top, left, side) for top, left in corners])
     usual = np.array([plain[tile // 2 * 2, random.integers(2 * shake.REACH + 1) :][:side] for tile in range(count)])
     usual_q4, slopes = (16 * usual).astype(np.int32), np.empty((2, count, side + 2 * shake.REACH), np.int32)
-    votes = np.empty(count, np.int32)
+    votes, sums = np.empty(count, np.int32), np.empty((2, side + 2 * shake.MARGIN), np.uint16)
 
     def run() -> None:
-        shake.outlines(luma, corners, side, slopes)
+        shake.outlines(luma, corners, sums, slopes)
         shake.vote(slopes[0], usual_q4, last, votes)
 
     def expected() -> list[int]:
