@@ -78,7 +78,7 @@ class MjpegCamera:
             disable_nagle_algorithm = True
 
             def do_GET(self) -> None:
-                with contextlib.suppress(ConnectionError):
+                with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
                     self.send_response(200)
                     self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
                     self.end_headers()

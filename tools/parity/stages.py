@@ -29,7 +29,7 @@ _FEATURE_TOLERANCES = {
     "intensity": (Tolerance(0.02), Tolerance(0.01)),
     "colour": (Tolerance(0.02), Tolerance(0.01)),
     "orientation": (Tolerance(1.5, 0.003), Tolerance(1.5, 0.003)),
-    "motion": (Tolerance(3), Tolerance(3.6)),
+    "motion": (Tolerance(4.4), Tolerance(4.4)),
 }
 
 

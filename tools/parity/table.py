@@ -21,7 +21,7 @@ KERNELS = {
     "exp2": Case(image.exp2, Tolerance(1, 0.0003)),
     "luma from BGR": Case(image.luma_from_bgr),
     "luma from limited range": Case(image.luma_from_limited),
-    "BGR from YUV": Case(image.bgr_from_yuv, Tolerance(1)),  # a value next to a half may round either way
+    "BGR from YUV": Case(image.bgr_from_yuv),
     "chroma from BGR": Case(image.chroma_from_bgr),
     "absolute difference": Case(image.absolute_difference),
     "colour opponents": Case(image.opponents_from_bgr, Tolerance(0.005)),

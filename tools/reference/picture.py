@@ -25,14 +25,17 @@ def from_bgr(bgr: Image) -> Picture:
 
 def from_yuv(y: Image, chroma: Image | None = None, *, limited_range: bool = False, matrix: str = "bt601") -> Picture:
     """Decode grey or 4:2:0 planes by ITU-R BT.601 or BT.709."""
-    luma = (y - 16) * 255 / 219 if limited_range else y
+    above_black, luma_gain, chroma_gain = (y - 16, 255 / 219, 255 / 224) if limited_range else (y, 1, 1)
+    luma = _to_8_bits(above_black * luma_gain)
     if chroma is None:
-        return Picture(_to_8_bits(luma))
-    u, v = (repeat(plane - 128, 2, y.shape) * (255 / 224 if limited_range else 1) for plane in chroma)
-    red_share, blue_share = (0.2126, 0.0722) if matrix == "bt709" else (0.299, 0.114)
-    red, blue = luma + 2 * (1 - red_share) * v, luma + 2 * (1 - blue_share) * u
-    green = (luma - red_share * red - blue_share * blue) / (1 - red_share - blue_share)
-    return Picture(_to_8_bits(luma), _to_8_bits(np.dstack([blue, green, red])), chroma)
+        return Picture(luma)
+    red, blue = (0.2126, 0.0722) if matrix == "bt709" else (0.299, 0.114)
+    to_yuv = np.array([[blue, 1 - red - blue, red], [1, 0, 0], [0, 0, 1]])
+    to_yuv[1:] = (to_yuv[1:] - to_yuv[0]) / [[2 * (1 - blue)], [2 * (1 - red)]]
+    # Decoding is defined with 20 fraction bits. In the dark, a value that rounds the other way is another hue.
+    to_bgr = np.rint(np.linalg.inv(to_yuv) * [luma_gain, chroma_gain, chroma_gain] * 2**20) / 2**20
+    yuv = np.dstack([above_black, *(repeat(plane - 128, 2, y.shape) for plane in chroma)])
+    return Picture(luma, _to_8_bits(yuv @ to_bgr.T), chroma)
 
 
 def chroma_of(picture: Picture) -> Image:

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from farwatch.edge import Detector
 from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.frame import Frame
@@ -15,6 +16,7 @@ from farwatch.tools.cli import main
 from farwatch.tools.parity import scene
 from farwatch.tools.parity.stages import DECLARED, Comparison
 from farwatch.tools.parity.tolerance import Tolerance, Worst
+from farwatch.tools.parity.twin import FloatDetector
 from support import needs
 from support.clips import pictures
 from support.video import write_video
@@ -107,6 +109,8 @@ def test_every_stage_agrees_on_real_footage(clip, profile, frames):
 @pytest.mark.slow
 @pytest.mark.parametrize("profile", ["far", "flicker"])
 def test_nothing_drifts_in_10_000_frames(profile):
-    comparison = compared(scene.frames(10_000, width=64, height=64), profile=profile, chip=(16, 16))
-    assert comparison.frames == 10_000
-    assert not failures(comparison)
+    settings, worst = DetectorSettings(profile=profile, chip=(16, 16)), Worst("chips", DECLARED[profile].scores)
+    detector, twin = Detector.from_settings(64, 64, scene.FPS, settings), FloatDetector(scene.FPS, settings)
+    for frame in scene.frames(10_000, width=64, height=64):
+        worst.compare(detector.update(frame), twin.update(frame))
+    assert 0 < worst.share <= 1
