@@ -17,13 +17,13 @@ ChipSide = Annotated[int, Field(ge=MIN_CHIP_SIDE, le=MAX_SIDE)]
 
 
 class DetectorSettings(Section):
-    profile: str = Field(DEFAULT_PROFILE, json_schema_extra={"enum": [*PROFILES]})
+    profile: str = Field(default=DEFAULT_PROFILE, json_schema_extra={"enum": [*PROFILES]})
     """Which detector scores the frames."""
     chip: tuple[ChipSide, ChipSide] = DEFAULT_CHIP
     """Width and height of the tiles that each get one score, in pixels."""
-    threshold: float | None = Field(None, gt=0)
+    threshold: float | None = Field(default=None, gt=0)
     """A chip above this score is surprising. The default is the profile's own."""
-    threads: int = Field(1, ge=1, le=MAX_THREADS)
+    threads: int = Field(default=1, ge=1, le=MAX_THREADS)
     """How many cores share a frame. Scores do not depend on it."""
     colour: bool = False
     """With `far`, also find targets that differ from their background in hue alone."""

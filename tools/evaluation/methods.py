@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from farwatch.edge import Detector
 from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import li, motion
 from farwatch.tools.evaluation.chips import ChipGrid, Scores
 from farwatch.tools.evaluation.pictures import Picture
 from farwatch.tools.evaluation.saliency import Saliency
+from farwatch.tools.parity.twin import FloatDetector
 from farwatch.tools.reference import REFERENCES
-from farwatch.tools.reference.picture import from_bgr, from_yuv
 
 Scorer = Callable[[Picture], Scores]
 Method = Callable[[ChipGrid, float], Scorer]
@@ -93,20 +92,7 @@ def _profile(name: str) -> Method:
 
 def _reference(name: str) -> Method:
     def start(grid: ChipGrid, fps: float) -> Scorer:
-        model = REFERENCES[name]()
-        previous_time: float | None = None
-
-        def score(picture: Picture) -> Scores:
-            nonlocal previous_time
-            frame = picture.frame
-            interval, previous_time = 1 / fps if previous_time is None else frame.time - previous_time, frame.time
-            pixels, chroma = frame.pixels.astype(float), frame.chroma and np.array(frame.chroma, float)
-            if pixels.ndim == 3:
-                seen = from_bgr(pixels)
-            else:
-                seen = from_yuv(pixels, chroma, limited_range=frame.limited_range, matrix=frame.matrix)
-            return grid.maxima(model.update(seen, interval), model.cell_px)
-
-        return score
+        twin = FloatDetector(fps, DetectorSettings(profile=name, chip=grid.chip))
+        return lambda picture: twin.update(picture.frame)
 
     return start
