@@ -31,6 +31,15 @@ _CHORES_EVERY_S = 0.5
 _DRAIN_PATIENCE_S = 5.0  # at the end of a file, for how long delivery may make no progress
 
 
+def check_inputs(camera: Camera) -> None:
+    """Raise `InputError` if a password, a certificate or footage cannot be read."""
+    if camera.config.mqtt:
+        check_secrets(camera.config.mqtt)
+    camera.source.login()
+    if camera.source.kind == "footage":  # unlike a camera, a missing file is a mistake
+        open_source(camera.source).close()
+
+
 class Daemon:
     """`stop`, `reload` and `send_test` may be called from any thread or a signal handler."""
 
@@ -79,11 +88,7 @@ class Daemon:
 
     @staticmethod
     def prepare(camera: Camera) -> None:
-        if camera.config.mqtt:
-            check_secrets(camera.config.mqtt)
-        camera.source.login()
-        if camera.source.kind == "footage":  # unlike a camera, a missing file is a mistake
-            open_source(camera.source).close()
+        check_inputs(camera)
         Pipeline(camera.config).prepare(MIN_SIDE, MIN_SIDE)
 
     def reserve(self, camera: Camera) -> None:

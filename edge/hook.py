@@ -42,6 +42,7 @@ class Hook:
     def _start(self, command: tuple[str, ...], reason: str) -> None:
         log.warning("still no signal, so running the hook %s", command[0])
         with contextlib.suppress(OSError):
+            self._marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # without a broker, nothing else has
             self._marker.touch()
         environment = os.environ | {"FARWATCH_DEVICE": self._device, "FARWATCH_REASON": reason}
         try:

@@ -13,6 +13,7 @@ from farwatch.edge.delivery.store import Lane
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
 from farwatch.edge.health import FrameMeter, Health, HealthPacer, OutboxHealth
+from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.watch import Watch
 from farwatch.edge.watchdog import Watchdog
 
@@ -65,16 +66,14 @@ class Reporter:
         summary = ": ".join(filter(None, (health.state, health.reason)))
         lines = list(filter(None, (summary, uplink.fault if uplink else None, *health.problems)))
         if lines != self._said:
-            for line in (line for line in lines if line not in self._said):
+            for line in (line for line in lines if line not in [*self._said, *_logged_faults(watch.pipeline)]):
                 log.info("%s", line)
             self._watchdog.show("; ".join(lines))
             self._said = lines
 
     def _gather(self, watch: Watch, uplink: Uplink | None) -> Health:
         problems = [self.config_fault, *([self._volatility, *uplink.problems] if uplink else [])]
-        problems.append(watch.pipeline.backend_fault)
-        if fault := watch.pipeline.evidence_fault:
-            problems.append(f"evidence cannot be stored: {fault}")
+        problems += _logged_faults(watch.pipeline)
         outbox = OutboxHealth()
         if uplink:
             depths = {lane.name.lower(): uplink.outbox.depth(lane) for lane in Lane}
@@ -104,3 +103,8 @@ class Reporter:
         if sags:
             self._sagged_until = time.monotonic() + _UNDERVOLTAGE_HELD_S
         return None if sags is None else time.monotonic() < self._sagged_until
+
+
+def _logged_faults(pipeline: Pipeline) -> list[str | None]:
+    """The pipeline logs these itself, since it also serves commands that have no reporter."""
+    return [pipeline.backend_fault, pipeline.evidence_fault and f"evidence cannot be stored: {pipeline.evidence_fault}"]

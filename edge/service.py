@@ -2,6 +2,7 @@
 
 import contextlib
 import grp
+import logging
 import os
 import pwd
 import shutil
@@ -13,9 +14,14 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from farwatch.edge.config.camera import SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, Camera, load_camera, service_folder
+from farwatch.edge.config.camera import SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, Camera, service_folder
+from farwatch.edge.config.login import CREDENTIAL_STORE
+from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.files import write_whole
+from farwatch.edge.fleet.keeper import settle
+
+log = logging.getLogger(__name__)
 
 USER = "farwatch"
 UNIT_DIR = Path("/etc/systemd/system")
@@ -44,18 +50,23 @@ class Service:
     def _drop_in(self) -> Path:
         return UNIT_DIR / f"{self.unit}.d" / "install.conf"
 
-    def install(self, config_text: str, *, start: bool) -> None:
+    @property
+    def _cache(self) -> Path:
+        return Path("/var/cache", service_folder(self.config))
+
+    def install(self, config_text: str, camera: Camera, *, start: bool) -> None:
         """Every step may be repeated. A config that differs from the one in place is kept beside it as .bak."""
         _add_user()
+        if fault := next(_faults(camera, _inputs(camera)), None):
+            raise InputError(fault)
+        openings = drop_in(camera)
+        self._precompile(settle(camera).camera.config.detector)
         SYSTEM_CONFIG_DIR.mkdir(exist_ok=True)
         shutil.chown(SYSTEM_CONFIG_DIR, "root", USER)
         SYSTEM_CONFIG_DIR.chmod(0o750)
         if self.config.exists() and (old := self.config.read_bytes()) != config_text.encode():
             write_whole(self.config.with_suffix(".toml.bak"), old, 0o600)
         write_whole(self.config, config_text.encode(), 0o640, USER)  # a camera's URL may hold a password
-        camera = load_camera(self.config)
-        if fault := next(faults(self.config, camera), None):
-            raise InputError(fault)
         if camera.config.device.state_dir and not camera.state_dir.exists():
             camera.state_dir.mkdir(mode=0o700, parents=True)
             shutil.chown(camera.state_dir, USER, USER)
@@ -63,7 +74,7 @@ class Service:
             text = (files("farwatch.systemd") / unit).read_text("utf-8")
             write_whole(UNIT_DIR / unit, text.replace(_SHIPPED_PROGRAM, _quoted(_program())).encode(), 0o644)
         self._drop_in.parent.mkdir(exist_ok=True)
-        write_whole(self._drop_in, drop_in(camera).encode(), 0o644)
+        write_whole(self._drop_in, openings.encode(), 0o644)
         _run("systemctl", "daemon-reload")
         _run("systemctl", "enable", self.unit)
         if start:
@@ -80,41 +91,47 @@ class Service:
         for unit in () if others else _UNITS:
             (UNIT_DIR / unit).unlink(missing_ok=True)
         _run("systemctl", "daemon-reload")
-        shutil.rmtree(Path("/var/cache", service_folder(self.config)), ignore_errors=True)
+        shutil.rmtree(self._cache, ignore_errors=True)
         if purge:
             shutil.rmtree(Path("/var/lib", service_folder(self.config)), ignore_errors=True)
             for path in (self.config, self.config.with_suffix(".toml.bak")):
                 path.unlink(missing_ok=True)
 
+    def _precompile(self, detector: DetectorSettings) -> None:
+        """A running service watches meanwhile. Not as root, since loading a cache runs what its owner put there."""
+        log.info("compiling the kernels of %s, which takes minutes on a Pi unless they are cached", detector.profile)
+        settings = [f"User={USER}", f"CacheDirectory={self._cache.name}", f"Environment=NUMBA_CACHE_DIR={self._cache}"]
+        settings += ["Nice=10", "UMask=0077", "ProtectSystem=strict", "ProtectHome=tmpfs", "PrivateTmp=yes"]
+        settings += [f'BindReadOnlyPaths="{path}"' for path in _hidden(_code())]
+        options = ["--wait", "--pipe", "--collect", "--quiet", *(f"--property={setting}" for setting in settings)]
+        program = [sys.executable, "-m", "farwatch.edge.precompile", detector.model_dump_json()]
+        _run("systemd-run", *options, *program, what="compiling the kernels")
+
 
 def drop_in(camera: Camera) -> str:
     """The openings in the unit's sandbox that this installation and this config need."""
-    code = [
-        Path(sys.prefix),
-        Path(sys.base_prefix),
-        _program(),
-        *(Path(str(files(f"farwatch.{p}"))) for p in _PACKAGES),
-    ]
-    hidden = sorted({path for path in (*code, *_inputs(camera)) if any(map(path.is_relative_to, _HIDDEN))})
-    outermost = [path for path in hidden if not any(other in path.parents for other in hidden)]
     lines = ["# Written by `farwatch install`. Put your own settings in another file of this folder.", "[Service]"]
-    lines += [f"BindReadOnlyPaths={_quoted(path)}" for path in outermost]
+    lines += [f"BindReadOnlyPaths={_quoted(path)}" for path in _hidden([*_code(), *_inputs(camera)])]
     if camera.config.device.state_dir:
         lines.append(f"BindPaths={_quoted(camera.state_dir)}")
     logins = filter(None, (camera.source, camera.config.mqtt))
-    credentials = {login.password_credential for login in logins if login.password_credential}
-    lines += [f"LoadCredential={name}:/etc/credstore/{name}" for name in sorted(credentials)]
+    credentials = {CREDENTIAL_STORE / login.password_credential for login in logins if login.password_credential}
+    # One that is missing would keep the unit from starting, even after a flashed card has brought the password.
+    lines += [f"LoadCredential={path.name}:{path}" for path in sorted(credentials) if path.exists()]
     if camera.source.kind == "jetson":
         lines += ["# Argus listens on a socket in /tmp.", "PrivateTmp=no"]
     return "\n".join([*lines, ""])
 
 
-def faults(config: Path, camera: Camera) -> Iterator[str]:
+def faults(camera: Camera) -> Iterator[str]:
     """For a service's config, the files that root could use but the service could not."""
-    if config.absolute().parent != SYSTEM_CONFIG_DIR or not _user_exists():
-        return
+    if camera.path.absolute().parent == SYSTEM_CONFIG_DIR and _user_exists():
+        yield from _faults(camera, [camera.path, *_inputs(camera)])
+
+
+def _faults(camera: Camera, inputs: list[Path]) -> Iterator[str]:
     user = pwd.getpwnam(USER)
-    for path in filter(Path.exists, (config, *_inputs(camera))):
+    for path in filter(Path.exists, inputs):
         facts = path.stat()
         in_group = facts.st_gid in os.getgrouplist(USER, user.pw_gid)
         if not facts.st_mode & (
@@ -140,6 +157,17 @@ def _inputs(camera: Camera) -> list[Path]:
     return [Path(os.path.normpath(path)) for path in paths if path]
 
 
+def _code() -> list[Path]:
+    packages = (Path(str(files(f"farwatch.{name}"))) for name in _PACKAGES)
+    return [Path(sys.prefix), Path(sys.base_prefix), _program(), *packages]
+
+
+def _hidden(paths: list[Path]) -> list[Path]:
+    """The outermost of those that the sandbox hides."""
+    hidden = sorted({path for path in paths if any(map(path.is_relative_to, _HIDDEN))})
+    return [path for path in hidden if not any(other in path.parents for other in hidden)]
+
+
 def _program() -> Path:
     beside_python = Path(sys.executable).with_name("farwatch")
     return beside_python if beside_python.exists() else Path(sys.argv[0]).absolute()
@@ -162,8 +190,10 @@ def _add_user() -> None:
     _run("usermod", "--append", "--groups", ",".join(groups), USER)
 
 
-def _run(*command: str, hint: str = "") -> None:
+def _run(*command: str, what: str = "", hint: str = "") -> None:
     environment = os.environ | {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin"}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if result.returncode:
-        raise FarwatchError(f"`{' '.join(command)}` failed: {hint or result.stderr.strip()}")
+        what = what or f"`{' '.join(command)}`"
+        cause = hint or result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+        raise FarwatchError(f"{what} failed: {cause}")

@@ -33,7 +33,7 @@ def main(
     for finding in itertools.chain(
         [checks.Finding("config", "ok", origin)],
         [checks.Finding("fleet", "failed", fault)] if fault else [],
-        (checks.Finding("service", "failed", fault) for fault in service.faults(config, camera)),
+        (checks.Finding("service", "failed", fault) for fault in service.faults(camera)),
         checks.check_board(camera),
         checks.check_camera(camera, seconds),
         checks.check_broker(camera, send_test=send_test),

@@ -1,6 +1,5 @@
 """`farwatch install`: the systemd service and its config."""
 
-import logging
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -10,14 +9,14 @@ import tomlkit
 import typer
 
 from farwatch.edge import board as this_board
-from farwatch.edge.config import load_config
-from farwatch.edge.config.camera import SYSTEM_CONFIG
+from farwatch.edge.config import card, load_config
+from farwatch.edge.config.camera import SYSTEM_CONFIG, camera_at
 from farwatch.edge.config.loading import layered, read_document, validate
+from farwatch.edge.config.remote import logins
 from farwatch.edge.config.sections import NAME_PATTERN, SourceSettings
 from farwatch.edge.errors import InputError
+from farwatch.edge.fleet.keeper import settle
 from farwatch.edge.service import Service, require_systemd
-
-log = logging.getLogger(__name__)
 
 
 def main(
@@ -42,9 +41,12 @@ def main(
         print(f"Removed {service.unit}." + ("" if purge else f" Its state and {service.config} are kept."))
         return
     text = compose_config(service.config, config, source=source, broker=broker, board=board)
-    if start:
-        log.info("starting %s; its first start compiles the kernels, which can take minutes", service.unit)
-    service.install(text, start=start)
+    camera = camera_at(service.config, tomlkit.parse(text).unwrap())
+    if start:  # an image that is not started may still be waiting for its card's secrets
+        from farwatch.edge.daemon import check_inputs  # loads Numba
+
+        settle(camera, check_inputs)
+    service.install(text, camera, start=start)
     print(f"Installed {service.unit}. Next: sudo farwatch check --config {service.config}")
 
 
@@ -74,9 +76,14 @@ def _with_absolute_paths(path: Path) -> tomlkit.TOMLDocument:
     """Relative paths would mean something else once the file is in /etc/farwatch."""
     config = load_config(path)
     document: Any = read_document(path)
-    for table in ("device", "source", "mqtt"):
+    for table in ("device", "source", "mqtt", "fleet"):
         for key in list(document.get(table, ())):
             value = getattr(getattr(config, table), key)
             if (isinstance(value, Path) or (table, key) == ("source", "url")) and str(value) != document[table][key]:
                 document[table][key] = str(value)
+    for table, login in logins(document.unwrap()):
+        secret = path.absolute().parent / card.SECRETS / login.get("password_credential", "")
+        if secret.is_file() and path.absolute().parent != SYSTEM_CONFIG.parent:
+            del document[table]["password_credential"]
+            document[table]["password_file"] = str(secret)
     return document  # type: ignore[no-any-return]

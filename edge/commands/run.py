@@ -25,9 +25,11 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
         signal.signal(number, lambda *_: _exit_now())  # nothing is open yet, and compiling kernels can take minutes
     reload_wanted = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
+    signal.signal(signal.SIGUSR1, lambda *_: None)  # `check --send-test` must not end a daemon that is starting
 
     from farwatch.edge import memory  # loads Numba, which a bad config need not wait for
     from farwatch.edge.daemon import Daemon
+    from farwatch.kernels import cache
 
     def load() -> Camera:
         return load_camera(config)
@@ -35,6 +37,8 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
     memory.return_large_blocks()
     with memory.restarting_if_compiled():
         settle(camera, Daemon.prepare)
+    if "CACHE_DIRECTORY" in os.environ:  # the service's own; a user's may serve several installations
+        cache.drop_old_folders()
     daemon = Daemon(camera)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())

@@ -46,7 +46,11 @@ class Camera:
 
 def load_camera(path: Path) -> Camera:
     """The local config: the file, under the identity on the boot partition if there is one."""
-    local = read_document(path).unwrap()
+    return camera_at(path, read_document(path).unwrap())
+
+
+def camera_at(path: Path, local: Layer) -> Camera:
+    """What `load_camera` would give if the file held these values."""
     given = validate(FleetSettings, _card_setting(local), f"{path}: fleet", path.absolute().parent).card_dir
     is_service = path.absolute().parent == SYSTEM_CONFIG_DIR
     places = [given] if given else [boot / service_folder(path) for boot in card.BOOT_PARTITIONS if is_service]

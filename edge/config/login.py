@@ -11,6 +11,7 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.section import Section
 
 SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+CREDENTIAL_STORE = Path("/etc/credstore")
 
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -49,7 +50,7 @@ class Login(Section):
         path = self.password_file
         if self.password_credential:
             # Outside the service, as under `sudo farwatch check`, read the file that systemd would load.
-            path = Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"), self.password_credential)
+            path = Path(os.environ.get("CREDENTIALS_DIRECTORY", CREDENTIAL_STORE), self.password_credential)
         if path is None:
             return username, parts.password and unquote(parts.password)
         try:

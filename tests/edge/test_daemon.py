@@ -1,14 +1,19 @@
 import itertools
 import socket
+import threading
 import time
 import urllib.request
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 from farwatch.edge import clock, daemon, watch
 from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.sections import HookSettings
+from farwatch.edge.hook import Hook
+from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import capture
 from farwatch.tools.loopback import HOST, MjpegCamera, free_port
 from support.broker import Subscriber, eventually, mosquitto
@@ -73,6 +78,29 @@ def test_a_missing_camera_is_reported_hooked_and_found_while_the_watchdog_is_fed
     assert trace.read_text() == f"cam {reason}\n" == f"cam http://{HOST}:{port}: Connection refused\n"
     assert (health["source"]["size"], health["fps"] > 0, health["delay_ms"] > 0) == ([128, 96], True, True)
     assert not any(b"hunter2" in message.payload for message in heard.messages)
+
+
+def test_the_hooks_limit_outlasts_a_restart_without_a_broker(tmp_path, caplog):
+    for _ in range(2):
+        Hook("cam", tmp_path / "state").tend(HookSettings(command=[str(tmp_path / "missing")]), 300, "")
+    assert caplog.text.count("running the hook") == 1
+
+
+def test_the_watchdog_is_fed_while_a_reload_compiles(tmp_path, monkeypatch, quiet, systemd):
+    config, compiling, done = write_config(tmp_path, quiet, source=PLAYING), threading.Event(), threading.Event()
+
+    def compile_slowly(*_):
+        with global_compiler_lock:
+            compiling.set()
+            done.wait(60)
+
+    with running(config) as service:
+        monkeypatch.setattr(Pipeline, "prepare", compile_slowly)
+        service.reload(lambda: load_camera(config))
+        compiling.wait(30)
+        eventually(lambda: systemd() == "STATUS=watching")
+        eventually(lambda: systemd() == "WATCHDOG=1")
+        done.set()
 
 
 @pytest.mark.parametrize("hung", ["detector", "driver"])

@@ -17,10 +17,12 @@ def watch(folder, video, **detector):
 
 
 @pytest.mark.parametrize("provider", ["cpu", "tensorrt"])
-def test_the_daemon_gives_the_same_events_and_reports_a_missing_provider(provider, tmp_path, monkeypatch):
+def test_the_daemon_gives_the_same_events_and_reports_a_missing_provider(provider, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "farwatch")
     monkeypatch.setattr(session.onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
     video = write_video(tmp_path / "crossing.mkv", crossing(80, range(45, 70)), fps=10)
     expected, _ = watch(tmp_path / "numba", video)
     events, problems = watch(tmp_path / "onnx", video, backend="onnx", provider=provider)
     assert events == expected != []
     assert ["has no TensorrtExecutionProvider" in problem for problem in problems] == [True] * (provider != "cpu")
+    assert [message for message in caplog.messages if "ONNX" in message] == problems

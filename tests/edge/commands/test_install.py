@@ -6,9 +6,9 @@ from importlib.resources import files
 import pytest
 import tomlkit
 
-from farwatch.edge import board
+from farwatch.edge import board, service
 from farwatch.edge.commands.install import compose_config
-from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.camera import camera_at, load_camera
 from farwatch.edge.errors import InputError
 from farwatch.edge.service import drop_in
 from support import needs
@@ -39,10 +39,23 @@ def test_a_given_config_keeps_its_meaning_in_its_new_place(tmp_path):
     assert paths == [str(tmp_path / name) for name in ("clip.mkv", "secret", "state")]
 
 
-def test_the_sandbox_is_opened_only_for_what_the_config_names(tmp_path):
+def test_a_given_config_keeps_its_card_and_the_secrets_beside_it(tmp_path):
+    (tmp_path / "secrets").mkdir()
+    (tmp_path / "secrets/hub").write_text("hunter2")
+    tables = {"mqtt": {"password_credential": "hub"}, "fleet": {"card_dir": "card"}}
+    given, target = write_config(tmp_path, "clip.mkv", "mqtt://me@hub", **tables), tmp_path / "etc/farwatch.toml"
+    moved = camera_at(target, tomlkit.parse(compose(target, given)).unwrap()).config
+    assert (moved.mqtt.login(), moved.fleet.card_dir) == (("me", "hunter2"), tmp_path / "card")
+
+
+def test_the_sandbox_is_opened_only_for_what_the_config_names(tmp_path, monkeypatch):
+    monkeypatch.setattr(service, "CREDENTIAL_STORE", tmp_path)
     tables = {"device": {"state_dir": "/data/100% mine"}, "mqtt": {"password_credential": "hub"}}
-    lines = drop_in(load_camera(write_config(tmp_path, "jetson://0", "mqtt://me@hub", **tables))).splitlines()
-    assert {'BindPaths="/data/100%% mine"', "LoadCredential=hub:/etc/credstore/hub", "PrivateTmp=no"} <= set(lines)
+    camera = load_camera(write_config(tmp_path, "jetson://0", "mqtt://me@hub", **tables))
+    assert "LoadCredential" not in drop_in(camera)
+    (tmp_path / "hub").touch()
+    lines = drop_in(camera).splitlines()
+    assert {'BindPaths="/data/100%% mine"', f"LoadCredential=hub:{tmp_path}/hub", "PrivateTmp=no"} <= set(lines)
     assert "PrivateTmp" not in drop_in(load_camera(write_config(tmp_path, "picamera2://0")))
 
 
