@@ -43,7 +43,6 @@ EXTRA_OF_MODULE = {
     "flask": "tools",
     "jinja2": "tools",
     "matplotlib": "tools",
-    "scipy": "tools",
 }
 
 
@@ -55,7 +54,9 @@ def _overview(show_version: Annotated[bool, typer.Option("--version", help="Show
 
 
 def _dispatch(arguments: list[str]) -> object:
-    app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+    # Plain help, since Rich would take a table's name, such as [mqtt], for markup and drop it.
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
     program = "farwatch"
     if arguments and arguments[0] in COMMANDS:
         name, *arguments = arguments

@@ -10,6 +10,7 @@ import typer
 
 from farwatch.edge.config import Config, load_config
 from farwatch.edge.config.loading import validate
+from farwatch.edge.config.sections import NAME_PATTERN, MqttSettings
 from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.detector.settings import MIN_CHIP_SIDE
 from farwatch.edge.errors import InputError
@@ -20,12 +21,29 @@ Fps = Annotated[float | None, typer.Option(help="The frame rate of a folder of i
 
 CONSOLE_PORT = 8642
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port on 127.0.0.1. With 0, any that is free.")]
-BrokerUrl = Annotated[str, typer.Argument(help="mqtt://HOST:PORT, or mqtts:// for TLS.")]
+BrokerUrl = Annotated[str, typer.Argument(metavar="BROKER_URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")]
 Username = Annotated[str | None, typer.Option(help="The user to log in as.")]
 PasswordFile = Annotated[Path | None, typer.Option(help="A file that holds the password.")]
 CaFile = Annotated[Path | None, typer.Option(help="The authority that signed the broker's certificate.")]
 CertFile = Annotated[Path | None, typer.Option(help="A client certificate.")]
 KeyFile = Annotated[Path | None, typer.Option(help="The client certificate's key.")]
+
+
+def parse_broker(
+    url: str,
+    username: str | None,
+    password_file: Path | None,
+    ca_file: Path | None,
+    cert_file: Path | None,
+    key_file: Path | None,
+) -> MqttSettings:
+    files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    return validate(MqttSettings, {"url": url, "username": username} | files, "the broker")
+
+
+def check_name(option: str, name: str | None) -> None:
+    if name is not None and not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(f"{option} takes up to 64 letters, digits, _ and -")
 
 
 def parse_chip(text: str) -> tuple[int, int]:

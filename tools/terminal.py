@@ -14,6 +14,11 @@ Item = TypeVar("Item")
 _UNWRAPPED_WIDTH = 1000
 
 
+def printable(text: str) -> str:
+    """Text from the broker must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a table that can be pasted into Markdown."""
     console = Console(markup=False, emoji=False, highlight=False, width=_UNWRAPPED_WIDTH)

@@ -3,13 +3,30 @@ import sys
 
 import pytest
 
-from farwatch.tools.cli import COMMANDS, main
+from farwatch.tools.cli import COMMANDS, EXTRA_OF_MODULE, main
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_listed_command_loads_and_explains_itself(name, capsys):
     assert main([name, "--help"]) == 0
-    assert f"farwatch {name}" in capsys.readouterr().out
+    usage = capsys.readouterr().out.partition("\n")[0]
+    assert (f"farwatch {name}" in usage, "[[" in usage) == (True, False)
+
+
+def test_help_keeps_its_brackets_and_cuts_no_summary_short(capsys):
+    main(["console", "--help"])
+    assert "[mqtt]" in capsys.readouterr().out
+    for arguments in (["--help"], ["fleet", "--help"]):
+        main(arguments)
+        assert "..." not in capsys.readouterr().out.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize(("arguments", "extra"), [("console mqtt://127.0.0.1", "tools"), ("export-onnx", "onnx")])
+def test_a_command_without_its_extra_prints_the_install_line(arguments, extra):
+    hide = f"import sys; sys.modules.update(dict.fromkeys({[*EXTRA_OF_MODULE]}))"
+    run = f"from farwatch.tools.cli import main; sys.exit(main({arguments.split()}))"
+    done = subprocess.run([sys.executable, "-c", f"{hide}; {run}"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.partition("run: ")[2]) == (2, f'pip install ".[{extra}]"\n')
 
 
 def test_the_overview_loads_no_heavy_library():

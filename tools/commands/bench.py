@@ -32,7 +32,7 @@ _USUAL_PROFILES = ["far", "flicker", "surprise", "fraim"]
 def main(
     suites: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SUITE]...", help=f"Of {', '.join(SUITES)}. Default: {', '.join(_USUAL_SUITES)}."),
+        typer.Argument(metavar="SUITE", help=f"Of {', '.join(SUITES)}. Default: {', '.join(_USUAL_SUITES)}."),
     ] = None,
     profile: Annotated[
         list[str] | None, typer.Option(help=f"May be repeated. Default: {', '.join(_USUAL_PROFILES)}.")

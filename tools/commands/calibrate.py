@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def main(
     false_events: Annotated[str, typer.Option(metavar="N/TIME", help="The budget, such as 2/day or 1/hour.")],
     footage: Annotated[
-        Path | None, typer.Argument(metavar="[INPUT]", help="A video or a folder. The default is the config's source.")
+        Path | None, typer.Argument(metavar="INPUT", help="A video or a folder. The default is the config's source.")
     ] = None,
     config: Annotated[Path | None, typer.Option(help="Read this config, and write the threshold into it.")] = None,
     fleet: Annotated[Path | None, typer.Option(help="Or do so with one device of this fleet file.")] = None,

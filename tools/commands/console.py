@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import typer
 
-from farwatch.edge.config.loading import validate
 from farwatch.edge.config.sections import MqttSettings
 from farwatch.edge.config.urls import public_url
+from farwatch.edge.delivery.broker import check_secrets
 from farwatch.tools import options
 from farwatch.tools.console.server import DEFAULT_QUOTA_MB, serving, wait_until_stopped
 from farwatch.tools.fleet import load_fleet
@@ -20,7 +20,7 @@ def main(
     broker_url: options.BrokerUrl,
     port: options.Port = options.CONSOLE_PORT,
     fleet: Annotated[Path | None, typer.Option(metavar="FLEET.toml", help="The file that Tuning edits.")] = None,
-    state_dir: Annotated[Path | None, typer.Option(help="Where the history is kept.")] = None,
+    state_dir: Annotated[Path | None, typer.Option(help="Where the history is kept, if not ~/.local/state.")] = None,
     quota_mb: Annotated[int, typer.Option(min=1, max=1_000_000, help="The history's size.")] = DEFAULT_QUOTA_MB,
     username: options.Username = None,
     password_file: options.PasswordFile = None,
@@ -32,12 +32,12 @@ def main(
 
     With no login given, it uses the fleet file's [mqtt] if that names the same broker. docs/console.md has the details.
     """
-    files = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
-    broker = validate(MqttSettings, {"url": broker_url, "username": username} | files, "the broker")
-    has_login = username or urlsplit(broker.url).username or any(files.values())
+    broker = options.parse_broker(broker_url, username, password_file, ca_file, cert_file, key_file)
+    has_login = username or urlsplit(broker.url).username or ca_file or cert_file
     own = load_fleet(fleet).mqtt if fleet else None
     if own and _address(own) == _address(broker) and not has_login:
         broker = own
+    check_secrets(broker)
     with serving(broker, state_dir or _default_state_dir(broker), port=port, fleet=fleet, quota_mb=quota_mb) as url:
         print(f"The console for {public_url(broker.url)} is at {url}", flush=True)
         wait_until_stopped()

@@ -29,7 +29,7 @@ USUAL_METHODS = f"{DEFAULT_PROFILE},motion"
 
 
 def main(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Each is a set of clips, or one clip.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="Each is a set of clips, or one clip.")],
     methods: options.Methods = USUAL_METHODS,
     rule: Annotated[Rule | None, typer.Option(help="Use one chip rule, and not both.")] = None,
     chip: Annotated[str | None, typer.Option(metavar="WxH", help="Chip size, in place of each clip's own.")] = None,

@@ -13,9 +13,9 @@ import typer
 from farwatch.edge.config import card
 from farwatch.edge.config.camera import SYSTEM_CONFIG, service_folder
 from farwatch.edge.config.login import SECRET_NAME
-from farwatch.edge.config.sections import NAME_PATTERN
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.documents import MAX_NOTE, MAX_REVISION, public_key_of
+from farwatch.tools import options
 from farwatch.tools.fleet import display, flashing
 from farwatch.tools.fleet.file import Fleet, load_fleet
 from farwatch.tools.fleet.issuing import Issuer, Work
@@ -30,12 +30,12 @@ main = typer.Typer(help="Plan, sign and roll out the configs of a fleet.")
 
 FleetPath = Annotated[Path, typer.Argument(metavar="FLEET.toml", help="The fleet file.")]
 KeyPath = Annotated[Path, typer.Option("--key", envvar="FARWATCH_KEY", help="Your private key, from `keygen`.")]
-UnusedKey = Annotated[Path | None, typer.Option("--key", help="Not needed, since nothing is signed.")]
-Devices = Annotated[list[str] | None, typer.Option("--device", help="Only this device. May be repeated.")]
-Groups = Annotated[list[str] | None, typer.Option("--group", help="Only this group. May be repeated.")]
+UnusedKey = Annotated[Path | None, typer.Option("--key", hidden=True)]
+Devices = Annotated[list[str] | None, typer.Option("--device", metavar="ID", help="Only this device. May be repeated.")]
+Groups = Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Only this group. May be repeated.")]
 Note = Annotated[str, typer.Option("--message", "-m", help="Why. It is recorded with the revision.")]
 Author = Annotated[str | None, typer.Option(envvar="FARWATCH_AUTHOR", help="Who. The default is user@host.")]
-Timeout = Annotated[float | None, typer.Option(min=0.1, help="Seconds to wait for a wave, not the devices' own time.")]
+Timeout = Annotated[float | None, typer.Option(min=0.1, help="Seconds to wait for each wave to confirm.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -55,7 +55,7 @@ def plan(
     as_json: AsJson = False,
     _key: UnusedKey = None,
 ) -> None:
-    """Check every device's config, and show what `apply` would change and which layer each value comes from."""
+    """Show what `apply` would change. It checks every device's config, and names the layer of each value."""
     fleet = load_fleet(path)
     names = fleet.select(devices or (), groups or ())
     views = {} if offline else _views_if_reachable(fleet, names, "so this compares with devices that have no config")
@@ -70,7 +70,7 @@ def plan(
 def status(
     path: FleetPath, devices: Devices = None, groups: Groups = None, as_json: AsJson = False, _key: UnusedKey = None
 ) -> None:
-    """Show each device's availability, health, version, revision and drift from the fleet file."""
+    """Show each device's health, revision and drift from the file."""
     fleet = load_fleet(path)
     with _survey(fleet, fleet.select(devices or (), groups or ())) as survey:
         views = dict(survey.views)
@@ -86,7 +86,9 @@ def apply(
     author: Author = None,
     devices: Devices = None,
     groups: Groups = None,
-    skip: Annotated[list[str] | None, typer.Option(help="Leave this device out. May be repeated.")] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Leave this device out. May be repeated.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Send a config that was rolled back.")] = False,
     timeout: Timeout = None,
     as_json: AsJson = False,
@@ -108,7 +110,7 @@ def rollback(
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> int:
-    """Undo the fleet's last change, or that of the chosen devices: send the config before it as a new revision."""
+    """Undo the last change, of the fleet or the chosen devices. The config before it is sent as a new revision."""
     fleet = load_fleet(path)
     names = fleet.select(devices or (), groups or ()) if devices or groups else None
     signer = _signer(fleet, key, author, note)
@@ -126,7 +128,7 @@ def keys(
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> int:
-    """Add or revoke operators: make the devices trust exactly the fleet file's rollout.public_keys."""
+    """Add or revoke operators. The devices then trust exactly the fleet file's rollout.public_keys."""
     fleet = load_fleet(path)
     names, signer = fleet.select(devices or (), groups or ()), _signer(fleet, key, author, note)
     return _roll_out(fleet, lambda views: signer(views).keys(names), Rollout.at_once, timeout, as_json)
@@ -145,18 +147,17 @@ def flash(
     ca_file: Annotated[Path | None, typer.Option(help="The broker's authority. The default is the operator's.")] = None,
     cert_file: Annotated[Path | None, typer.Option(help="The device's client certificate.")] = None,
     key_file: Annotated[Path | None, typer.Option(help="That certificate's key.")] = None,
-    secret: Annotated[list[str] | None, typer.Option(help="NAME=FILE, for a password_credential.")] = None,
+    secret: Annotated[list[str] | None, typer.Option(metavar="NAME=FILE", help="For a password_credential.")] = None,
     revision: Annotated[int | None, typer.Option(min=1, max=MAX_REVISION, help="In place of the next one.")] = None,
     note: Note = "",
     author: Author = None,
 ) -> None:
-    """Write a device's identity, broker, login, public keys and signed config onto its SD card."""
+    """Prepare a device's SD card. It gets an id, a broker, a login, the public keys and a signed config."""
     fleet = load_fleet(path)
     fleet.device(device)
     if not to.is_dir():
         raise InputError(f"{to}: no such folder; mount the card's boot partition first")
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise InputError("--name takes up to 64 letters, digits, _ and -")
+    options.check_name("--name", name)
     given = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
     files = {flashing.LOGIN_FILES[option]: file for option, file in given.items() if file}
     for pair in secret or ():

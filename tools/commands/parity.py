@@ -24,7 +24,7 @@ from farwatch.tools.terminal import print_table, with_progress
 
 def main(
     footage: Annotated[
-        Path | None, typer.Argument(metavar="[INPUT]", help="A video or a folder of images. Default: a built-in scene.")
+        Path | None, typer.Argument(metavar="INPUT", help="A video or a folder of images. Default: a built-in scene.")
     ] = None,
     profile: Annotated[str | None, typer.Option(help=f"One of {', '.join(PROFILES)}. Default: each in turn.")] = None,
     config: Annotated[Path | None, typer.Option(help="Check the detector as this file sets it up.")] = None,

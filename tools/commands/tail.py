@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import signal
 import sys
 import time
@@ -12,13 +11,12 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from farwatch.edge.backoff import Backoff
-from farwatch.edge.config.loading import validate
-from farwatch.edge.config.sections import NAME_PATTERN, MqttSettings
 from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
-from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.messages import new_id
 from farwatch.tools import options
+from farwatch.tools.terminal import printable
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +25,10 @@ Value = TypeVar("Value")
 _SESSION_S = 30 * 86400
 _REMEMBERED = 10_000
 _MAX_MESSAGE_BYTES = 1 << 16
+# At QoS 0, states are not queued for a session, where they would crowd alerts out.
+# Availability is asked for last, so that "offline" follows a dead camera's last health.
+_ALERTS = {topics.EVENT: 1, topics.NOTICE: 1}
+_STATES = {topics.HEALTH: 0, topics.AVAILABILITY: 0}
 
 
 def main(
@@ -43,19 +45,18 @@ def main(
     key_file: options.KeyFile = None,
 ) -> None:
     """Show events, notices and changes of health as they come, until Ctrl-C."""
-    for option, name in (("--device", device), ("--session", session)):
-        if name is not None and not re.fullmatch(NAME_PATTERN, name):
-            raise InputError(f"{option} takes up to 64 letters, digits, _ and -")
-    secrets = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
-    settings = validate(MqttSettings, {"url": broker_url, "username": username} | secrets, "the broker")
+    options.check_name("--device", device)
+    options.check_name("--session", session)
+    settings = options.parse_broker(broker_url, username, password_file, ca_file, cert_file, key_file)
     printer = Printer(as_json=as_json)
-    levels = [topics.EVENT, topics.NOTICE] + ([] if as_json else [topics.AVAILABILITY, topics.HEALTH])
+    qualities = _ALERTS if as_json else _ALERTS | _STATES
     client_id = f"farwatch-tail-{session}" if session else f"fw-{new_id()[:20]}"
 
     def follow() -> None:
         with Connection(settings, client_id, session_s=_SESSION_S * bool(session), on_message=printer.show) as link:
-            for topic in (topics.topic(device or "+", level) for level in levels):
-                link.confirm(link.subscribe(topic), f"a subscription to {topic}")
+            for level, qos in qualities.items():
+                topic = topics.topic(device or "+", level)
+                link.confirm(link.subscribe(topic, qos=qos), f"a subscription to {topic}")
             log.info("listening to %s", link.name)
             pauses.reset()
             link.lost.wait()
@@ -93,7 +94,7 @@ class Printer:
             return
         try:
             if line:
-                print("".join(letter if letter.isprintable() else "?" for letter in line), flush=True)
+                print(printable(line), flush=True)
         except OSError:
             self.output_closed = True
             sys.exit()  # ends the network thread before it acknowledges, so a session keeps the message

@@ -10,7 +10,7 @@ from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.planning import DevicePlan, plan_device
 from farwatch.tools.fleet.rollout import Outcome, listed
 from farwatch.tools.fleet.survey import DeviceView
-from farwatch.tools.terminal import print_table
+from farwatch.tools.terminal import print_table, printable
 
 _ACTIONS = {"none": "up to date", "wait": "sent, not yet confirmed", "send": "to send", "blocked": "needs --force"}
 _DRIFTS = {"none": "none", "wait": "pending", "send": "differs", "blocked": "rolled back"}
@@ -36,7 +36,7 @@ def print_plans(plans: Sequence[DevicePlan]) -> None:
         heading = ": ".join(filter(None, (_ACTIONS[planned.action], planned.reason)))
         paragraphs[(heading, *lines)].append(planned.device)
     for (heading, *lines), names in paragraphs.items():
-        print(*map(_plain, [f"{listed(names)}: {heading}", *lines]), "", sep="\n")
+        print(*map(printable, [f"{listed(names)}: {heading}", *lines]), "", sep="\n")
     print(_tally(_ACTIONS[planned.action] for planned in plans))
 
 
@@ -79,7 +79,7 @@ def print_status(devices: Sequence[dict[str, Any]]) -> None:
         ]
         for row in devices
     ]
-    cells = [[_plain(str("" if cell is None else cell))[: 2 * _LONGEST_VALUE] for cell in row] for row in rows]
+    cells = [[printable(str("" if cell is None else cell))[: 2 * _LONGEST_VALUE] for cell in row] for row in rows]
     print_table(_tally(row["availability"] for row in devices), header, cells)
 
 
@@ -88,7 +88,7 @@ def print_outcomes(outcomes: Sequence[Outcome]) -> None:
     for device, result, revision, detail in outcomes:
         lines[_joined(": ", _joined(", ", result, revision and f"revision {revision}"), detail)].append(device)
     for line, names in lines.items():
-        print(_plain(f"{listed(names) if line.startswith(('confirmed', 'not sent')) else ', '.join(names)}: {line}"))
+        print(printable(f"{listed(names) if line.startswith(('confirmed', 'not sent')) else ', '.join(names)}: {line}"))
     print(_tally(outcome.result for outcome in outcomes) or "Nothing to send.")
 
 
@@ -103,7 +103,3 @@ def _joined(separator: str, *parts: object) -> str:
 def _shown(value: object) -> str:
     text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
-
-
-def _plain(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -38,3 +38,9 @@ def test_the_demo_without_mosquitto_prints_the_install_line(monkeypatch, capsys)
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     assert main(["demo", "--console"]) == 2
     assert "apt-get install mosquitto" in capsys.readouterr().err
+
+
+def test_a_missing_password_file_is_named_at_once(tmp_path, capsys):
+    login = ["--username=me", f"--password-file={tmp_path}/typo"]
+    assert main(["console", "mqtt://127.0.0.1", "--port=0", f"--state-dir={tmp_path}", *login]) == 2
+    assert f"cannot read the password in {tmp_path}/typo" in capsys.readouterr().err

@@ -5,7 +5,7 @@ from farwatch.edge.delivery.broker import Received
 from farwatch.edge.delivery.publisher import Publisher
 from farwatch.tools.cli import main
 from farwatch.tools.commands.tail import Printer
-from support.broker import mosquitto
+from support.broker import Subscriber, mosquitto
 from support.daemon import farwatch
 from support.messages import event
 
@@ -32,6 +32,21 @@ def test_a_session_misses_nothing_while_tail_or_the_broker_is_stopped(tmp_path, 
             assert json.loads(tail.stdout.readline())["id"] == "after a restart"
     assert (main(["tail", broker.url]), main(["tail", "hub"])) == (1, 2)
     assert "cannot reach" in capsys.readouterr().err
+
+
+def test_health_crowds_no_alert_out_of_a_session_and_a_dead_camera_ends_offline(tmp_path):
+    with mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 30") as broker, Subscriber(broker) as camera:
+        with farwatch("tail", broker.url, "--session", "desk", **PIPES) as tail:
+            assert "listening" in tail.stderr.readline()
+            tail.terminate()
+            tail.wait()
+        for _ in range(60):
+            camera.publish("farwatch/cam/health", '{"state": "watching"}', retain=True)
+        camera.publish("farwatch/cam/event", event().model_dump_json())
+        camera.publish("farwatch/cam/availability", "offline", retain=True)
+        with farwatch("tail", broker.url, "--session", "desk", **PIPES) as tail:
+            assert " cam start " in tail.stdout.readline()
+            assert [tail.stdout.readline() for _ in range(2)] == ["cam watching\n", "cam offline\n"]
 
 
 def test_lines_show_gaps_once_and_no_terminal_codes(capsys, caplog):
