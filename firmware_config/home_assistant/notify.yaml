@@ -23,7 +23,7 @@ blueprint:
         text:
 
 mode: parallel
-max: 30
+max: 1000000  # starts that waited out an outage come all at once, and Home Assistant drops those past this
 
 trigger_variables:
   camera_id: !input camera_id
@@ -51,6 +51,6 @@ actions:
       title: "{{ 'Test from' if alert.get('test') else 'Movement at' }} {{ camera_id }}"
       message: >-
         {{ 'In ' ~ alert.zones | join(', ') if alert.get('zones') else 'In view' }}
-        {{- ' at ' ~ as_local(as_datetime(alert.time)).strftime('%H:%M:%S') if alert.time_trusted else '' }}
+        {{- ' at ' ~ as_local(as_datetime(alert.time)).strftime('%H:%M:%S, %d %b') if alert.time_trusted else '' }}
       # With the event as its tag, a start that is delivered twice replaces its own notification.
       data: "{{ dict(picture, tag='farwatch-' ~ alert.event, alert_once=true, priority='high', ttl=0) }}"
