@@ -11,7 +11,8 @@ import tomlkit
 from pydantic import BaseModel, ValidationError
 from tomlkit.exceptions import TOMLKitError
 
-from farwatch.edge.config.sections import Config
+from farwatch.edge.config.login import SECRET_NAME
+from farwatch.edge.config.sections import NAME_PATTERN, Config
 from farwatch.edge.errors import InputError
 
 Layer = dict[str, Any]
@@ -19,6 +20,12 @@ Model = TypeVar("Model", bound=BaseModel)
 
 MAX_CONFIG_BYTES = 1 << 20
 _PRESETS = files("farwatch.firmware_config") / "boards"
+_PLAIN_WORDS = {
+    "Input should be a valid tuple": "give a list, in [square brackets]",
+    f"Input is not a valid path for {Path}": "give a path, in quotes",
+    f"String should match pattern '^{NAME_PATTERN}$'": "give up to 64 letters, digits, _ and -",
+    f"String should match pattern '^{SECRET_NAME}$'": "give the name of a secret: up to 64 letters, digits, _ - and .",
+}
 
 
 def load_config(path: Path | str) -> Config:
@@ -96,12 +103,16 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
     location = fault["loc"]
     key = ".".join(str(part) for part in location if "[" not in str(part) and part != "constrained-float")
     if fault["type"] == "extra_forbidden":
+        if location[-1] in ("host", "port") and location[:-1] in (("mqtt",), ("source",)):
+            return f"unknown key {key}; the host and the port go in {location[0]}.url"
         return f"unknown key {key}; the nearest valid key is {_nearest_key(model, location)}"
+    if fault["type"] == "missing" and isinstance(location[-1], int):
+        return f"{key.rpartition('.')[0]} has too few values"
     if fault["type"] == "missing":
         return f"{key} is missing"
     if fault["type"] in ("model_type", "dict_type"):
         return f"{key} must be a table, as in [{key}]"
-    cause = fault["msg"].removeprefix("Value error, ")
+    cause = _PLAIN_WORDS.get(fault["msg"]) or fault["msg"].removeprefix("Value error, ")
     return f"{key}: {cause}" if key else str(cause)
 
 

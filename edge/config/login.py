@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
+from farwatch.edge.config.urls import scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.section import Section
 
@@ -39,7 +40,8 @@ class Login(Section):
     def _check_login(self) -> "Login":
         if self.password_file and self.password_credential:
             raise ValueError("give password_file or password_credential, not both")
-        if (self.password_file or self.password_credential) and not (self.username or urlsplit(self.url).username):
+        parts = urlsplit(self.url if scheme_of(self.url) else "")
+        if (self.password_file or self.password_credential or parts.password) and not (self.username or parts.username):
             raise ValueError("a password needs a username")
         return self
 
