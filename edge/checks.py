@@ -20,8 +20,8 @@ from farwatch.edge.delivery.drill import MarkedEvent, drill
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.frame import MIN_SIDE
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.precompile import precompile
 from farwatch.edge.sources.capture import Capture
 
 _HOT_C = 80.0  # where a Pi starts to throttle
@@ -64,7 +64,7 @@ def check_camera(camera: Camera, seconds: float) -> Iterator[Finding]:
         yield Finding("camera", "warning", f"not opened, since farwatch (process {pid}) holds it: stop that to measure")
         return
     pipeline = Pipeline(camera.config)
-    pipeline.prepare(MIN_SIDE, MIN_SIDE)
+    precompile(camera.config.detector)
     capture = Capture(camera.source)
     costs_s: list[float] = []
     shown: dict[str, object] = {}

@@ -15,9 +15,9 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.events.messages import EventMessage, Notice, Picture
 from farwatch.edge.fleet.keeper import settle
-from farwatch.edge.frame import MIN_SIDE
 from farwatch.edge.hook import Hook
-from farwatch.edge.pipeline import Pipeline, Step
+from farwatch.edge.pipeline import Step
+from farwatch.edge.precompile import precompile
 from farwatch.edge.reporter import Reporter
 from farwatch.edge.sources import open_source
 from farwatch.edge.switcher import Switcher
@@ -89,7 +89,7 @@ class Daemon:
     @staticmethod
     def prepare(camera: Camera) -> None:
         check_inputs(camera)
-        Pipeline(camera.config).prepare(MIN_SIDE, MIN_SIDE)
+        precompile(camera.config.detector)
 
     def reserve(self, camera: Camera) -> None:
         if (camera.config.mqtt or camera.config.fleet.public_keys) and not self._claimed:

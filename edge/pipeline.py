@@ -78,10 +78,6 @@ class Pipeline:
         """Why evidence cannot be stored, while that is so."""
         return self._announcer.store.fault if self._announcer.store else None
 
-    def prepare(self, width: int, height: int) -> None:
-        """Compile the kernels now, and not at the first frame."""
-        Detector.from_settings(width, height, self.fps, self.settings.detector).compile()
-
     def process(self, frame: Frame) -> Step:
         """Take the next frame, whatever its size and however long after the last."""
         self._frames += 1

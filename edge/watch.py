@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from farwatch.edge.clock import WallClock
 from farwatch.edge.config.camera import Camera
+from farwatch.edge.delivery.look import Moment
 from farwatch.edge.events.messages import Sight, WallTime
 from farwatch.edge.health import State
-from farwatch.edge.look import Moment
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.sources.capture import Capture, Captured
 

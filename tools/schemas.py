@@ -11,11 +11,11 @@ from farwatch.edge.delivery.arming import ArmCommand
 from farwatch.edge.delivery.commands import Reply
 from farwatch.edge.delivery.drill import MarkedEvent
 from farwatch.edge.delivery.home_assistant import Motion
+from farwatch.edge.delivery.look import PictureCommand, PictureReply
 from farwatch.edge.events.messages import Notice
 from farwatch.edge.fleet.documents import ConfigDocument, Envelope, KeysDocument
 from farwatch.edge.fleet.report import Report
 from farwatch.edge.health import Health
-from farwatch.edge.look import PictureCommand, PictureReply
 from farwatch.tools.fleet.file import FleetFile
 
 _READ: dict[str, type[BaseModel]] = {

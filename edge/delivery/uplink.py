@@ -13,8 +13,8 @@ from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.pictures import PictureCourier
 from farwatch.edge.delivery.sender import WINDOW
 from farwatch.edge.delivery.store import Lane
+from farwatch.edge.delivery.viewfinder import Viewfinder
 from farwatch.edge.events.messages import EventMessage, Notice, Picture
-from farwatch.edge.viewfinder import Viewfinder
 
 
 class Uplink:

@@ -13,7 +13,6 @@ from farwatch.edge import clock, daemon, watch
 from farwatch.edge.config.camera import load_camera
 from farwatch.edge.config.sections import HookSettings
 from farwatch.edge.hook import Hook
-from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import capture
 from farwatch.tools.loopback import HOST, MjpegCamera, free_port
 from support.broker import Subscriber, eventually, mosquitto
@@ -95,7 +94,7 @@ def test_the_watchdog_is_fed_while_a_reload_compiles(tmp_path, monkeypatch, quie
             done.wait(60)
 
     with running(config) as service:
-        monkeypatch.setattr(Pipeline, "prepare", compile_slowly)
+        monkeypatch.setattr(daemon, "precompile", compile_slowly)
         service.reload(lambda: load_camera(config))
         compiling.wait(30)
         eventually(lambda: systemd() == "STATUS=watching")

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import AwareDatetime, Field
 
 from farwatch.edge.config.sections import Name
+from farwatch.edge.delivery.look import Index, Side
 from farwatch.edge.events.messages import Payload
-from farwatch.edge.look import Index, Side
 
 Word = Annotated[str, Field(max_length=128)]
 Count = Annotated[int, Field(ge=0, le=1 << 53)]

@@ -14,10 +14,10 @@ from farwatch.edge.config.urls import public_url
 from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Received
 from farwatch.edge.delivery.commands import Reply
+from farwatch.edge.delivery.look import PictureCommand, PictureReply
+from farwatch.edge.delivery.viewfinder import PICTURE
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.messages import new_id
-from farwatch.edge.look import PictureCommand, PictureReply
-from farwatch.edge.viewfinder import PICTURE
 from farwatch.tools.console import cameras
 from farwatch.tools.console.heard import HeardEvent, HeardMessage, HeardNotice
 from farwatch.tools.console.history import History

@@ -16,8 +16,8 @@ from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Connection
 from farwatch.edge.delivery.commands import answer, listen
 from farwatch.edge.delivery.courier import Courier
+from farwatch.edge.delivery.look import Moment, PictureCommand, look
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.look import Moment, PictureCommand, look
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
+from farwatch.edge.delivery.look import Moment, PictureCommand, look
+from farwatch.edge.delivery.viewfinder import TOO_OFTEN
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.frame import Frame
-from farwatch.edge.look import Moment, PictureCommand, look
-from farwatch.edge.viewfinder import TOO_OFTEN
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import running, write_config
 from support.video import crossing, write_video
