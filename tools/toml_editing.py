@@ -16,6 +16,7 @@ from farwatch.edge.config.loading import Layer
 from farwatch.edge.files import write_whole
 
 Key = tuple[str, ...]
+"""The path to a value, such as ("zones", "gate", "polygon")."""
 
 
 def edited(original: tomlkit.TOMLDocument, edits: Mapping[Key, Any]) -> tuple[Layer, str | None]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from farwatch.edge.config.loading import Layer, merge
 from farwatch.edge.config.urls import public_url
+from farwatch.edge.detector.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import InputError
 
 LOCAL_TABLES = ("device", "fleet", "hook")
@@ -31,8 +32,15 @@ def check_remote(layer: Layer, origin: str) -> None:
 
 
 def overlay(local: Layer, upper: Layer) -> Layer:
-    """As `merge`, but the upper layer's way to find a password replaces the lower's, since a table may have one."""
-    merged = merge(local, upper)
+    """As `merge`, but what the upper layer makes meaningless is dropped.
+
+    Its way to find a password replaces the lower's, and another profile drops a threshold on the old one's scale.
+    """
+    merged, below, above = merge(local, upper), local.get("detector"), upper.get("detector")
+    if isinstance(below, dict) and isinstance(above, dict):
+        profile = below.get("profile", DEFAULT_PROFILE)
+        if above.get("profile", profile) != profile:
+            merged["detector"] = merge({key: below[key] for key in below if key != "threshold"}, above)
     for table, login in logins(upper):
         if "password_credential" in login:
             merged[table] = {key: value for key, value in merged[table].items() if key != "password_file"}

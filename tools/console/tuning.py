@@ -19,8 +19,8 @@ from farwatch.tools.console.alerts import Alert
 from farwatch.tools.console.history import Filter
 from farwatch.tools.console.station import Station
 from farwatch.tools.fleet import Fleet, Survey, edit_device, load_fleet, plan_device
-from farwatch.tools.fleet.file import Key
 from farwatch.tools.fleet.planning import local_of
+from farwatch.tools.toml_editing import Key
 
 RECENT_ALERTS = 100
 
@@ -52,8 +52,8 @@ class Edit(BaseModel):
         """None removes a zone."""
         base, draft = self.base, self.draft
         values: dict[Key, Any] = {("zones", name): None for name in base.zones if name not in draft.zones}
-        if draft.threshold != base.threshold:
-            values["detector", "threshold"] = draft.threshold
+        if draft.threshold != base.threshold:  # with its profile, since it means nothing on another's scale
+            values |= {("detector", "profile"): draft.profile, ("detector", "threshold"): draft.threshold}
         for name, zone in draft.zones.items():
             if zone != (old := base.zones.get(name)):
                 keys = {key for key, value in zone if old and value != getattr(old, key)}
@@ -94,7 +94,7 @@ class Tuner:
         elif fleet:
             obstacle = f"To save here, add [devices.{device}] to {fleet.path}."
         if settings is None:
-            raise FarwatchError(f"{device} has not reported its config, and is in no fleet file")
+            raise FarwatchError("the camera has not reported its config, and is in no fleet file")
         profile = PROFILES[settings.detector.profile]
         return {
             "draft": Draft.of(settings).model_dump(mode="json"),

@@ -16,11 +16,9 @@ from farwatch.edge.config.sections import MAX_PUBLIC_KEYS, NAME_PATTERN, Config,
 from farwatch.edge.errors import InputError
 from farwatch.edge.fleet.documents import hash_of
 from farwatch.edge.section import Section
+from farwatch.tools.toml_editing import Key
 
 MAX_FLEET_BYTES = 16 << 20
-
-Key = tuple[str, ...]
-"""The path to a value, such as ("zones", "gate", "polygon")."""
 
 # Stand in for what only the device's own file may know.
 _UNKNOWN_LOGINS = {
@@ -64,7 +62,7 @@ class Device:
     @functools.cached_property
     def layer(self) -> Layer:
         """What is signed and sent."""
-        merged: Layer = functools.reduce(merge, self.layers.values(), {})
+        merged: Layer = functools.reduce(overlay, self.layers.values(), {})
         return {table: values for table, values in merged.items() if values != {}}
 
     @functools.cached_property
@@ -180,7 +178,7 @@ def _device(name: str, file: FleetFile) -> Device:
     if board is not None:
         preset(board, f"device {name}: board")
     device = Device(name, tuple(groups), board, layers)
-    resolve(device, functools.reduce(merge, layers.values(), {}), None)  # with its empty tables, which may be typos
+    resolve(device, functools.reduce(overlay, layers.values(), {}), None)  # with its empty tables, which may be typos
     return device
 
 

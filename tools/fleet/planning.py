@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, Literal, NamedTuple
 
-from farwatch.edge.config.loading import Layer, merge
+from farwatch.edge.config.loading import Layer
+from farwatch.edge.config.remote import overlay
 from farwatch.edge.config.sections import Config
 from farwatch.edge.errors import InputError
 from farwatch.edge.fleet.documents import hash_of
-from farwatch.tools.fleet.file import Device, Fleet, Key, flatten, resolve
+from farwatch.tools.fleet.file import Device, Fleet, flatten, resolve
 from farwatch.tools.fleet.survey import DeviceView
+from farwatch.tools.toml_editing import Key
 
 Action = Literal["none", "wait", "send", "blocked"]
 
@@ -70,14 +72,14 @@ def local_of(device: Device, view: DeviceView) -> Layer | None:
     return None
 
 
-def values_of(device: Device, local: Layer | None, layer: Layer) -> dict[Key, Any]:
+def _values_of(device: Device, local: Layer | None, layer: Layer) -> dict[Key, Any]:
     """Every value that the device would have with this document."""
-    return dict(flatten(functools.reduce(merge, [*device.layers_beneath(local).values(), layer], _built_in())))
+    return dict(flatten(functools.reduce(overlay, [*device.layers_beneath(local).values(), layer], _built_in())))
 
 
 def _compared(device: Device, local: Layer | None, old: Layer) -> list[Change]:
-    before, after = values_of(device, local, old), values_of(device, local, device.layer)
-    origins = device.origins(local)
+    before, after = _values_of(device, local, old), _values_of(device, local, device.layer)
+    origins = {key: name for key, name in device.origins(local).items() if key in after}
     return [
         Change(".".join(key), before.get(key), after.get(key), origins.get(key, "built-in"))
         for key in sorted(before | after)
@@ -152,4 +154,5 @@ def _own_version() -> str:
 @functools.cache
 def _built_in() -> Layer:
     defaults = Config.model_validate({"source": {"url": "-"}, "mqtt": {"url": "mqtt://-"}})
-    return defaults.model_dump(mode="json", exclude={"source": {"url"}, "mqtt": {"url"}}, exclude_none=True)
+    stand_ins = {"source": {"url"}, "mqtt": {"url"}}
+    return defaults.model_dump(mode="json", by_alias=True, exclude=stand_ins, exclude_none=True)

@@ -54,3 +54,9 @@ def test_only_what_changed_is_written():
         ("zones", "local", "polygon"): LEFT,
         ("zones", "new", "polygon"): LEFT,
     }
+
+
+def test_a_threshold_is_written_with_its_profile():
+    base = {"profile": "flicker", "threshold": 0.5, "zones": {}}
+    values = Edit(base=base, draft=base | {"threshold": 0.6}).values({})
+    assert values == {("detector", "profile"): "flicker", ("detector", "threshold"): 0.6}

@@ -6,9 +6,12 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from farwatch.edge.config.camera import load_camera
 from farwatch.edge.errors import InputError
-from farwatch.tools.fleet import Change, edit_device, load_fleet, plan
+from farwatch.edge.fleet.keeper import Keeper, settle
+from farwatch.tools.fleet import Change, DeviceView, edit_device, load_fleet, plan, plan_device
 from farwatch.tools.fleet.file import parse_fleet
+from farwatch.tools.fleet.simulation import write_device
 
 EXAMPLE = (files("farwatch.firmware_config") / "fleet.toml").read_text()
 TRIANGLE = [[0, 0], [1, 0], [1, 1]]
@@ -38,6 +41,24 @@ def test_later_layers_win_and_the_plan_names_them(write):
         Change("events.update_s", None, 2.5, "groups.a"),
     ]
     assert planned.changes[3] == Change("source.fps", 3, 1, "devices.gate")
+
+
+@pytest.mark.parametrize(
+    ("local", "defaults", "own", "threshold"),
+    [
+        ({"threshold": 5}, {}, {"profile": "flicker"}, None),
+        ({}, {"threshold": 5}, {"profile": "flicker"}, None),
+        ({"threshold": 5}, {}, {"profile": "flicker", "threshold": 0.6}, 0.6),
+        ({"threshold": 5}, {"profile": "flicker"}, {"profile": "far"}, 5),
+        ({"profile": "flicker", "threshold": 0.6}, {"profile": "flicker"}, {"threads": 2}, 0.6),
+    ],
+)
+def test_another_profile_drops_the_threshold_beneath_it(tmp_path, local, defaults, own, threshold):
+    fleet = parse_fleet({"defaults": {"detector": defaults}, "devices": {"a": {"detector": own}}}, tmp_path)
+    keeper = Keeper(settle(load_camera(write_device(tmp_path, "a", "mqtt://hub", [], {"detector": local}))))
+    assert keeper.settled.local.under(fleet.device("a").layer).config.detector.threshold == threshold
+    planned = plan_device(fleet, "a", DeviceView("a", report=keeper.report()), everything=True)
+    assert {change.key: change.new for change in planned.changes}.get("detector.threshold") == threshold
 
 
 def test_the_example_reads_the_same_from_windows(write):
