@@ -1,8 +1,9 @@
 """One picture from a source, in the form that the source delivers it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,8 @@ Pixels = NDArray[np.uint8]
 MIN_SIDE = 64
 MAX_SIDE = 32768
 MAX_PIXELS = 1 << 26  # admits the "64 megapixel" sensors, which have up to 9248×6944
+
+_TO_FULL_RANGE = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8)
 
 
 def check_frame_size(width: int, height: int) -> None:
@@ -52,19 +55,24 @@ class Frame:
     def has_colour(self) -> bool:
         return self.pixels.ndim == 3 or self.chroma is not None
 
+    def grey(self) -> Pixels:
+        """Return full-range luma, which may be the frame's own array."""
+        if self.pixels.ndim == 3:
+            return np.asarray(cv2.cvtColor(self.pixels, cv2.COLOR_BGR2GRAY), np.uint8)
+        return np.asarray(cv2.LUT(self.pixels, _TO_FULL_RANGE), np.uint8) if self.limited_range else self.pixels
+
     def bgr(self, rows: slice = slice(None), columns: slice = slice(None)) -> Pixels:
         """Return a new full-range BGR picture of a region. Slices with a step give a cheap thumbnail."""
         region = self.pixels[rows, columns]
         if region.ndim == 3:
             return region.copy()
-        matrix = self.yuv_to_bgr().astype(np.float32)
-        grey = (region - np.float32(16 * self.limited_range)) * matrix[0, 0] + np.float32(0.5)
+        if self.chroma is None:
+            return np.asarray(cv2.cvtColor(replace(self, pixels=region).grey(), cv2.COLOR_GRAY2BGR), np.uint8)
         halved = np.arange(self.height)[rows] // 2, np.arange(self.width)[columns] // 2
-        tints = [plane[halved[0]].take(halved[1], axis=1) - np.float32(128) for plane in self.chroma or ()]
-        picture = np.empty((*region.shape, 3), np.uint8)
-        for colour, (_, *gains) in enumerate(matrix):  # plane by plane, which is several times as fast as a product
-            picture[..., colour] = np.clip(sum((g * tint for g, tint in zip(gains, tints, strict=False)), grey), 0, 255)
-        return picture
+        yuv = cv2.merge([region, *(plane[halved[0]].take(halved[1], axis=1) for plane in self.chroma)])
+        matrix = self.yuv_to_bgr()
+        offset = -matrix @ [16 * self.limited_range, 128, 128]
+        return np.asarray(cv2.transform(yuv, np.column_stack([matrix, offset])), np.uint8)
 
     def yuv_to_bgr(self) -> NDArray[np.float64]:
         """The matrix from (luma above black, U - 128, V - 128) to full-range BGR, by ITU-R BT.601 or BT.709."""

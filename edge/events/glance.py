@@ -1,6 +1,6 @@
 """A few figures that sum up a frame. They come from a sample, so they cost the same at any frame size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,7 +13,6 @@ Plane = NDArray[np.float32]
 _SAMPLE, _THUMBNAIL = (256, 192), (64, 48)
 _TILES_ACROSS, _TILES_DOWN = 8, 6
 _PATCH_PX = 48
-_TO_FULL_RANGE = np.rint((np.arange(256) - 16) * 255 / 219).clip(0, 255).astype(np.uint8)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,10 +84,7 @@ def _spread(length: int, runs: int, run_px: int) -> NDArray[np.intp]:
 
 
 def _luma(frame: Frame, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Pixels:
-    pixels = frame.pixels[rows].take(columns, axis=1)
-    if pixels.ndim == 3:
-        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY), np.uint8)
-    return np.asarray(cv2.LUT(pixels, _TO_FULL_RANGE), np.uint8) if frame.limited_range else pixels
+    return replace(frame, pixels=frame.pixels[rows].take(columns, axis=1), chroma=None).grey()
 
 
 def _band(picture: cv2.typing.MatLike, fine: float, coarse: float) -> Plane:

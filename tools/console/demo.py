@@ -18,7 +18,6 @@ from farwatch.edge.daemon import Daemon
 from farwatch.edge.events.pictures import to_jpeg
 from farwatch.edge.fleet.documents import public_key_of
 from farwatch.tools.console.server import serving, wait_until_stopped
-from farwatch.tools.evaluation.pictures import Picture
 from farwatch.tools.fleet.keys import generate_key
 from farwatch.tools.loopback import MjpegCamera, Mosquitto, find_mosquitto
 from farwatch.tools.scene import Scene
@@ -88,7 +87,7 @@ def _to_and_fro(scene: Scene) -> Iterator[bytes]:
     """Playing forwards and then backwards brings the walker back for ever, with no cut."""
     first, last = _TURNING_FRAMES
     for number in itertools.chain(range(1, first), itertools.cycle([*range(first, last), *range(last, first, -1)])):
-        yield to_jpeg(Picture(scene.frame(number)).bgr, 90)
+        yield to_jpeg(scene.frame(number).bgr(), 90)
         time.sleep(-time.monotonic() % (1 / scene.fps))
 
 

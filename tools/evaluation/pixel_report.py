@@ -17,7 +17,6 @@ from farwatch.kernels.planes import Plane
 from farwatch.tools.evaluation import metrics
 from farwatch.tools.evaluation.chips import Scores
 from farwatch.tools.evaluation.clips import Clip
-from farwatch.tools.evaluation.pictures import Picture
 from farwatch.tools.evaluation.pixels import FINE_PERCENTILES, PixelCounts, count_frame, label_pixels, saliency_maps
 from farwatch.tools.evaluation.summary import Estimate, Table, as_json, figure_text
 from farwatch.tools.terminal import print_table, with_progress
@@ -80,7 +79,7 @@ def _score_clip(clip: Clip, profiles: Sequence[str], examples: list[_Example]) -
         for profile, counts in count_frame(label_pixels(clip, clip.boxes.get(number, ())), maps).items():
             totals[profile] += counts
         if number == pictured and len(examples) < MOST_PICTURED_CLIPS:
-            planes = {"frame": Picture(frame).grey} | {profile: plane for profile, (plane, _) in maps.items()}
+            planes = {"frame": frame.grey()} | {profile: plane for profile, (plane, _) in maps.items()}
             examples.append(_Example(clip, number, {name: _panel(plane) for name, plane in planes.items()}))
     return totals
 

@@ -13,7 +13,6 @@ from farwatch.edge.frame import Frame, Pixels
 from farwatch.tools.evaluation.camouflage import Sprite, add_noise, camouflage, paste, resize_sprite
 from farwatch.tools.evaluation.chips import ChipGrid
 from farwatch.tools.evaluation.clips import LEARNING_FRAMES, Clip
-from farwatch.tools.evaluation.pictures import Picture
 from farwatch.tools.evaluation.truth import Box
 
 WINDOW = (256, 270)  # the paper's chip
@@ -37,7 +36,7 @@ def cut_background(clip: Clip, fps: float, frames: int, rng: np.random.Generator
     width, height = min(WINDOW[0], clip.grid.width), min(WINDOW[1], clip.grid.height)
     left, top = rng.integers(clip.grid.width - width + 1), rng.integers(clip.grid.height - height + 1)
     pictures = [
-        Picture(frame).bgr[top : top + height, left : left + width].copy()
+        frame.bgr(slice(top, top + height), slice(left, left + width))
         for _, frame in itertools.islice(clip.frames(), 0, (frames - 1) * step + 1, step)
     ]
     if len(pictures) < LEAST_FRAMES:

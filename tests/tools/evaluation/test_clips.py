@@ -3,9 +3,7 @@ import numpy as np
 import pytest
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.frame import Frame
 from farwatch.tools.evaluation.clips import load_clip, load_clips
-from farwatch.tools.evaluation.pictures import Picture
 from support.clips import FRAMES, HEIGHT, WIDTH, pictures, write_clip
 from support.video import write_video
 
@@ -77,12 +75,3 @@ def test_misnamed_truth_is_not_taken_for_no_targets(tmp_path):
     (write_clip(tmp_path / "a") / "gt.txt").rename(tmp_path / "a/gt.txt.txt")
     with pytest.raises(InputError, match="must be named gt"):
         load_clips(tmp_path)
-
-
-@pytest.mark.parametrize("limited", [False, True])
-@pytest.mark.parametrize("matrix", ["bt601", "bt709"])
-def test_the_quick_conversions_agree_with_the_exact_one(limited, matrix):
-    y, u, v = np.random.default_rng(0).integers(0, 256, (3, 65, 67), np.uint8)
-    colour, grey = Frame(y, 0, (u[:33, :34], v[:33, :34]), limited, matrix), Frame(y, 0, None, limited)
-    assert np.abs(Picture(colour).bgr.astype(int) - colour.bgr()).max() <= 1
-    np.testing.assert_array_equal(Picture(grey).bgr, grey.bgr())
