@@ -96,14 +96,16 @@ class Comparison(NamedTuple):
         x, y = (min(max(start // 2, 0), side // 2 - 1) for start, side in ((box.x, frame.width), (box.y, frame.height)))
         width, height = -(-box.width // 2), -(-box.height // 2)
         left, top = max(x - _MARGIN, 0), max(y - _MARGIN, 0)
-        after = _LOG[_halved(frame.pixels[2 * top : 2 * (y + height + _MARGIN), 2 * left : 2 * (x + width + _MARGIN)])]
+        around = frame.pixels[2 * top : 2 * (y + height + _MARGIN), 2 * left : 2 * (x + width + _MARGIN)]
+        after = _LOG.take(_halved(around))
         edges = []
         # What is new differs from both. The place where it stood before differs from only one.
         for before in self.earlier:
-            ratio = after - _LOG[before[top : top + after.shape[0], left : left + after.shape[1]]]
+            ratio = after - _LOG.take(before[top : top + after.shape[0], left : left + after.shape[1]])
             fine, coarse = (cv2.GaussianBlur(ratio, (0, 0), sigma) for sigma in (_FINE, _COARSE))
-            change = min(np.abs(fine).max(), np.ptp(fine))  # the range is the smaller after a step of exposure
-            edges.append(cv2.absdiff(fine, coarse) / np.clip(change, 1e-6, _MOST_CHANGE))
+            low, high, *_ = cv2.minMaxLoc(fine)
+            change = min(max(high, -low), high - low)  # the range is the smaller after a step of exposure
+            edges.append(cv2.absdiff(fine, coarse) / min(max(change, 1e-6), _MOST_CHANGE))
         return np.minimum.reduce(edges)[y - top :, x - left :][:height, :width], 2 * complex(x, y)
 
 

@@ -146,7 +146,7 @@ class EventFinder:
             return "flood"
         if run.is_unbroken:
             return None
-        strength = float(np.median(run.strengths))
+        strength = statistics.median(run.strengths.tolist())
         if strength < _CLEAR_STRENGTH and moment.pixels.was_restless(track.sighting.position):
             return "clutter"
         return "clutter" if self._clutter.surrounds(track, strength) else None

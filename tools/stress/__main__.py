@@ -1,4 +1,4 @@
-"""The benchmarks behind docs/nuisances.md. Each exits 1 if it falls short."""
+"""The benchmarks behind docs/nuisances.md and docs/events.md. Each exits 1 if it falls short."""
 
 from pathlib import Path
 from typing import Annotated
@@ -56,10 +56,10 @@ def cost() -> None:
     """Time everything but the detector on 16-megapixel frames, beside OpenCV's MOG2."""
     quiet, *busy = costs = list(measure_cost())
     rows = [
-        [c.case, f"{c.chips_firing:.0%}", f"{c.mean_ms:.1f}", f"{c.worst_ms:.1f}", f"{c.mean_ms / c.mog2_ms:.1%}"]
-        for c in costs
+        [case, f"{firing:.0%}", str(events), f"{mean_ms:.1f}", f"{worst_ms:.1f}", f"{mean_ms / mog2_ms:.1%}"]
+        for case, firing, events, mean_ms, worst_ms, mog2_ms in costs
     ]
-    header = "Scene", "Chips firing", "Mean ms", "Worst ms", "Mean, of MOG2's time"
+    header = "Scene", "Chips firing", "Events", "Mean ms", "Worst ms", "Mean, of MOG2's time"
     print_table(f"CPU time a frame; MOG2 takes {quiet.mog2_ms:.0f} ms", header, rows)
     raise typer.Exit(quiet.mean_ms > 0.05 * quiet.mog2_ms or any(c.mean_ms > 0.25 * c.mog2_ms for c in busy))
 

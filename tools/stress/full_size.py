@@ -4,7 +4,8 @@ import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 from unittest import mock
 
 import cv2
@@ -18,6 +19,8 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.crossing import Crossing
 from farwatch.tools.scene import Scene
 from farwatch.tools.terminal import with_progress
+
+Result = TypeVar("Result")
 
 SIZE = 4864, 3248
 WALKER_PX = 10
@@ -50,6 +53,7 @@ class Cost(NamedTuple):
     case: str
     chips_firing: float
     """Their share, in the frame where it is highest."""
+    events: int
     mean_ms: float
     worst_ms: float
     mog2_ms: float
@@ -60,35 +64,37 @@ def measure_cost(size: tuple[int, int] = SIZE) -> Iterator[Cost]:
     cv2.setNumThreads(1)
     scene = Scene(*size, walker_frames=range(0))
     mog2 = cv2.createBackgroundSubtractorMOG2()
-    mog2_ms = statistics.median([_timed(mog2.apply, frame.pixels) for frame in scene.frames(12)][2:])
+    mog2_ms = statistics.median([_timed(mog2.apply, frame.pixels)[1] for frame in scene.frames(12)][2:])
     del mog2
-    for case, change in (("quiet", _unchanged), ("a target in every chip", _crowded), ("all flashing", _flashing)):
+    cases: dict[str, Callable[[Iterable[Frame]], Iterable[Frame]]] = {
+        "quiet": lambda frames: frames,
+        "as many targets as may be open": partial(_crowded, most=WatchSettings().events.max_open),
+        "a target in every chip": _crowded,
+        "all flashing": _flashing,
+    }
+    for case, change in cases.items():
         pipeline = Pipeline(WatchSettings(), fps=scene.fps)
         for frame in scene.frames(_LEARNING_FRAMES):
             pipeline.process(frame)
         later = map(scene.frame, range(_LEARNING_FRAMES + 1, _LEARNING_FRAMES + _TIMED_FRAMES + 1))
-        shares, times = zip(*(_beside_detector(pipeline, frame) for frame in change(later)), strict=True)
-        yield Cost(case, max(shares), statistics.mean(times), max(times), mog2_ms)
+        shares, starts, times = zip(*(_beside_detector(pipeline, frame) for frame in change(later)), strict=True)
+        yield Cost(case, max(shares), sum(starts), statistics.mean(times), max(times), mog2_ms)
 
 
-def _beside_detector(pipeline: Pipeline, frame: Frame) -> tuple[float, float]:
+def _beside_detector(pipeline: Pipeline, frame: Frame) -> tuple[float, int, float]:
     """Score the frame off the clock, and then time the pipeline with that answer."""
     scores = pipeline.detector.update(frame, time=pipeline.now + 1 / pipeline.fps)
     with mock.patch.object(pipeline.detector, "update", return_value=scores):
-        return float(np.mean(scores > pipeline.settings.threshold)), _timed(pipeline.process, frame)
+        step, milliseconds = _timed(pipeline.process, frame)
+    return float(np.mean(scores > pipeline.settings.threshold)), len(step.pictures), milliseconds
 
 
-def _timed(function: Callable[..., object], argument: object) -> float:
+def _timed(function: Callable[..., Result], argument: object) -> tuple[Result, float]:
     began = time.process_time()
-    function(argument)
-    return 1000 * (time.process_time() - began)
+    return function(argument), 1000 * (time.process_time() - began)
 
 
-def _unchanged(frames: Iterable[Frame]) -> Iterable[Frame]:
-    return frames
-
-
-def _crowded(frames: Iterable[Frame]) -> Iterator[Frame]:
+def _crowded(frames: Iterable[Frame], most: int | None = None) -> Iterator[Frame]:
     targets: list[Crossing] = []
     for frame in frames:
         targets = targets or [
@@ -96,7 +102,7 @@ def _crowded(frames: Iterable[Frame]) -> Iterator[Frame]:
             for x in range(20, frame.width - 170, DEFAULT_CHIP[0])
             for y in range(100, frame.height - 20, DEFAULT_CHIP[1])
         ]
-        for target in targets:
+        for target in targets[:most]:
             target.paint(frame.pixels, frame.time)
         yield frame
 

@@ -82,4 +82,4 @@ def test_far_targets_give_events():
 @pytest.mark.slow
 def test_the_full_size_benchmarks_at_a_smaller_size():
     assert keep_vigil(300, (1920, 1080))[:2] == (0, 1)
-    assert [cost.chips_firing for cost in measure_cost((1024, 810))] == [0, 1, 1]
+    assert [cost[1:3] for cost in measure_cost((1024, 810))] == [(0, 0), (1, 12), (1, 12), (1, 0)]
