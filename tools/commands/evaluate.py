@@ -79,7 +79,7 @@ def main(
     if plot:
         plot.write_bytes(plot_grid([roc_panels(result) for result in results], plot.suffix))
     if report:
-        report.write_text(render_report(results, quick=quick), "utf-8")
+        report.write_text(render_report(results, watched, quick=quick), "utf-8")
 
 
 def _load_set(folder: Path, chip: tuple[int, int] | None, quick: bool) -> list[Clip]:

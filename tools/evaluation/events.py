@@ -10,12 +10,14 @@ from farwatch.edge.detector.profiles import PROFILES
 from farwatch.edge.events.messages import EventMessage
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.evaluation.chips import MARGIN_PX
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.summary import Table
 from farwatch.tools.evaluation.truth import Box
 from farwatch.tools.terminal import with_progress
 
-_MARGIN_PX = 8
+SetEvents = Mapping[str, Mapping[str, "EventFigures"]]
+"""By profile, then by clip."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,8 @@ class EventFigures:
         }
 
 
-def evaluate_events(clips: Sequence[Clip], methods: Iterable[str]) -> dict[str, dict[str, EventFigures]]:
-    """By profile and then by clip. Other methods have no threshold of their own, and so no events."""
+def evaluate_events(clips: Sequence[Clip], methods: Iterable[str]) -> SetEvents:
+    """Methods that are not profiles have no threshold of their own, and so no events."""
     return {
         profile: {clip.name: watch_clip(clip, profile) for clip in with_progress(clips, f"{profile} events")}
         for profile in methods
@@ -85,7 +87,7 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
         if message.type == "start" and not (message.frame in scored and _is_in_scored_area(message, clip)):
             excused.add(message.event)
         for box in boxes.get(message.frame, ()) if message.type != "end" else ():
-            if _gap(Box(*message.box), box) <= _MARGIN_PX:
+            if _gap(Box(*message.box), box) <= MARGIN_PX:
                 excused.add(message.event)
                 if box.scored:
                     true_events.add(message.event)
@@ -103,8 +105,7 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
     )
 
 
-def event_table(title: str, results: Mapping[str, Mapping[str, EventFigures]], *, per_clip: bool) -> Table:
-    """`results` are by profile and then by clip."""
+def event_table(title: str, results: SetEvents, *, per_clip: bool) -> Table:
     rows = []
     for profile, clips in results.items():
         rows += [_row(f"{profile}, {name}", figures) for name, figures in clips.items() if per_clip]
@@ -113,7 +114,7 @@ def event_table(title: str, results: Mapping[str, Mapping[str, EventFigures]], *
     return Table(f"{title}, events at default settings", header, rows)
 
 
-def event_json(results: Mapping[str, Mapping[str, EventFigures]]) -> dict[str, object]:
+def event_json(results: SetEvents) -> dict[str, object]:
     return {
         profile: {
             **EventFigures.total([*clips.values()]).as_dict(),
@@ -146,7 +147,7 @@ def _with_identities(clip: Clip, scored: range) -> dict[int, list[Box]]:
         for box in clip.boxes.get(number, ()):
             if box.id == -1:
                 gap, nearest = min(((_gap(box, last), key) for key, (_, last) in recent.items()), default=(math.inf, 0))
-                box = box._replace(id=nearest if gap <= _MARGIN_PX else next(new_ids))
+                box = box._replace(id=nearest if gap <= MARGIN_PX else next(new_ids))
                 recent[box.id] = number, box
             boxes[number].append(box)
     return boxes

@@ -55,6 +55,13 @@ def test_tables_plot_and_report(capsys, clips, tmp_path):
         assert cv2.imdecode(np.frombuffer(base64.b64decode(source.split(";base64,")[1]), np.uint8), 1).std() > 0
 
 
+def test_the_report_has_the_event_figures_that_are_printed(capsys, clips, tmp_path):
+    tables = evaluate(capsys, clips / "good", "--methods", "far", "--rule", "centre", "--report", tmp_path / "r.html")
+    [row] = [line for line in tables.splitlines() if "1 of 1" in line]
+    cells = "".join(f"<td>{cell.strip()}</td>" for cell in row.strip("| ").split("|"))
+    assert cells in (tmp_path / "r.html").read_text("utf-8")
+
+
 def test_a_set_without_targets_has_no_figures(capsys, tmp_path):
     clip = write_clip(tmp_path / "empty", labelled=())
     out = evaluate(capsys, clip, "--methods", "average", "--json", "--rule", "paper", "--report", tmp_path / "r.html")
