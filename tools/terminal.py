@@ -1,5 +1,6 @@
 """Tables on stdout and progress on stderr. Cells and labels are plain text, never markup."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -17,6 +18,11 @@ _UNWRAPPED_WIDTH = 1000
 def printable(text: str) -> str:
     """Text from the broker must not steer the terminal."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def path_text(path: str | os.PathLike[str]) -> str:
+    """A file's name need not be UTF-8, as after unpacking a Windows archive, but JSON and HTML must be."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

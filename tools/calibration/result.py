@@ -9,7 +9,7 @@ from farwatch.tools.calibration.budget import Budget
 from farwatch.tools.calibration.choice import Choice, seconds_needed
 from farwatch.tools.calibration.ladder import Ladder, threshold_at
 from farwatch.tools.calibration.limits import LEAST_FOUND, TRIES, Limit
-from farwatch.tools.terminal import print_table
+from farwatch.tools.terminal import path_text, print_table
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Calibration:
                 for rung in self.ladder.rungs
             ],
             "limits": self.limits and [limit._asdict() for limit in self.limits],
-            "written_to": self.written_to and str(self.written_to),
+            "written_to": self.written_to and path_text(self.written_to),
         }
 
     def print(self) -> None:
@@ -60,7 +60,7 @@ class Calibration:
         self._print_counts()
         self._print_limits()
         if self.written_to:
-            print(f"Written to {self.written_to}")
+            print(f"Written to {path_text(self.written_to)}")
         else:
             print(
                 f'Nothing was written. For a config:\n\n[detector]\nprofile = "{profile}"\nthreshold = {self.threshold}'

@@ -20,7 +20,7 @@ from farwatch.tools.evaluation.report import render_report, roc_panels
 from farwatch.tools.evaluation.results import SetResult, evaluate_set
 from farwatch.tools.evaluation.summary import as_json, clip_table, method_table
 from farwatch.tools.options import parse_chip
-from farwatch.tools.terminal import print_table
+from farwatch.tools.terminal import path_text, print_table
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def main(
     check_memory(chosen, [clip.grid for clips in sets for clip in clips])
 
     names = [folder_name(folder) for folder in folders]
-    names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
+    names = names if len(set(names)) == len(names) else [path_text(folder) for folder in folders]
     if pixels or maps:
         if report or rule:
             raise InputError("--report and --rule are about chips, so they do not go with --pixels or --maps")

@@ -20,7 +20,7 @@ from farwatch.tools.evaluation.results import RULE_NAMES
 from farwatch.tools.evaluation.summary import FIGURES, as_json, figure_text, method_table
 from farwatch.tools.evaluation.trials import FRAMES, WINDOW
 from farwatch.tools.options import parse_chip
-from farwatch.tools.terminal import print_table, with_progress
+from farwatch.tools.terminal import path_text, print_table, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def main(
     )
     clips = _load_backgrounds(backgrounds, design) if backgrounds else []
     cut_outs = load_sprites(sprites) if sprites else generated_sprites(seed)
-    inputs = {"backgrounds": str(backgrounds or "generated"), "sprites": str(sprites or "generated")}
+    inputs = {"backgrounds": path_text(backgrounds or "generated"), "sprites": path_text(sprites or "generated")}
     log.info("backgrounds: %(backgrounds)s; sprites: %(sprites)s", inputs)
 
     runs = list(with_progress(run_trials(design, clips, cut_outs, chosen), "runs", design.runs))

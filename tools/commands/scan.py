@@ -17,7 +17,7 @@ from farwatch.edge.pipeline import Pipeline, Step, clock_from
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
-from farwatch.tools.terminal import print_table, with_progress
+from farwatch.tools.terminal import path_text, print_table, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def main(
         watched = settings if report else settings.without_pictures()
         pipeline = Pipeline(watched, device=device, fps=source.fps, clock=clock, explain=bool(report))
         scan_log = ScanLog()
-        page = ScanReport(footage.resolve().name, pipeline, scan_log) if report else None
+        page = ScanReport(path_text(footage.resolve().name), pipeline, scan_log) if report else None
         steps = ((pipeline.process(frame), frame) for frame in source)
         first = next(steps)  # an output is replaced only once the run has shown that it can start
         scores_file, events_file = (path and outputs.enter_context(_create(path)) for path in (scores, events))

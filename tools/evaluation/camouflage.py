@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Pixels
+from farwatch.tools.evaluation.pictures import read_image
 from farwatch.tools.evaluation.truth import Box
 
 Sprite = NDArray[np.float32]
@@ -20,16 +21,14 @@ _LUMA = np.array([0.114, 0.587, 0.299], np.float32)
 
 def load_sprites(folder: Path) -> list[Sprite]:
     """Read every PNG file in a folder, in order of name. Transparency gives the outline."""
-    paths = sorted(path for path in folder.glob("*") if path.suffix.lower() == ".png")
+    paths = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".png")
     if not paths:
         raise InputError(f"{folder}: found no sprites (PNG files)")
     return [_load_sprite(path) for path in paths]
 
 
 def _load_sprite(path: Path) -> Sprite:
-    image = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise InputError(f"{path}: cannot be read as a picture")
+    image = read_image(path, cv2.IMREAD_UNCHANGED)
     if image.ndim != 3 or image.shape[2] != 4 or not image[..., 3].any():
         raise InputError(f"{path}: a sprite needs an alpha channel that marks its outline")
     x, y, width, height = cv2.boundingRect((image[..., 3] > 0).astype(np.uint8))
@@ -70,14 +69,13 @@ def resize_sprite(sprite: Sprite, size: int) -> Sprite:
     return resized
 
 
-def camouflage(sprite: Sprite, surroundings: Pixels, *, contrast: float | None = None, offset: float = 0) -> Sprite:
+def camouflage(sprite: Sprite, surroundings: Pixels, *, offset: float = 0) -> Sprite:
     """Give the sprite the mean colour of some BGR pixels, and their contrast (the standard deviation of luma).
 
-    `contrast` sets that deviation instead. `offset` makes the whole sprite lighter or darker, in grey levels.
+    `offset` makes the whole sprite lighter or darker, in grey levels.
     """
     behind = surroundings.reshape(-1, 3).astype(np.float64)
-    if contrast is None:
-        contrast = max(LEAST_CONTRAST, float((behind @ _LUMA).std()))
+    contrast = max(LEAST_CONTRAST, float((behind @ _LUMA).std()))
     colours, opacity = sprite[..., :3], sprite[..., 3]
     pattern = colours - np.average(colours.reshape(-1, 3), axis=0, weights=opacity.ravel())
     own_contrast = np.sqrt(np.average((pattern @ _LUMA) ** 2, weights=opacity))
@@ -86,7 +84,7 @@ def camouflage(sprite: Sprite, surroundings: Pixels, *, contrast: float | None =
 
 
 def paste(picture: Pixels, sprite: Sprite, centre_x: float, centre_y: float) -> Box:
-    """Blend the sprite into a grey or BGR picture, in place, at a fraction of a pixel. It may overhang the edges."""
+    """Blend the sprite into a BGR picture, in place, at a fraction of a pixel. It may overhang the edges."""
     height, width = sprite.shape[:2]
     box = Box(centre_x - width / 2, centre_y - height / 2, width, height)
     left, top = max(0, int(box.x)), max(0, int(box.y))
@@ -94,10 +92,7 @@ def paste(picture: Pixels, sprite: Sprite, centre_x: float, centre_y: float) -> 
     if region.size:
         shift = np.array([[1, 0, box.x - left], [0, 1, box.y - top]])
         layer = cv2.warpAffine(_premultiplied(sprite), shift, (region.shape[1], region.shape[0]))
-        colour, opacity = (
-            (layer[..., :3], layer[..., 3:]) if region.ndim == 3 else (layer[..., :3] @ _LUMA, layer[..., 3])
-        )
-        region[:] = np.rint(colour + (1 - opacity) * region).clip(0, 255)
+        region[:] = np.rint(layer[..., :3] + (1 - layer[..., 3:]) * region).clip(0, 255)
     return box
 
 

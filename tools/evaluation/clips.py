@@ -16,13 +16,18 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.tools.evaluation.chips import ChipGrid, Labels, Mask, Rule
+from farwatch.tools.evaluation.pictures import read_image
 from farwatch.tools.evaluation.truth import Box, read_truth
+from farwatch.tools.terminal import path_text
 
 log = logging.getLogger(__name__)
 
 LEARNING_FRAMES = 60  # no profile needs longer
 
-_VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".y4m"}
+_VIDEO_SUFFIXES = {
+    *(".264", ".265", ".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg"),
+    *(".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+}
 _IMAGE_FOLDERS = {"frames", "img1"}
 
 
@@ -87,6 +92,8 @@ def load_clips(path: Path, chip: tuple[int, int] | None = None) -> list[Clip]:
     """Load one clip, or every clip of a set in order of name. `chip` replaces the size in each `meta.json`."""
     if not path.exists():
         raise InputError(f"{path}: no such folder")
+    if _footage(path.parent) == [path] and _is_described(path.parent):  # or its targets would count as false alarms
+        return [load_clip(path.parent, chip)]
     if path.is_file() or _is_described(path):
         return [load_clip(path, chip)]
     inner = [folder for folder in _entries(path) if folder.is_dir() and (_is_described(folder) or _footage(folder))]
@@ -98,11 +105,12 @@ def load_clips(path: Path, chip: tuple[int, int] | None = None) -> list[Clip]:
 def load_clip(path: Path, chip: tuple[int, int] | None = None) -> Clip:
     """Read everything but the frames, so that a bad file is refused before any long run.
 
-    Footage that is given bare, and not as its clip's folder, has no targets.
+    Bare footage, with no folder of its own, has no targets.
     """
     footage = [path] if path.is_file() or path.name.lower() in _IMAGE_FOLDERS else _footage(path)
     if len(footage) != 1:
-        raise InputError(f"{path}: a clip needs one video or one folder named frames, but it has {len(footage)}")
+        found = ", ".join(one.name for one in footage) or f"none (videos end in {' '.join(sorted(_VIDEO_SUFFIXES))})"
+        raise InputError(f"{path}: a clip needs one video or one folder named frames, but it has {found}")
     meta = _read_meta(_named(path, "meta.json"))
     with open_footage(footage[0], meta.fps) as source:
         first = next(iter(source))
@@ -123,7 +131,7 @@ def load_clip(path: Path, chip: tuple[int, int] | None = None) -> Clip:
 
 def folder_name(path: Path) -> str:
     """The name as given, so that two links to one folder stay apart, but never `.` or `..`."""
-    return path.resolve().name if path.name in ("", "..") else path.name
+    return path_text(path.resolve().name if path.name in ("", "..") else path.name)
 
 
 def _entries(folder: Path | None) -> list[Path]:
@@ -173,7 +181,7 @@ def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[Box]]:
 
 
 def _read_roi(path: Path, grid: ChipGrid) -> Mask:
-    image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-    if image is None or image.shape != (grid.height, grid.width):
+    image = read_image(path, cv2.IMREAD_GRAYSCALE)
+    if image.shape != (grid.height, grid.width):
         raise InputError(f"{path}: this must be a picture of the video's size, {grid.width}x{grid.height}")
     return grid.wholly_inside(np.asarray(image) > 127)

@@ -67,7 +67,7 @@ class ScanReport:
         template = resources.files("farwatch.tools.scan").joinpath("report.html").read_text("utf-8")
         view = self._view if self._settings.evidence.pictures else np.full_like(self._view, 90)
         return environment.from_string(template).render(
-            title=self._title.encode(errors="replace").decode(),
+            title=self._title,
             log=self._log,
             settings=self._settings,
             size=self._size,

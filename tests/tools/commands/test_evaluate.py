@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import re
 
 import cv2
@@ -11,7 +12,7 @@ from farwatch.tools.evaluation.chips import NEGATIVE, POSITIVE, Rule
 from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.mistakes import picture_mistakes, worst_mistakes
 from farwatch.tools.evaluation.scoring import ChipLog
-from support.clips import FRAMES, VISIBLE, write_clip
+from support.clips import FRAMES, HEIGHT, VISIBLE, WIDTH, write_clip
 
 AWKWARD_NAME = "<script>$x_[red]$"
 
@@ -60,6 +61,14 @@ def test_the_report_has_the_event_figures_that_are_printed(capsys, clips, tmp_pa
     [row] = [line for line in tables.splitlines() if "1 of 1" in line]
     cells = "".join(f"<td>{cell.strip()}</td>" for cell in row.strip("| ").split("|"))
     assert cells in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_name_that_is_not_utf_8_does_not_cost_the_results(capsys, tmp_path):
+    cv2.imwrite(str(write_clip(tmp_path / "a") / "roi.png"), np.full((HEIGHT, WIDTH), 255, np.uint8))
+    clip = (tmp_path / "a").rename(tmp_path / os.fsdecode(b"caf\xe9"))
+    out = evaluate(capsys, clip, "--methods", "average", "--json", "--rule", "paper", "--report", tmp_path / "r.html")
+    assert [*json.loads(out)["sets"]] == [r"caf\xe9"]
+    assert r"<h2>caf\xe9</h2>" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_a_set_without_targets_has_no_figures(capsys, tmp_path):

@@ -17,9 +17,9 @@ WHITE = np.tile(np.float32([255, 255, 255, 1]), (6, 4, 1))
 
 
 def test_a_pasted_sprite_lies_where_its_box_says():
-    picture = np.zeros((40, 40), np.uint8)
+    picture = np.zeros((40, 40, 3), np.uint8)
     assert paste(picture, WHITE, 20.25, 10.5)[:4] == (18.25, 7.5, 4, 6)
-    moments = cv2.moments(picture)
+    moments = cv2.moments(picture[..., 0])
     assert moments["m00"] == pytest.approx(24 * 255, rel=0.01)
     assert np.divide([moments["m10"], moments["m01"]], moments["m00"]) + 0.5 == pytest.approx([20.25, 10.5], abs=0.01)
 
@@ -52,7 +52,8 @@ def test_noise_has_its_deviation_and_clips():
 
 def test_sprites_are_cropped_and_need_an_outline(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), np.pad(np.full((6, 4, 4), 65535, np.uint16), ((3, 3), (2, 2), (0, 0))))
-    np.testing.assert_allclose(load_sprites(tmp_path)[0], WHITE)
+    (tmp_path / "._a.png").write_text("left by macOS")
+    np.testing.assert_allclose(load_sprites(tmp_path), [WHITE])
     cv2.imwrite(str(tmp_path / "b.png"), np.zeros((9, 9, 3), np.uint8))
     with pytest.raises(InputError, match=r"b\.png: a sprite needs an alpha"):
         load_sprites(tmp_path)

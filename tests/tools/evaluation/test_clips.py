@@ -4,7 +4,7 @@ import pytest
 
 from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation.clips import load_clip, load_clips
-from support.clips import FRAMES, HEIGHT, WIDTH, pictures, write_clip
+from support.clips import FRAMES, HEIGHT, VISIBLE, WIDTH, pictures, write_clip
 from support.video import write_video
 
 
@@ -61,8 +61,10 @@ def test_roi(tmp_path):
         ("meta.json", "{}", "scoring starts at frame 61"),
         ("gt.txt", "61,1,2,3,4,5", "gt.txt has a box in frame 61"),
         ("gt.txt", "1,1,0.5,0.5,0.1,0.1", "must be in pixels"),
-        ("roi.png", "text", "roi.png: this must be a picture"),
-        ("other.mp4", "", "needs one video"),
+        ("roi.png", "text", "roi.png: cannot be read as a picture"),
+        ("roi.png", "", "roi.png: cannot be read as a picture"),
+        ("roi.png", "P2 1 1 255 0 ", "roi.png: this must be a picture of the video's size"),
+        ("other.mp4", "", "needs one video .* but it has other.mp4, video.mkv"),
     ],
 )
 def test_faults_are_named(tmp_path, name, content, message):
@@ -75,3 +77,10 @@ def test_misnamed_truth_is_not_taken_for_no_targets(tmp_path):
     (write_clip(tmp_path / "a") / "gt.txt").rename(tmp_path / "a/gt.txt.txt")
     with pytest.raises(InputError, match="must be named gt"):
         load_clips(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["video.mkv", "00001.MTS", "gate.wmv"])
+def test_a_clip_has_its_truth_whether_it_is_named_by_its_folder_or_its_video(tmp_path, name):
+    video = (write_clip(tmp_path / "a") / "video.mkv").rename(tmp_path / "a" / name)
+    for path in (tmp_path, video.parent, video):
+        assert [(clip.name, [*clip.boxes]) for clip in load_clips(path)] == [("a", [*VISIBLE])]
