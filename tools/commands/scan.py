@@ -102,7 +102,7 @@ def _score_rows(step: Step, frame: Frame, chip: tuple[int, int]) -> str:
 
 def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
     if all(span.sight.state == "learning" for span in scan_log.spans):
-        log.warning("all %d frames went on learning the scene, so no event could be found", scan_log.frames)
+        log.warning("the footage is too short: all of it went on learning the scene, so no event could be found")
     if as_json:
         print(json.dumps(scan_log.summary(), indent=2))
         return

@@ -9,7 +9,7 @@ import numpy as np
 
 from farwatch.edge.events.messages import Picture
 from farwatch.edge.events.pictures import Photographer, to_jpeg
-from farwatch.edge.events.zones import blank_private
+from farwatch.edge.events.zones import PRIVATE, ZoneMap, blank_private
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.tools.heatmap import heat_over
@@ -49,10 +49,11 @@ class ScanReport:
         photographer = Photographer(frame, self._settings.zones)
         if self._size != (frame.width, frame.height):
             self._size, self._view, self._scale = (frame.width, frame.height), photographer.view, photographer.scale
-            self._frames_over = np.zeros(detector.cells.shape, np.uint32)
-        top_score = detector.resting if detector.learning else float(step.scores.max())
+            self._public = ZoneMap(self._settings.zones, *self._size, detector.cell_px).layers != PRIVATE
+            self._frames_over = np.zeros(self._public.shape, np.uint32)
+        top_score = detector.resting if detector.learning else self._top_score(step)
         if top_score > threshold:
-            self._frames_over += detector.cells_above(threshold)
+            self._frames_over += detector.cells_above(threshold) & self._public
         self._note_peak(step.frame, frame.time, (top_score - detector.resting) / (threshold - detector.resting))
         for picture in step.pictures + step.crops:
             if picture.event in self._pictures or len(self._log.events) <= PICTURED_EVENTS:
@@ -80,6 +81,13 @@ class ScanReport:
             misses=self._misses,
             objections=OBJECTIONS,
         )
+
+    def _top_score(self, step: Step) -> float:
+        """The timeline must not tell when someone moved in a privacy zone."""
+        if self._public.all():
+            return float(step.scores.max())
+        detector = self._pipeline.detector
+        return float(detector.cells.max(where=self._public, initial=detector.resting))
 
     def _note_peak(self, number: int, seconds: float, strength: float) -> None:
         if (number - 1) % self._frames_per_peak:

@@ -150,3 +150,6 @@ def test_the_report_shows_nothing_of_a_privacy_zone(capsys, video, tmp_path):
     page = report_with(capsys, video, tmp_path, f"[zones.all]\n{EVERYWHERE}\nprivacy = true")
     assert [picture.max() for picture in pictures_in(page)] == [0, 0]
     assert "Rejected" not in page
+    assert "threshold: 0 in the brightest place" in page
+    [timeline] = re.findall(r'<polyline stroke="#3b82d6" points="([^"]*)"', page)
+    assert {point.split(",")[1] for point in timeline.split()} == {"100.0"}
