@@ -112,8 +112,4 @@ class Comparison(NamedTuple):
 def _halved(pixels: Pixels) -> Pixels:
     rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
     even = pixels[: 2 * rows, : 2 * columns]
-    return _grey(np.asarray(cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA), np.uint8))
-
-
-def _grey(pixels: Pixels) -> Pixels:
-    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY), np.uint8) if pixels.ndim == 3 else pixels
+    return Frame(np.asarray(cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA), np.uint8), 0).grey()

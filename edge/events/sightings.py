@@ -127,12 +127,9 @@ class Spotter:
         x, y, width, height = (cell_px * cells for cells in cv2.boundingRect((core > 0).view(np.uint8)))
         x, y = x + left * cell_px, y + top * cell_px
         box = Box(x, y, min(width, self._cells.width - x), min(height, self._cells.height - y))
-        # The last cells may overhang the frame.
-        position = complex(min(centre.real * cell_px, x + box.width), min(centre.imag * cell_px, y + box.height))
-        return Sighting(
-            position,
-            box,
-            float(excess.flat[peak]) + self._cells.resting,
-            strength,
-            complex(left + peak % columns + 0.5, top + peak // columns + 0.5) * cell_px,
-        )
+        top_cell = complex(left + peak % columns + 0.5, top + peak // columns + 0.5)
+
+        def in_box(cells: complex) -> complex:  # the last cells may overhang the frame
+            return complex(min(cells.real * cell_px, x + box.width), min(cells.imag * cell_px, y + box.height))
+
+        return Sighting(in_box(centre), box, float(excess.flat[peak]) + self._cells.resting, strength, in_box(top_cell))

@@ -109,6 +109,8 @@ class Tracker:
         self.tracks = [track for track in self.tracks if not track.is_lost(now)]
         self.tracks += [Track(sighting, now) for sighting in unmatched.values()]
         self.tracks.sort(key=lambda track: (not track.claimed, track.missed_frames))
+        for track in self.tracks[_MAX_TRACKS:]:
+            track.missed_frames += _PATIENCE_FRAMES  # so that whoever holds it sees it lost, and lets go
         del self.tracks[_MAX_TRACKS:]
         return sorted((track for track in self.tracks if not track.missed_frames), key=lambda t: -t.sighting.strength)
 
