@@ -46,6 +46,8 @@ def main(
     settings = options.with_detector(_load(config, fleet, device), profile=profile)
     if not (origin := footage or (config and settings.source)):
         raise InputError("give a video or a folder of images, or a --config that has a source.url")
+    if fps is not None and not footage:
+        raise InputError("--fps goes with a video or a folder; for the config's own source, set source.fps")
     destination = None if dry_run else fleet or config
     options.check_writable([destination])
     if destination:

@@ -157,3 +157,9 @@ def test_bad_input_names_its_cause(tmp_path, capsys, quiet, arguments, cause):
     words = [quiet if word == "VIDEO" else word for word in arguments.split()]
     assert cause in farwatch(capsys, "calibrate", *words, "--config", config, status=2).err.splitlines()[-1]
     assert config.read_text() == "# kept"
+
+
+def test_a_rate_that_would_have_no_effect_is_refused(tmp_path, capsys, quiet):
+    (config := tmp_path / "camera.toml").write_text(f"source.url = '{quiet}'")
+    arguments = "calibrate", "--false-events", "2/day", "--config", config, "--fps", "2"
+    assert "set source.fps" in farwatch(capsys, *arguments, status=2).err
