@@ -14,6 +14,7 @@ _HORIZON, _WALKER_LINE = 0.30, 0.42  # shares of the height
 _SPARE_PX = 256  # the fields of noise, shimmer and shadow are this much larger than needed, and each frame cuts anew
 _STRIDE_PER_S = 0.8  # of the walker's height, as for 1.4 m/s
 _SWAYING_BUSHES = 24
+_SHIMMER_PX = 0.5  # a standard deviation
 
 
 class Scene:
@@ -29,9 +30,8 @@ class Scene:
         walker_px: int = 15,
         walker_frames: range = range(66, 1 << 30),
         noise: float = 2.0,
-        shimmer_px: float = 0.5,
     ) -> None:
-        """`walker_px` is the walker's height, and `noise` and `shimmer_px` are standard deviations."""
+        """`walker_px` is the walker's height, and `noise` is a standard deviation."""
         check_frame_size(width, height)
         self.width, self.height, self.fps = width, height, fps
         self._seed, self._walker_px, self._walker_frames = seed, walker_px, walker_frames
@@ -48,7 +48,7 @@ class Scene:
         self._sunlight = (235 + 20 * np.tanh(clouds)).astype(np.uint8)
         self._hot_rows = slice(round(0.26 * height), round(0.38 * height))
         rows = self._hot_rows.stop - self._hot_rows.start
-        self._wobble = shimmer_px * _smooth_field(rows + _SPARE_PX, width + _SPARE_PX, 12, random)
+        self._wobble = _SHIMMER_PX * _smooth_field(rows + _SPARE_PX, width + _SPARE_PX, 12, random)
         self._columns, self._rows = np.meshgrid(
             np.arange(width, dtype="f"), np.arange(height, dtype="f")[self._hot_rows]
         )
@@ -79,6 +79,11 @@ class Scene:
             return None
         width = math.ceil(self._walker_px / 2)
         return Box(round(feet.real - width / 2), round(feet.imag - self._walker_px), width, self._walker_px)
+
+    def is_on_walker(self, box: Box, number: int) -> bool:
+        """Whether a box in a frame is no further from the walker than the walker is tall."""
+        walker = self.walker(number)
+        return walker is not None and walker.gap_to(box) <= self._walker_px
 
     def _feet(self, number: int) -> complex | None:
         walked = (number - self._walker_frames.start) / self.fps * _STRIDE_PER_S * self._walker_px

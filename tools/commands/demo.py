@@ -63,20 +63,15 @@ def main(
         take(pipeline.close())
 
     print(f"A {WALKER_PX}-pixel walker enters a {scene.width}x{scene.height} scene at frame {WALKER_FRAMES.start}.")
+    found = [message for message in messages if scene.is_on_walker(Box(*message.box), message.frame)]
     for message in messages:
-        print(_describe(message, _is_on_walker(message, scene)))
-    found = [message for message in messages if _is_on_walker(message, scene)]
+        print(_describe(message, message in found))
     if not found:
         raise FarwatchError(f"the {settings.detector.profile} profile did not find the walker")
     picture = _picture(scene.frame(found[-1].frame), found[-1], peaks, pipeline)
     out.write_bytes(cv2.imencode(out.suffix, picture)[1].tobytes())
     false_events = {message.event for message in messages} - {message.event for message in found}
     print(f"Found at frame {found[0].frame}, with {len(false_events)} false events. The picture is {out}")
-
-
-def _is_on_walker(message: EventMessage, scene: Scene) -> bool:
-    walker = scene.walker(message.frame)
-    return walker is not None and walker.gap_to(Box(*message.box)) <= WALKER_PX
 
 
 def _describe(message: EventMessage, on_walker: bool) -> str:

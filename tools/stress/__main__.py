@@ -1,11 +1,13 @@
 """The benchmarks behind docs/nuisances.md and docs/events.md. Each exits 1 if it falls short."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import cv2
 import typer
 
+from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.settings import WatchSettings
 from farwatch.tools.stress.full_size import SIZE, WALKER_PX, keep_vigil, measure_cost
 from farwatch.tools.stress.nuisances import NUISANCES
@@ -66,4 +68,8 @@ def cost() -> None:
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    app()
+    try:
+        app()
+    except FarwatchError as error:
+        print("farwatch:", error, file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -41,8 +41,7 @@ def keep_vigil(frames: int, size: tuple[int, int] = SIZE, seed: int = 0) -> Vigi
     pipeline, false_events, found = Pipeline(WatchSettings(), fps=scene.fps), 0, []
     for frame in with_progress(scene.frames(frames), "Watching", frames):
         for message in (message for message in pipeline.process(frame).events if message.type == "start"):
-            walker = scene.walker(message.frame)
-            if walker and walker.gap_to(Box(*message.box)) <= WALKER_PX:
+            if scene.is_on_walker(Box(*message.box), message.frame):
                 found.append(message.frame)
             else:
                 false_events += 1

@@ -1,5 +1,7 @@
 """The default settings against nuisances and real footage. docs/nuisances.md has the figures."""
 
+import subprocess
+import sys
 from functools import lru_cache
 
 import numpy as np
@@ -83,3 +85,10 @@ def test_far_targets_give_events():
 def test_the_full_size_benchmarks_at_a_smaller_size():
     assert keep_vigil(300, (1920, 1080))[:2] == (0, 1)
     assert [cost[1:3] for cost in measure_cost((1024, 810))] == [(0, 0), (1, 12), (1, 12), (1, 0)]
+
+
+@pytest.mark.slow
+def test_bad_footage_is_named_without_a_traceback(tmp_path):
+    command = sys.executable, "-m", "farwatch.tools.stress", "nuisances", "missing.mp4"
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, run.stderr.splitlines()[-1]) == (2, "farwatch: missing.mp4: no such file or folder")
