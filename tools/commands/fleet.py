@@ -176,10 +176,17 @@ def flash(
 
 def _signer(fleet: Fleet, path: Path, author: str | None, note: str) -> Callable[[dict[str, DeviceView]], Issuer]:
     """Find a mistake in the options before the broker is called."""
-    key, who = load_key(path), author or f"{getpass.getuser()}@{socket.gethostname()}"
+    key, who = load_key(path), author or _user_at_host()
     if not all(len(text) <= MAX_NOTE and text.isprintable() for text in (who, note)):
         raise InputError(f"--message and --author each take one line of up to {MAX_NOTE} characters")
     return lambda views: Issuer(fleet, views, key, who, note)
+
+
+def _user_at_host() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # as in a container that runs under a bare user id
+        raise InputError("this user has no name to record: give --author") from None
 
 
 def _roll_out(

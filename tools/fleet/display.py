@@ -47,12 +47,13 @@ def status_fields(fleet: Fleet, view: DeviceView) -> dict[str, Any]:
     except InputError:  # one device's own file must not hide the others; `plan` names the key
         planned = DevicePlan(device.id, "send", (), ())
     report, last = view.report, view.confirmed and view.confirmed.document
+    health = None if view.availability == "offline" else view.health  # its last word is no longer true
     in_sync = planned.action == "send" and report is not None and report.hash == device.hash and not report.trial
     return {
         "device": device.id,
         "availability": view.availability or "never seen",
-        "health": view.health and view.health.state,
-        "health_reason": view.health and view.health.reason,
+        "health": health and health.state,
+        "health_reason": health and health.reason,
         "version": view.version,
         "revision": report and report.revision,
         "hash": report and report.hash,

@@ -15,7 +15,7 @@ from farwatch.edge.config import card
 from farwatch.edge.config.loading import Layer, read_document, validate
 from farwatch.edge.config.remote import logins
 from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.config.urls import public_url
+from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.files import write_whole
 from farwatch.edge.fleet.documents import ConfigDocument, Signed, public_key_of, unseal
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 LOGIN_FILES = {"password_file": "password", "ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key"}
 
+# Any other key on the card would outlive its removal from the fleet file.
+_WAY_IN = ("url", "username", "password_credential", "ca_file", "ca_pem", "version")
 _MAX_FILE_BYTES = 1 << 20
 _MODE = 0o640  # where the card has modes, the unit gives these files to the service's group
 _PRIVATE_KEY = re.compile(rb"-----BEGIN PRIVATE KEY-----[^-]*-----END PRIVATE KEY-----")
@@ -41,15 +43,20 @@ def revision_on(folder: Path, device: str) -> int:
 def flash(
     fleet: Fleet, signed: Signed[ConfigDocument], folder: Path, broker: Layer, files: Mapping[str, Path]
 ) -> list[str]:
-    """Copy `files` to their names in `folder`, and return all that was written. The device's earlier files stay."""
+    """Copy `files` to their names in `folder`, and return all that was written. The device's earlier login stays."""
     device, public_keys = fleet.devices[signed.document.device], fleet.rollout.public_keys or (signed.key,)
     contents = {name: _read_secret(path, public_keys) for name, path in files.items()}
-    is_its_own = _owner(folder) == device.id
+    is_its_own = _on_card(folder, "device", "id") == device.id
     kept = [str(path.relative_to(folder)) for path in folder.rglob("*")] if is_its_own else []
+    if LOGIN_FILES["password_file"] in {*kept} - {*contents} and (username := _on_card(folder, "mqtt", "username")):
+        broker = {"username": username} | broker
     mqtt = _broker_table(fleet, device, broker, {*contents, *kept})
-    if mqtt and "ca_file" not in mqtt and mqtt["url"].startswith("mqtts") and fleet.mqtt and fleet.mqtt.ca_file:
-        mqtt["ca_file"] = LOGIN_FILES["ca_file"]
-        contents[mqtt["ca_file"]] = _read_secret(fleet.mqtt.ca_file, public_keys)
+    if mqtt and "ca_file" not in mqtt and scheme_of(mqtt["url"].strip()) == "mqtts" and fleet.mqtt:
+        if fleet.mqtt.ca_pem:
+            mqtt.setdefault("ca_pem", fleet.mqtt.ca_pem)
+        if fleet.mqtt.ca_file:
+            mqtt["ca_file"] = LOGIN_FILES["ca_file"]
+            contents[mqtt["ca_file"]] = _read_secret(fleet.mqtt.ca_file, public_keys)
     for _, login in logins(device.layer):
         if (name := login.get("password_credential")) and f"{card.SECRETS}/{name}" not in (*contents, *kept):
             log.warning("the config names the secret %s: unless the device has it, give --secret %s=FILE", name, name)
@@ -68,7 +75,8 @@ def flash(
 
 def _broker_table(fleet: Fleet, device: Device, given: Layer, on_card: set[str]) -> dict[str, Any]:
     """Of the operator's own connection, a device gets only the address and the authority."""
-    table: Layer = ({"url": public_url(fleet.mqtt.url)} if fleet.mqtt else {}) | given | device.layer.get("mqtt", {})
+    way_in = {key: value for key, value in device.layer.get("mqtt", {}).items() if key in _WAY_IN}
+    table: Layer = ({"url": public_url(fleet.mqtt.url)} if fleet.mqtt else {}) | given | way_in
     files = {key: name for key, name in LOGIN_FILES.items() if name in on_card}
     if "password_credential" in table:
         files.pop("password_file", None)
@@ -79,12 +87,17 @@ def _broker_table(fleet: Fleet, device: Device, given: Layer, on_card: set[str])
     url = validate(MqttSettings, {"url": table.get("url", "")}, f"device {device.id}: its broker").url
     if ("password_file" in table or "password_credential" in table) and not urlsplit(url).username:
         table.setdefault("username", device.id)
-    validate(MqttSettings, table, f"device {device.id}: its broker")
+    settings = validate(MqttSettings, table, f"device {device.id}: its broker")
     if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):
         log.warning("the broker is %s, which to a camera means itself: give --broker", public_url(url))
-    if fleet.mqtt and fleet.mqtt.username and not {"password_file", "password_credential", "cert_file"} & set(table):
+    if fleet.mqtt and _has_login(fleet.mqtt) and not _has_login(settings):
         log.warning("the card has no login for the broker: give --password-file, or --cert-file and --key-file")
     return table
+
+
+def _has_login(settings: MqttSettings) -> bool:
+    secrets = settings.password_file, settings.password_credential, settings.cert_file, urlsplit(settings.url).password
+    return any(secrets)
 
 
 def _read_secret(path: Path, public_keys: tuple[str, ...]) -> bytes:
@@ -100,9 +113,9 @@ def _read_secret(path: Path, public_keys: tuple[str, ...]) -> bytes:
     return content
 
 
-def _owner(folder: Path) -> object:
+def _on_card(folder: Path, table: str, key: str) -> object:
     with contextlib.suppress(InputError, LookupError, TypeError):
-        return read_document(folder / card.IDENTITY).unwrap()["device"]["id"]
+        return read_document(folder / card.IDENTITY).unwrap()[table][key]
     return None
 
 

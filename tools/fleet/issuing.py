@@ -71,6 +71,8 @@ class Issuer:
             raise FarwatchError("there is nothing to roll back: the broker knows of no config for these devices")
         if names is None:
             latest = _of_the_last_change(latest)
+        if all(last.document.previous == last.document.config and not last.document.undoes for last in latest.values()):
+            raise FarwatchError("the last change only signed the config again: to go back, apply an earlier fleet file")
         work, revision = Work(), self.next_revision(self._views)
         for name, signed in latest.items():
             view, last = self._views[name], signed.document

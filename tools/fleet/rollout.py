@@ -87,10 +87,8 @@ class Rollout:
 
     def _leave_for(self, offline: list[str]) -> None:
         for name in self._send(offline):
-            signed = self._documents[name]
-            welcome = self._survey.views[name].would_trust(signed.key)
-            detail = "it gets this when it returns" if welcome else "it does not trust this key, and will refuse this"
-            self._outcomes[name] = Outcome(name, "offline", signed.document.revision, detail)
+            view, signed = self._survey.views[name], self._documents[name]
+            self._outcomes[name] = Outcome(name, "offline", signed.document.revision, _prospect(view, signed))
 
     def _send(self, names: list[str]) -> list[str]:
         """Leave out, and so never overwrite, what another operator has sent since the plan was made."""
@@ -159,6 +157,14 @@ def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
     if refused and refused.digest == signed.digest:
         return Outcome(view.id, "failed", revision, f"refused: {refused.reason}")
     return None
+
+
+def _prospect(view: DeviceView, signed: Signed[Any]) -> str:
+    if view.availability is None and view.report is None:  # a mistyped id looks the same
+        return "the broker knows no device with this id; it gets this if one connects"
+    if not view.would_trust(signed.key):
+        return "it does not trust this key, and will refuse this"
+    return "it gets this when it returns"
 
 
 def _held(view: DeviceView, like: Signed[Any]) -> Signed[Any] | None:

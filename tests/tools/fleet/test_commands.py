@@ -7,6 +7,7 @@ import sys
 from importlib.resources import files
 
 import pytest
+import tomlkit
 
 from farwatch.edge.config.camera import load_camera
 from farwatch.edge.config.sections import MqttSettings
@@ -67,6 +68,8 @@ def test_keygen_prints_only_the_public_key_and_replaces_no_file(tmp_path, capsys
 
 
 def test_a_change_goes_to_the_canary_first_an_offline_device_last_and_only_once(ann, online, heard):
+    heard.publish("farwatch/d/availability", b"offline", retain=True)
+    heard.publish("farwatch/d/health", b'{"state": "watching"}', retain=True)
     with online("abc") as devices:
         status, results = ann.results(
             "apply", "-m", "wind", "--author", "ann", defaults=lost_after(1), rollout={"canaries": ["c"]}
@@ -78,6 +81,7 @@ def test_a_change_goes_to_the_canary_first_an_offline_device_last_and_only_once(
             "status", groups={"g": lost_after(2)}, devices={"a": {}, "b": {"groups": ["g"]}, "c": {}, "d": {}}
         )[1]
     assert [row["drift"] for row in rows.values()] == ["none", "differs", "none", "pending"]
+    assert (rows["d"]["availability"], rows["d"]["health"]) == ("offline", None)
     assert rows["a"].items() >= {"availability": "online", "revision": 1, "author": "ann", "note": "wind"}.items()
     assert (ann.run("plan", "--group", "g"), ann.out) == (
         0,
@@ -86,6 +90,16 @@ def test_a_change_goes_to_the_canary_first_an_offline_device_last_and_only_once(
     with online("d") as devices:
         eventually(lambda: heard.json("reported")[-1]["state"] == "applied")
         assert (sent(heard), lost_s(devices)) == ("cabd", [1])
+
+
+def test_an_id_that_the_broker_has_never_seen_is_pointed_out(ann):
+    status, rows = ann.ask("apply", defaults=lost_after(1))
+    assert (status, rows["a"]["detail"].partition(";")[0]) == (0, "the broker knows no device with this id")
+
+
+def test_a_user_without_a_name_is_asked_for_one(ann, monkeypatch):
+    monkeypatch.setattr("getpass.getuser", lambda: {}["uid not found"])
+    assert (ann.run("apply"), "give --author" in ann.err, ann.run("apply", "--author", "ci")) == (2, True, 0)
 
 
 def test_a_mistake_sends_nothing(ann, heard):
@@ -191,6 +205,7 @@ def test_apply_replaces_a_retained_config_that_a_card_has_overtaken(ann, broker,
     with Simulation([write_device(tmp_path, "image", broker.url, [], {"fleet": {"card_dir": "farwatch"}})]):
         eventually(lambda: any(r["refused"] and r["document"] for r in heard.json("reported")))
         assert (ann.results("apply"), ann.ask("status")[1]["a"]["state"]) == ((0, {"a": "confirmed"}), "applied")
+        assert (ann.run("rollback"), "only signed the config again" in ann.err) == (1, True)
 
 
 def test_flash_refuses_the_signing_key_and_leaves_no_login_of_another_device(ann, tmp_path):
@@ -209,6 +224,19 @@ def test_flash_refuses_the_signing_key_and_leaves_no_login_of_another_device(ann
     assert ann.run("flash", "--device", "b", "--to", boot, mqtt={"url": "mqtt://ann:hunter2@127.0.0.1:1"}) == 0
     written = b"".join(path.read_bytes() for path in boot.rglob("*") if path.is_file())
     assert (b"hunter2" in written, b"PRIVATE" in written, ann.public_key.encode() in written) == (False, False, True)
+
+
+def test_a_card_holds_the_whole_way_to_the_broker_and_no_other_fleet_setting(ann, tmp_path, caplog):
+    def flashed(*options, **tables):
+        assert ann.run("flash", "--device", "a", "--to", tmp_path, "--revision", 1, *options, **tables) == 0
+        return tomlkit.loads((tmp_path / "farwatch/device.toml").read_text())["mqtt"]
+
+    (secret := tmp_path / "secret").write_text("hunter2")
+    authority = {"ca_pem": "-----BEGIN CERTIFICATE-----"}
+    tables = {"mqtt": {"url": "mqtts://ann:pw@hub"} | authority, "defaults": {"mqtt": {"last_snapshot": True}}}
+    assert (flashed(**tables), "no login" in caplog.text) == ({"url": "mqtts://hub"} | authority, True)
+    assert flashed("--username", "mast", "--password-file", secret) == flashed()
+    assert flashed()["username"] == "mast"
 
 
 def test_under_the_shipped_acl_a_flashed_device_works_and_writes_only_its_own_topics(tmp_path, capsys):
