@@ -13,6 +13,7 @@ import typer
 from farwatch.edge.config import card
 from farwatch.edge.config.camera import SYSTEM_CONFIG, service_folder
 from farwatch.edge.config.login import SECRET_NAME
+from farwatch.edge.delivery.broker import RefusedError
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.documents import MAX_NOTE, MAX_REVISION, public_key_of
 from farwatch.tools import options
@@ -216,6 +217,8 @@ def _views_if_reachable(fleet: Fleet, names: list[str], caveat: str) -> dict[str
     try:
         with _survey(fleet, names) as survey:
             return dict(survey.views)
+    except RefusedError:  # the broker is there, so a guess would hide a mistake in the login
+        raise
     except FarwatchError as error:
         log.warning("%s, %s", error, caveat)
         return {}

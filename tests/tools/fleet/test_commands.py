@@ -255,6 +255,7 @@ def test_under_the_shipped_acl_a_flashed_device_works_and_writes_only_its_own_to
             eventually(lambda: ann.ask("status")[1]["a"]["state"] == "applied")
             assert (ann.results("apply"), lost_s(running.devices)) == ((0, {}), [1])
             assert ann.results("apply", defaults={"mqtt": {"keepalive_s": 30}}) == (0, {"a": "confirmed"})
+        assert (ann.run("plan", mqtt={"url": broker.url}), ann.out, "refused the login" in ann.err) == (1, "", True)
         own = ["event", "notice", "health", "motion", "last_snapshot", "snapshot/e/1", "crop/e/1", "reply/1"]
         allowed = [*(f"farwatch/a/{level}" for level in own), "homeassistant/device/a/config"]
         denied = [*(topic.replace("/a/", "/b/") for topic in allowed), "farwatch/b/config/reported"]

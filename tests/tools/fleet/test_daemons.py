@@ -48,7 +48,10 @@ def site(tmp_path, capsys):
 
 
 def test_a_daemon_that_was_offline_picks_up_its_config_and_keeps_its_scene_through_the_next(site):
-    assert site.apply(events={"lost_s": 1}) == (0, "it gets this when it returns")
+    assert site.apply(events={"lost_s": 1}) == (
+        0,
+        "the broker knows no device with this id; it gets this if one connects",
+    )
     with site.daemon() as process:
         site.latest("reported", revision=1, state="applied")
         site.latest("health", state="watching")
