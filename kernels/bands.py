@@ -34,7 +34,7 @@ class Band(NamedTuple):
     level_q8: U16
     coarser_q8: U16
     mean_q15: I32
-    """Row × phase × column. A pooled level has four phases, in reading order within each 2×2, and any other has one."""
+    """Phase × row × column. A pooled level has four phases, in reading order within each 2×2, and any other has one."""
     variance_q18: I32
     evidence_q11: U16
     last_score_q11: U16
@@ -101,7 +101,7 @@ def _learn_squares(band: Band, y: int, rows: Rows) -> None:
     _pad_row(band.coarser_q8[y], above)
     _pad_row(band.coarser_q8[min(y + 1, len(band.coarser_q8) - 1)], below)
     rates, misses, usual, present = rows.wide[0], rows.wide[1], rows.wide[2], rows.wide[3]
-    first, second, third, fourth = band.mean_q15[y, 0], band.mean_q15[y, 1], band.mean_q15[y, 2], band.mean_q15[y, 3]
+    first, second, third, fourth = band.mean_q15[0, y], band.mean_q15[1, y], band.mean_q15[2, y], band.mean_q15[3, y]
     for x in range(first.size):
         own, right, rate_q16 = i32(above[x]), i32(above[past(x, 1)]), i32(rates[x])
         a = _learn(upper[2 * x], 4 * own, first, x, rate_q16)
@@ -123,7 +123,7 @@ def _measure(band: Band, y: int, rate_q16: int, least_gate_q12: int, rows: Rows,
     if band.pooled:
         _learn_squares(band, y, rows)
     else:
-        values, means = band.level_q8[y], band.mean_q15[y, 0]
+        values, means = band.level_q8[y], band.mean_q15[0, y]
         expand_row(band.coarser_q8, y, usual, present)
         for x in range(values.size):
             misses[x], usual[x], present[x] = _learn(values[x], i32(present[x]), means, x, i32(rates[x]))
@@ -140,7 +140,7 @@ def _measure(band: Band, y: int, rate_q16: int, least_gate_q12: int, rows: Rows,
 
 def start_mean(band: Band, rows: Rows) -> None:
     """Take the level as it stands for the background. The mean must be zero, so that a rate of 1/2 gives half of it."""
-    for y in range(len(band.mean_q15)):
+    for y in range(len(band.variance_q18)):
         _measure(band, y, 1 << 15, OPEN_GATE_Q12, rows, 0)
     band.mean_q15[:] <<= 1
 

@@ -2,18 +2,24 @@
 
 import numpy as np
 
-from farwatch.kernels.fixed import clamp, moved_mean_q15, octaves_above_q11, shift_rounded, straight_log2_q11
+from farwatch.kernels.fixed import (
+    OCTAVE_Q11,
+    clamp,
+    moved_mean_q15,
+    octaves_above_q11,
+    shift_rounded,
+    straight_log2_q11,
+)
 from farwatch.kernels.grids import expand_row, repeat_row
 from farwatch.kernels.jit import kernel
 from farwatch.kernels.lanes import i32, past, u16, u32
 from farwatch.kernels.planes import I32, U16
 
-_OCTAVE_Q11 = 2048
-_FAR_JUMP_Q11 = 2 * _OCTAVE_Q11  # what it costs to look for a target's last place among many more cells
+_FAR_JUMP_Q11 = 2 * OCTAVE_Q11  # what it costs to look for a target's last place among many more cells
 
 SCORE_BITS = 20
 _SHAPE = 50  # of the Gamma belief about a cell's precision, when it forgets a hundredth per frame
-_Q = (2 ** (np.arange(20 * _OCTAVE_Q11) / _OCTAVE_Q11) - 1) / (2 * _SHAPE)
+_Q = (2 ** (np.arange(20 * OCTAVE_Q11) / OCTAVE_Q11) - 1) / (2 * _SHAPE)
 SURPRISE_Q20: I32 = np.rint(_SHAPE * (np.log1p(_Q) - _Q / (1 + _Q)) / np.log(2) * 2**SCORE_BITS).astype(np.int32)
 """Bits of surprise for every value of a cell, which is read as log2(1 + z)."""
 
@@ -51,9 +57,12 @@ def add_coarse(
 
 
 @kernel
-def gather(more_q11: U16, evidence_q11: U16, peak_q11: U16, stir_q11: U16, start: int, stop: int) -> None:
-    """Raise the evidence to `more_q11`. For blocks of 4×4 cells, give its peak, and its mean up to 3 octaves."""
-    height, width = evidence_q11.shape
+def gather(more_q11: U16, evidence_q11: U16, peak_q11: U16, stir_q11: U16, start: int, stop: int) -> int:
+    """Raise the evidence to `more_q11`. For blocks of 4×4 cells, give its peak, and its mean up to 3 octaves.
+
+    Return the sum of those means.
+    """
+    (height, width), total_q11 = evidence_q11.shape, 0
     peaks, sums = np.empty(4 * peak_q11.shape[1], np.uint16), np.empty(4 * peak_q11.shape[1], np.uint16)
     for block_row in range(start, stop):
         peaks[:] = sums[:] = 0
@@ -62,12 +71,15 @@ def gather(more_q11: U16, evidence_q11: U16, peak_q11: U16, stir_q11: U16, start
             for x in range(width):
                 highest = evidence[x] = max(u16(evidence[x]), more[x])
                 peaks[x] = max(highest, peaks[x])
-                sums[x] = min(highest, 3 * _OCTAVE_Q11) + sums[x]  # four of them fit
+                sums[x] = min(highest, 3 * OCTAVE_Q11) + sums[x]  # four of them fit
         peaks[width:], sums[width:] = peaks[width - 1], sums[width - 1]
         peak, stir = peak_q11[block_row], stir_q11[block_row]
         for x in range(peak.size):
             peak[x] = max(peaks[4 * x], peaks[4 * x + 1], peaks[4 * x + 2], peaks[4 * x + 3])
             stir[x] = shift_rounded(u32(sums[4 * x]) + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3], 4)
+        for x in range(stir.size):
+            total_q11 += stir[x]
+    return total_q11
 
 
 @kernel
@@ -103,7 +115,7 @@ def follow(
             for k in range(5):
                 best = max(best, padded[past(x, k)])
             # Doubt fades from 4 octaves to 8: a gust explains a flutter, but not a van.
-            weak_q13 = clamp(8 * _OCTAVE_Q11 - i32(evidence[x]), 0, 4 * _OCTAVE_Q11)
+            weak_q13 = clamp(8 * OCTAVE_Q11 - i32(evidence[x]), 0, 4 * OCTAVE_Q11)
             now = max(i32(evidence[x]) - shift_rounded(weak_q13 * i32(doubts[x]), 13), 0)
             along = i32(best) + shift_rounded((now - i32(best)) * weight_q15, 15)  # 20 × 2**11 × 2**15 fits
-            trail[x], scores[x] = along, min(now + _OCTAVE_Q11, along)
+            trail[x], scores[x] = along, min(now + OCTAVE_Q11, along)

@@ -9,6 +9,7 @@ from farwatch.kernels.lanes import i32, leading_zeros, u16, u32
 from farwatch.kernels.planes import I32, U16, U32
 
 ONE_Q15 = 1 << 15
+OCTAVE_Q11 = 1 << 11
 
 
 @inline

@@ -58,32 +58,34 @@ def fold_maxima(fine: U16, coarse: U16, start: int, stop: int) -> None:
 
 
 @kernel
-def window_maxima(source: U16, reach: int, target: U16) -> None:
-    """The largest value within `reach` rows and columns."""
+def window_maxima(source: U16, reach: int, target: U16, start: int, stop: int) -> None:
+    """The largest value within `reach` rows and columns. Each is written once, so threads may share a row."""
     height, width = source.shape
-    padded = np.zeros(width + 2 * reach, np.uint16)
+    padded, highest = np.zeros(width + 2 * reach, np.uint16), np.empty(width, np.uint16)
     columns = padded[reach : reach + width]
-    for y in range(height):
-        row = target[y]
+    for y in range(start, stop):
         columns[:] = 0
-        row[:] = 0
+        highest[:] = 0
         for near in range(max(y - reach, 0), min(y + reach + 1, height)):
             values = source[near]
             for x in range(width):
                 columns[x] = max(columns[x], values[x])
-        for k in range(2 * reach + 1):
+        for k in range(1, 2 * reach + 1):
             for x in range(width):
-                row[x] = max(row[x], padded[past(x, k)])
+                highest[x] = max(highest[x], padded[past(x, k)])
+        row = target[y]
+        for x in range(width):
+            row[x] = max(highest[x], padded[x])
 
 
 @kernel
-def window_means(source: U16, reach: int, target: U16) -> None:
+def window_means(source: U16, reach: int, target: U16, start: int, stop: int) -> None:
     """The rounded mean within `reach` rows and columns. The reach is at most 3, and values are below 2**14."""
     height, width = source.shape
     padded, totals = np.empty(width + 2 * reach, np.uint32), np.empty(width, np.uint32)
     columns = padded[reach : reach + width]
     share_q17 = (2**18 // (2 * reach + 1) ** 2 + 1) // 2
-    for y in range(height):
+    for y in range(start, stop):
         columns[:] = 0
         totals[:] = 0
         for near in range(y - reach, y + reach + 1):

@@ -112,6 +112,18 @@ def _choose(symbol: str) -> Callable[..., Any]:
     return lambda builder, signed, a, b: builder.select(_compare(symbol)(builder, signed, a, b), a, b)
 
 
+def _count_leading_zeros(builder: Any, value: Any) -> Any:
+    """AVX2 needs twenty instructions for this, but has one that normalises: the conversion to a float."""
+    if value.type.width != 32 or not builder.module.triple.startswith("x86"):
+        return builder.ctlz(value, ir.IntType(1)(1))
+    constant = value.type
+    unroundable = builder.and_(value, builder.not_(builder.lshr(value, constant(1))))  # no carry reaches the top bit
+    sign_and_exponent = builder.lshr(
+        builder.bitcast(builder.sitofp(unroundable, ir.FloatType()), constant), constant(23)
+    )
+    return _choose(">")(builder, True, builder.sub(constant(127 + 31), sign_and_exponent), constant(0))
+
+
 def _define_all() -> None:
     conversions = {i16: types.int16, u16: types.uint16, i32: types.int32, u32: types.uint32, i64: types.int64}
     for conversion, integer in conversions.items():
@@ -130,7 +142,7 @@ def _define_all() -> None:
     _define_unary(int, lambda builder, a: a, plain_result=True)
     _define_unary(operator.neg, lambda builder, a: builder.neg(a))
     _define_unary(abs, lambda builder, a: _choose(">")(builder, True, a, builder.neg(a)))
-    _define_unary(leading_zeros, lambda builder, a: builder.ctlz(a, ir.IntType(1)(1)))
+    _define_unary(leading_zeros, _count_leading_zeros)
 
     def store(array: Any, index: Any, value: Any) -> Any:
         return types.none if isinstance(array, types.Array) and isinstance(value, Lane) else None

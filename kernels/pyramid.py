@@ -74,7 +74,6 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
             for x in range(phases.shape[1]):
                 for k in range(step):
                     phases[k, x] = windows[past(step * x, k)]
-            # No value is written and then corrected, so threads may fill and read the same row at once.
             row = target[y]
             inner = row[reach : max(row.size - reach, reach)]
             for x in range(inner.size):

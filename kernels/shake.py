@@ -1,15 +1,19 @@
 """Measuring how far a picture has moved, in whole pixels, by matching the outlines of a few tiles."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from farwatch.kernels.jit import kernel, kernel_without_allocation
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i32, past, u16
 from farwatch.kernels.planes import I32, U8, U16
 
 REACH = 12
 """The largest shift that is searched, in pixels. A best match at that very limit is not believed."""
 MARGIN = REACH + 1
-NO_VOTE = 99
+_LEAST_VOTES = 3
+_MEMORY_FRAMES = 16
+
+Counts = NDArray[np.int64]
 
 
 @kernel_without_allocation
@@ -39,20 +43,63 @@ def outlines(luma: U8, corners: I32, sums: U16, slopes: I32) -> None:
 
 
 @kernel
-def vote(slopes: I32, usual_q4: I32, last_shift: int, votes: I32) -> None:
-    """Each tile's shift along one axis, or `NO_VOTE` where no shift matches at least twice as well as most do."""
-    costs = np.empty(2 * REACH + 1, np.int64)
+def follow(slopes: I32, usual_q4: I32, last_shift: int, frames: int) -> int:
+    """The shift along one axis that most tiles agree on. Their usual outlines move, as the mean of `frames`.
+
+    Without agreement it is 0. Holding the last shift instead could teach the tiles a wrong one, and lock it in.
+    """
+    costs, votes = np.empty(2 * REACH + 1, np.int64), np.zeros(2 * REACH + 1, np.int64)
+    for tile in range(len(slopes) if frames > 1 else 0):
+        _vote(slopes[tile], usual_q4[tile], last_shift + REACH, costs, votes)
+    offset = _consensus(votes, last_shift + REACH)
     for tile in range(len(slopes)):
-        now, usual = slopes[tile], usual_q4[tile]
-        for offset in range(costs.size):
-            cost = i32(0)
-            for x in range(usual.size):
-                cost += abs(16 * i32(now[past(x, offset)]) - usual[x])  # 256 of at most 2**21
-            costs[offset] = cost
-        best = 0
-        for offset in range(costs.size):
-            best = offset if costs[offset] < costs[best] else best
-        if not 0 < best < 2 * REACH or 2 * costs.size * costs[best] >= costs.sum():
-            votes[tile] = NO_VOTE
-        else:  # a near tie is a shift of half a pixel, and following it would only add jitter
-            votes[tile] = best - REACH if 4 * costs[best] < 3 * costs[last_shift + REACH] else last_shift
+        aligned, usual = slopes[tile, offset:], usual_q4[tile]
+        for x in range(usual.size):
+            change_q4 = 16 * aligned[x] - usual[x]
+            usual[x] += change_q4 // frames if frames < _MEMORY_FRAMES else change_q4 // _MEMORY_FRAMES
+    return offset - REACH
+
+
+@inline
+def _vote(now: I32, usual_q4: I32, last: int, costs: Counts, votes: Counts) -> None:
+    """A tile abstains unless one offset matches at least twice as well as most do."""
+    best = total = 0
+    for offset in range(costs.size):
+        cost = i32(0)
+        for x in range(usual_q4.size):
+            cost += abs(16 * i32(now[past(x, offset)]) - usual_q4[x])  # 256 of at most 2**21
+        costs[offset] = cost
+        best, total = offset if costs[offset] < costs[best] else best, total + costs[offset]
+    if 0 < best < 2 * REACH and 2 * costs.size * costs[best] < total:
+        # A near tie is a shift of half a pixel, and following it would only add jitter.
+        votes[best if 4 * costs[best] < 3 * costs[last] else last] += 1
+
+
+@inline
+def _consensus(votes: Counts, last: int) -> int:
+    """The median, if enough votes are within a pixel of it. Of two medians, the one nearer to `last`."""
+    cast = so_far = lower = upper = 0
+    for offset in range(votes.size):
+        cast += votes[offset]
+    for offset in range(votes.size - 1):
+        so_far += votes[offset]
+        lower, upper = lower + (so_far <= (cast - 1) // 2), upper + (so_far <= cast // 2)
+    median = lower if abs(lower - last) < abs(upper - last) else upper
+    if cast < _LEAST_VOTES:
+        return REACH
+    agreeing = votes[median - 1] + votes[median] + votes[median + 1]  # none is for the first or the last offset
+    return median if agreeing >= max(_LEAST_VOTES, cast // 2 + 1) else REACH
+
+
+@kernel_without_allocation
+def keep_edges(picture: U8, ends: U8, sides: U8) -> None:
+    """Copy what a shift could take out of the view: the first and last `REACH` rows, and as many columns."""
+    height, width = picture.shape
+    for y in range(2 * REACH):
+        source, target = picture[y if y < REACH else y - 2 * REACH], ends[y]
+        for x in range(width):
+            target[x] = source[x]
+    for y in range(height):
+        source, target = picture[y], sides[y]
+        for x in range(REACH):
+            target[x], target[REACH + x] = source[x], source[past(x, width - REACH)]

@@ -145,7 +145,8 @@ class Detector:
         if not math.isfinite(frame.time):
             raise InputError(f"a frame's time must be a finite number of seconds, not {frame.time}")
         if frame.chroma is None:
-            return replace(frame, pixels=_checked_plane(frame.pixels, shape, (*shape, 3)))
+            picture = _checked_plane(frame.pixels, shape, (*shape, 3))
+            return frame if picture is frame.pixels else replace(frame, pixels=picture)
         u, v = (_checked_plane(plane, level_shape(shape, 1)) for plane in frame.chroma)
         return replace(frame, pixels=_checked_plane(frame.pixels, shape), chroma=(u, v))
 
@@ -162,4 +163,4 @@ def _checked_plane(plane: U8, *shapes: tuple[int, ...]) -> U8:
         raise InputError(f"a frame must be a uint8 array, not {getattr(plane, 'dtype', type(plane).__name__)}")
     if plane.shape not in shapes:
         raise InputError(f"expected a frame of shape {' or '.join(map(str, shapes))}, not {plane.shape}")
-    return np.require(plane, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
+    return np.asarray(plane) if plane.flags.carray else np.array(plane, order="C")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from farwatch.edge.detector.pyramids import Pyramids
 from farwatch.edge.detector.settings import DetectorSettings
-from farwatch.edge.detector.steadier import ShakeMeter, Shift, SteadyPlane, overlap
-from farwatch.edge.detector.workers import Workers
+from farwatch.edge.detector.steadier import ShakeMeter, SteadyPlane, overlap
+from farwatch.edge.detector.workers import Job, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import bands, blocks, evidence, grids, pixels
 from farwatch.kernels.planes import U8, U16, Plane, level_shape
@@ -51,17 +52,18 @@ class FarModel:
         self._shape, self._workers, self._frames = shape, workers, 0
         finest = 0 if settings.fine else 1
         self.shake = ShakeMeter(shape)
-        self._steady = {"luma": SteadyPlane(shape)}
+        self._steady = {"luma": SteadyPlane(shape, workers)}
         self.pyramids = {"luma": self._new_pyramid(finest, TOP_LEVEL)}
         if settings.colour and has_colour:
             self._chroma = np.empty((2, *level_shape(shape, 1)), np.uint8)
-            self._steady |= {name: SteadyPlane(level_shape(shape, 1)) for name in "uv"}
+            self._steady |= {name: SteadyPlane(level_shape(shape, 1), workers) for name in "uv"}
             self.pyramids |= {name: self._new_pyramid(COLOUR_LEVELS[0], COLOUR_LEVELS[-1] + 1) for name in "uv"}
         self.front = Pyramids(shape, self.pyramids, workers)
         self.run_front = self.front.update
 
         self._scores = self._new_pyramid(finest + 1, BLOCK_LEVEL)  # in the steady picture; the largest of each cell
-        self.light_q12, self.doubt_q11, self._peak, self._stir, self._reachable = (
+        self._own_light, self.light_q12, self._reachable = (self._new_plane(BLOCK_LEVEL) for _ in range(3))
+        self._peak, self._stir, self._usual, self._nearby, self.doubt_q11 = (
             self._new_plane(BLOCK_LEVEL) for _ in range(5)
         )
         self.trail_q11, self._last_trail, self._spare = (self._new_plane(CELL_LEVEL) for _ in range(3))
@@ -72,13 +74,17 @@ class FarModel:
             for name, pyramid in self.pyramids.items()
             for level in list(pyramid)[:-1]
         }
-        self._shares = [
-            [
-                (band, bands.new_rows(band), *workers.bands(len(band.evidence_q11))[worker])
+        self._values, self._pace = self.trail_q11.size, _Pace.of(1, 1)
+        self._rows = {
+            start: [
+                (band, bands.new_rows(band), *_rows_of(band.evidence_q11, band.block_bits, start, stop))
                 for band in self.bands.values()
             ]
-            for worker in range(workers.count)
-        ]
+            for start, stop in workers.strips(len(self._peak), self._values)
+        }
+        self._stir_sums = dict.fromkeys(self._rows, 0)
+        self._judging = self._plan(self._survey, self._measure_borders, self._judge_bands, self._merge_bands)
+        self._following = self._plan(self._follow)
         self.cells: Plane = self._scores[CELL_LEVEL]
 
     @property
@@ -87,17 +93,18 @@ class FarModel:
 
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         self._frames += 1
-        self._build_pyramids(luma, frame, self.shake.update(luma))
+        self._build_pyramids(luma, frame)
         if self._frames == 1:
             self._start_means()
             return
-        pace = _Pace.of(interval, self._frames)
-        self._judge_bands(pace.bands)
-        self._follow(self._merge_bands(pace.bands), pace)
+        self._pace = _Pace.of(interval, self._frames)
+        self._workers.run(self._judging)
+        self.trail_q11, self._last_trail = self._last_trail, self.trail_q11
+        self._workers.run(self._following)
         self.cells = self._shifted_back(self._scores[CELL_LEVEL])
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
-        return np.multiply(evidence.SURPRISE_Q20[cells], 2.0**-evidence.SCORE_BITS, dtype=np.float64)
+        return np.multiply(evidence.SURPRISE_Q20.take(cells), 2.0**-evidence.SCORE_BITS, dtype=np.float64)
 
     def highest_cell(self, score: float) -> int:
         score_q20 = np.int32(math.floor(min(max(score * 2**evidence.SCORE_BITS, -1), np.iinfo(np.int32).max)))
@@ -116,7 +123,7 @@ class FarModel:
         return bands.Band(
             level_q8=pyramid[level],
             coarser_q8=pyramid[level + 1],
-            mean_q15=np.zeros((rows, 4**pooled, columns), np.int32),
+            mean_q15=np.zeros((4**pooled, rows, columns), np.int32),
             variance_q18=self._new_plane(grid, np.int32),
             evidence_q11=self._new_plane(grid),
             last_score_q11=self._scores[grid],
@@ -126,24 +133,35 @@ class FarModel:
             floor_q16=round(FLOORS[level] * 2**16),
         )
 
-    def _over_rows(self, kernel: Any, *planes: Any) -> None:
-        self._workers.over_rows(planes[-1].shape, kernel, *planes)
+    def _plan(self, *steps: Callable[[int, int], None]) -> list[Job]:
+        return self._workers.plan([Stage(len(self._peak), step) for step in steps], self._values)
 
-    def _over_blocks(self, job: Callable[[int, int], None]) -> None:
-        """Share out rows of blocks. Several kernels in one job spare the threads a wait after each."""
-        self._workers.over_rows((len(self._peak), 16 * self._peak.shape[1]), job)
-
-    def _build_pyramids(self, luma: U8, frame: Frame, shift: Shift) -> None:
-        pictures = {"luma": self._steady["luma"](luma, shift)}
+    def _build_pyramids(self, luma: U8, frame: Frame) -> None:
+        pictures = {"luma": luma}
         if "u" in self.pyramids:
-            for name, chroma in zip("uv", self._chroma_of(frame), strict=True):
-                pictures[name] = self._steady[name](chroma, (int(shift[0] / 2), int(shift[1] / 2)))
-        self.run_front(pictures)
+            pictures["u"], pictures["v"] = self._chroma_of(frame)
+        steadied: dict[str, U8] = {}
+
+        def steady() -> None:
+            down, right = self.shake.update(luma)
+            for name, picture in pictures.items():
+                steadied[name] = self._steady[name](
+                    picture, (down, right) if name == "luma" else (int(down / 2), int(right / 2))
+                )
+
+        if (
+            was_settled := self.shake.settled
+        ):  # it will most likely stay still, so nothing needs to wait for the measurement
+            self._workers.run([Job(partial(self.run_front, pictures)), Job(steady)])
+        else:
+            steady()
+        if not (was_settled and self.shake.settled):
+            self.run_front(steadied)
 
     def _chroma_of(self, frame: Frame) -> tuple[U8, U8]:
         u, v = self._chroma
         if frame.pixels.ndim == 3:
-            self._over_rows(pixels.chroma_from_bgr, frame.pixels, u, v)
+            self._workers.over_rows(u.shape, pixels.chroma_from_bgr, frame.pixels, u, v)
         elif frame.chroma is None:
             self._chroma.fill(128)
         return frame.chroma or (u, v)
@@ -154,56 +172,56 @@ class FarModel:
         for band in self.bands.values():
             bands.start_mean(band, bands.new_rows(band))
 
-    def _judge_bands(self, rates: bands.Rates) -> None:
+    def _survey(self, start: int, stop: int) -> None:
+        """This stage and the next four take rows of blocks."""
         brightness = self.pyramids["luma"][BLOCK_LEVEL], self._brightness_q15[BLOCK_LEVEL]
-        blocks.light_change(*brightness, rates.mean_q16, self.light_q12)
-        for shares in self._shares:
-            for share in shares:
-                bands.measure_borders(*share)
+        blocks.light_change(*brightness, self._pace.bands.mean_q16, self._own_light, start, stop)
+        grids.window_maxima(self._scores[BLOCK_LEVEL], self._pace.jump_blocks, self._reachable, start, stop)
 
-        def judge(worker: int) -> None:
-            for band, rows, start, stop in self._shares[worker]:
-                bands.judge(band, rates, rows, start, stop)
+    def _measure_borders(self, start: int, stop: int) -> None:
+        grids.window_maxima(self._own_light, 1, self.light_q12, max(start - 1, 0), min(stop + 1, len(self._peak)))
+        for share in self._rows[start]:
+            bands.measure_borders(*share)
 
-        self._workers.each(judge)
+    def _judge_bands(self, start: int, stop: int) -> None:
+        for band, rows, top, bottom in self._rows[start]:
+            bands.judge(band, self._pace.bands, rows, top, bottom)
 
-    def _merge_bands(self, rates: bands.Rates) -> U16:
-        """Return each cell's highest evidence. The bands' own planes are overwritten on the way."""
-        found = {key: band.evidence_q11 for key, band in self.bands.items()}
-        finest, merged, coarse = found["luma", 1], found["luma", CELL_LEVEL], found["luma", 3]
-        if ("luma", 0) in found:
-            self._over_rows(grids.fold_maxima, found["luma", 0], self._spare)
-            np.maximum(finest, self._spare, out=finest)
-        for name in self.pyramids.keys() - {"luma"}:
-            self._over_rows(grids.raise_to_coarser, found[name, 3], found[name, CELL_LEVEL])
-            np.maximum(finest, found[name, CELL_LEVEL], out=finest)
-        grids.raise_to_coarser(found["luma", 4], coarse, 0, len(coarse))
-        cells = self.bands["luma", CELL_LEVEL]
-        own = cells.level_q8, self._brightness_q15[CELL_LEVEL], cells.variance_q18, rates.mean_q16
+    def _merge_bands(self, start: int, stop: int) -> None:
+        """Leave each cell's highest evidence in the band of the cells. The others' planes are overwritten too."""
+        band, rates = self.bands["luma", CELL_LEVEL], self._pace.bands
+        finest, merged, coarse = self._found("luma", 1), band.evidence_q11, self._found("luma", 3)
+        top, bottom = _rows_of(merged, 2, start, stop)
+        if ("luma", 0) in self.bands:
+            grids.fold_maxima(self._found("luma", 0), self._spare, top, bottom)
+            np.maximum(finest[top:bottom], self._spare[top:bottom], out=finest[top:bottom])
+        for name in "uv" if "u" in self.pyramids else "":
+            grids.raise_to_coarser(self._found(name, 3), self._found(name, CELL_LEVEL), top, bottom)
+            np.maximum(finest[top:bottom], self._found(name, CELL_LEVEL)[top:bottom], out=finest[top:bottom])
+        # The next strip raises its first row too, to the same values.
+        grids.raise_to_coarser(self._found("luma", 4), coarse, 2 * start, min(2 * stop + 1, len(coarse)))
+        own = band.level_q8, self._brightness_q15[CELL_LEVEL], band.variance_q18, rates.mean_q16
+        evidence.add_coarse(coarse, *own, merged, top, bottom)
+        self._stir_sums[start] = evidence.gather(finest, merged, self._peak, self._stir, start, stop)
+        last_peak = self._scores[BLOCK_LEVEL]
+        blocks.habituate(self._peak, last_peak, rates.variance_q17, self.habit_q19, self._usual, start, stop)
 
-        def merge(start: int, stop: int) -> None:
-            evidence.add_coarse(coarse, *own, merged, 4 * start, min(4 * stop, len(merged)))
-            evidence.gather(finest, merged, self._peak, self._stir, start, stop)
-
-        self._over_blocks(merge)
-        return merged
-
-    def _follow(self, merged: U16, pace: _Pace) -> None:
-        scores = self._scores
+    def _follow(self, start: int, stop: int) -> None:
+        scores, blocks_in_all = self._scores, self._stir.size
         cells, between, peaks = scores[CELL_LEVEL], scores[CELL_LEVEL + 1], scores[BLOCK_LEVEL]
-        blocks.restlessness(self._peak, self._stir, peaks, self.habit_q19, pace.bands.variance_q17, self.doubt_q11)
-        grids.window_maxima(peaks, pace.jump_blocks, self._reachable)
-        self.trail_q11, self._last_trail = self._last_trail, self.trail_q11
-        paths = self._reachable, self._last_trail, pace.trail_q15, self.trail_q11
-
-        def follow(start: int, stop: int) -> None:
-            evidence.follow(merged, self.doubt_q11, *paths, cells, 4 * start, min(4 * stop, len(cells)))
-            grids.fold_maxima(cells, between, 2 * start, min(2 * stop, len(between)))
-            grids.fold_maxima(between, peaks, start, stop)
-
-        self._over_blocks(follow)
+        everywhere_q11 = (sum(self._stir_sums.values()) + blocks_in_all // 2) // blocks_in_all
+        blocks.doubt(self._usual, self._stir, everywhere_q11, self._nearby, self.doubt_q11, start, stop)
+        paths = self._reachable, self._last_trail, self._pace.trail_q15, self.trail_q11
+        top, bottom = _rows_of(cells, 2, start, stop)
+        evidence.follow(self._found("luma", CELL_LEVEL), self.doubt_q11, *paths, cells, top, bottom)
+        grids.fold_maxima(cells, between, *_rows_of(between, 1, start, stop))
+        grids.fold_maxima(between, peaks, start, stop)
         if 1 in scores:
-            scores[1][:] = scores[CELL_LEVEL].repeat(2, 0).repeat(2, 1)[: len(scores[1]), : scores[1].shape[1]]
+            finer = scores[1][2 * top : 2 * bottom]
+            finer[:] = cells[top:bottom].repeat(2, 0).repeat(2, 1)[: len(finer), : finer.shape[1]]
+
+    def _found(self, name: str, level: int) -> U16:
+        return self.bands[name, level].evidence_q11
 
     def _shifted_back(self, cells: U16) -> U16:
         """Scores belong where the target is in this frame, to the nearest cell."""
@@ -214,3 +232,8 @@ class FarModel:
         self._spare.fill(0)
         self._spare[shifted] = cells[steady]
         return self._spare
+
+
+def _rows_of(plane: Plane, block_bits: int, start: int, stop: int) -> tuple[int, int]:
+    """The rows of a plane that lie in some rows of blocks."""
+    return start << block_bits, min(stop << block_bits, len(plane))

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from farwatch.edge.detector.workers import Workers
 from farwatch.kernels import shake
 from farwatch.kernels.planes import U8
 
 _TILES_A_SIDE = 4
 _TILE_SIDES = range(24, 129)
-_LEAST_VOTES = 3
+_SETTLING_FRAMES = 30
+_EDGES = np.r_[: shake.REACH, -shake.REACH : 0]
 
 Shift = tuple[int, int]
 """Rows down and columns to the right."""
@@ -27,28 +29,21 @@ class ShakeMeter:
         self._corners = np.array([(top, left) for top in tops for left in lefts], np.int32).reshape(-1, 2)
         self._sums = np.empty((2, self._side + 2 * shake.MARGIN), np.uint16)
         self._slopes = np.empty((2, count**2, self._side + 2 * shake.REACH), np.int32)
-        self._usual_q4 = np.zeros((2, count**2, self._side), np.int32)
-        self._votes = np.empty(count**2, np.int32)
-        self._frames = 0
+        self._axes = [(slopes, np.zeros((count**2, self._side), np.int32)) for slopes in self._slopes]
+        self._frames, self._last_moved = 0, -_SETTLING_FRAMES
+
+    @property
+    def settled(self) -> bool:
+        return self._frames >= self._last_moved + _SETTLING_FRAMES
 
     def update(self, luma: U8) -> Shift:
         shake.outlines(luma, self._corners, self._sums, self._slopes)
         self._frames += 1
-        self.shift = self._follow(0), self._follow(1)
+        (rows, columns), (down, right) = self._axes, self.shift
+        self.shift = shake.follow(*rows, down, self._frames), shake.follow(*columns, right, self._frames)
+        if self.shift != (0, 0):
+            self._last_moved = self._frames
         return self.shift
-
-    def _follow(self, axis: int) -> int:
-        last, slopes, usual_q4 = self.shift[axis], self._slopes[axis], self._usual_q4[axis]
-        shake.vote(slopes, usual_q4, last, self._votes)
-        votes = sorted(vote for vote in self._votes.tolist() if vote != shake.NO_VOTE)
-        shift = 0  # holding the last shift instead could teach the tiles a wrong one, and lock it in
-        if len(votes) >= _LEAST_VOTES and self._frames > 1:
-            median = min(votes[len(votes) // 2], votes[(len(votes) - 1) // 2], key=lambda vote: abs(vote - last))
-            if sum(abs(vote - median) <= 1 for vote in votes) >= max(_LEAST_VOTES, len(votes) // 2 + 1):
-                shift = median
-        aligned = slopes[:, shake.REACH + shift :][:, : self._side]
-        usual_q4 += (16 * aligned - usual_q4) // min(self._frames, 16)
-        return shift
 
 
 def overlap(shape: tuple[int, ...], shift: Shift) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -63,14 +58,21 @@ def overlap(shape: tuple[int, ...], shift: Shift) -> tuple[tuple[slice, ...], tu
 class SteadyPlane:
     """Moves pictures back by their shift. The strip that has left the view keeps what it last showed."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self._plane = np.empty(shape, np.uint8)
+    def __init__(self, shape: tuple[int, int], workers: Workers) -> None:
+        self._plane, self._workers, self._plane_is_current = np.empty(shape, np.uint8), workers, False
+        self._ends, self._sides = (
+            np.empty((_EDGES.size, shape[1]), np.uint8),
+            np.empty((shape[0], _EDGES.size), np.uint8),
+        )
 
     def __call__(self, picture: U8, shift: Shift) -> U8:
-        if shift == (0, 0):
-            for edge in (slice(shake.REACH), slice(-shake.REACH, None)):
-                self._plane[edge], self._plane[:, edge] = picture[edge], picture[:, edge]
+        if shift == (0, 0):  # a camera that never shakes never touches the plane, which then takes no memory
+            shake.keep_edges(picture, self._ends, self._sides)
+            self._plane_is_current = False
             return picture
+        if not self._plane_is_current:
+            self._plane[_EDGES], self._plane[:, _EDGES], self._plane_is_current = self._ends, self._sides, True
         steady, shifted = overlap(picture.shape, shift)
-        self._plane[steady] = picture[shifted]
+        source, target = picture[shifted], self._plane[steady]
+        self._workers.over_rows(source.shape, lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
         return self._plane

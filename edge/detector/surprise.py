@@ -34,15 +34,11 @@ class _ChainModel:
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
         self.run_front(luma, frame)
-        self._workers.each(self._update_priors)
+        self._workers.for_each(self._ring.update, zip(self.front.maps, self._priors_q15, strict=True))
         work = len(self.cells), self.means_q15.size // len(self.cells)
         state = self.means_q15, self._priors_q15
         self._workers.over_rows(work, poisson.chain, self.front.maps, *state, poisson.KL_TABLE, self.cells)
         self._frames += 1
-
-    def _update_priors(self, worker: int) -> None:
-        for index in range(worker, len(self.front.maps), self._workers.count):
-            self._ring.update(self.front.maps[index], self._priors_q15[index])
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
         return np.multiply(cells, 2.0**-poisson.SCORE_BITS, dtype=np.float64)

@@ -1,37 +1,118 @@
-"""Sharing a frame between threads. Each output value has one writer, so results do not depend on their number."""
+"""Sharing a frame between threads. Which thread computes a value never changes it."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
+from queue import SimpleQueue
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+REACH = 4
+"""How far beyond its strip a stage may read from the stages before it, in rows of the shortest stage."""
 
 _LEAST_SHARED_VALUES = 100_000  # below this, waking a thread takes longer than the work
+_STRIPS_PER_THREAD = 2
+
+
+class Stage(NamedTuple):
+    rows: int
+    fill: Callable[[int, int], object]
+    """Takes a strip: its first row, and the row after its last."""
+
+
+class Job(NamedTuple):
+    run: Callable[[], object]
+    needs: Sequence[int] = ()
+    """The places in the list of the earlier jobs that must have finished."""
 
 
 class Workers:
+    """A thread takes the next job when it is free, so one that shares its core with a decoder just does less."""
+
     def __init__(self, count: int) -> None:
         self.count = count
         self._pool = ThreadPoolExecutor(max(count - 1, 1), "detector")  # starts no thread until it is given work
 
-    def each(self, job: Callable[[int], None]) -> None:
-        """Call `job(worker)` once on every thread, and return when all have finished."""
-        others = [self._pool.submit(job, worker) for worker in range(1, self.count)]
-        try:
-            job(0)
-        finally:
-            wait(others)
-        for other in others:
-            other.result()
+    def strips(self, rows: int, values: int) -> Sequence[tuple[int, int]]:
+        """How work on so many values in all is cut up. Strips shrink, so that the threads finish together."""
+        shared = self.count > 1 and values >= _LEAST_SHARED_VALUES
+        count = max(min(_STRIPS_PER_THREAD * self.count, rows // REACH), 1) if shared else 1
+        spare = rows - REACH * count
+        left = (REACH * n + spare * n * (n + 1) // (count * (count + 1)) for n in range(count, -1, -1))
+        return list(pairwise(rows - each for each in left))
 
-    def bands(self, rows: int) -> Sequence[tuple[int, int]]:
-        """Each worker's first row and the row after its last."""
-        return list(pairwise(rows * worker // self.count for worker in range(self.count + 1)))
+    def plan(self, stages: Sequence[Stage], values: int) -> list[Job]:
+        """Jobs that take every strip through the stages. Strips are cut on the shortest stage, and scaled for the rest.
+
+        A stage starts on a strip once the stage before has finished that strip and its two neighbours. Threads
+        therefore seldom wait for each other until the end.
+        """
+        least = min(rows for rows, _ in stages)
+        strips, jobs = self.strips(least, values), list[Job]()
+        for rows, fill in stages:
+            before = range(len(jobs))[-len(strips) :]
+            jobs += [
+                Job(partial(fill, start * rows // least, stop * rows // least), before[max(k - 1, 0) : k + 2])
+                for k, (start, stop) in enumerate(strips)
+            ]
+        return jobs if len(strips) > 1 else [Job(partial(_in_turn, jobs))]
+
+    def in_stages(self, stages: Sequence[Stage], values: int) -> None:
+        self.run(self.plan(stages, values))
 
     def over_rows(self, shape: tuple[int, ...], kernel: Callable[..., None], *arguments: object) -> None:
-        """Call `kernel(*arguments, start, stop)` for bands that cover `shape[0]` rows of `shape[1]` values."""
-        job = partial(kernel, *arguments)
-        if self.count == 1 or shape[0] * shape[1] < _LEAST_SHARED_VALUES:
-            job(0, shape[0])
-        else:
-            bands = self.bands(shape[0])
-            self.each(lambda worker: job(*bands[worker]))
+        """A single stage, `kernel(*arguments, start, stop)`, over `shape[0]` rows of `shape[1]` values."""
+        self.for_each(partial(kernel, *arguments), self.strips(shape[0], shape[0] * shape[1]))
+
+    def for_each(self, job: Callable[..., object], cases: Iterable[Iterable[object]]) -> None:
+        """Call `job(*case)` for cases that do not depend on each other. Put the longest first."""
+        self.run([Job(partial(job, *case)) for case in cases])
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Return when all have finished, or raise one's error. A job may itself share out more jobs."""
+        if self.count == 1 or len(jobs) == 1:
+            _in_turn(jobs)
+            return
+        waiting = deque(enumerate(jobs))
+        done: list[SimpleQueue[None]] = [SimpleQueue() for _ in jobs]  # a future costs more than many a job
+        helpers = [self._pool.submit(_work, waiting, done) for _ in range(min(self.count, len(jobs)) - 1)]
+        try:
+            _work(waiting, done)
+        finally:
+            errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        if error := next(filter(None, errors), None):
+            raise error
+
+
+def _in_turn(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        job.run()
+
+
+def _work(waiting: deque[tuple[int, Job]], done: Sequence[SimpleQueue[None]]) -> None:
+    try:
+        while True:
+            try:
+                index, (run, needs) = waiting.popleft()
+            except IndexError:
+                return
+            for need in needs:
+                done[need].put(done[need].get())
+            run()
+            done[index].put(None)
+    except BaseException:
+        waiting.clear()
+        for signal in done:
+            signal.put(None)
+        raise
+
+
+class Scratch(threading.local, Generic[T]):
+    """`own` is made anew for each thread that asks for it."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self.own = make()

@@ -34,6 +34,12 @@ def test_leading_zeros_are_counted_in_the_lanes_own_width():
     assert numba.njit(lambda a: (int(leading_zeros(u16(a))), int(leading_zeros(u32(a)))))(5) == (13, 29)
 
 
+def test_leading_zeros_are_exact_where_a_float_would_round_up():
+    zeros = numba.njit(lambda a: int(leading_zeros(u32(a))))
+    values = {(1 << top) - (1 << low) for top in range(1, 33) for low in range(top)}
+    assert {value: zeros(value) for value in values} == {value: 32 - value.bit_length() for value in values}
+
+
 def test_lanes_of_two_types_do_not_mix():
     with pytest.raises(TypingError):
         numba.njit(lambda a: int(u16(a) + i32(a)))(1)

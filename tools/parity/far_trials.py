@@ -38,7 +38,7 @@ def as_phases(plane: NDArray[Any], pooled: int) -> NDArray[Any]:
     """Sort a level's values as a band's mean holds them. An odd side's last value fills its square."""
     side = 1 << pooled
     padded = np.pad(plane, [(0, -size % side) for size in plane.shape], "edge")
-    return np.stack([padded[row::side, column::side] for row in range(side) for column in range(side)], axis=1)
+    return np.stack([padded[row::side, column::side] for row in range(side) for column in range(side)])
 
 
 def raise_to_coarser(random: Random, shape: Shape) -> Trial:
@@ -62,7 +62,7 @@ def fold_maxima(random: Random, shape: Shape) -> Trial:
 def window_maxima(random: Random, shape: Shape) -> Trial:
     source, target, reach = _grey_q8(random, shape), np.empty(shape, np.uint16), int(random.integers(1, 6))
     return Trial(
-        lambda: grids.window_maxima(source, reach, target),
+        lambda: grids.window_maxima(source, reach, target, 0, shape[0]),
         lambda: target,
         lambda: far.window(np.maximum, source.astype(float), reach),
     )
@@ -71,7 +71,7 @@ def window_maxima(random: Random, shape: Shape) -> Trial:
 def window_means(random: Random, shape: Shape) -> Trial:
     source, target, reach = _octaves_q11(random, shape, 7), np.empty(shape, np.uint16), int(random.integers(1, 4))
     return Trial(
-        lambda: grids.window_means(source, reach, target),
+        lambda: grids.window_means(source, reach, target, 0, shape[0]),
         lambda: target / 2**11,
         lambda: far.window_mean(source / 2**11, reach),
     )
@@ -117,32 +117,33 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
 
 def light_change(random: Random, shape: Shape) -> Trial:
     now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
-    change_q12, rate_q16 = np.empty(shape, np.uint16), _rate_q16(random)
+    (own_q12, change_q12), rate_q16 = np.empty((2, *shape), np.uint16), _rate_q16(random)
 
     def expected() -> list[Image]:
         now, mean = now_q8 / 2**8, mean_q15 / 2**15
         return [far.light_change(now, mean), mean + rate_q16 / 2**16 * (now - mean)]
 
-    return Trial(
-        lambda: blocks.light_change(now_q8, mean_q15, rate_q16, change_q12),
-        lambda: [change_q12 / 2**12, mean_q15 / 2**15],
-        expected,
-    )
+    def run() -> None:
+        blocks.light_change(now_q8, mean_q15, rate_q16, own_q12, 0, shape[0])
+        grids.window_maxima(own_q12, 1, change_q12, 0, shape[0])
+
+    return Trial(run, lambda: [change_q12 / 2**12, mean_q15 / 2**15], expected)
 
 
 def restlessness(random: Random, shape: Shape) -> Trial:
     peak, stir, last_peak, doubt = (_octaves_q11(random, shape, most) for most in (19, 3, 7, 1))
     habit_q19, rate_q17 = hard_values(random, shape, 0, 4 << 19, np.int32), _rate_q17(random)
+    (usual, spare), everywhere_q11 = np.empty((2, *shape), np.uint16), round(stir.mean())
 
     def expected() -> list[Image]:
         habit, lesson = habit_q19 / 2**19, far.lesson(peak / 2**11, last_peak / 2**11)
         return [far.doubt(habit, stir / 2**11), habit + rate_q17 / 2**17 * (lesson - habit)]
 
-    return Trial(
-        lambda: blocks.restlessness(peak, stir, last_peak, habit_q19, rate_q17, doubt),
-        lambda: [doubt / 2**11, habit_q19 / 2**19],
-        expected,
-    )
+    def run() -> None:
+        blocks.habituate(peak, last_peak, rate_q17, habit_q19, usual, 0, shape[0])
+        blocks.doubt(usual, stir, everywhere_q11, spare, doubt, 0, shape[0])
+
+    return Trial(run, lambda: [doubt / 2**11, habit_q19 / 2**19], expected)
 
 
 def add_coarse(random: Random, shape: Shape) -> Trial:
@@ -192,22 +193,37 @@ def surprise_table(random: Random, shape: Shape) -> Trial:
     )
 
 
-def shake_votes(random: Random, shape: Shape) -> Trial:
-    """The row votes of a few tiles, some of which have been moved by a known shift."""
-    side, count, last = min(*shape, 128), 4, int(random.integers(-shake.REACH, shake.REACH))
-    luma = hard_pixels(random, (shape[0] + 2 * shake.MARGIN, shape[1] + 2 * shake.MARGIN))
+def shake_shift(random: Random, shape: Shape) -> Trial:
+    """The rows of a few tiles, most of which have moved alike. The result joins the shift and the usual outlines."""
+    side, count, last = min(*shape, 128), 8, int(random.integers(1 - shake.REACH, shake.REACH))
+    luma, frames = (
+        hard_pixels(random, (shape[0] + 2 * shake.MARGIN, shape[1] + 2 * shake.MARGIN)),
+        int(random.integers(2, 30)),
+    )
     corners = shake.MARGIN + random.integers(np.subtract(shape, side - 1), size=(count, 2), dtype=np.int32)
     plain = np.array([plain_shake.outline(luma.astype(float), top, left, side) for top, left in corners])
-    usual = np.array([plain[tile // 2 * 2, random.integers(2 * shake.REACH + 1) :][:side] for tile in range(count)])
+    offsets = (random.integers(2 * shake.REACH + 1) + random.choice([0, 0, 0, 1, 1, 5], count)) % (2 * shake.REACH + 1)
+    usual = np.array([slopes[offset:][:side] for slopes, offset in zip(plain, offsets, strict=True)])
     usual_q4, slopes = (16 * usual).astype(np.int32), np.empty((2, count, side + 2 * shake.REACH), np.int32)
-    votes, sums = np.empty(count, np.int32), np.empty((2, side + 2 * shake.MARGIN), np.uint16)
+    shift, sums = np.empty(1), np.empty((2, side + 2 * shake.MARGIN), np.uint16)
 
     def run() -> None:
         shake.outlines(luma, corners, sums, slopes)
-        shake.vote(slopes[0], usual_q4, last, votes)
+        shift[0] = shake.follow(slopes[0], usual_q4, last, frames)
 
-    def expected() -> list[int]:
-        cast = (plain_shake.vote(*tile, last) for tile in zip(plain, usual, strict=True))
-        return [shake.NO_VOTE if vote is None else vote for vote in cast]
+    def expected() -> Image:
+        learned = usual.copy()
+        return np.append(plain_shake.follow(plain, learned, last, frames), learned)
 
-    return Trial(run, lambda: votes, expected)
+    return Trial(run, lambda: np.append(shift, usual_q4 / 16), expected)
+
+
+def keep_edges(random: Random, shape: Shape) -> Trial:
+    picture = hard_pixels(random, (shape[0] + shake.REACH, shape[1] + shake.REACH))
+    edges = np.r_[: shake.REACH, -shake.REACH : 0]
+    ends, sides = np.empty((edges.size, picture.shape[1]), np.uint8), np.empty((len(picture), edges.size), np.uint8)
+    return Trial(
+        lambda: shake.keep_edges(picture, ends, sides),
+        lambda: np.append(ends, sides),
+        lambda: np.append(picture[edges], picture[:, edges]),
+    )

@@ -39,6 +39,14 @@ def consensus(votes: list[int], last: int) -> int:
     return median if agreeing >= 3 and agreeing > len(votes) / 2 else 0
 
 
+def follow(slopes: Image, usual: Image, last: int, frames: int) -> int:
+    """The tiles' shift along one axis. `usual` moves towards the aligned slopes, in sixteenths."""
+    votes = [vote(*tile, last) for tile in zip(slopes, usual, strict=True)] if frames > 1 else []
+    shift = consensus([vote for vote in votes if vote is not None], last)
+    usual += 16 * (slopes[:, REACH + shift :][:, : usual.shape[1]] - usual) // min(frames, 16) / 16
+    return shift
+
+
 class Meter:
     def __init__(self) -> None:
         self.shift, self._frames = (0, 0), 0
@@ -53,12 +61,8 @@ class Meter:
     def _follow(self, luma: Image, side: int, axis: int) -> int:
         tops, lefts = (REACH + 1 + (size - 2 * REACH - 2 - side) * np.arange(4) // 3 for size in luma.shape)
         slopes = np.array([outline(luma, top, left, side) for top in tops for left in lefts])
-        usual, last = self._usual.setdefault(axis, slopes[:, REACH:-REACH].copy()), self.shift[axis]
-        votes = [vote(*tile, last) for tile in zip(slopes, usual, strict=True)] if self._frames > 1 else []
-        shift = consensus([vote for vote in votes if vote is not None], last)
-        sixteenths = 16 * (slopes[:, REACH + shift :][:, :side] - usual)
-        usual += sixteenths // min(self._frames, 16) / 16
-        return shift
+        usual = self._usual.setdefault(axis, slopes[:, REACH:-REACH].copy())
+        return follow(slopes, usual, self.shift[axis], self._frames)
 
 
 class Steady:

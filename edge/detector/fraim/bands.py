@@ -1,13 +1,14 @@
 """From luma to filter responses: the LGN and V1 layers."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from farwatch.edge.detector.workers import Workers
+from farwatch.edge.detector.workers import Stage, Workers
 from farwatch.kernels.log_gabor import ORIENTATIONS, QUADRANT_TAPS_Q15, log_gabor_bank
-from farwatch.kernels.planes import I32, U8, level_shape
+from farwatch.kernels.planes import I32, U8, Plane, level_shape
 from farwatch.kernels.pyramid import reduce5
 from farwatch.kernels.temporal import TAPS_Q8, temporal_band
 
@@ -30,20 +31,22 @@ class TemporalBands:
             self._rings[level] = np.empty((length, *level_shape(shape, level)), np.uint16 if level else np.uint8)
 
     def update(self, luma: U8) -> None:
-        finer = luma
+        finer, stages = luma, []
         for level, ring in self._rings.items():
             newest = ring[self._frames % len(ring)]
-            if level:
-                self._workers.over_rows(newest.shape, reduce5, finer, newest)
-            else:
-                np.copyto(newest, luma)
+            stages.append(Stage(len(newest), partial(reduce5 if level else _copy, finer, newest)))
             if not self._frames:
-                ring[1:] = newest  # as if the first frame had always been there
+                stages.append(Stage(len(newest), partial(_copy, newest, ring[1:])))  # as if it had always been there
             finer = newest
         for (level, speed), plane in self.planes_q8.items():
             ring = self._rings[level]
-            self._workers.over_rows(plane.shape, temporal_band, ring, self._frames % len(ring), speed, plane)
+            stages.append(Stage(len(plane), partial(temporal_band, ring, self._frames % len(ring), speed, plane)))
+        self._workers.in_stages(stages, luma.size)
         self._frames += 1
+
+
+def _copy(source: Plane, targets: Plane, start: int, stop: int) -> None:
+    targets[..., start:stop, :] = source[start:stop]
 
 
 class OrientedFilters:
@@ -56,6 +59,8 @@ class OrientedFilters:
         }
 
     def update(self, planes_q8: Mapping[Band, I32]) -> None:
-        for band, responses in self.responses_q12.items():
-            work = responses.shape[2], responses.size // responses.shape[2]
-            self._workers.over_rows(work, log_gabor_bank, planes_q8[band], QUADRANT_TAPS_Q15, responses)
+        stages = [
+            Stage(responses.shape[2], partial(log_gabor_bank, planes_q8[band], QUADRANT_TAPS_Q15, responses))
+            for band, responses in self.responses_q12.items()
+        ]
+        self._workers.in_stages(stages, sum(responses.size for responses in self.responses_q12.values()))

@@ -57,7 +57,7 @@ class FraimModel:
         self.run_front(self.temporal.planes_q8)
         if self._recurrent:
             self._update_gains()
-        self._workers.each(self._rate_maps)
+        self._workers.for_each(self._rate_maps, zip(range(self._sharers)))
         self._update_saliency()
         if not self._frames:
             np.copyto(self._usual_q15, self.saliency_q15)
@@ -95,8 +95,6 @@ class FraimModel:
 
     def _rate_maps(self, worker: int) -> None:
         """Each worker sums its own orientations. The sums are integers, so their order does not matter."""
-        if worker >= self._sharers:
-            return
         for bits_q15 in self._bits_q15.values():
             bits_q15[worker] = 0
         for orientation in range(worker, ORIENTATIONS, self._sharers):

@@ -1,5 +1,8 @@
 """What `Detector` promises for every profile. FRAIM's four have tests of their own."""
 
+from functools import partial
+from random import Random
+
 import numpy as np
 import pytest
 
@@ -30,6 +33,35 @@ def test_scores_do_not_depend_on_threads(settings, width, height, monkeypatch):
             detector.update(frame)
         assert all(np.array_equal(detector.cells, detectors[0].cells) for detector in detectors)
     assert detectors[0].cells.max() > detectors[0].resting + 0.1
+
+
+def run_in_any_legal_order(chooser, jobs):
+    """Prefers late jobs, which is what shows up a stage that reads further than it waits."""
+    done = set()
+    while ready := [index for index, job in enumerate(jobs) if index not in done and done.issuperset(job.needs)]:
+        index = chooser.choice([ready[-1], chooser.choice(ready)])
+        jobs[index].run()
+        done.add(index)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [*({"profile": name} for name in ("flicker", "surprise", "fraim")), {"colour": True, "fine": True}],
+    ids=str,
+)
+def test_scores_do_not_depend_on_the_order_of_strips(settings, monkeypatch):
+    monkeypatch.setattr(workers, "_LEAST_SHARED_VALUES", 0)
+    plain, shuffled = (Detector(131, 1101, threads=count, **settings) for count in (1, 16))
+    monkeypatch.setattr(shuffled._workers, "run", partial(run_in_any_legal_order, Random(0)))
+    random = np.random.default_rng(0)
+    ground = random.integers(60, 200, (1101, 131, 3), np.uint8)
+    for down in (0, 0, 0, 3, -2, 0):
+        glare = random.integers(0, 50, (37, 5, 3), np.uint8).repeat(30, 0).repeat(30, 1)[:1101, :131]
+        frame = np.roll(ground, down, 0) + glare * (glare > 44)
+        plain.update(frame)
+        shuffled.update(frame)
+        np.testing.assert_array_equal(shuffled.model.cells, plain.model.cells)
+    assert plain.model.cells.any()
 
 
 @every_profile

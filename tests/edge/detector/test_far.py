@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from farwatch.edge import Detector
-from farwatch.edge.detector.steadier import ShakeMeter
+from farwatch.edge.detector.steadier import ShakeMeter, SteadyPlane
+from farwatch.edge.detector.workers import Workers
+from farwatch.tools.reference.shake import Steady
 
 HEIGHT, WIDTH, SPARE = 192, 320, 16
 ARRIVAL = 60
@@ -115,6 +117,14 @@ def test_scores_stay_on_the_target_after_the_camera_is_knocked():
         detector.update(captured(picture, random))
     assert detector.model.shake.shift == (8, -8)
     assert np.unravel_index(detector.cells.argmax(), detector.cells.shape) == (25, 50)
+
+
+def test_what_has_left_the_view_keeps_its_last_value_whether_or_not_the_last_frame_was_shifted():
+    random, steady, plain = np.random.default_rng(5), SteadyPlane((40, 33), Workers(1)), Steady()
+    for index in range(60):
+        shift = random.integers(-11, 12, 2) * (index > 0) * random.integers(2)
+        picture = random.integers(256, size=(40, 33), dtype=np.uint8)
+        np.testing.assert_array_equal(steady(picture, tuple(shift)), plain(picture.astype(float), shift))
 
 
 def test_neither_a_blank_sky_nor_a_passing_object_is_taken_for_shake():
