@@ -31,11 +31,11 @@ def halve(fine: I32, coarse: I32) -> None:
 
 
 @kernel
-def add_doubled(coarse: I32, fine: I32) -> None:
+def add_doubled(coarse: I32, fine: I32, start: int, stop: int) -> None:
     """Enlarge values from 0 to 2**26 bilinearly, with their edges repeated, and add them to `fine`."""
     height, width = coarse.shape
     blend, doubled = np.empty(width + 2, np.int32), np.empty(2 * width, np.int32)
-    for y in range(fine.shape[0]):
+    for y in range(start, stop):
         near, far = coarse[y >> 1], coarse[min(max((y >> 1) + 2 * (y & 1) - 1, 0), height - 1)]
         for x in range(width):
             blend[past(x, 1)] = 3 * i32(near[x]) + far[x]

@@ -29,7 +29,7 @@ class OnnxBackend:
             try:
                 return self._attached(new_model, has_colour)
             except ModuleNotFoundError as error:
-                self._give_up(f"{error.name} is not installed; it comes with farwatch's onnx extra")
+                self._give_up(f'{error.name} is not installed; in the farwatch checkout, run: pip install ".[onnx]"')
             except Exception as error:
                 self._give_up(str(error))
         return new_model()

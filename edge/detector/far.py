@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from farwatch.edge.detector.pyramids import Pyramids
 from farwatch.edge.detector.settings import DetectorSettings
-from farwatch.edge.detector.steadier import ShakeMeter, SteadyPlane, overlap
+from farwatch.edge.detector.steadier import Steadier, overlap
 from farwatch.edge.detector.workers import Job, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import bands, blocks, evidence, grids, pixels
@@ -51,15 +50,14 @@ class FarModel:
     def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
         self._shape, self._workers, self._frames = shape, workers, 0
         finest = 0 if settings.fine else 1
-        self.shake = ShakeMeter(shape)
-        self._steady = {"luma": SteadyPlane(shape, workers)}
         self.pyramids = {"luma": self._new_pyramid(finest, TOP_LEVEL)}
         if settings.colour and has_colour:
             self._chroma = np.empty((2, *level_shape(shape, 1)), np.uint8)
-            self._steady |= {name: SteadyPlane(level_shape(shape, 1), workers) for name in "uv"}
             self.pyramids |= {name: self._new_pyramid(COLOUR_LEVELS[0], COLOUR_LEVELS[-1] + 1) for name in "uv"}
         self.front = Pyramids(shape, self.pyramids, workers)
         self.run_front = self.front.update
+        self._steadier = Steadier(self.front.picture_shapes, workers)
+        self.shake = self._steadier.meter
 
         self._scores = self._new_pyramid(finest + 1, BLOCK_LEVEL)  # in the steady picture; the largest of each cell
         self._own_light, self.light_q12, self._reachable = (self._new_plane(BLOCK_LEVEL) for _ in range(3))
@@ -74,18 +72,19 @@ class FarModel:
             for name, pyramid in self.pyramids.items()
             for level in list(pyramid)[:-1]
         }
-        self._values, self._pace = self.trail_q11.size, _Pace.of(1, 1)
+        self.cells: Plane = self._scores[CELL_LEVEL]
+
         self._rows = {
             start: [
                 (band, bands.new_rows(band), *_rows_of(band.evidence_q11, band.block_bits, start, stop))
                 for band in self.bands.values()
             ]
-            for start, stop in workers.strips(len(self._peak), self._values)
+            for start, stop in workers.strips(len(self._peak), self.cells.size)
         }
         self._stir_sums = dict.fromkeys(self._rows, 0)
-        self._judging = self._plan(self._survey, self._measure_borders, self._judge_bands, self._merge_bands)
-        self._following = self._plan(self._follow)
-        self.cells: Plane = self._scores[CELL_LEVEL]
+        # Bound methods would make a cycle, and a dropped model would keep its memory until the next collection.
+        self._judging = self._plan(FarModel._survey, FarModel._measure_borders, FarModel._judge, FarModel._merge_bands)
+        self._following = self._plan(FarModel._follow)
 
     @property
     def learning(self) -> bool:
@@ -93,14 +92,14 @@ class FarModel:
 
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         self._frames += 1
-        self._build_pyramids(luma, frame)
+        self._steadier.feed(self.run_front, {"luma": luma} | self._chroma_of(frame))
         if self._frames == 1:
             self._start_means()
             return
-        self._pace = _Pace.of(interval, self._frames)
-        self._workers.run(self._judging)
+        pace = _Pace.of(interval, self._frames)
+        self._workers.run(self._judging, self, pace)
         self.trail_q11, self._last_trail = self._last_trail, self.trail_q11
-        self._workers.run(self._following)
+        self._workers.run(self._following, self, pace)
         self.cells = self._shifted_back(self._scores[CELL_LEVEL])
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
@@ -133,38 +132,18 @@ class FarModel:
             floor_q16=round(FLOORS[level] * 2**16),
         )
 
-    def _plan(self, *steps: Callable[[int, int], None]) -> list[Job]:
-        return self._workers.plan([Stage(len(self._peak), step) for step in steps], self._values)
+    def _plan(self, *steps: Callable[..., None]) -> list[Job]:
+        return self._workers.plan([Stage(len(self._peak), step) for step in steps], self.cells.size)
 
-    def _build_pyramids(self, luma: U8, frame: Frame) -> None:
-        pictures = {"luma": luma}
-        if "u" in self.pyramids:
-            pictures["u"], pictures["v"] = self._chroma_of(frame)
-        steadied: dict[str, U8] = {}
-
-        def steady() -> None:
-            down, right = self.shake.update(luma)
-            for name, picture in pictures.items():
-                steadied[name] = self._steady[name](
-                    picture, (down, right) if name == "luma" else (int(down / 2), int(right / 2))
-                )
-
-        if (
-            was_settled := self.shake.settled
-        ):  # it will most likely stay still, so nothing needs to wait for the measurement
-            self._workers.run([Job(partial(self.run_front, pictures)), Job(steady)])
-        else:
-            steady()
-        if not (was_settled and self.shake.settled):
-            self.run_front(steadied)
-
-    def _chroma_of(self, frame: Frame) -> tuple[U8, U8]:
+    def _chroma_of(self, frame: Frame) -> dict[str, U8]:
+        if "u" not in self.pyramids:
+            return {}
         u, v = self._chroma
         if frame.pixels.ndim == 3:
             self._workers.over_rows(u.shape, pixels.chroma_from_bgr, frame.pixels, u, v)
         elif frame.chroma is None:
             self._chroma.fill(128)
-        return frame.chroma or (u, v)
+        return dict(zip("uv", frame.chroma or (u, v), strict=True))
 
     def _start_means(self) -> None:
         for level, mean_q15 in self._brightness_q15.items():
@@ -172,24 +151,24 @@ class FarModel:
         for band in self.bands.values():
             bands.start_mean(band, bands.new_rows(band))
 
-    def _survey(self, start: int, stop: int) -> None:
+    def _survey(self, pace: _Pace, start: int, stop: int) -> None:
         """This stage and the next four take rows of blocks."""
         brightness = self.pyramids["luma"][BLOCK_LEVEL], self._brightness_q15[BLOCK_LEVEL]
-        blocks.light_change(*brightness, self._pace.bands.mean_q16, self._own_light, start, stop)
-        grids.window_maxima(self._scores[BLOCK_LEVEL], self._pace.jump_blocks, self._reachable, start, stop)
+        blocks.light_change(*brightness, pace.bands.mean_q16, self._own_light, start, stop)
+        grids.window_maxima(self._scores[BLOCK_LEVEL], pace.jump_blocks, self._reachable, start, stop)
 
-    def _measure_borders(self, start: int, stop: int) -> None:
+    def _measure_borders(self, pace: _Pace, start: int, stop: int) -> None:
         grids.window_maxima(self._own_light, 1, self.light_q12, max(start - 1, 0), min(stop + 1, len(self._peak)))
-        for share in self._rows[start]:
+        for share in self._rows[start] if len(self._rows) > 1 else ():
             bands.measure_borders(*share)
 
-    def _judge_bands(self, start: int, stop: int) -> None:
+    def _judge(self, pace: _Pace, start: int, stop: int) -> None:
         for band, rows, top, bottom in self._rows[start]:
-            bands.judge(band, self._pace.bands, rows, top, bottom)
+            bands.judge(band, pace.bands, rows, top, bottom)
 
-    def _merge_bands(self, start: int, stop: int) -> None:
+    def _merge_bands(self, pace: _Pace, start: int, stop: int) -> None:
         """Leave each cell's highest evidence in the band of the cells. The others' planes are overwritten too."""
-        band, rates = self.bands["luma", CELL_LEVEL], self._pace.bands
+        band, rates = self.bands["luma", CELL_LEVEL], pace.bands
         finest, merged, coarse = self._found("luma", 1), band.evidence_q11, self._found("luma", 3)
         top, bottom = _rows_of(merged, 2, start, stop)
         if ("luma", 0) in self.bands:
@@ -206,12 +185,12 @@ class FarModel:
         last_peak = self._scores[BLOCK_LEVEL]
         blocks.habituate(self._peak, last_peak, rates.variance_q17, self.habit_q19, self._usual, start, stop)
 
-    def _follow(self, start: int, stop: int) -> None:
+    def _follow(self, pace: _Pace, start: int, stop: int) -> None:
         scores, blocks_in_all = self._scores, self._stir.size
         cells, between, peaks = scores[CELL_LEVEL], scores[CELL_LEVEL + 1], scores[BLOCK_LEVEL]
         everywhere_q11 = (sum(self._stir_sums.values()) + blocks_in_all // 2) // blocks_in_all
         blocks.doubt(self._usual, self._stir, everywhere_q11, self._nearby, self.doubt_q11, start, stop)
-        paths = self._reachable, self._last_trail, self._pace.trail_q15, self.trail_q11
+        paths = self._reachable, self._last_trail, pace.trail_q15, self.trail_q11
         top, bottom = _rows_of(cells, 2, start, stop)
         evidence.follow(self._found("luma", CELL_LEVEL), self.doubt_q11, *paths, cells, top, bottom)
         grids.fold_maxima(cells, between, *_rows_of(between, 1, start, stop))

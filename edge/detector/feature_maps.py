@@ -62,8 +62,8 @@ class FlickerMaps:
         self._previous_luma = np.empty(shape, np.uint8)
         self._first_frame = True
         self._level_1 = np.empty(level_shape(shape, 1), np.uint16)
-        self._strip_shape = 2 * _STRIP_ROWS + 3, shape[1]
-        self._strip = Scratch(lambda: np.empty(self._strip_shape, np.uint8))
+        strip_shape = 2 * _STRIP_ROWS + 3, shape[1]
+        self._strip = Scratch(lambda: np.empty(strip_shape, np.uint8))
         self._contrast = Scratch(partial(_new_pyramid, shape))
         self.features = {"flicker": Feature(_new_pyramid(self.shape))} | self._more_features()
         self.maps = np.empty((len(SCALES) * len(self.features), *level_shape(shape, MAP_LEVEL)), np.int32)
@@ -132,8 +132,9 @@ class AllMaps(FlickerMaps):
         self._gabor_taps = {degrees: features.gabor_taps_q13(degrees) for degrees in ORIENTATIONS}
         if has_colour:
             self._opponents_1 = np.empty((2, *self._level_1.shape), np.int16)
-            self._bgr_strip = Scratch(lambda: np.empty((*self._strip_shape, 3), np.uint8))
-            self._opponent_strips = Scratch(lambda: np.empty((2, *self._strip_shape), np.int16))
+            strip_shape = self._strip.own.shape
+            self._bgr_strip = Scratch(lambda: np.empty((*strip_shape, 3), np.uint8))
+            self._opponent_strips = Scratch(lambda: np.empty((2, *strip_shape), np.int16))
 
     def _more_features(self) -> dict[str, Feature]:
         plain = ["intensity", *(f"motion {name}" for name in DIRECTIONS)]

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from farwatch.edge.detector.workers import Job, Stage, Workers
+from farwatch.edge.detector.workers import Stage, Workers
 from farwatch.kernels.planes import U8, U16, level_shape
 from farwatch.kernels.pyramid import reduce5
 
@@ -17,22 +16,23 @@ class Pyramids:
     def __init__(self, shape: tuple[int, int], levels_q8: Mapping[str, Mapping[int, U16]], workers: Workers) -> None:
         self.levels_q8, self._workers = levels_q8, workers
         self.picture_shapes = {name: level_shape(shape, int(name != "luma")) for name in levels_q8}
-        self._pictures: Mapping[str, U8] = {}
-        self._plans = [self._plan(name) for name in levels_q8]
+        self._plans = {name: workers.plan(_stages(levels), 16 * levels[2].size) for name, levels in levels_q8.items()}
 
     def update(self, pictures: Mapping[str, U8]) -> None:
-        self._pictures = pictures
-        for plan in self._plans:
-            self._workers.run(plan)
-        self._pictures = {}
+        for name, picture in pictures.items():
+            self._workers.run(self._plans[name], picture)
 
-    def _plan(self, name: str) -> list[Job]:
-        levels = self.levels_q8[name]
-        first, *rest = (plane for level, plane in levels.items() if level)
-        stages = [Stage(len(levels[0]), partial(self._widen, name))] if 0 in levels else []
-        stages.append(Stage(len(first), lambda start, stop: reduce5(self._pictures[name], first, start, stop)))
-        stages += [Stage(len(plane), partial(reduce5, finer, plane)) for finer, plane in pairwise([first, *rest])]
-        return self._workers.plan(stages, 4 * first.size)
 
-    def _widen(self, name: str, start: int, stop: int) -> None:
-        np.left_shift(self._pictures[name][start:stop], 8, out=self.levels_q8[name][0][start:stop], dtype=np.uint16)
+def _stages(levels_q8: Mapping[int, U16]) -> list[Stage]:
+    stages = [Stage(len(levels_q8[0]), partial(_widen, levels_q8[0]))] if 0 in levels_q8 else []
+    reduced = [plane for level, plane in levels_q8.items() if level]
+    pairs = zip([None, *reduced], reduced, strict=False)
+    return stages + [Stage(len(plane), partial(_reduce, finer, plane)) for finer, plane in pairs]
+
+
+def _widen(level_q8: U16, picture: U8, start: int, stop: int) -> None:
+    np.left_shift(picture[start:stop], 8, out=level_q8[start:stop], dtype=np.uint16)
+
+
+def _reduce(finer_q8: U16 | None, level_q8: U16, picture: U8, start: int, stop: int) -> None:
+    reduce5(picture if finer_q8 is None else finer_q8, level_q8, start, stop)

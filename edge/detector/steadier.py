@@ -1,8 +1,10 @@
 """Holding the picture still while the mast shakes."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
-from farwatch.edge.detector.workers import Workers
+from farwatch.edge.detector.workers import Job, Workers
 from farwatch.kernels import shake
 from farwatch.kernels.planes import U8
 
@@ -76,3 +78,28 @@ class SteadyPlane:
         source, target = picture[shifted], self._plane[steady]
         self._workers.over_rows(source.shape, lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
         return self._plane
+
+
+class Steadier:
+    """Steadies luma, and any chroma planes of half its size."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, int]], workers: Workers) -> None:
+        self.meter, self._workers = ShakeMeter(shapes["luma"]), workers
+        self._planes = {name: SteadyPlane(shape, workers) for name, shape in shapes.items()}
+
+    def feed(self, front: Callable[[Mapping[str, U8]], None], pictures: Mapping[str, U8]) -> None:
+        """Give `front` the steady pictures. It must learn nothing, because it may first be given a wrong guess."""
+        steady: dict[str, U8] = {}
+        if self.meter.settled:  # a camera that has been still will most likely stay so, and the front need not wait
+            self._workers.run([Job(front), Job(self._steady, [steady])], pictures)
+            if self.meter.settled:
+                return
+        else:
+            self._steady(pictures, steady)
+        front(steady)
+
+    def _steady(self, pictures: Mapping[str, U8], steady: dict[str, U8]) -> None:
+        down, right = self.meter.update(pictures["luma"])
+        for name, picture in pictures.items():
+            shift = (down, right) if name == "luma" else (int(down / 2), int(right / 2))
+            steady[name] = self._planes[name](picture, shift)

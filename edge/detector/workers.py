@@ -20,12 +20,13 @@ _STRIPS_PER_THREAD = 2
 
 class Stage(NamedTuple):
     rows: int
-    fill: Callable[[int, int], object]
-    """Takes a strip: its first row, and the row after its last."""
+    fill: Callable[..., object]
+    """Its last two arguments are a strip: the first row, and the row after the last."""
 
 
 class Job(NamedTuple):
-    run: Callable[[], object]
+    function: Callable[..., object]
+    arguments: Sequence[object] = ()
     needs: Sequence[int] = ()
     """The places in the list of the earlier jobs that must have finished."""
 
@@ -56,7 +57,7 @@ class Workers:
         for rows, fill in stages:
             before = range(len(jobs))[-len(strips) :]
             jobs += [
-                Job(partial(fill, start * rows // least, stop * rows // least), before[max(k - 1, 0) : k + 2])
+                Job(fill, (start * rows // least, stop * rows // least), before[max(k - 1, 0) : k + 2])
                 for k, (start, stop) in enumerate(strips)
             ]
         return jobs if len(strips) > 1 else [Job(partial(_in_turn, jobs))]
@@ -66,43 +67,46 @@ class Workers:
 
     def over_rows(self, shape: tuple[int, ...], kernel: Callable[..., None], *arguments: object) -> None:
         """A single stage, `kernel(*arguments, start, stop)`, over `shape[0]` rows of `shape[1]` values."""
-        self.for_each(partial(kernel, *arguments), self.strips(shape[0], shape[0] * shape[1]))
+        self.run([Job(kernel, strip) for strip in self.strips(shape[0], shape[0] * shape[1])], *arguments)
 
-    def for_each(self, job: Callable[..., object], cases: Iterable[Iterable[object]]) -> None:
+    def for_each(self, job: Callable[..., object], cases: Iterable[Sequence[object]]) -> None:
         """Call `job(*case)` for cases that do not depend on each other. Put the longest first."""
-        self.run([Job(partial(job, *case)) for case in cases])
+        self.run([Job(job, case) for case in cases])
 
-    def run(self, jobs: Sequence[Job]) -> None:
-        """Return when all have finished, or raise one's error. A job may itself share out more jobs."""
+    def run(self, jobs: Sequence[Job], *shared: object) -> None:
+        """Call each with the `shared` arguments and then its own. Return when all have finished, or raise one's error.
+
+        A job may itself share out more jobs.
+        """
         if self.count == 1 or len(jobs) == 1:
-            _in_turn(jobs)
+            _in_turn(jobs, *shared)
             return
         waiting = deque(enumerate(jobs))
         done: list[SimpleQueue[None]] = [SimpleQueue() for _ in jobs]  # a future costs more than many a job
-        helpers = [self._pool.submit(_work, waiting, done) for _ in range(min(self.count, len(jobs)) - 1)]
+        helpers = [self._pool.submit(_work, waiting, done, shared) for _ in range(min(self.count, len(jobs)) - 1)]
         try:
-            _work(waiting, done)
+            _work(waiting, done, shared)
         finally:
             errors = [helper.exception() for helper in helpers if not helper.cancel()]
         if error := next(filter(None, errors), None):
             raise error
 
 
-def _in_turn(jobs: Sequence[Job]) -> None:
-    for job in jobs:
-        job.run()
+def _in_turn(jobs: Sequence[Job], *shared: object) -> None:
+    for function, arguments, _ in jobs:
+        function(*shared, *arguments)
 
 
-def _work(waiting: deque[tuple[int, Job]], done: Sequence[SimpleQueue[None]]) -> None:
+def _work(waiting: deque[tuple[int, Job]], done: Sequence[SimpleQueue[None]], shared: Sequence[object]) -> None:
     try:
         while True:
             try:
-                index, (run, needs) = waiting.popleft()
+                index, (function, arguments, needs) = waiting.popleft()
             except IndexError:
                 return
             for need in needs:
                 done[need].put(done[need].get())
-            run()
+            function(*shared, *arguments)
             done[index].put(None)
     except BaseException:
         waiting.clear()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from farwatch.edge.detector.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
+from farwatch.edge.detector.workers import Job, Workers
 from farwatch.edge.frame import MAX_PIXELS, MIN_SIDE, Frame
 from farwatch.tools.bench import timing
 from farwatch.tools.bench.timing import FULL_SIZE, Entrant, Plan, Row, against
@@ -44,18 +45,24 @@ def _beside_mog2(frames: Sequence[Frame], profiles: Sequence[str], plan: Plan) -
 
 
 def threads(plan: Plan) -> list[Row]:
-    """Two threads against one."""
+    """Two threads against one. Two detectors that share no work show what this machine itself allows."""
     frames, rows = timing.scene_frames(plan.size), list[Row]()
     for name in plan.profiles:
         scores: dict[int, list[bytes]] = {1: [], 2: []}
         entrants = {
             str(count): _recording(timing.detector(frames, name, threads=count), scores[count]) for count in scores
         }
-        one, two = timing.race(entrants, plan.rounds, f"{name}, threads").values()
+        entrants["pair"] = _side_by_side(timing.detector(frames, name), timing.detector(frames, name))
+        one, two, pair = timing.race(entrants, plan.rounds, f"{name}, threads").values()
         figures: Row = {"what": name, "ms on one": 1000 * one, "ms on two": 1000 * two, "gain": one / two}
         target = against(one / two, least=1.7 if plan.size == FULL_SIZE else None)
-        rows.append(figures | target | {"same bits": scores[1] == scores[2]})
+        rows.append(figures | target | {"gain of two detectors": 2 * one / pair, "same bits": scores[1] == scores[2]})
     return rows
+
+
+def _side_by_side(*entrants: Entrant) -> Entrant:
+    workers = Workers(len(entrants))
+    return entrants[0]._replace(step=lambda frame: workers.run([Job(each.step) for each in entrants], frame))
 
 
 def _recording(entrant: Entrant, scores: list[bytes]) -> Entrant:

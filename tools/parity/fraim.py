@@ -75,7 +75,7 @@ def halve(random: Random, shape: Shape) -> Trial:
 def add_doubled(random: Random, shape: Shape) -> Trial:
     coarse, fine = _q15(random, level_shape(shape, 1), 2047), _q15(random, shape)
     return Trial(
-        lambda: attention.add_doubled(coarse, fine),
+        lambda: attention.add_doubled(coarse, fine, 0, len(fine)),
         lambda: fine / 2**15,
         lambda: fine / 2**15 + plain.enlarge(coarse / 2**15, shape),
     )

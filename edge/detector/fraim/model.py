@@ -4,13 +4,14 @@ A band of pyramid level n has its maps on *grid* n + 1, where a value covers 2**
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.detector.fraim.bands import Band, OrientedFilters, TemporalBands
 from farwatch.edge.detector.settings import DetectorSettings
-from farwatch.edge.detector.workers import Workers
+from farwatch.edge.detector.workers import Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import attention
 from farwatch.kernels.fixed import ONE_Q15
@@ -25,7 +26,7 @@ class FraimModel:
     """`saliency_q15` is the paper's map, in bits. `cells` is how far it exceeds what is usual in each place."""
 
     def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
-        self._shape, self._workers, self._frames = shape, workers, 0
+        self._workers, self._frames = workers, 0
         spatial, self._recurrent = "spatial" in settings.profile, "feedforward" not in settings.profile
         first = settings.fraim.first_level(shape)
         self._ventral = _bands(first, ("static",) if spatial else ("static", "low"))
@@ -36,16 +37,15 @@ class FraimModel:
 
         self.temporal, self.front = TemporalBands(shape, bands, workers), OrientedFilters(shape, bands, workers)
         self.run_front = self.front.update
-        self._pooled = self._planes(self._grids[-1], len(self._dorsal))
-        self._motion_q15, self.gains_q15 = (self._planes(self._grids[-1], ORIENTATIONS) for _ in range(2))
+        self._pooled = Scratch(partial(_planes, shape, self._grids[-1], len(self._dorsal)))
+        self._motion_q15, self.gains_q15 = (_planes(shape, self._grids[-1], ORIENTATIONS) for _ in range(2))
         self._sharers = min(workers.count, ORIENTATIONS)
-        self._energies_q15 = {grid: self._planes(grid, self._sharers) for grid in self._grids}
-        self._gains_q15 = {grid: self._planes(grid, self._sharers) for grid in self._grids}
-        self._bits_q15 = {band.level + 1: self._planes(band.level + 1, self._sharers) for band in self._rated}
-        self._sums_q15 = {grid: self._planes(grid) for grid in self._bits_q15}
+        self._energies_q15, self._gains_q15 = (Scratch(partial(_pyramid, shape, self._grids)) for _ in range(2))
+        self._bits_q15 = {band.level + 1: _planes(shape, band.level + 1, self._sharers) for band in self._rated}
+        self._sums_q15 = {grid: _planes(shape, grid) for grid in self._bits_q15}
         self._steps = {grid: np.empty(bits.shape, np.uint16) for grid, bits in self._bits_q15.items()}
-        self.saliency_q15, self._usual_q15 = self._planes(first + 1), self._planes(first + 1)
-        self.cells: Plane = self._planes(first + 1)
+        self.saliency_q15, self._usual_q15, self._excess_q15 = (_planes(shape, first + 1) for _ in range(3))
+        self.cells: Plane = self._excess_q15
 
     @property
     def learning(self) -> bool:
@@ -58,14 +58,9 @@ class FraimModel:
         if self._recurrent:
             self._update_gains()
         self._workers.for_each(self._rate_maps, zip(range(self._sharers)))
-        self._update_saliency()
-        if not self._frames:
-            np.copyto(self._usual_q15, self.saliency_q15)
         self._frames += 1
-        rate_q15 = round(ONE_Q15 / min(self._frames, HABIT_FRAMES))
-        self._workers.over_rows(
-            self.cells.shape, attention.habituate, self.saliency_q15, rate_q15, self._usual_q15, self.cells
-        )
+        stages = [Stage(len(sums), partial(self._sum_bits, grid)) for grid, sums in reversed(self._sums_q15.items())]
+        self._workers.in_stages([*stages, Stage(len(self.cells), self._habituate)], self.cells.size)
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
         return np.divide(cells, ONE_Q15, dtype=np.float64)
@@ -73,54 +68,65 @@ class FraimModel:
     def highest_cell(self, score: float) -> int:
         return math.floor(min(score * ONE_Q15, np.iinfo(np.int32).max))
 
-    def _planes(self, grid: int, *count: int) -> I32:
-        return np.zeros((*count, *level_shape(self._shape, grid)), np.int32)
-
-    def _energy(self, band: Band, orientation: int, worker: int = 0) -> I32:
-        energy_q15: I32 = self._energies_q15[band.level + 1][worker]
+    def _energy(self, band: Band, orientation: int) -> I32:
+        energy_q15 = self._energies_q15.own[band.level + 1]
         attention.energy(self.front.responses_q12[band][orientation], energy_q15)
         return energy_q15
 
     def _update_gains(self) -> None:
-        """The MT layer: the mean dorsal energy of each orientation, pooled over wide fields."""
-        for orientation, motion_q15 in enumerate(self._motion_q15):
-            for band, pooled in zip(self._dorsal, self._pooled, strict=True):
-                if band.level < self._dorsal[-1].level:
-                    attention.halve(self._energy(band, orientation), pooled)
-                else:
-                    np.copyto(pooled, self._energy(band, orientation))
-            mean_q15 = self._pooled.sum(axis=0, dtype=np.int32) // len(self._dorsal)
-            attention.blur5(mean_q15, motion_q15, 0, len(motion_q15))
+        self._workers.for_each(self._pool_motion, enumerate(self._motion_q15))
         attention.gain_from_motion(self._motion_q15, int(self._motion_q15.max()), self.gains_q15)
 
-    def _rate_maps(self, worker: int) -> None:
-        """Each worker sums its own orientations. The sums are integers, so their order does not matter."""
+    def _pool_motion(self, orientation: int, motion_q15: I32) -> None:
+        """The MT layer: the mean dorsal energy of an orientation, pooled over wide fields."""
+        for band, pooled in zip(self._dorsal, self._pooled.own, strict=True):
+            if band.level < self._dorsal[-1].level:
+                attention.halve(self._energy(band, orientation), pooled)
+            else:
+                np.copyto(pooled, self._energy(band, orientation))
+        mean_q15 = self._pooled.own.sum(axis=0, dtype=np.int32) // len(self._dorsal)
+        attention.blur5(mean_q15, motion_q15, 0, len(motion_q15))
+
+    def _rate_maps(self, sharer: int) -> None:
+        """Each sharer sums its own orientations. The sums are integers, so their order does not matter."""
         for bits_q15 in self._bits_q15.values():
-            bits_q15[worker] = 0
-        for orientation in range(worker, ORIENTATIONS, self._sharers):
-            gains_q15 = self._enlarged_gains(orientation, worker) if self._recurrent else None
+            bits_q15[sharer] = 0
+        for orientation in range(sharer, ORIENTATIONS, self._sharers):
+            gains_q15 = self._enlarged_gains(orientation) if self._recurrent else None
             for band in self._rated:
-                grid, energy_q15 = band.level + 1, self._energy(band, orientation, worker)
+                grid, energy_q15 = band.level + 1, self._energy(band, orientation)
                 if gains_q15:
                     attention.modulate(energy_q15, gains_q15[grid])
-                totals = self._steps[grid][worker], self._bits_q15[grid][worker]
+                totals = self._steps[grid][sharer], self._bits_q15[grid][sharer]
                 attention.add_information(energy_q15, int(energy_q15.max()), len(self._rated) * ORIENTATIONS, *totals)
 
-    def _enlarged_gains(self, orientation: int, worker: int) -> dict[int, I32]:
-        gains_q15 = {self._grids[-1]: self.gains_q15[orientation]}
+    def _enlarged_gains(self, orientation: int) -> dict[int, I32]:
+        gains_q15 = self._gains_q15.own | {self._grids[-1]: self.gains_q15[orientation]}
         for grid in reversed(self._grids[:-1]):
-            gains_q15[grid] = self._gains_q15[grid][worker]
             gains_q15[grid].fill(0)
-            attention.add_doubled(gains_q15[grid + 1], gains_q15[grid])
+            attention.add_doubled(gains_q15[grid + 1], gains_q15[grid], 0, len(gains_q15[grid]))
         return gains_q15
 
-    def _update_saliency(self) -> None:
-        for grid, sum_q15 in reversed(self._sums_q15.items()):
-            self._bits_q15[grid].sum(axis=0, out=sum_q15)
-            if grid + 1 in self._sums_q15:
-                attention.add_doubled(self._sums_q15[grid + 1], sum_q15)
-        self._workers.over_rows(self.cells.shape, attention.blur5, self._sums_q15[self._grids[0]], self.saliency_q15)
+    def _sum_bits(self, grid: int, start: int, stop: int) -> None:
+        self._bits_q15[grid][:, start:stop].sum(axis=0, out=self._sums_q15[grid][start:stop])
+        if grid + 1 in self._sums_q15:
+            attention.add_doubled(self._sums_q15[grid + 1], self._sums_q15[grid], start, stop)
+
+    def _habituate(self, start: int, stop: int) -> None:
+        attention.blur5(self._sums_q15[self._grids[0]], self.saliency_q15, start, stop)
+        if self._frames == 1:
+            self._usual_q15[start:stop] = self.saliency_q15[start:stop]
+        rate_q15 = round(ONE_Q15 / min(self._frames, HABIT_FRAMES))
+        attention.habituate(self.saliency_q15, rate_q15, self._usual_q15, self._excess_q15, start, stop)
 
 
 def _bands(level: int, speeds: tuple[str, ...]) -> list[Band]:
     return [Band(level + coarser, speed) for coarser in (0, 1) for speed in speeds]
+
+
+def _planes(shape: tuple[int, int], grid: int, *count: int) -> I32:
+    return np.zeros((*count, *level_shape(shape, grid)), np.int32)
+
+
+def _pyramid(shape: tuple[int, int], grids: range) -> dict[int, I32]:
+    return {grid: _planes(shape, grid) for grid in grids}

@@ -1,5 +1,6 @@
 """What `Detector` promises for every profile. FRAIM's four have tests of their own."""
 
+import weakref
 from functools import partial
 from random import Random
 
@@ -35,12 +36,23 @@ def test_scores_do_not_depend_on_threads(settings, width, height, monkeypatch):
     assert detectors[0].cells.max() > detectors[0].resting + 0.1
 
 
-def run_in_any_legal_order(chooser, jobs):
+@pytest.mark.parametrize("profile", ["far", "surprise", "fraim"])
+def test_a_forgotten_scene_frees_its_memory_without_the_garbage_collector(profile):
+    detector = Detector(64, 64, profile=profile)
+    detector.compile()  # the compiler leaves cycles that reach its callers
+    for frame in scene.frames(2, 64, 64):
+        detector.update(frame)
+    parts = [weakref.ref(part) for part in (detector.model, detector.model.front)]
+    detector.reset()
+    assert [part() for part in parts] == [None, None]
+
+
+def run_in_any_legal_order(chooser, jobs, *shared):
     """Prefers late jobs, which is what shows up a stage that reads further than it waits."""
     done = set()
     while ready := [index for index, job in enumerate(jobs) if index not in done and done.issuperset(job.needs)]:
         index = chooser.choice([ready[-1], chooser.choice(ready)])
-        jobs[index].run()
+        jobs[index].function(*shared, *jobs[index].arguments)
         done.add(index)
 
 

@@ -1,5 +1,4 @@
 import threading
-from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -48,7 +47,7 @@ def test_an_error_reaches_the_caller_and_leaves_no_thread_waiting(failing_thread
 
     with pytest.raises(KeyError, match=failing_thread):
         workers.run([Job(job), Job(job), Job(list, needs=[0, 1])])
-    workers.run([Job(partial(both.wait, 30))] * 2)
+    workers.run([Job(both.wait, [30])] * 2)
 
 
 def test_a_job_may_share_out_more_jobs():
