@@ -63,7 +63,7 @@ class EventMessage(Message):
     threshold: float
     """The score that this target had to pass. It depends on its zone, and is lower after a long, straight course."""
     margin: float | None = None
-    """How many times less sensitive the camera could have been, and still have had enough frames over the threshold."""
+    """Times `threshold`, about the highest camera threshold that keeps this event. A faint target's is large."""
     box: tuple[int, int, int, int]
     """x, y, width and height in source pixels, around the surprise itself."""
     chips: tuple[ChipScore, ...]
