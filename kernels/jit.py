@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function, **options: bool) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads can share a frame."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
     compiled._cache = KernelCache(function)  # as `cache=True` would, with Numba's own
     return cast("Function", compiled)
 

@@ -26,17 +26,21 @@ def outlines(luma: U8, corners: I32, sums: U16, slopes: I32) -> None:
     down, across, side = sums[0], sums[1], sums.shape[1] - 2 * MARGIN
     for tile in range(len(corners)):
         top, left = corners[tile, 0], corners[tile, 1]
+        for x in range(across.size):
+            across[x] = 0
+        for y in range(top, top + side - 3, 4):  # no CPU foresees such short, distant rows, so ask for four at once
+            rows = luma[y : y + 4]
+            for x in range(across.size):
+                column = past(x, left - MARGIN)
+                across[x] = u16(across[x]) + rows[0, column] + rows[1, column] + rows[2, column] + rows[3, column]
+        for y in range(top + side - side % 4, top + side):
+            for x in range(across.size):
+                across[x] += luma[y, left - MARGIN + x]
         for y in range(down.size):
             pixels, total = luma[top - MARGIN + y, left : left + side], u16(0)
             for x in range(side):
                 total += pixels[x]
             down[y] = total
-        for x in range(across.size):
-            across[x] = 0
-        for y in range(top, top + side):
-            pixels = luma[y, left - MARGIN : left + side + MARGIN]
-            for x in range(across.size):
-                across[x] = u16(across[x]) + pixels[x]
         for axis in range(2):
             for x in range(down.size - 2):
                 slopes[axis, tile, x] = i32(sums[axis, past(x, 2)]) - sums[axis, x]

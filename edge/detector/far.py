@@ -204,9 +204,9 @@ class FarModel:
 
     def _shifted_back(self, cells: U16) -> U16:
         """Scores belong where the target is in this frame, to the nearest cell."""
-        down, right = (round(step / 2**CELL_LEVEL) for step in self.shake.shift)
-        if (down, right) == (0, 0):
+        if self.shake.shift == (0, 0):
             return cells
+        down, right = (round(step / 2**CELL_LEVEL) for step in self.shake.shift)
         steady, shifted = overlap(cells.shape, (down, right))
         self._spare.fill(0)
         self._spare[shifted] = cells[steady]
