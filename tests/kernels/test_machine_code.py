@@ -89,7 +89,8 @@ def test_avx2(profiles, tmp_path):
 @pytest.mark.arm
 @each_group
 def test_neon_under_emulation(profiles, tmp_path):
-    wheels = [argument for name in ("numba", "numpy", "pydantic") for argument in ("-w", f"{name}=={version(name)}")]
+    names = "numba", "numpy", "opencv-python-headless", "pydantic"
+    wheels = [argument for name in names for argument in ("-w", f"{name}=={version(name)}")]
     python = [ROOT / ".ci/aarch64-run", *wheels, "--"]
     source = str(ROOT / "build/source")
     check(python, NEON, profiles, ROOT / "build/arm", NUMBA_CACHE_DIR=str(tmp_path), PYTHONPATH=source)
