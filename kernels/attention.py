@@ -81,13 +81,16 @@ def modulate(energy_q15: I32, gain_q15: I32) -> None:
 
 
 @kernel
-def add_information(energy_q15: I32, most_q15: int, maps: int, steps: U16, bits_q15: I32) -> None:
+def add_information(energy_q15: I32, maps: int, steps: U16, bits_q15: I32) -> None:
     """Add 1/`maps` of -log2 p of each energy, with p from the map's own histogram. `steps` is scratch of that size.
 
     Counting and looking up cannot be vectorised, so each has a loop to itself.
     """
     source, places, target = energy_q15.reshape(-1), steps.reshape(-1), bits_q15.reshape(-1)
-    top, shift = max(most_q15, LEAST_RANGE_Q15), 0
+    most_q15 = i32(LEAST_RANGE_Q15)
+    for x in range(source.size):
+        most_q15 = max(most_q15, source[x])
+    top, shift = int(most_q15), 0
     while top >> shift >= 1 << 15:
         shift += 1
     scale_q20 = (_LAST_STEP << 20 + shift) // top  # times a shifted energy it is at most 4,080 × 2**20

@@ -71,7 +71,9 @@ def gabor_energy(band_q9: I32, taps_q13: I32, energy_q15: I32, start: int, stop:
                 real += even * (real_right + real_left) - odd * (imaginary_right - imaginary_left)
                 imaginary += even * (imaginary_right + imaginary_left) + odd * (real_right - real_left)
             real_q8, imaginary_q8 = shift_rounded(real, 14), shift_rounded(imaginary, 14)
-            energy[x] = square_root(real_q8 * real_q8 + imaginary_q8 * imaginary_q8, 14)  # 255² in Q16 fits uint32
+            energy[x] = real_q8 * real_q8 + imaginary_q8 * imaginary_q8  # 255² in Q16 fits uint32
+        for x in range(energy.size):
+            energy[x] = square_root(i32(energy[x]), 14)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Per-pixel work on full-resolution rows: luma, flicker and colour opponents."""
+"""Per-pixel work on full-resolution rows: luma, chroma and colour opponents."""
 
 import numpy as np
 
@@ -33,43 +33,42 @@ def luma_from_limited(limited: U8, luma: U8, start: int, stop: int) -> None:
 @kernel
 def chroma_from_bgr(bgr: U8, u: U8, v: U8, start: int, stop: int) -> None:
     """Full-range BT.601 U and V of each 2×2 pixels, rounded half up."""
-    sums = np.empty(6 * u.shape[1], np.uint16)
+    sums = np.empty((3, 2 * u.shape[1]), np.uint16)  # planar, since NEON loads at strides of 2 to 4 and not of 6
+    blues, greens, reds, width = sums[0], sums[1], sums[2], bgr.shape[1]
     for y in range(start, stop):
         upper, lower = bgr[2 * y].reshape(-1), bgr[min(2 * y + 1, len(bgr) - 1)].reshape(-1)
-        for x in range(upper.size):
-            sums[x] = u16(upper[x]) + lower[x]
-        for x in range(upper.size, sums.size):
-            sums[x] = sums[x - 3]
+        for x in range(width):
+            blues[x], greens[x] = u16(upper[3 * x]) + lower[3 * x], u16(upper[3 * x + 1]) + lower[3 * x + 1]
+            reds[x] = u16(upper[3 * x + 2]) + lower[3 * x + 2]
+        blues[-1], greens[-1], reds[-1] = blues[width - 1], greens[width - 1], reds[width - 1]
         u_row, v_row = u[y], v[y]
         for x in range(u_row.size):
-            b, g = i32(sums[6 * x]) + sums[6 * x + 3], i32(sums[6 * x + 1]) + sums[6 * x + 4]
-            r = i32(sums[6 * x + 2]) + sums[6 * x + 5]
+            b, g = i32(u16(blues[2 * x]) + blues[2 * x + 1]), i32(u16(greens[2 * x]) + greens[2 * x + 1])
+            r = i32(u16(reds[2 * x]) + reds[2 * x + 1])
             luma = 114 * b + 587 * g + 299 * r  # 4,000 times the mean
             u_row[x] = min(u32(1000 * b - luma + 257 * 2 * 1772) // (4 * 1772), 255)
             v_row[x] = min(u32(1000 * r - luma + 257 * 2 * 1402) // (4 * 1402), 255)
 
 
 @kernel
-def absolute_difference(first: U8, second: U8, difference: U8) -> None:
-    left, right, target = first.reshape(-1), second.reshape(-1), difference.reshape(-1)
-    for x in range(target.size):
-        target[x] = abs(i16(left[x]) - right[x])
-
-
-@kernel
 def bgr_from_yuv(luma: U8, u: U8, v: U8, first_row: int, black: int, to_bgr_q20: I32, bgr: U8) -> None:
     """Decode 4:2:0 planes, for as many rows from `first_row` on as `bgr` has."""
     width = luma.shape[1]
-    planar, tint_q20 = np.empty((3, width), np.uint8), np.empty(2 * u.shape[1], np.int32)
+    planar, tints_q20 = np.empty((3, width), np.uint8), np.empty((3, 2 * u.shape[1]), np.int32)
     for row in range(bgr.shape[0]):
         y = first_row + row
         luma_row, u_row, v_row, packed = luma[y], u[y >> 1], v[y >> 1], bgr[row].reshape(-1)
         for colour in range(3):
             luma_gain, u_gain, v_gain = to_bgr_q20[colour, 0], to_bgr_q20[colour, 1], to_bgr_q20[colour, 2]
-            for x in range(u_row.size):
-                tint = u_gain * (i32(u_row[x]) - 128) + v_gain * (i32(v_row[x]) - 128) - i32(luma_gain) * black
-                tint_q20[2 * x] = tint_q20[2 * x + 1] = tint
-            target = planar[colour]
+            target, tint_q20, offset_q20 = (
+                planar[colour],
+                tints_q20[colour],
+                128 * (u_gain + v_gain) + black * luma_gain,
+            )
+            if row == 0 or y % 2 == 0:
+                for x in range(u_row.size):
+                    tint = u_gain * i32(u_row[x]) + v_gain * i32(v_row[x]) - offset_q20
+                    tint_q20[2 * x] = tint_q20[2 * x + 1] = tint
             for x in range(width):  # luma and tint are each below 300 * 2**20
                 target[x] = clamp(shift_rounded(luma_gain * i32(luma_row[x]) + tint_q20[x], 20), 0, 255)
         for x in range(width):

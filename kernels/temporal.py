@@ -8,6 +8,7 @@ from farwatch.kernels.lanes import i32
 from farwatch.kernels.planes import FRACTION_BITS, I32, Plane
 
 BAND_BITS = 8
+_RUN = 8192
 
 # fmt: off
 TAPS_Q8 = {
@@ -19,26 +20,35 @@ TAPS_Q8 = {
 }
 """Minimum-phase log-Gabor filters at 1/16, 1/8 and 1/4 cycle a frame, newest frame first.
 
-The taps of a moving band add up to zero, and the positive ones to at most 196, so the band stays within ±196.
+The taps of a moving band come in fours. They add up to zero, and the positive ones to at most 196, so the band
+stays within ±196.
 """
 # fmt: on
 
 
 @kernel
 def _filter_ring(ring: Plane, newest: int, taps_q8: I32, shift: int, band_q8: I32, start: int, stop: int) -> None:
-    totals = np.empty(band_q8.shape[1], np.int32)
-    for y in range(start, stop):
+    """Takes long runs of four frames at a time, which a prefetcher follows far better than one row of each in turn."""
+    frames, band, width = ring.reshape(len(ring), -1), band_q8.reshape(-1), band_q8.shape[1]
+    for first in range(start * width, stop * width, _RUN):
+        last = min(first + _RUN, stop * width)
+        totals = band[first:last]
         totals[:] = 0
-        for age in range(taps_q8.size):
-            tap, row = taps_q8[age], ring[newest - age, y]  # a negative index wraps round the ring
-            for x in range(totals.size):
-                totals[x] = i32(totals[x]) + tap * i32(row[x])  # at most 256 × 2**16
-        band = band_q8[y]
-        for x in range(band.size):
-            band[x] = shift_rounded(i32(totals[x]), shift)
+        for age in range(0, taps_q8.size, 4):
+            slot = newest - age  # a negative index wraps round the ring
+            a, b, c, d = taps_q8[age], taps_q8[age + 1], taps_q8[age + 2], taps_q8[age + 3]
+            one, two = frames[slot, first:last], frames[slot - 1, first:last]
+            three, four = frames[slot - 2, first:last], frames[slot - 3, first:last]
+            for x in range(totals.size):  # at most 196 × 2**16
+                totals[x] = totals[x] + a * i32(one[x]) + b * i32(two[x]) + c * i32(three[x]) + d * i32(four[x])
+        for x in range(totals.size):
+            totals[x] = shift_rounded(i32(totals[x]), shift)
 
 
 def temporal_band(ring: Plane, newest: int, speed: str, band_q8: I32, start: int, stop: int) -> None:
     """Filter a ring of uint8 or uint16 planes, which is at least as long as the taps of `speed`."""
-    taps_q8 = np.array(TAPS_Q8[speed], np.int32)
-    _filter_ring(ring, newest, taps_q8, FRACTION_BITS[ring.dtype] + 8 - BAND_BITS, band_q8, start, stop)
+    bits = FRACTION_BITS[ring.dtype]
+    if speed == "static":
+        np.left_shift(ring[newest, start:stop], BAND_BITS - bits, out=band_q8[start:stop], dtype=np.int32)
+    else:
+        _filter_ring(ring, newest, np.array(TAPS_Q8[speed], np.int32), bits + 8 - BAND_BITS, band_q8, start, stop)

@@ -1,15 +1,16 @@
 """The centre-surround maps of Itti's saliency model, from pyramids that span the whole frame."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
 import numpy as np
 
-from farwatch.edge.detector.workers import Scratch, Stage, Workers
+from farwatch.edge.detector.opponents import Opponents
+from farwatch.edge.detector.workers import Job, Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
-from farwatch.kernels import features, pixels
+from farwatch.kernels import features, flicker
 from farwatch.kernels.planes import I32, U8, Plane, level_shape
 from farwatch.kernels.pyramid import Filter, blur9, reduce5, reduce9
 
@@ -21,8 +22,6 @@ FADE_DEPTH = {2: 3, 3: 1, 4: 0}
 """By centre level, as in a chip of 256×270 pixels. In proportion to a whole frame it would dim a quarter of it."""
 ORIENTATIONS = (0, 45, 90, 135)
 DIRECTIONS = {"right": (1, 0), "up": (0, -1), "left": (-1, 0), "down": (0, 1)}
-
-_STRIP_ROWS = 16  # of level 1; the full-resolution rows under them stay in the cache between two kernels
 
 Pyramid = dict[int, I32]
 
@@ -38,20 +37,22 @@ def _new_pyramid(shape: tuple[int, int], margin: int = 0) -> Pyramid:
     return {level: np.zeros(np.add(level_shape(shape, level), 2 * margin), np.int32) for level in LEVELS}
 
 
-def _reduce_to(level: int, reduce: Filter) -> Callable[[Plane, Plane, int, int], None]:
-    # Keeping the odd samples once centres each map cell on its 16×16 pixels, and not on their corner.
-    return partial(reduce, top=1, left=1) if level == MAP_LEVEL else reduce
+def _reduce(how: Filter, finer: Plane, plane: Plane, level: int, start: int, stop: int) -> None:
+    odd = int(level == MAP_LEVEL)  # keeping the odd samples once centres each cell on its 16×16 pixels
+    how(finer, plane, start, stop, top=odd, left=odd)
 
 
-def _strips(height: int, start: int, stop: int) -> Iterator[tuple[slice, slice]]:
-    """Split rows of level 1 into strips, each with the full-resolution rows that its filter reads."""
-    for top in range(start, stop, _STRIP_ROWS):
-        bottom = min(top + _STRIP_ROWS, stop)
-        yield slice(top, bottom), slice(max(2 * top - 2, 0), min(2 * bottom + 1, height))
+def _fill_level(how: Filter, level_1: Plane, pyramid: Pyramid, level: int, _: object, start: int, stop: int) -> None:
+    _reduce(how, pyramid.get(level - 1, level_1), pyramid[level], level, start, stop)
 
 
-def _reduce_strip(strip: Plane, level_1: Plane, rows: slice, source_rows: slice) -> None:
-    reduce5(strip, level_1[rows], 0, rows.stop - rows.start, top=2 * rows.start - source_rows.start)
+def _fill_top(how: Filter, pyramid: Pyramid, _: object) -> None:
+    for level in range(MAP_LEVEL + 1, LEVELS.stop):
+        how(pyramid[level - 1], pyramid[level], 0, len(pyramid[level]))
+
+
+def _fill_level_1(how: Filter, level_1: Plane, luma: U8, start: int, stop: int) -> None:
+    how(luma, level_1, start, stop)
 
 
 class FlickerMaps:
@@ -62,63 +63,55 @@ class FlickerMaps:
         self._previous_luma = np.empty(shape, np.uint8)
         self._first_frame = True
         self._level_1 = np.empty(level_shape(shape, 1), np.uint16)
-        strip_shape = 2 * _STRIP_ROWS + 3, shape[1]
-        self._strip = Scratch(lambda: np.empty(strip_shape, np.uint8))
         self._contrast = Scratch(partial(_new_pyramid, shape))
         self.features = {"flicker": Feature(_new_pyramid(self.shape))} | self._more_features()
         self.maps = np.empty((len(SCALES) * len(self.features), *level_shape(shape, MAP_LEVEL)), np.int32)
+        self._flicker_jobs = self._plan(
+            [
+                partial(flicker.reduce_change, self._previous_luma, self._level_1),
+                partial(flicker.remember_ends, self._previous_luma),
+            ],
+            (self._level_1, self.features["flicker"].levels),
+        )
+        self._map_jobs = [
+            Job(_update_map, (self._contrast, *scale, feature, map_q11))
+            for index, scale in enumerate(SCALES)
+            for feature, map_q11 in zip(self.features.values(), self.maps[index :: len(SCALES)], strict=True)
+        ]
 
     def update(self, luma: U8, frame: Frame) -> None:
         self._update_features(luma, frame)
         self._first_frame = False
-        self._workers.for_each(
-            self._update_map,
-            (
-                (*scale, feature, map_q11)
-                for index, scale in enumerate(SCALES)
-                for feature, map_q11 in zip(self.features.values(), self.maps[index :: len(SCALES)], strict=True)
-            ),
-        )
+        self._workers.run(self._map_jobs)
 
     def _more_features(self) -> dict[str, Feature]:
         return {}
 
-    def _build(self, first: Sequence[Stage], *pyramids: tuple[Plane, Pyramid], reduce: Filter = reduce5) -> None:
-        """Run the stages that fill level 1, and from each level 1 build a pyramid. Its top is too small to share."""
-        stages = [
-            (level, Stage(len(plane), partial(_reduce_to(level, reduce), pyramid.get(level - 1, level_1), plane)))
+    def _plan(
+        self, first: Sequence[Callable[..., None]], *pyramids: tuple[Plane, Pyramid], how: Filter = reduce5
+    ) -> list[Job]:
+        """Jobs that take a picture: the `first` stages fill level 1, and from each level 1 the rest build a pyramid."""
+        stages = [Stage(len(self._level_1), fill) for fill in first] + [
+            Stage(len(pyramid[level]), partial(_fill_level, how, level_1, pyramid, level))
             for level_1, pyramid in pyramids
-            for level, plane in pyramid.items()
+            for level in range(LEVELS.start, MAP_LEVEL + 1)
         ]
-        self._workers.in_stages(
-            [*first, *(stage for level, stage in stages if level <= MAP_LEVEL)], self._previous_luma.size
-        )
-        for level, (rows, fill) in stages:
-            if level > MAP_LEVEL:
-                fill(0, rows)
+        jobs = self._workers.plan(stages, self._previous_luma.size)
+        return jobs + [Job(partial(_fill_top, how, pyramid), needs=range(len(jobs))) for _, pyramid in pyramids]
 
     def _update_features(self, luma: U8, frame: Frame) -> None:
-        previous = luma if self._first_frame else self._previous_luma
+        if self._first_frame:
+            self._previous_luma[:] = luma
+        self._workers.run(self._flicker_jobs, luma)
 
-        def reduce_difference(start: int, stop: int) -> None:
-            for rows, source_rows in _strips(len(luma), start, stop):
-                strip = self._strip.own[: source_rows.stop - source_rows.start]
-                pixels.absolute_difference(luma[source_rows], previous[source_rows], strip)
-                _reduce_strip(strip, self._level_1, rows, source_rows)
 
-        def remember(start: int, stop: int) -> None:
-            self._previous_luma[start:stop] = luma[start:stop]
-
-        first = Stage(len(self._level_1), reduce_difference), Stage(len(luma), remember)
-        self._build(first, (self._level_1, self.features["flicker"].levels))
-
-    def _update_map(self, centre: int, surround: int, feature: Feature, map_q11: I32) -> None:
-        planes = self._contrast.own | {MAP_LEVEL: map_q11}
-        sources = feature.levels[centre], feature.levels[surround]
-        features.centre_surround(*sources, surround - centre, feature.gain, feature.rectify, planes[centre])
-        features.fade(planes[centre], FADE_DEPTH[centre])
-        for level in range(centre + 1, MAP_LEVEL + 1):
-            _reduce_to(level, reduce9)(planes[level - 1], planes[level], 0, len(planes[level]))
+def _update_map(scratch: Scratch[Pyramid], centre: int, surround: int, feature: Feature, map_q11: I32) -> None:
+    planes = scratch.own | {MAP_LEVEL: map_q11}
+    sources = feature.levels[centre], feature.levels[surround]
+    features.centre_surround(*sources, surround - centre, feature.gain, feature.rectify, planes[centre])
+    features.fade(planes[centre], FADE_DEPTH[centre])
+    for level in range(centre + 1, MAP_LEVEL + 1):
+        _reduce(reduce9, planes[level - 1], planes[level], level, 0, len(planes[level]))
 
 
 class AllMaps(FlickerMaps):
@@ -130,11 +123,14 @@ class AllMaps(FlickerMaps):
         self._previous_intensity, self._smooth, self._blurred = (_new_pyramid(self.shape) for _ in range(3))
         self._band = _new_pyramid(shape, margin=4)
         self._gabor_taps = {degrees: features.gabor_taps_q13(degrees) for degrees in ORIENTATIONS}
+        self._intensity_jobs, self._smooth_jobs = (
+            self._plan([partial(_fill_level_1, how, self._level_1)], (self._level_1, pyramid), how=how)
+            for how, pyramid in ((reduce5, self.features["intensity"].levels), (reduce9, self._smooth))
+        )
         if has_colour:
-            self._opponents_1 = np.empty((2, *self._level_1.shape), np.int16)
-            strip_shape = self._strip.own.shape
-            self._bgr_strip = Scratch(lambda: np.empty((*strip_shape, 3), np.uint8))
-            self._opponent_strips = Scratch(lambda: np.empty((2, *strip_shape), np.int16))
+            opponents = Opponents(shape)
+            pyramids = (self.features[f"colour {pair}"].levels for pair in ("red-green", "blue-yellow"))
+            self._colour_jobs = self._plan([opponents.fill], *zip(opponents.level_1, pyramids, strict=True))
 
     def _more_features(self) -> dict[str, Feature]:
         plain = ["intensity", *(f"motion {name}" for name in DIRECTIONS)]
@@ -147,13 +143,13 @@ class AllMaps(FlickerMaps):
         self._update_intensity_and_motion(luma)
         self._update_orientation(luma)
         if self._has_colour:
-            self._update_colour(frame)
+            self._workers.run(self._colour_jobs, frame)
 
     def _update_intensity_and_motion(self, luma: U8) -> None:
         now, before = self.features["intensity"].levels, self._previous_intensity
         for level in LEVELS:
             now[level], before[level] = before[level], now[level]
-        self._build([Stage(len(self._level_1), partial(reduce5, luma, self._level_1))], (self._level_1, now))
+        self._workers.run(self._intensity_jobs, luma)
         if self._first_frame:
             return  # nothing has moved yet, and the motion pyramids start as zeros
 
@@ -164,8 +160,7 @@ class AllMaps(FlickerMaps):
         self._workers.for_each(move, product(LEVELS, DIRECTIONS))
 
     def _update_orientation(self, luma: U8) -> None:
-        first = Stage(len(self._level_1), partial(reduce9, luma, self._level_1))
-        self._build([first], (self._level_1, self._smooth), reduce=reduce9)
+        self._workers.run(self._smooth_jobs, luma)
         for level, smooth in self._smooth.items():
             self._workers.over_rows(smooth.shape, self._pass_band, level)
         self._workers.for_each(self._filter, product(LEVELS, ORIENTATIONS))
@@ -178,23 +173,3 @@ class AllMaps(FlickerMaps):
         energy = self.features[f"orientation {degrees}"].levels[level]
         features.gabor_energy(self._band[level], self._gabor_taps[degrees], energy, 0, len(energy))
         features.fade(energy, 5, after_gabor=True)
-
-    def _update_colour(self, frame: Frame) -> None:
-        to_bgr_q20 = np.rint(frame.yuv_to_bgr() * 2**20).astype(np.int32)
-
-        def reduce_opponents(start: int, stop: int) -> None:
-            for rows, source_rows in _strips(frame.height, start, stop):
-                strips = self._opponent_strips.own[:, : source_rows.stop - source_rows.start]
-                bgr = frame.pixels[source_rows]
-                if frame.chroma is not None:
-                    bgr, black = self._bgr_strip.own[: len(bgr)], 16 * frame.limited_range
-                    pixels.bgr_from_yuv(frame.pixels, *frame.chroma, source_rows.start, black, to_bgr_q20, bgr)
-                pixels.opponents_from_bgr(bgr, pixels.OPPONENT_GAIN_Q22, *strips)
-                for strip, level_1 in zip(strips, self._opponents_1, strict=True):
-                    _reduce_strip(strip, level_1, rows, source_rows)
-
-        if not frame.has_colour:
-            self._opponents_1.fill(0)
-        pyramids = (self.features[f"colour {pair}"].levels for pair in ("red-green", "blue-yellow"))
-        first = [Stage(len(self._level_1), reduce_opponents)] if frame.has_colour else []
-        self._build(first, *zip(self._opponents_1, pyramids, strict=True))

@@ -1,13 +1,14 @@
 """The `surprise` and `flicker` profiles: Voorhies, Elazary and Itti's chains of Poisson surprise over feature maps."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.detector.feature_maps import AllMaps, FlickerMaps
 from farwatch.edge.detector.settings import DetectorSettings
-from farwatch.edge.detector.workers import Workers
+from farwatch.edge.detector.workers import Job, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import poisson
 from farwatch.kernels.planes import U8, Plane
@@ -21,11 +22,14 @@ class _ChainModel:
         self.front, self._workers = front, workers
         self.run_front = front.update
         count, rows, columns = front.maps.shape
-        self._ring = Ring((rows, columns))
+        ring = Ring((rows, columns))
         self.means_q15 = np.full((count, poisson.STAGES, rows, columns), poisson.LEAST_SAMPLE_Q15, np.int32)
-        self._priors_q15 = np.full((count, poisson.STAGES, *self._ring.blocks), poisson.LEAST_SAMPLE_Q15, np.int32)
+        priors_q15 = np.full((count, poisson.STAGES, *ring.blocks), poisson.LEAST_SAMPLE_Q15, np.int32)
         self._frames = 0
         self.cells: Plane = np.zeros((rows, columns), np.int32)
+        chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, poisson.KL_TABLE, self.cells)
+        self._jobs = [Job(ring.update, pair) for pair in zip(front.maps, priors_q15, strict=True)]
+        self._jobs += [Job(chain, strip, range(count)) for strip in workers.strips(rows, self.means_q15.size)]
 
     @property
     def learning(self) -> bool:
@@ -34,10 +38,7 @@ class _ChainModel:
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
         self.run_front(luma, frame)
-        self._workers.for_each(self._ring.update, zip(self.front.maps, self._priors_q15, strict=True))
-        work = len(self.cells), self.means_q15.size // len(self.cells)
-        state = self.means_q15, self._priors_q15
-        self._workers.over_rows(work, poisson.chain, self.front.maps, *state, poisson.KL_TABLE, self.cells)
+        self._workers.run(self._jobs)
         self._frames += 1
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:

@@ -94,9 +94,9 @@ def feedback(random: Random, shape: Shape) -> Trial:
 
 def information(random: Random, shape: Shape) -> Trial:
     energy_q15, maps = _q15(random, shape) >> int(random.integers(8)), int(random.choice([12, 24, 48]))
-    steps, bits_q15, most_q15 = np.empty(shape, np.uint16), np.zeros(shape, np.int32), int(energy_q15.max())
+    steps, bits_q15 = np.empty(shape, np.uint16), np.zeros(shape, np.int32)
     return Trial(
-        lambda: attention.add_information(energy_q15, most_q15, maps, steps, bits_q15),
+        lambda: attention.add_information(energy_q15, maps, steps, bits_q15),
         lambda: bits_q15 / 2**15 * maps,
         lambda: plain.information(energy_q15 / 2**15),
     )

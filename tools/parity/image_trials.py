@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from farwatch.edge.frame import Frame
-from farwatch.kernels import chips, fixed, pixels, pyramid
+from farwatch.kernels import chips, fixed, flicker, pixels, pyramid
 from farwatch.kernels.planes import FRACTION_BITS, U8, level_shape
 from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
 from farwatch.tools.reference import features, filters, picture
@@ -63,12 +63,13 @@ def chroma_from_bgr(random: Random, shape: Shape) -> Trial:
     )
 
 
-def absolute_difference(random: Random, shape: Shape) -> Trial:
-    first, second, difference = (hard_pixels(random, shape) for _ in range(3))
+def reduced_change(random: Random, shape: Shape) -> Trial:
+    luma, previous = (hard_pixels(random, shape) for _ in range(2))
+    level_q8 = np.empty(level_shape(shape, 1), np.uint16)
     return Trial(
-        lambda: pixels.absolute_difference(first, second, difference),
-        lambda: difference,
-        lambda: abs(first.astype(float) - second),
+        lambda: flicker.reduce_change(previous, level_q8, luma, 0, len(level_q8)),
+        lambda: level_q8 / 2**8,
+        lambda: filters.reduce(abs(luma.astype(float) - previous), filters.L5, 0),
     )
 
 

@@ -23,7 +23,7 @@ KERNELS = {
     "luma from limited range": Case(image.luma_from_limited),
     "BGR from YUV": Case(image.bgr_from_yuv),
     "chroma from BGR": Case(image.chroma_from_bgr),
-    "absolute difference": Case(image.absolute_difference),
+    "reduced change": Case(image.reduced_change, Tolerance(0.04)),
     "colour opponents": Case(image.opponents_from_bgr, Tolerance(0.005)),
     "reduce5 uint8": Case(partial(image.blur, reduce5, np.uint8, np.uint16), Tolerance(0.04)),
     "reduce5 uint16": Case(partial(image.blur, reduce5, np.uint16, np.uint16), Tolerance(0.0021)),

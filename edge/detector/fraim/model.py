@@ -37,7 +37,7 @@ class FraimModel:
 
         self.temporal, self.front = TemporalBands(shape, bands, workers), OrientedFilters(shape, bands, workers)
         self.run_front = self.front.update
-        self._pooled = Scratch(partial(_planes, shape, self._grids[-1], len(self._dorsal)))
+        self._pooled = _planes(shape, self._grids[-1], len(self._dorsal))
         self._motion_q15, self.gains_q15 = (_planes(shape, self._grids[-1], ORIENTATIONS) for _ in range(2))
         self._sharers = min(workers.count, ORIENTATIONS)
         self._energies_q15, self._gains_q15 = (Scratch(partial(_pyramid, shape, self._grids)) for _ in range(2))
@@ -74,17 +74,18 @@ class FraimModel:
         return energy_q15
 
     def _update_gains(self) -> None:
-        self._workers.for_each(self._pool_motion, enumerate(self._motion_q15))
+        for orientation, motion_q15 in enumerate(self._motion_q15):  # planes too small to be worth a second thread
+            self._pool_motion(orientation, motion_q15)
         attention.gain_from_motion(self._motion_q15, int(self._motion_q15.max()), self.gains_q15)
 
     def _pool_motion(self, orientation: int, motion_q15: I32) -> None:
         """The MT layer: the mean dorsal energy of an orientation, pooled over wide fields."""
-        for band, pooled in zip(self._dorsal, self._pooled.own, strict=True):
+        for band, pooled in zip(self._dorsal, self._pooled, strict=True):
             if band.level < self._dorsal[-1].level:
                 attention.halve(self._energy(band, orientation), pooled)
             else:
                 np.copyto(pooled, self._energy(band, orientation))
-        mean_q15 = self._pooled.own.sum(axis=0, dtype=np.int32) // len(self._dorsal)
+        mean_q15 = self._pooled.sum(axis=0, dtype=np.int32) // len(self._dorsal)
         attention.blur5(mean_q15, motion_q15, 0, len(motion_q15))
 
     def _rate_maps(self, sharer: int) -> None:
@@ -98,7 +99,7 @@ class FraimModel:
                 if gains_q15:
                     attention.modulate(energy_q15, gains_q15[grid])
                 totals = self._steps[grid][sharer], self._bits_q15[grid][sharer]
-                attention.add_information(energy_q15, int(energy_q15.max()), len(self._rated) * ORIENTATIONS, *totals)
+                attention.add_information(energy_q15, len(self._rated) * ORIENTATIONS, *totals)
 
     def _enlarged_gains(self, orientation: int) -> dict[int, I32]:
         gains_q15 = self._gains_q15.own | {self._grids[-1]: self.gains_q15[orientation]}
