@@ -29,35 +29,35 @@ DIGESTS = {
 # The least number of vector loops in each hot kernel, with AVX2 and with NEON. The two groups compile side by side.
 GROUPS = {
     ("far", "fraim", "fraim-feedforward", "fraim-spatial", "fraim-spatial-feedforward"): {
-        "pixels.luma_from_bgr": (2, 2),
-        "pixels.luma_from_limited": (1, 2),
-        "pyramid.separable5-uint8-uint16": (3, 4),
+        "pixels.luma_from_bgr": (1, 1),
+        "pixels.luma_from_limited": (1, 1),
+        "pyramid.separable5-uint8-uint16": (3, 3),
         "pyramid.separable5-uint16-uint16": (3, 3),
         "bands._learn_squares": (5, 1),
-        "bands._measure": (8, 8),
-        "bands.judge": (5, 4),
-        "evidence.add_coarse": (7, 6),
-        "evidence.gather": (7, 5),
-        "evidence.follow": (6, 4),
-        "temporal._filter_ring": (3, 4),
+        "bands._measure": (6, 6),
+        "bands.judge": (4, 4),
+        "evidence.add_coarse": (5, 5),
+        "evidence.gather": (8, 6),
+        "evidence.follow": (4, 4),
+        "temporal._filter_ring": (3, 3),
         "log_gabor.log_gabor_bank": (7, 7),
         "attention.energy": (1, 1),
         "attention.modulate": (1, 1),
-        "attention.add_information": (1, 2),
+        "attention.add_information": (2, 2),
     },
     ("flicker", "surprise"): {
-        "pixels.absolute_difference": (1, 1),
-        "pixels.bgr_from_yuv": (7, 13),
-        "pixels.opponents_from_bgr": (2, 3),
+        "flicker.reduce_change": (2, 1),
+        "pixels.bgr_from_yuv": (7, 7),
+        "pixels.opponents_from_bgr": (2, 2),
         "pyramid.separable5-int16-int16": (3, 3),
         "pyramid.separable5-uint16-int32": (3, 3),
-        "pyramid.separable9-uint8-uint16": (3, 4),
+        "pyramid.separable9-uint8-uint16": (3, 3),
         "pyramid.separable9-int32-int32": (3, 2),
         "features.centre_surround": (2, 2),
-        "features.gabor_energy": (2, 2),
+        "features.gabor_energy": (3, 3),
         "features.reichardt": (1, 1),
         "poisson.divergence": (2, 2),
-        "poisson.chain": (6, 5),
+        "poisson.chain": (5, 5),
     },
 }
 AVX2, NEON = 0, 1
@@ -96,7 +96,9 @@ def test_neon_under_emulation(profiles, tmp_path):
     check(python, NEON, profiles, ROOT / "build/arm", NUMBA_CACHE_DIR=str(tmp_path), PYTHONPATH=source)
 
 
-def test_a_scalar_loop_is_not_counted():
-    loop = ".LBB0_1:\n\t{}\n\tsubs\tx1, x1, #8\n\tb.ne\t.LBB0_1\n"
-    assert len(vector_loops(loop.format("add\tv0.4s, v0.4s, v1.4s"))) == 1
-    assert vector_loops(loop.format("add\tw0, w0, w2")) == []
+def test_neither_a_scalar_loop_nor_a_remainder_is_counted():
+    loop = ".LBB0_1:    // %{}\n    // =>This Inner Loop Header\n\t{}\n\tsubs\tx1, x1, #8\n\tb.ne\t.LBB0_1\n"
+    assert len(vector_loops(loop.format("vector.body12", "add\tv0.4s, v0.4s, v1.4s"))) == 1
+    assert vector_loops(loop.format("vector.body12", "add\tw0, w0, w2")) == []
+    assert vector_loops(loop.format("vec.epilog.vector.body", "add\tv0.4s, v0.4s, v1.4s")) == []
+    assert vector_loops(loop.format("vector.body12.preheader", "add\tv0.4s, v0.4s, v1.4s")) == []

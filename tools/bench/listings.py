@@ -41,9 +41,10 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
     constants = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     name = f"{function.__module__.removeprefix('farwatch.kernels.')}.{function.__name__}"
     name += str(constants["count"].cell_contents) if "count" in constants else ""
+    kernel.targetctx.codegen()._tm.set_asm_verbosity(True)  # names each block, which tells a loop from its remainder
     for signature, compiled in kernel.overloads.items():
         forms = "-".join(str(argument.dtype) for argument in signature[:2]) if "count" in constants else ""
-        pattern = rf"^{re.escape(compiled.fndesc.mangled_name)}:$.*?^\.Lfunc_end"
+        pattern = rf"^{re.escape(compiled.fndesc.mangled_name)}:.*?^\.Lfunc_end"
         for code in re.findall(pattern, kernel.inspect_asm(signature), re.M | re.S):
             yield f"{name}-{forms}".rstrip("-"), code
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-_LOOP = re.compile(r"^(\.LBB\w+):\n(?:\t.*\n)+?\t(?:j\w+|b\.\w+|[ct]bn?z)\t(?:.*, )?\1\n", re.M)
+_MAIN_LOOP = re.compile(r"^(\.LBB\w+): +(?:#|//) %vector\.body(?!.*preheader).*\n(?:.*\n)+?\t\S+\t(?:.*, )?\1\n", re.M)
 _WIDE_REGISTER = re.compile(r"%[yz]mm|\bv\d+\.(16b|8h|4s|2d)\b")
 
 _FAR_VALUES_PER_PIXEL = {
@@ -24,8 +24,8 @@ _FAR_VALUES_PER_PIXEL = {
 
 
 def vector_loops(listing: str) -> list[str]:
-    """The innermost loops that compute in whole AVX2 or NEON registers."""
-    return [loop[0] for loop in _LOOP.finditer(listing) if _WIDE_REGISTER.search(loop[0])]
+    """The loops that compute in whole AVX2 or NEON registers, without the copies that finish the end of a row."""
+    return [loop[0] for loop in _MAIN_LOOP.finditer(listing) if _WIDE_REGISTER.search(loop[0])]
 
 
 def _step(loop: str) -> int:
@@ -39,11 +39,9 @@ def cycles_per_value(listing: str, mca: str) -> float:
     """The sum over a kernel's vector loops, alternatives included, with no memory stall."""
     total = 0.0
     for loop in vector_loops(listing):
-        # LLVM unrolls a short loop, and finishes each row in a copy that takes four values at a time.
-        if _step(loop) > 4 or (_step(loop) and loop.count("\n") > 21):
-            command = [mca, "-mtriple=aarch64", "-mcpu=neoverse-n1", "-iterations=100"]
-            report = subprocess.run(command, input=loop, text=True, capture_output=True, check=True).stdout
-            total += int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / 100 / _step(loop)
+        command = [mca, "-mtriple=aarch64", "-mcpu=neoverse-n1", "-iterations=100"]
+        report = subprocess.run(command, input=loop, text=True, capture_output=True, check=True).stdout
+        total += int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / 100 / _step(loop)
     return total
 
 
