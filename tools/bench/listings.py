@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from numba.core.registry import CPUDispatcher
+from numba.core.registry import CPUDispatcher, cpu_target
 
 from farwatch.edge import Detector
 from farwatch.edge.frame import Frame
@@ -41,7 +41,6 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
     constants = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     name = f"{function.__module__.removeprefix('farwatch.kernels.')}.{function.__name__}"
     name += str(constants["count"].cell_contents) if "count" in constants else ""
-    kernel.targetctx.codegen()._tm.set_asm_verbosity(True)  # names each block, which tells a loop from its remainder
     for signature, compiled in kernel.overloads.items():
         forms = "-".join(str(argument.dtype) for argument in signature[:2]) if "count" in constants else ""
         pattern = rf"^{re.escape(compiled.fndesc.mangled_name)}:.*?^\.Lfunc_end"
@@ -52,6 +51,8 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
 def main(folder: Path, profiles: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     print(json.dumps({profile: digest(profile) for profile in profiles}))
+    # Names each block, which tells a loop from its remainder.
+    cpu_target.target_context.codegen()._tm.set_asm_verbosity(True)
     for kernel in [each for each in gc.get_objects() if isinstance(each, CPUDispatcher)]:
         if kernel.targetoptions.get("nogil"):
             for name, code in _own_code(kernel):

@@ -32,7 +32,7 @@ def _step(loop: str) -> int:
     """How many values a NEON loop takes at a time, from the counter that decides its branch."""
     counter = re.findall(r"\t(?:adds|subs)\tx\d+, x\d+, #(\d+)", loop)
     compared = "|".join(re.findall(r"x\d+", "".join(re.findall(r"\tcmp\t.*", loop)))) or "none"
-    return int((counter or re.findall(rf"\tadd\t(?:{compared}), x\d+, #(\d+)", loop) or ["0"])[-1])
+    return int((counter or re.findall(rf"\tadd\t(?:{compared}), x\d+, #(\d+)", loop))[-1])
 
 
 def cycles_per_value(listing: str, mca: str) -> float:
