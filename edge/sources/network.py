@@ -13,6 +13,7 @@ import av
 from farwatch.edge.config.sections import SourceSettings
 from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.frame import Frame
+from farwatch.edge.sources.arrivals import ArrivalClock
 from farwatch.edge.sources.base import Source, SourceError
 from farwatch.edge.sources.decoding import ANY_METADATA, SIZE_LIMIT, Timeline, frame_rate, to_frame, video_stream
 
@@ -42,12 +43,12 @@ class NetworkCamera(Source):
             on_failure.pop_all()
 
     def __iter__(self) -> Iterator[Frame]:
-        timeline = Timeline(self.fps)
+        timeline, arrivals = Timeline(self.fps), ArrivalClock()
         least_lag = float("inf")
         with self._explained():
             for picture in self._pictures:
                 now = time.monotonic()
-                stamp = (picture.time if picture.pts is not None else None) if self._stamped else now
+                stamp = (picture.time if picture.pts is not None else None) if self._stamped else arrivals.time_of(now)
                 frame = to_frame(picture, timeline.time_of(stamp))
                 lag = now * (1 - _CLOCK_DRIFT) - frame.time
                 least_lag = min(least_lag, lag)

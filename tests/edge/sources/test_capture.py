@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture
 from farwatch.tools.loopback import HOST, MjpegCamera, free_port
 from support.broker import eventually
@@ -64,10 +65,26 @@ def test_mjpeg_comes_back_after_a_fault_at_another_size(fault, report):
         yield from fault()
 
     with MjpegCamera(stream) as camera, capturing(camera.url, timeout_s=0.7) as capture:
-        first = frame_of_width(capture, 128)
-        assert report in eventually(lambda: capture.fault)
-        second = frame_of_width(capture, 160)
-    assert second.frame.time - first.frame.time == pytest.approx(second.arrived - first.arrived, abs=0.2)
+        before, faults = frame_of_width(capture, 128), set()
+
+        def first_of_the_next_stream():
+            nonlocal before
+            faults.add(capture.fault)
+            if (captured := capture.take(0.01)) and captured.frame.width == 128:
+                before = captured
+                return None
+            return captured
+
+        after = eventually(first_of_the_next_stream)
+    assert any(report in fault for fault in faults if fault)
+    assert after.frame.time - before.frame.time == pytest.approx(after.arrived - before.arrived, abs=0.2)
+
+
+def test_mjpeg_frames_that_come_in_bunches_get_even_times():
+    with MjpegCamera(lambda: [grey(128)] * 200) as camera, open_source(SourceSettings(url=camera.url)) as source:
+        frames = iter(source)
+        times = [next(frames).time for bunch in paced([5] * 6, 10) for _ in range(bunch)]
+    assert np.diff(times)[10:].min() > 0.01  # five in 0.1 s, and a busy machine only makes that longer
 
 
 def test_a_camera_that_is_absent_at_boot_is_found_later_and_its_password_stays_hidden(tmp_path):
