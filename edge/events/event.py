@@ -73,7 +73,7 @@ class Event:
         return own.gap_to(other) <= (max(_IN_STEP_PX, size) if in_step else max(_NEAR_PX, size / 2))
 
     def end_reason(self, rules: EventSettings, frame_size: tuple[int, int], now: float) -> EndReason | None:
-        if self.track.is_lost(now):
+        if self.track.is_lost(now, rules.lost_s):
             if self._was_leaving(*frame_size):
                 return "left"
             if now - self.track.seen_at >= rules.lost_s:

@@ -77,8 +77,9 @@ class Track:
         self.path.extend(sighting.position)
         self.travel_px = max(self.travel_px, abs(sighting.position - self._origin))
 
-    def is_lost(self, now: float) -> bool:
-        return self.missed_frames > _PATIENCE_FRAMES and (now - self.seen_at > _PATIENCE_S or len(self.history) < 3)
+    def is_lost(self, now: float, most_patience_s: float = math.inf) -> bool:
+        overdue = now - self.seen_at > min(_PATIENCE_S, most_patience_s)
+        return self.missed_frames > _PATIENCE_FRAMES and (overdue or len(self.history) < 3)
 
     def expectation(self, now: float) -> tuple[complex, float]:
         """Where the target should be, and how far from there it may be."""

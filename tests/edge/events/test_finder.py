@@ -19,6 +19,14 @@ def test_a_walker_who_crosses_the_view_is_one_event_with_a_bounded_path():
     assert abs(event.path.points[-1] - end) < 2
 
 
+@pytest.mark.parametrize(("fps", "lost_s", "wait_s"), [(50, 0.2, 0.2), (50, 1, 1), (50, 8, 8), (1, 0.2, 3)])
+def test_an_event_ends_once_its_target_is_gone_for_lost_s_and_three_frames(fps, lost_s, wait_s):
+    view = PaintedCells(size=(320, 240), fps=fps, events={"lost_s": lost_s})
+    view.walk(100 + 100j, seconds=4)
+    view.wait(wait_s + 1)
+    assert view.times("end") == pytest.approx([4 + wait_s], abs=0.03)
+
+
 def test_updates_are_rate_limited():
     view = PaintedCells(fps=25, events={"update_s": 3})
     view.walk(20 + 300j, seconds=10)
