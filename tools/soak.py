@@ -24,12 +24,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from farwatch.edge.config.sections import MqttSettings
 from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Connection, Received
+from farwatch.edge.delivery.store import Lane, Store
 from farwatch.tools.loopback import HOST, MjpegCamera, Mosquitto, find_mosquitto, free_port
 from farwatch.tools.terminal import print_table
 
 _CAMERA_FPS = 400
 _FRAMES_PER_VIEWER = 4500  # over 10 s, so that the daemon's pause before reopening stays short
 _FAULT_EVERY_S = 7.0
+_LAST_MESSAGES_S = 10.0
 _ALLOWED_GROWTH = {"memory_mb": 5, "threads": 1, "descriptors": 3}  # the pictures' connection comes and goes
 _CONFIG = """
 device = {{id = "soak", state_dir = "state"}}
@@ -56,13 +58,13 @@ def main(
     """Exit 1 if memory, threads or file descriptors grow, or if an event is lost."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes are stopped too
     with tempfile.TemporaryDirectory() as folder:
-        usages, listener = _soak(Path(folder), find_mosquitto(), frames, random.Random(seed))
+        usages, listener, owed = _soak(Path(folder), find_mosquitto(), frames, random.Random(seed))
     fifths = [Usage(*np.median(part, axis=0).round(1).tolist()) for part in np.array_split(np.array(usages), 5)]
     # The first fifth holds the warm-up.
     grown = [
         name for name, most in _ALLOWED_GROWTH.items() if getattr(fifths[4], name) > getattr(fifths[1], name) + most
     ]
-    received, lost = len(listener.numbers), max(listener.numbers, default=0) - len(listener.numbers)
+    received, lost = len(listener.numbers), len(owed - listener.numbers)
     latency_ms = round(1e3 * statistics.median(listener.delays_s or [0]), 1)
     figures = {"messages": received, "lost": lost, "median_latency_ms": latency_ms, "grown": grown}
     if as_json:
@@ -95,11 +97,13 @@ class Listener:
             self.delays_s.append(time.time() - datetime.fromisoformat(event["time"].replace("Z", "+00:00")).timestamp())
 
 
-def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], Listener]:
+def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], Listener, set[int]]:
+    """Also return the numbers of the events that left the outbox."""
     scenes = [_scene(160, 120), _scene(192, 128)]
+    luck = random.Random(chance.random())  # the camera's own, since it draws on another thread
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(Mosquitto(program, folder))
-        camera = stack.enter_context(MjpegCamera(lambda: _faulty_stream(chance.choice(scenes), chance.randrange(3))))
+        camera = stack.enter_context(MjpegCamera(lambda: _faulty_stream(luck.choice(scenes), luck.randrange(3))))
         listener, port, config = Listener(broker), free_port(), folder / "soak.toml"
         good = _CONFIG.format(camera=camera.url, broker=broker.url, port=port)
         config.write_text(good)
@@ -127,17 +131,29 @@ def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tup
             time.sleep(0.25)
         daemon.terminate()
         daemon.wait()
+        owed, deadline = _sent_numbers(folder / "state"), time.monotonic() + _LAST_MESSAGES_S
+        while not owed <= listener.numbers and time.monotonic() < deadline:
+            time.sleep(0.05)
         listener.connection.close()
-    return usages, listener
+    return usages, listener, owed
+
+
+def _sent_numbers(state: Path) -> set[int]:
+    """Gaps in what arrived would not show the loss of the last events."""
+    with contextlib.closing(Store(state / "outbox.sqlite")) as outbox:
+        return set(range(1, outbox.counters.get("seq", 0) - outbox.depth(Lane.EVENTS) + 1))
 
 
 def _scene(width: int, height: int) -> list[bytes]:
-    """JPEGs of noisy ground that a bright block crosses near the end."""
+    """JPEGs of noisy ground that a bright block crosses near the end.
+
+    It goes slowly, since a busy daemon skips frames. It goes far, since a short dash every second is clutter.
+    """
     noise = np.random.default_rng(0)
     ground = np.kron(noise.integers(60, 100, (height // 8, width // 8)), np.ones((8, 8), int))
     pictures = (ground + noise.integers(-2, 3, (400, height, width))).astype(np.uint8)
-    for step, picture in enumerate(pictures[-25:]):
-        picture[50:74, 20 + 4 * step : 34 + 4 * step] = 250
+    for step, picture in enumerate(pictures[-145:]):
+        picture[50:66, step : step + 14] = 250
     return [cv2.imencode(".jpg", picture)[1].tobytes() for picture in pictures]
 
 
