@@ -58,13 +58,13 @@ def main(
     """Exit 1 if memory, threads or file descriptors grow, or if an event is lost."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes are stopped too
     with tempfile.TemporaryDirectory() as folder:
-        usages, listener, owed = _soak(Path(folder), find_mosquitto(), frames, random.Random(seed))
+        usages, listener = _soak(Path(folder), find_mosquitto(), frames, random.Random(seed))
     fifths = [Usage(*np.median(part, axis=0).round(1).tolist()) for part in np.array_split(np.array(usages), 5)]
     # The first fifth holds the warm-up.
     grown = [
         name for name, most in _ALLOWED_GROWTH.items() if getattr(fifths[4], name) > getattr(fifths[1], name) + most
     ]
-    received, lost = len(listener.numbers), len(owed - listener.numbers)
+    received, lost = len(listener.numbers), listener.lost
     latency_ms = round(1e3 * statistics.median(listener.delays_s or [0]), 1)
     figures = {"messages": received, "lost": lost, "median_latency_ms": latency_ms, "grown": grown}
     if as_json:
@@ -83,8 +83,19 @@ class Listener:
     def __init__(self, broker: Mosquitto) -> None:
         self.numbers: set[int] = set()
         self.delays_s: list[float] = []
+        self._last_sent = 0
         self._settings = MqttSettings(url=broker.url)
         self.connect()
+
+    @property
+    def lost(self) -> int:
+        return max([self._last_sent, *self.numbers]) - len(self.numbers)
+
+    def wait_for(self, last_sent: int) -> None:
+        """Gaps in what arrived would not show the loss of the last events."""
+        self._last_sent, deadline = last_sent, time.monotonic() + _LAST_MESSAGES_S
+        while self.lost and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def connect(self) -> None:
         self.connection = Connection(self._settings, "soak-listener", session_s=3600, on_message=self._note)
@@ -97,8 +108,7 @@ class Listener:
             self.delays_s.append(time.time() - datetime.fromisoformat(event["time"].replace("Z", "+00:00")).timestamp())
 
 
-def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], Listener, set[int]]:
-    """Also return the numbers of the events that left the outbox."""
+def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], Listener]:
     scenes = [_scene(160, 120), _scene(192, 128)]
     luck = random.Random(chance.random())  # the camera's own, since it draws on another thread
     with contextlib.ExitStack() as stack:
@@ -131,17 +141,15 @@ def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tup
             time.sleep(0.25)
         daemon.terminate()
         daemon.wait()
-        owed, deadline = _sent_numbers(folder / "state"), time.monotonic() + _LAST_MESSAGES_S
-        while not owed <= listener.numbers and time.monotonic() < deadline:
-            time.sleep(0.05)
+        listener.wait_for(_last_sent(folder / "state"))
         listener.connection.close()
-    return usages, listener, owed
+    return usages, listener
 
 
-def _sent_numbers(state: Path) -> set[int]:
-    """Gaps in what arrived would not show the loss of the last events."""
+def _last_sent(state: Path) -> int:
+    """The number of the last event that left the outbox."""
     with contextlib.closing(Store(state / "outbox.sqlite")) as outbox:
-        return set(range(1, outbox.counters.get("seq", 0) - outbox.depth(Lane.EVENTS) + 1))
+        return outbox.counters.get("seq", 0) - outbox.depth(Lane.EVENTS)
 
 
 def _scene(width: int, height: int) -> list[bytes]:
