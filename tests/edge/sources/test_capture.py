@@ -83,8 +83,9 @@ def test_mjpeg_comes_back_after_a_fault_at_another_size(fault, report):
 def test_mjpeg_frames_that_come_in_bunches_get_even_times():
     with MjpegCamera(lambda: [grey(128)] * 200) as camera, open_source(SourceSettings(url=camera.url)) as source:
         frames = iter(source)
-        times = [next(frames).time for bunch in paced([5] * 6, 10) for _ in range(bunch)]
-    assert np.diff(times)[10:].min() > 0.01  # five in 0.1 s, and a busy machine only makes that longer
+        times = [next(frames).time for bunch in paced([5] * 4, 2) for _ in range(bunch)]
+    # Five in 0.5 s, and a busy machine only makes that longer. FFmpeg's made-up steps are 0.04 s.
+    assert np.diff(times)[10:].min() > 0.05
 
 
 def test_a_camera_that_is_absent_at_boot_is_found_later_and_its_password_stays_hidden(tmp_path):
