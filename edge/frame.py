@@ -1,7 +1,7 @@
 """One picture from a source, in the form that the source delivers it."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -83,3 +83,19 @@ class Frame:
             [[1, u_to_blue, 0], [1, -u_to_blue * blue / green, -v_to_red * red / green], [1, 0, v_to_red]]
         )
         return matrix * [255 / 219, 255 / 224, 255 / 224] if self.limited_range else matrix
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def size(self) -> int:
+        return max(self.width, self.height)
+
+    def gap_to(self, other: "Box") -> int:
+        """The clear distance between two boxes, along x or y. It is negative if they overlap."""
+        across = max(self.x - other.x - other.width, other.x - self.x - self.width)
+        return max(across, self.y - other.y - other.height, other.y - self.y - self.height)

@@ -1,20 +1,23 @@
 """Frames in, events out. Every command that watches anything drives this one pipeline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from farwatch.edge.detector.detector import Detector
-from farwatch.edge.events.announcer import Announcer, Step
-from farwatch.edge.events.backdrop import Backdrop
-from farwatch.edge.events.blindness import CLEAR, FROZEN, TURNED, SightCheck
-from farwatch.edge.events.finder import EventFinder, Moment
-from farwatch.edge.events.messages import EndReason, Sight, WallTime
-from farwatch.edge.events.settings import WatchSettings
-from farwatch.edge.frame import Frame
+import numpy as np
+from numpy.typing import NDArray
 
-__all__ = ["Clock", "Pipeline", "Step", "clock_from"]
+from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.detector.detector import Detector
+from farwatch.edge.events.backdrop import Backdrop
+from farwatch.edge.events.finder import EventFinder, Findings, Moment, Rejection
+from farwatch.edge.events.messages import MessageBuilder
+from farwatch.edge.evidence.collector import EvidenceCollector
+from farwatch.edge.frame import Frame
+from farwatch.edge.protocol.events import EndReason, EventMessage, Notice, Picture
+from farwatch.edge.system.clock import WallTime
+from farwatch.edge.view.sight import CLEAR, FROZEN, TURNED, Sight, SightCheck
 
 Clock = Callable[[float], WallTime]
 """Gives the wall time of a frame from its timestamp."""
@@ -26,6 +29,24 @@ _STALE_S = 60.0  # after a longer gap the light has changed too much for the lea
 def clock_from(start: datetime) -> Clock:
     """The clock of a recording that began at `start`."""
     return lambda frame_time: WallTime(start + timedelta(seconds=frame_time), trusted=True)
+
+
+@dataclass(slots=True)
+class Step:
+    """All that came of one frame."""
+
+    frame: int
+    """The frame's number, from 1."""
+    sight: Sight
+    scores: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))
+    """Chip rows × chip columns. Empty in a step that has no frame."""
+    events: list[EventMessage] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    """A snapshot for each event that starts."""
+    crops: list[Picture] = field(default_factory=list)
+    """Close-ups from the course of events. They are for the record, and need not be sent."""
+    rejections: list[Rejection] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +78,7 @@ class Pipeline:
         self.now = 0.0
         """Seconds of stream so far. Unlike the frames' timestamps, it always rises."""
         self._clock = clock or clock_from(datetime.now(timezone.utc))
-        self._announcer = Announcer(settings, device, evidence_dir)
+        self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(settings, evidence_dir)
         self._stream: _Stream | None = None
         self._sight_check: SightCheck | None = None
         self._sight, self._turned = Sight("learning"), False
@@ -76,7 +97,7 @@ class Pipeline:
     @property
     def evidence_fault(self) -> str | None:
         """Why evidence cannot be stored, while that is so."""
-        return self._announcer.store.fault if self._announcer.store else None
+        return self._evidence.store.fault if self._evidence.store else None
 
     def process(self, frame: Frame) -> Step:
         """Take the next frame, whatever its size and however long after the last."""
@@ -89,8 +110,8 @@ class Pipeline:
         step.scores = stream.detector.update(frame, time=self.now)
         if not stream.detector.learning:
             found = stream.finder.update(self.moment(frame, step, wall))
-            self._announcer.announce(found, step, wall, stream.detector, stream.finder)
-            self._announcer.photograph(found, step, frame)
+            self._announce(found, step, wall, stream)
+            step.pictures, step.crops = self._evidence.photograph(step.events, frame)
             step.rejections, self._turned = found.rejections, False
         step.sight = self._sight = self._overall(view, stream)
         return step
@@ -111,7 +132,7 @@ class Pipeline:
     def reconfigure(self, settings: WatchSettings) -> None:
         """Use new settings from the next frame on. The learned scene is kept unless the detector must change."""
         self.settings = settings
-        self._announcer.configure(settings)
+        self._evidence.configure(settings)
         if self._stream and self._suits(self._stream.detector):
             self._stream.finder.configure(settings, settings.threshold)
 
@@ -145,7 +166,7 @@ class Pipeline:
         before, view = self._sight_check.sight, self._sight_check.update(frame, self.now)
         if view == TURNED and before != TURNED:
             self._end_events("interrupted", step, wall, relearn=True)
-            self._announcer.notify("turned", step, wall)
+            step.notices.append(self._messages.notice("turned", step.frame, wall))
             self._turned = True
         elif before.state == "blind" and before != FROZEN and view.state != "blind":
             self._end_events("interrupted", step, wall, relearn=True)  # it has been learning the cover
@@ -164,7 +185,12 @@ class Pipeline:
 
     def _end_events(self, reason: EndReason, step: Step, wall: WallTime, *, relearn: bool = False) -> None:
         if self._stream:
-            detector, finder = self._stream.detector, self._stream.finder
-            self._announcer.announce(finder.end_all(reason), step, wall, detector, finder)
+            self._announce(self._stream.finder.end_all(reason), step, wall, self._stream)
             if relearn:
-                detector.reset()
+                self._stream.detector.reset()
+
+    def _announce(self, found: Findings, step: Step, wall: WallTime, stream: _Stream) -> None:
+        for change in found.changes:
+            step.events.append(self._messages.event(change, step.frame, wall, stream.detector, stream.finder))
+            self._evidence.record(step.events[-1])
+        step.notices += [self._messages.notice(news.type, step.frame, wall, news.held_back) for news in found.news]

@@ -9,10 +9,11 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.config import Config, load_config
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.detector import MIN_CHIP_SIDE
 from farwatch.edge.config.loading import validate
-from farwatch.edge.config.sections import NAME_PATTERN, MqttSettings
-from farwatch.edge.detector.profiles import PROFILES
-from farwatch.edge.detector.settings import MIN_CHIP_SIDE
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MAX_SIDE, check_frame_size
 

@@ -7,15 +7,11 @@ import typer
 from pydantic import BaseModel
 
 from farwatch.edge.config import Config
-from farwatch.edge.delivery.arming import ArmCommand
-from farwatch.edge.delivery.commands import Reply
-from farwatch.edge.delivery.drill import MarkedEvent
-from farwatch.edge.delivery.home_assistant import Motion
-from farwatch.edge.delivery.look import PictureCommand, PictureReply
-from farwatch.edge.events.messages import Notice
-from farwatch.edge.fleet.documents import ConfigDocument, Envelope, KeysDocument
-from farwatch.edge.fleet.report import Report
-from farwatch.edge.health import Health
+from farwatch.edge.protocol.commands import ArmCommand, PictureCommand, PictureReply, Reply
+from farwatch.edge.protocol.documents import ConfigDocument, Envelope, KeysDocument
+from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.report import Report
 from farwatch.tools.fleet.file import FleetFile
 
 _READ: dict[str, type[BaseModel]] = {

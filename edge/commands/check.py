@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.commands.run import ConfigOption
-from farwatch.edge.config.camera import SYSTEM_CONFIG, load_camera
-from farwatch.edge.fleet.keeper import settle
+from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
+from farwatch.edge.fleet.chooser import settle
 
 
 def main(
@@ -19,7 +19,7 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> int:
     """Check a config, its camera and its broker on this board, and say what to fix. Exit 1 if a check fails."""
-    camera = load_camera(config)
+    camera = load_device(config)
     if config_only:
         return 0
     _, camera, signed, fault = settle(camera)
@@ -27,7 +27,7 @@ def main(
     origin += f", then the card in {camera.card}" if camera.card else ""
     origin += f", then revision {signed.document.revision}" if signed else ""
 
-    from farwatch.edge import checks, service  # loads Numba
+    from farwatch.edge.commands import checks, service
 
     findings = []
     for finding in itertools.chain(

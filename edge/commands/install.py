@@ -8,15 +8,16 @@ from typing import Annotated, Any
 import tomlkit
 import typer
 
-from farwatch.edge import board as this_board
+from farwatch.edge.commands.service import Service, require_systemd
 from farwatch.edge.config import card, load_config
-from farwatch.edge.config.camera import SYSTEM_CONFIG, camera_at
+from farwatch.edge.config.device import SYSTEM_CONFIG, device_at
 from farwatch.edge.config.loading import layered, read_document, validate
 from farwatch.edge.config.remote import logins
-from farwatch.edge.config.sections import NAME_PATTERN, SourceSettings
+from farwatch.edge.config.section import NAME_PATTERN
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.errors import InputError
-from farwatch.edge.fleet.keeper import settle
-from farwatch.edge.service import Service, require_systemd
+from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.system import board as this_board
 
 
 def main(
@@ -41,9 +42,9 @@ def main(
         print(f"Removed {service.unit}." + ("" if purge else f" Its state and {service.config} are kept."))
         return
     text = compose_config(service.config, config, source=source, broker=broker, board=board)
-    camera = camera_at(service.config, tomlkit.parse(text).unwrap())
+    camera = device_at(service.config, tomlkit.parse(text).unwrap())
     if start:  # an image that is not started may still be waiting for its card's secrets
-        from farwatch.edge.daemon import check_inputs  # loads Numba
+        from farwatch.edge.daemon.loop import check_inputs  # loads Numba
 
         settle(camera, check_inputs)
     service.install(text, camera, start=start)

@@ -11,10 +11,10 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.commands.run import ConfigOption
-from farwatch.edge.config.camera import SYSTEM_CONFIG, load_camera
+from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.keeper import settle
-from farwatch.edge.recorder import Recorder
+from farwatch.edge.evidence.recorder import Recorder
+from farwatch.edge.fleet.chooser import settle
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture, Captured
 
@@ -31,7 +31,7 @@ def main(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
     """Save footage from the config's source, as the detector would see it."""
-    camera = settle(load_camera(config)).camera
+    camera = settle(load_device(config)).camera
     if output.suffix.lower() != ".mkv":
         raise InputError(f"{output}: the recording is Matroska, so its name must end in .mkv")
     if not output.absolute().parent.is_dir():

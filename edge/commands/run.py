@@ -9,8 +9,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from farwatch.edge.config.camera import SYSTEM_CONFIG, Camera, load_camera
-from farwatch.edge.fleet.keeper import settle
+from farwatch.edge.config.device import SYSTEM_CONFIG, DeviceConfig, load_device
+from farwatch.edge.fleet.chooser import settle
 
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", help="The camera's config file.")]
 
@@ -20,19 +20,19 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
 
     SIGHUP reloads the config. SIGTERM ends the open events and stops.
     """
-    camera = load_camera(config)
+    camera = load_device(config)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: _exit_now())  # nothing is open yet, and compiling kernels can take minutes
     reload_wanted = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
     signal.signal(signal.SIGUSR1, lambda *_: None)  # `check --send-test` must not end a daemon that is starting
 
-    from farwatch.edge import memory  # loads Numba, which a bad config need not wait for
-    from farwatch.edge.daemon import Daemon
+    from farwatch.edge.daemon.loop import Daemon
+    from farwatch.edge.system import memory
     from farwatch.kernels import cache
 
-    def load() -> Camera:
-        return load_camera(config)
+    def load() -> DeviceConfig:
+        return load_device(config)
 
     memory.return_large_blocks()
     with memory.restarting_if_compiled():

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from farwatch.edge.config.login import SECRET_NAME
-from farwatch.edge.config.sections import NAME_PATTERN, Config
+from farwatch.edge.config.section import NAME_PATTERN
+from farwatch.edge.config.tables import Config
 from farwatch.edge.errors import InputError
 
 Layer = dict[str, Any]

@@ -7,9 +7,9 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
+from farwatch.edge.config.section import Section
 from farwatch.edge.config.urls import scheme_of
 from farwatch.edge.errors import InputError
-from farwatch.edge.section import Section
 
 SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 CREDENTIAL_STORE = Path("/etc/credstore")

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from farwatch.edge.config.loading import Layer, merge
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.config.urls import public_url
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import InputError
 
 LOCAL_TABLES = ("device", "fleet", "hook")

@@ -17,7 +17,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import FarwatchError, InputError
 

@@ -2,7 +2,7 @@
 
 import time
 
-from farwatch.edge.delivery.store import Kind, Letter
+from farwatch.edge.delivery.store import Kind, OutgoingMessage
 
 _DAY_S = 86400
 _OVERHEAD_BYTES = 250  # TCP/IP, TLS and MQTT headers of a message and its acknowledgement
@@ -16,7 +16,7 @@ class Budget:
         self.spent_bytes = spent_bytes
         self._drained_at = time.monotonic()
 
-    def admits(self, letter: Letter, daily_bytes: float) -> bool:
+    def admits(self, letter: OutgoingMessage, daily_bytes: float) -> bool:
         """Charge for a letter, unless it is to be shed."""
         now = time.monotonic()
         self.spent_bytes = max(0, self.spent_bytes - daily_bytes * (now - self._drained_at) / _DAY_S)

@@ -7,14 +7,12 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
-from pydantic import Field
-
-from farwatch.edge.config.sections import Config
-from farwatch.edge.delivery import topics
+from farwatch.edge.config.tables import Config
 from farwatch.edge.delivery.arming import ARM
 from farwatch.edge.delivery.broker import Received
-from farwatch.edge.delivery.courier import Courier
-from farwatch.edge.events.messages import EventMessage, Payload
+from farwatch.edge.delivery.event_link import EventLink
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.events import EventMessage, Motion
 
 _ARM_TEMPLATE = (
     '{"id": "ha-{{ (utcnow().timestamp() * 1000000) | int }}", '
@@ -27,30 +25,21 @@ _GAUGES = {
 }
 
 
-class Motion(Payload):
-    """Whether an event is open, on `motion`."""
-
-    schema_version: int = Field(default=1, alias="schema")
-    active: bool
-    zones: tuple[str, ...]
-    """The zones that open events are in."""
-
-
 class HomeAssistant:
-    def __init__(self, courier: Courier, config: Config) -> None:
-        self._courier = courier
+    def __init__(self, link: EventLink, config: Config) -> None:
+        self._link = link
         prefix = config.home_assistant.prefix
-        self._config_topic = f"{prefix}/device/{courier.device}/config"
+        self._config_topic = f"{prefix}/device/{link.device}/config"
         self._zones_by_event: dict[str, tuple[str, ...]] = {}
         self._motion: Motion | None = None
         self._discovery: dict[str, Any] = {}
-        courier.subscribe(f"{prefix}/status", self._on_status)
-        courier.subscribe(self._config_topic, self._on_earlier_discovery)
+        link.subscribe(f"{prefix}/status", self._on_status)
+        link.subscribe(self._config_topic, self._on_earlier_discovery)
         self.describe(config)
         self.follow([])
 
     def describe(self, config: Config) -> None:
-        earlier, self._discovery = self._discovery, discovery(self._courier.device, config)
+        earlier, self._discovery = self._discovery, discovery(self._link.device, config)
         self._replace(earlier.get("components", {}))
 
     def follow(self, events: Iterable[EventMessage]) -> None:
@@ -62,19 +51,19 @@ class HomeAssistant:
         motion = Motion(active=bool(self._zones_by_event), zones=tuple(zones))
         if motion != self._motion:
             self._motion = motion
-            self._courier.retain(topics.topic(self._courier.device, topics.MOTION), motion.model_dump_json().encode())
+            self._link.retain(topics.topic(self._link.device, topics.MOTION), motion.model_dump_json().encode())
 
     def _replace(self, earlier: dict[str, Any]) -> None:
         """Home Assistant removes an entity only when it is sent once with nothing but its platform."""
         components = self._discovery["components"]
         if gone := {key: {"platform": earlier[key]["platform"]} for key in earlier if key not in components}:
             farewell = self._discovery | {"components": components | gone}
-            self._courier.send(self._config_topic, json.dumps(farewell).encode())
-        self._courier.retain(self._config_topic, json.dumps(self._discovery).encode())
+            self._link.send(self._config_topic, json.dumps(farewell).encode())
+        self._link.retain(self._config_topic, json.dumps(self._discovery).encode())
 
     def _on_status(self, message: Received) -> None:
         if message.payload == topics.ONLINE:
-            self._courier.announce()
+            self._link.announce()
 
     def _on_earlier_discovery(self, message: Received) -> None:
         """What the broker retained from before a restart may name zones that are gone."""

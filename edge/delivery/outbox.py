@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from farwatch.edge.config.sections import OutboxSettings
-from farwatch.edge.delivery import topics
+from farwatch.edge.config.delivery import OutboxSettings
 from farwatch.edge.delivery.budget import Budget
-from farwatch.edge.delivery.store import Kind, Lane, Letter, Queued, Store, salvage
-from farwatch.edge.events.messages import EventMessage, Notice
+from farwatch.edge.delivery.store import Kind, Lane, OutgoingMessage, Queued, Store, salvage
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.events import EventMessage, Notice
 
 _MEMORY_QUOTA_BYTES = 16e6
 _RETRY_S = 5.0
@@ -61,12 +61,14 @@ class Outbox:
     def add(self, events: Sequence[EventMessage], notices: Sequence[Notice] = ()) -> None:
         """Number the events, and store them with the counter in one transaction. A shed update takes no number."""
         with self._lock:
-            letters = [Letter(Kind.NOTICE, topics.NOTICE, notice.model_dump_json().encode()) for notice in notices]
+            letters = [
+                OutgoingMessage(Kind.NOTICE, topics.NOTICE, notice.model_dump_json().encode()) for notice in notices
+            ]
             letters = list(filter(self._admits, letters))
             for event in events:
                 seq = self._counters.get("seq", 0) + 1
                 payload = event.model_copy(update={"seq": seq}).model_dump_json().encode()
-                if self._admits(letter := Letter(Kind[event.type.upper()], topics.EVENT, payload)):
+                if self._admits(letter := OutgoingMessage(Kind[event.type.upper()], topics.EVENT, payload)):
                     self._counters["seq"] = seq
                     letters.append(letter)
             if letters:
@@ -74,7 +76,7 @@ class Outbox:
 
     def add_picture(self, topic: str, jpeg: bytes) -> None:
         with self._lock:
-            if self._admits(letter := Letter(Kind.PICTURE, topic, jpeg)):
+            if self._admits(letter := OutgoingMessage(Kind.PICTURE, topic, jpeg)):
                 self._write([letter])
 
     def head(self, lane: Lane, count: int) -> list[Queued]:
@@ -116,7 +118,7 @@ class Outbox:
             self._write([])
             self._let_go()
 
-    def _admits(self, letter: Letter) -> bool:
+    def _admits(self, letter: OutgoingMessage) -> bool:
         daily_mb = self.settings.daily_budget_mb
         admitted = daily_mb is None or self._budget.admits(letter, daily_mb * 1e6)
         self._counters["spent"] = round(self._budget.spent_bytes)
@@ -127,7 +129,7 @@ class Outbox:
         name = f"dropped {kind.name}"
         self._counters[name] = self._counters.get(name, 0) + count
 
-    def _write(self, letters: list[Letter]) -> None:
+    def _write(self, letters: list[OutgoingMessage]) -> None:
         behind_others = self._memory.depth(Lane.EVENTS) or self._memory.depth(Lane.NOTICES)
         if not behind_others or time.monotonic() >= self._retry_at:
             with self._guarded():
@@ -135,7 +137,7 @@ class Outbox:
                 return
         self._add_to(self._memory, letters, _MEMORY_QUOTA_BYTES)
 
-    def _write_to_disk(self, letters: list[Letter]) -> None:
+    def _write_to_disk(self, letters: list[OutgoingMessage]) -> None:
         disk = self._disk or self._open()
         stranded = [self._memory.head(lane) for lane in (Lane.EVENTS, Lane.NOTICES)]
         letters = [queued.letter for lane in stranded for queued in lane] + letters
@@ -153,7 +155,7 @@ class Outbox:
             self._disk_fault = None
         self._retry_at = time.monotonic() + _RETRY_S
 
-    def _add_to(self, store: Store, letters: list[Letter], most_bytes: float = float("inf")) -> None:
+    def _add_to(self, store: Store, letters: list[OutgoingMessage], most_bytes: float = float("inf")) -> None:
         for kind, count in store.add(letters, self._counters, min(self.settings.quota_mb * 1e6, most_bytes)).items():
             self._count_dropped(kind, count)
 

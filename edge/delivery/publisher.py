@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import validate
-from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Connection
-from farwatch.edge.events.messages import EventMessage, Notice, Picture, new_id
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.events import EventMessage, Notice, Picture
+from farwatch.edge.protocol.payload import new_id
 
 
 class Publisher:

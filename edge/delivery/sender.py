@@ -4,11 +4,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from farwatch.edge.backoff import Backoff
-from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Connection, Receipt
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.store import Lane, Queued
+from farwatch.edge.protocol import topics
+from farwatch.edge.system.backoff import Backoff
 
 WINDOW = 10
 """How many messages may await acknowledgement, so that a long round trip does not set the pace."""

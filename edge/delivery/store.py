@@ -50,7 +50,7 @@ class Kind(IntEnum):
         return {Kind.PICTURE: Lane.PICTURES, Kind.NOTICE: Lane.NOTICES}.get(self, Lane.EVENTS)
 
 
-class Letter(NamedTuple):
+class OutgoingMessage(NamedTuple):
     kind: Kind
     topic: str
     """The levels under the device's own."""
@@ -60,7 +60,7 @@ class Letter(NamedTuple):
 class Queued(NamedTuple):
     store: "Store"
     position: int
-    letter: Letter
+    letter: OutgoingMessage
 
 
 class Store:
@@ -84,7 +84,7 @@ class Store:
             database.close()
             raise
 
-    def add(self, letters: Iterable[Letter], counters: Mapping[str, int], quota_bytes: float) -> Counter[Kind]:
+    def add(self, letters: Iterable[OutgoingMessage], counters: Mapping[str, int], quota_bytes: float) -> Counter[Kind]:
         """Write letters and counters together or not at all. Return what was dropped to stay within the quota."""
         rows = ((kind.lane, kind, topic.encode(), data, _crc(topic.encode(), data)) for kind, topic, data in letters)
         dropped = Counter[Kind]()
@@ -140,9 +140,9 @@ class Store:
         return self._database.execute(query, values).fetchone()[0]
 
 
-def salvage(path: Path) -> tuple[list[Letter], dict[str, int]]:
+def salvage(path: Path) -> tuple[list[OutgoingMessage], dict[str, int]]:
     """What a damaged database still yields of its counters, and of its events and notices, in order."""
-    letters: dict[int, Letter] = {}
+    letters: dict[int, OutgoingMessage] = {}
     counters: dict[str, int] = {}
     with contextlib.closing(sqlite3.connect(path)) as database:
         with contextlib.suppress(sqlite3.Error, UnicodeError):
@@ -155,13 +155,13 @@ def salvage(path: Path) -> tuple[list[Letter], dict[str, int]]:
     return [letters[position] for position in sorted(letters)], counters
 
 
-def _letter(row: tuple[Any, ...]) -> Letter:
+def _letter(row: tuple[Any, ...]) -> OutgoingMessage:
     _, kind, topic, payload, crc = row
     if not (
         isinstance(topic, bytes) and isinstance(payload, bytes) and kind in [*Kind] and crc == _crc(topic, payload)
     ):
         raise sqlite3.DatabaseError("a message fails its checksum")  # SQLite itself does not notice a flipped bit
-    return Letter(Kind(kind), topic.decode(), payload)
+    return OutgoingMessage(Kind(kind), topic.decode(), payload)
 
 
 def _crc(topic: bytes, payload: bytes) -> int:

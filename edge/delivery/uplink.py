@@ -3,50 +3,51 @@
 import time
 from collections.abc import Callable, Sequence
 
-from farwatch.edge.config.sections import Config, MqttSettings
-from farwatch.edge.delivery import topics
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.tables import Config
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.broker import Received
-from farwatch.edge.delivery.courier import Courier
+from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.delivery.home_assistant import HomeAssistant
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.pictures import PictureCourier
+from farwatch.edge.delivery.picture_link import PictureLink
 from farwatch.edge.delivery.sender import WINDOW
 from farwatch.edge.delivery.store import Lane
 from farwatch.edge.delivery.viewfinder import Viewfinder
-from farwatch.edge.events.messages import EventMessage, Notice, Picture
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.events import EventMessage, Notice, Picture
 
 
 class Uplink:
     def __init__(
-        self, config: Config, mqtt: MqttSettings, device: str, outbox: Outbox, *plugins: Callable[[Courier], None]
+        self, config: Config, mqtt: MqttSettings, device: str, outbox: Outbox, *plugins: Callable[[EventLink], None]
     ) -> None:
-        """Each plug-in may subscribe and set retained state before the courier starts."""
+        """Each plug-in may subscribe and set retained state before the link starts."""
         self.outbox = outbox
         self._config, self._mqtt, self._device = config, mqtt, device
-        self._courier = courier = Courier(mqtt, device, outbox)
-        Arming(courier, outbox, allowed=config.commands.allow_disarm)
-        self.viewfinder = Viewfinder(courier, mqtt, config.commands)
-        self._home_assistant = HomeAssistant(courier, config) if config.home_assistant.discovery else None
+        self._link = link = EventLink(mqtt, device, outbox)
+        Arming(link, outbox, allowed=config.commands.allow_disarm)
+        self.viewfinder = Viewfinder(link, mqtt, config.commands)
+        self._home_assistant = HomeAssistant(link, config) if config.home_assistant.discovery else None
         if not mqtt.last_snapshot:
-            courier.subscribe(topics.topic(device, topics.LAST_SNAPSHOT), self._clear_retained)
+            link.subscribe(topics.topic(device, topics.LAST_SNAPSHOT), self._clear_retained)
         for attach in plugins:
-            attach(courier)
-        courier.start()
-        self._pictures = PictureCourier(mqtt, device, outbox, self._way_is_clear)
+            attach(link)
+        link.start()
+        self._pictures = PictureLink(mqtt, device, outbox, self._way_is_clear)
 
     @property
     def connected(self) -> bool:
-        return self._courier.connected
+        return self._link.connected
 
     @property
     def fault(self) -> str | None:
         """Why there is no connection."""
-        return self._courier.fault
+        return self._link.fault
 
     @property
     def problems(self) -> list[str]:
-        return [*self.outbox.problems, *self._courier.problems, *filter(None, [self._pictures.problem])]
+        return [*self.outbox.problems, *self._link.problems, *filter(None, [self._pictures.problem])]
 
     @property
     def waiting(self) -> int:
@@ -58,7 +59,7 @@ class Uplink:
         """Return once everything is in the outbox."""
         if events or notices:
             self.outbox.add(events, notices)
-            self._courier.wake()
+            self._link.wake()
             if self._home_assistant:
                 self._home_assistant.follow(events)
         for picture in pictures:
@@ -73,7 +74,7 @@ class Uplink:
             self._pictures.wake()
 
     def report_health(self, health: bytes) -> None:
-        self._courier.retain(topics.topic(self._device, topics.HEALTH), health)
+        self._link.retain(topics.topic(self._device, topics.HEALTH), health)
 
     def adopt(self, config: Config) -> bool:
         """Take a new config and stay connected, or return False if that takes a new uplink."""
@@ -82,7 +83,7 @@ class Uplink:
             return False
         if self._home_assistant:
             self._home_assistant.describe(config)
-        self._courier.retry_now()
+        self._link.retry_now()
         return True
 
     def flush(self, timeout_s: float) -> None:
@@ -93,7 +94,7 @@ class Uplink:
     def close(self) -> None:
         self.viewfinder.close()
         self._pictures.close()
-        self._courier.close()
+        self._link.close()
 
     def _way_is_clear(self) -> bool:
         return self.connected and self.outbox.depth(Lane.EVENTS) <= WINDOW
@@ -101,4 +102,4 @@ class Uplink:
     def _clear_retained(self, message: Received) -> None:
         """The broker must not keep a picture from when the config allowed it."""
         if message.payload:
-            self._courier.send(message.topic, b"", retain=True)
+            self._link.send(message.topic, b"", retain=True)

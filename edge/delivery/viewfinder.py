@@ -11,13 +11,14 @@ import threading
 import time
 from collections import deque
 
-from farwatch.edge.config.sections import CommandSettings, MqttSettings
-from farwatch.edge.delivery import topics
+from farwatch.edge.config.delivery import CommandSettings, MqttSettings
 from farwatch.edge.delivery.broker import Connection
 from farwatch.edge.delivery.commands import answer, listen
-from farwatch.edge.delivery.courier import Courier
-from farwatch.edge.delivery.look import Moment, PictureCommand, look
+from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.errors import FarwatchError
+from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import PictureCommand
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +32,21 @@ _SEND_TIMEOUT_S = 60.0
 
 
 class Viewfinder:
-    def __init__(self, courier: Courier, mqtt: MqttSettings, settings: CommandSettings) -> None:
-        self._courier, self._mqtt, self._settings = courier, mqtt, settings
+    def __init__(self, link: EventLink, mqtt: MqttSettings, settings: CommandSettings) -> None:
+        self._link, self._mqtt, self._settings = link, mqtt, settings
         self._waiting: deque[PictureCommand] = deque(maxlen=_MOST_WAITING)
-        self._jobs: queue.SimpleQueue[tuple[PictureCommand, Moment] | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[PictureCommand, ScoredFrame] | None] = queue.SimpleQueue()
         self._idle = threading.Lock()  # held from `show` to the end of sending, so that only one frame is kept
         self._paid_until = 0.0
         self._connection: Connection | None = None
-        listen(courier, PICTURE, PictureCommand, self._admit)
+        listen(link, PICTURE, PictureCommand, self._admit)
         if settings.allow_pictures:
             threading.Thread(target=self._run, name="viewfinder", daemon=True).start()
 
-    def show(self, moment: Moment) -> None:
+    def show(self, scored: ScoredFrame) -> None:
         """Take each scored frame. This never waits."""
         if self._waiting and self._idle.acquire(blocking=False):
-            self._jobs.put((self._waiting.popleft(), moment))
+            self._jobs.put((self._waiting.popleft(), scored))
 
     def close(self) -> None:
         self._jobs.put(None)
@@ -53,9 +54,9 @@ class Viewfinder:
     def _admit(self, command: PictureCommand) -> None:
         now = time.monotonic()
         if not self._settings.allow_pictures:
-            answer(self._courier, command, "commands.allow_pictures is not set in this device's config")
+            answer(self._link, command, "commands.allow_pictures is not set in this device's config")
         elif objection := command.lateness or (TOO_OFTEN if self._paid_until > now + _BURST_S else None):
-            answer(self._courier, command, objection)
+            answer(self._link, command, objection)
         else:
             self._paid_until = max(self._paid_until, now) + 60 / self._settings.pictures_per_minute
             self._waiting.append(command)
@@ -70,20 +71,20 @@ class Viewfinder:
             self._hang_up()
         self._hang_up()
 
-    def _serve(self, command: PictureCommand, moment: Moment) -> None:
+    def _serve(self, command: PictureCommand, scored: ScoredFrame) -> None:
         try:
-            self._send(command, moment)
+            self._send(command, scored)
         except FarwatchError as error:
-            answer(self._courier, command, str(error))
+            answer(self._link, command, str(error))
             self._hang_up()
         except Exception:  # were this thread to end, every later request would go unanswered
             log.exception("a picture could not be sent")
         self._idle.release()
 
-    def _send(self, command: PictureCommand, moment: Moment) -> None:
+    def _send(self, command: PictureCommand, scored: ScoredFrame) -> None:
         if lateness := command.lateness:  # frames may have been away for hours
             raise FarwatchError(lateness)
-        reply, device = look(command, moment).model_dump_json().encode(), self._courier.device
+        reply, device = live_picture(command, scored).model_dump_json().encode(), self._link.device
         if self._connection is None or self._connection.lost.is_set():
             self._connection = Connection(self._mqtt, f"farwatch-{device}-viewfinder")
         receipt = self._connection.publish(topics.topic(device, topics.REPLY, command.id), reply)

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from farwatch.edge.detector.backend import OnnxBackend
+from farwatch.edge.config.detector import DEFAULT_CHIP, DetectorSettings
+from farwatch.edge.config.profiles import DEFAULT_PROFILE, PROFILES
 from farwatch.edge.detector.model import Model
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE, PROFILES
-from farwatch.edge.detector.settings import DEFAULT_CHIP, DetectorSettings
+from farwatch.edge.detector.onnx.backend import OnnxBackend
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MIN_SIDE, Frame, check_frame_size

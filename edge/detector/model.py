@@ -16,7 +16,7 @@ class Model(Protocol):
     cells: Plane
     """The latest surprise, as integers that rise with the score."""
     front: Any
-    """The filter banks, which learn nothing. `edge.onnx` has a graph for each kind."""
+    """The filter banks, which learn nothing. `edge.detector.onnx` has a graph for each kind."""
     run_front: Callable[..., None]
     """Fills the front's planes. It is `front.update`, unless another back end takes its place."""
 

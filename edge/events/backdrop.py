@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.events.sightings import Box, Sighting
-from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.events.sightings import Sighting
+from farwatch.edge.frame import Box, Frame, Pixels
 
 _KEPT, _EVERY_S = 3, 1.0
 _LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # the offset keeps noise in the dark from looking large

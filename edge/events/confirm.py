@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.events.messages import WallTime
-from farwatch.edge.events.settings import EventSettings, Zone
+from farwatch.edge.config.events import EventSettings
+from farwatch.edge.config.zones import Zone
 from farwatch.edge.events.tracks import Track
+from farwatch.edge.system.clock import WallTime
 
 Objection = Literal["travel", "score", "size", "schedule", "zone", "light", "clutter", "disarmed", "flood"]
 """Why a track is no event, in the order of asking."""

@@ -5,10 +5,11 @@ import copy
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.confirm import Run, find_run
-from farwatch.edge.events.messages import EndReason, new_id
-from farwatch.edge.events.settings import EventSettings
 from farwatch.edge.events.tracks import Track
+from farwatch.edge.protocol.events import EndReason
+from farwatch.edge.protocol.payload import new_id
 
 _NEAR_PX, _IN_STEP_PX = 16, 64
 _SPEED_DOUBT = 2.0  # a target that is out of sight may have stopped, or gone up to this many times as fast

@@ -1,6 +1,6 @@
 """How far below the threshold surprise still counts, in strengths: 0 at rest and 1 at the threshold."""
 
-from farwatch.edge.detector.profiles import Profile
+from farwatch.edge.config.profiles import Profile
 
 
 def faint_strength(profile: Profile, threshold: float, sensitivity: float = 1.0) -> float:

@@ -7,18 +7,20 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.config.zones import Zone
 from farwatch.edge.events.backdrop import Comparison
 from farwatch.edge.events.clutter import Clutter
 from farwatch.edge.events.confirm import Objection, Run, judge
 from farwatch.edge.events.event import Event
 from farwatch.edge.events.faintness import faint_strength, followed_strength
 from farwatch.edge.events.flood import FloodGate, FloodNews
-from farwatch.edge.events.messages import EndReason, WallTime
-from farwatch.edge.events.settings import WatchSettings, Zone
-from farwatch.edge.events.sightings import CellMap, Spotter
+from farwatch.edge.events.sightings import CellMap, PeakFinder
 from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
+from farwatch.edge.protocol.events import EndReason
+from farwatch.edge.system.clock import WallTime
 
 _CLEAR_STRENGTH = 10.0
 
@@ -72,8 +74,8 @@ class EventFinder:
         self._rules, self._threshold, self._profile = settings.events, threshold, PROFILES[settings.detector.profile]
         self._followed = followed_strength(self._profile, threshold, self._rules.follow_share)
         self.zones = ZoneMap(settings.zones, cells.width, cells.height, cells.cell_px)
-        self._spotter = Spotter(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
-        self._ignored_spotter = Spotter(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
+        self._spotter = PeakFinder(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
+        self._ignored_spotter = PeakFinder(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
 
     def update(self, moment: Moment) -> Findings:
         """Take the detector's latest cells."""

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from farwatch.edge.events.settings import EventSettings
+from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.sightings import Survey
 from farwatch.edge.events.tracks import Track
 

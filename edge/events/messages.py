@@ -1,110 +1,60 @@
-"""What the pipeline tells the outside world. Consumers must ignore fields and values that they do not know."""
+"""Turns findings into messages."""
 
-from datetime import datetime, timezone
-from typing import Annotated, Literal, NamedTuple
-from uuid import uuid4
+from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+import numpy as np
+from numpy.typing import NDArray
 
+from farwatch.edge.detector.detector import Detector
+from farwatch.edge.events.finder import Change, EventFinder
+from farwatch.edge.frame import Box
+from farwatch.edge.protocol.events import ChipScore, EventMessage, Notice, NoticeType
+from farwatch.edge.system.clock import WallTime
 
-def _to_milliseconds(time: datetime) -> str:
-    return time.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-Timestamp = Annotated[
-    AwareDatetime,
-    PlainSerializer(_to_milliseconds, when_used="json"),
-    WithJsonSchema({"type": "string", "format": "date-time"}),
-]
-EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
-NoticeType = Literal["flood", "flood_over", "turned"]
-
-
-def new_id() -> str:
-    return uuid4().hex
+_MAX_CHIPS = 16
+_NOTICES = {
+    "flood": "Too much is changing at once, so new events are being held back.",
+    "flood_over": "The flood is over. Events held back: {held_back}.",
+    "turned": "The camera was turned. It is learning the new view; check that the zones still fit.",
+}
 
 
-class Payload(BaseModel):
-    """JSON on the wire, by `model_dump_json()`."""
+class MessageBuilder:
+    def __init__(self, device: str) -> None:
+        self._device, self._seq = device, 0
 
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, serialize_by_alias=True, validate_by_name=True
-    )
+    def notice(self, kind: NoticeType, frame: int, wall: WallTime, held_back: int = 0) -> Notice:
+        text = _NOTICES[kind].format(held_back=held_back)
+        return Notice(**self._header(frame, wall), type=kind, text=text, held_back=held_back)
 
+    def event(
+        self, change: Change, frame: int, wall: WallTime, detector: Detector, finder: EventFinder
+    ) -> EventMessage:
+        event, sighting, ended = change.event, change.event.track.sighting, change.type == "end"
+        self._seq += 1
+        return EventMessage(
+            **self._header(frame, wall),
+            event=event.id,
+            type=change.type,
+            seq=self._seq,
+            score=round(event.peak_score if ended else sighting.score, 6),
+            threshold=round(detector.resting + event.bar * (sighting.score - detector.resting) / sighting.strength, 6),
+            margin=round(event.margin / event.bar, 3),
+            box=sighting.box,
+            chips=_chips(event.chip_scores, sighting.box, detector.chip),
+            frame_size=(detector.width, detector.height),
+            zones=tuple(event.zones if ended else finder.zones.names_at(sighting.position)),
+            path=tuple((int(point.real), int(point.imag)) for point in event.path.points),
+            duration_s=round(event.track.seen_at - event.first_seen_at, 3),
+            reason=change.reason,
+        )
 
-class Message(Payload):
-    schema_version: int = Field(default=1, alias="schema")
-    id: str = Field(default_factory=new_id)
-    """Unique to this message, and kept on a resend."""
-    device: str
-    time: Timestamp
-    time_trusted: bool
-    """False if the device's clock was not set."""
-    frame: int
-    """The number of the frame, from 1."""
-
-
-class ChipScore(Payload):
-    col: int
-    row: int
-    score: float
-
-
-class EventMessage(Message):
-    """The start, course or end of one target's passage."""
-
-    event: str
-    """Shared by one event's messages."""
-    type: Literal["start", "update", "end"]
-    seq: int
-    """Rises by one with each event message, so that a gap shows."""
-    score: float
-    """The target's latest score. In `end`, its highest."""
-    threshold: float
-    """The score that this target had to pass. It depends on its zone, and is lower after a long, straight course."""
-    margin: float | None = None
-    """Times `threshold`, about the highest camera threshold that keeps this event. A faint target's is large."""
-    box: tuple[int, int, int, int]
-    """x, y, width and height in source pixels, around the surprise itself."""
-    chips: tuple[ChipScore, ...]
-    """The chips that the box touches; of a large box, the 16 that score highest."""
-    frame_size: tuple[int, int] | None = None
-    """The frame's width and height."""
-    zones: tuple[str, ...] = ()
-    """The zones that the target is in. In `end`, all that it has been in."""
-    path: tuple[tuple[int, int], ...] = ()
-    """Up to 32 points from where the target appeared to where it was last seen."""
-    duration_s: float = 0.0
-    """From the target's first sighting to its latest."""
-    reason: EndReason | None = None
-    """In `end`, why the event ended."""
+    def _header(self, frame: int, wall: WallTime) -> dict[str, Any]:
+        return {"device": self._device, "time": wall.time, "time_trusted": wall.trusted, "frame": frame}
 
 
-class Notice(Message):
-    """News about the camera, and not about a target."""
-
-    type: NoticeType
-    text: str
-    """A sentence for a person."""
-    held_back: int = 0
-    """In `flood_over`, how many events were not sent."""
-
-
-class Picture(NamedTuple):
-    event: str
-    frame: int
-    jpeg: bytes
-
-
-class Sight(NamedTuple):
-    """What the camera can see."""
-
-    state: Literal["learning", "watching", "degraded", "blind"]
-    reason: str | None = None
-    """Blind: covered, defocused, dazzled or frozen. Degraded: night, fog or storm. Learning: turned, or none."""
-
-
-class WallTime(NamedTuple):
-    time: datetime
-    """With a time zone."""
-    trusted: bool
+def _chips(scores: NDArray[np.float64], box: Box, chip: tuple[int, int]) -> tuple[ChipScore, ...]:
+    left, top = box.x // chip[0], box.y // chip[1]
+    touched = scores[top : (box.y + box.height - 1) // chip[1] + 1, left : (box.x + box.width - 1) // chip[0] + 1]
+    highest = (divmod(int(index), touched.shape[1]) for index in np.argsort(-touched, None, "stable")[:_MAX_CHIPS])
+    return tuple(ChipScore(col=left + col, row=top + row, score=round(touched[row, col], 6)) for row, col in highest)

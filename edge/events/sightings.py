@@ -12,6 +12,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.frame import Box
+
 MAX_SIGHTINGS = 256  # with the next two, this bounds the work in a frame
 _MAX_LIT_SHARE = 0.6
 _MAX_BOXED_CELLS = 1 << 19
@@ -32,22 +34,6 @@ class CellMap(Protocol):
     def cells_above(self, score: float) -> NDArray[np.bool_]: ...
 
 
-class Box(NamedTuple):
-    x: int
-    y: int
-    width: int
-    height: int
-
-    @property
-    def size(self) -> int:
-        return max(self.width, self.height)
-
-    def gap_to(self, other: "Box") -> int:
-        """The clear distance between two boxes, along x or y. It is negative if they overlap."""
-        across = max(self.x - other.x - other.width, other.x - self.x - self.width)
-        return max(across, self.y - other.y - other.height, other.y - self.y - self.height)
-
-
 class Sighting(NamedTuple):
     position: complex
     box: Box
@@ -63,7 +49,7 @@ class Survey(NamedTuple):
     """The least strength that was looked at. It is above 1 if there was too much surprise to follow."""
 
 
-class Spotter:
+class PeakFinder:
     """Finds the patches in the cells whose layer has a sensitivity."""
 
     def __init__(

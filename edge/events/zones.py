@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.events.settings import Zone
+from farwatch.edge.config.zones import Zone
 from farwatch.edge.frame import Pixels
 
 OPEN_GROUND = Zone(polygon=((0, 0), (1, 0), (1, 1), (0, 1)))

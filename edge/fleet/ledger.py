@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.files import write_whole
-from farwatch.edge.fleet.report import Attempt
+from farwatch.edge.protocol.report import Attempt
+from farwatch.edge.system.files import write_whole
 
 _FILE = "fleet.json"
 

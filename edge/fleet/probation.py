@@ -3,8 +3,8 @@
 import time
 from typing import Literal, NamedTuple
 
-from farwatch.edge.backoff import Backoff
-from farwatch.edge.config.camera import Camera
+from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.system.backoff import Backoff
 
 _FRAMES_WANTED = 3
 MOST_PREPARING_S = 900.0  # another profile's kernels take minutes to compile on a Pi
@@ -38,7 +38,7 @@ class Probation:
         self._new_link = self._needs_link = False
         self._enter("waiting", limit_s if reason else 0)
 
-    def run(self, camera: Camera, old: Camera, frames: int, *, by_card: bool) -> None:
+    def run(self, camera: DeviceConfig, old: DeviceConfig, frames: int, *, by_card: bool) -> None:
         """The config is now in force. One from a card may be for a camera that has no link."""
         self._first_frame, self.reason = frames, None
         self._new_link = camera.config.mqtt != old.config.mqtt

@@ -5,13 +5,13 @@ import threading
 import time
 from typing import NamedTuple
 
-from farwatch.edge.backoff import Backoff
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source
 from farwatch.edge.sources.configured import open_source
+from farwatch.edge.system.backoff import Backoff
 
 _LONGEST_PAUSE_S = 30.0
 _STEADY_S = 10.0  # a stream that lasted this long earns a quick retry

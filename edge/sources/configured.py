@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, check_frame_size
 from farwatch.edge.sources.base import Source
 from farwatch.edge.sources.decoding import rotated

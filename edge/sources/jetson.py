@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, Pixels, check_frame_size
 from farwatch.edge.sources.base import SENSOR_FPS, Source, SourceError, choose_mode
 from farwatch.edge.sources.buffers import BufferPool, split_i420

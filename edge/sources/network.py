@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 import av
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.arrivals import ArrivalClock

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, check_frame_size
 from farwatch.edge.sources.base import SENSOR_FPS, Source, SourceError, choose_mode
 from farwatch.edge.sources.buffers import BufferPool, split_i420

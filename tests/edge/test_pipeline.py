@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import pytest
 
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, clock_from
-from farwatch.tools.scene import Scene
+from farwatch.tools.synthetic.desert import Scene
 from support.video import crossing
 
 FPS = 10

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.tools.bench.listings import digest
 from farwatch.tools.bench.loops import vector_loops
 

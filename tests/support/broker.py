@@ -5,7 +5,7 @@ import time
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from farwatch.tools.loopback import HOST, Mosquitto
+from farwatch.tools.bench.loopback import HOST, Mosquitto
 from support import needs
 
 

@@ -11,7 +11,7 @@ import av
 import cv2
 import numpy as np
 
-from farwatch.tools.loopback import HOST, free_port, wait_for_port
+from farwatch.tools.bench.loopback import HOST, free_port, wait_for_port
 from support import needs
 
 

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.events.finder import EventFinder, Moment
-from farwatch.edge.events.messages import WallTime
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.system.clock import WallTime
 
 MONDAY_NOON = datetime(2026, 6, 1, 12, tzinfo=timezone.utc)
 

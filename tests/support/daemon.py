@@ -8,9 +8,9 @@ from pathlib import Path
 
 import tomlkit
 
-from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.device import load_device
 from farwatch.edge.config.loading import merge
-from farwatch.edge.daemon import Daemon
+from farwatch.edge.daemon.loop import Daemon
 
 FARWATCH = Path(sys.executable).with_name("farwatch")
 
@@ -25,7 +25,7 @@ def write_config(folder, source, broker=None, /, **tables):
 
 @contextlib.contextmanager
 def running(config):
-    daemon = Daemon(load_camera(config))
+    daemon = Daemon(load_device(config))
     thread = threading.Thread(target=daemon.run)
     thread.start()
     try:

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 
 import tomlkit
 
-from farwatch.edge.fleet.documents import ConfigDocument, KeysDocument, public_key_of, sign
+from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, public_key_of, sign
 from farwatch.tools.cli import main
 from farwatch.tools.fleet.keys import generate_key
 

@@ -6,7 +6,7 @@ import socketserver
 import threading
 import time
 
-from farwatch.tools.loopback import HOST
+from farwatch.tools.bench.loopback import HOST
 
 _UNACCEPTABLE_VERSION = b"\x20\x02\x00\x01"
 

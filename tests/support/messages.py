@@ -2,7 +2,7 @@
 
 from datetime import datetime, timezone
 
-from farwatch.edge.events.messages import EventMessage
+from farwatch.edge.protocol.events import EventMessage
 
 
 def event(kind="start", **fields):

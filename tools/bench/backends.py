@@ -11,7 +11,7 @@ from farwatch.tools.bench.timing import FPS, FULL_SIZE, Entrant, Plan, Row
 
 def backends(plan: Plan) -> list[Row]:
     """A whole frame on one thread, with the copies to and from the provider. Set-up builds and checks the graph."""
-    import farwatch.edge.onnx.session  # noqa: F401 - a missing extra is an error here, and not a fall-back
+    import farwatch.edge.detector.onnx.session  # noqa: F401 - a missing extra is an error here, and not a fall-back
 
     size = FRAIM_SIZE if plan.size == FULL_SIZE else plan.size  # on a CPU, larger graphs take gigabytes
     frames, rows = timing.scene_frames(size), list[Row]()

@@ -8,7 +8,7 @@ import tempfile
 import time
 from typing import NamedTuple
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
+from farwatch.edge.config.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import MIN_SIDE
 from farwatch.tools.bench.speed import FRAIM_SIZE

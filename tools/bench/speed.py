@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
+from farwatch.edge.config.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
 from farwatch.edge.detector.workers import Job, Workers
 from farwatch.edge.frame import MAX_PIXELS, MIN_SIDE, Frame
 from farwatch.tools.bench import timing

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from farwatch.edge import Detector
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.scene import Scene
+from farwatch.tools.synthetic.desert import Scene
 from farwatch.tools.terminal import with_progress
 
 Size = tuple[int, int]

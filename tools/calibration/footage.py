@@ -6,7 +6,7 @@ import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage, open_source

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.events.finder import EventFinder, Findings
-from farwatch.edge.events.messages import WallTime
-from farwatch.edge.events.settings import WatchSettings
-from farwatch.edge.events.sightings import Box
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.system.clock import WallTime
 
 FACTORS = tuple(2 ** (half_octaves / 2) for half_octaves in range(-3, 9))
 """How much surprise each rung asks for, with the profile's default as 1."""

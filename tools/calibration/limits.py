@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farwatch.edge.events.settings import WatchSettings, Zone
-from farwatch.edge.events.sightings import Box
+from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.config.zones import Zone
 from farwatch.edge.events.zones import IGNORED, ZoneMap
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.calibration.ladder import ANY_HOUR
-from farwatch.tools.crossing import Crossing
+from farwatch.tools.synthetic.crossing import Crossing
 
 SIZES_PX = (3, 5, 8, 12, 20, 32)
 CONTRASTS = (6, 12, 25, 50, 100)

@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.tools.calibration.budget import Budget
 from farwatch.tools.calibration.choice import Choice, seconds_needed
 from farwatch.tools.calibration.ladder import Ladder, threshold_at

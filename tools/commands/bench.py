@@ -9,7 +9,7 @@ from typing import Annotated
 import llvmlite.binding
 import typer
 
-from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.tools import options
 from farwatch.tools.bench import backends, footprint, speed

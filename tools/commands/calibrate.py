@@ -18,8 +18,8 @@ from farwatch.tools.calibration.ladder import climb, threshold_at
 from farwatch.tools.calibration.limits import find_limits
 from farwatch.tools.calibration.result import Calibration
 from farwatch.tools.fleet import edit_device, load_fleet
+from farwatch.tools.fleet.toml_editing import edited, save
 from farwatch.tools.terminal import with_progress
-from farwatch.tools.toml_editing import edited, save
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.delivery.broker import check_secrets
 from farwatch.tools import options

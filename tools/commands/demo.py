@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from farwatch.edge.delivery.publisher import Publisher
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.events.messages import EventMessage
-from farwatch.edge.events.pictures import Photographer
-from farwatch.edge.events.sightings import Box
-from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.evidence.pictures import Photographer
+from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
+from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools import options
-from farwatch.tools.heatmap import heat_over
-from farwatch.tools.scene import Scene
+from farwatch.tools.scan.heatmap import heat_over
+from farwatch.tools.synthetic.desert import Scene
 from farwatch.tools.terminal import with_progress
 
 DEVICE = "demo"

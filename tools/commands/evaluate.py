@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import options
 from farwatch.tools.evaluation.chips import Rule

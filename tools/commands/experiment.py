@@ -7,10 +7,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import options
-from farwatch.tools.evaluation.camouflage import generated_sprites, load_sprites
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import Clip, load_clips
 from farwatch.tools.evaluation.experiment import Condition, Design, Findings, findings, pool_runs, run_trials
@@ -20,6 +19,7 @@ from farwatch.tools.evaluation.results import RULE_NAMES
 from farwatch.tools.evaluation.summary import FIGURES, as_json, figure_text, method_table
 from farwatch.tools.evaluation.trials import FRAMES, WINDOW
 from farwatch.tools.options import parse_chip
+from farwatch.tools.synthetic.camouflage import generated_sprites, load_sprites
 from farwatch.tools.terminal import path_text, print_table, with_progress
 
 log = logging.getLogger(__name__)

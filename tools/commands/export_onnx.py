@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from farwatch.edge import Detector
-from farwatch.edge.onnx.export import bank_for, build_model
+from farwatch.edge.detector.onnx.export import bank_for, build_model
 from farwatch.tools import options
 from farwatch.tools.terminal import print_table
 

@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.config import card
-from farwatch.edge.config.camera import SYSTEM_CONFIG, service_folder
+from farwatch.edge.config.device import SYSTEM_CONFIG, service_folder
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.delivery.broker import RefusedError
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.documents import MAX_NOTE, MAX_REVISION, public_key_of
+from farwatch.edge.protocol.documents import MAX_NOTE, MAX_REVISION, public_key_of
 from farwatch.tools import options
 from farwatch.tools.fleet import display, flashing
 from farwatch.tools.fleet.file import Fleet, load_fleet

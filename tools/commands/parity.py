@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from farwatch.edge.detector.profiles import PROFILES
-from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage

@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from farwatch.edge.backoff import Backoff
-from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.events.messages import new_id
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.payload import new_id
+from farwatch.edge.system.backoff import Backoff
 from farwatch.tools import options
 from farwatch.tools.terminal import printable
 

@@ -1,8 +1,8 @@
 """An event's messages folded into one alert."""
 
-from farwatch.edge.events.messages import Payload
-from farwatch.edge.events.pictures import inset_place, view_size
-from farwatch.edge.events.sightings import Box
+from farwatch.edge.evidence.pictures import inset_place, view_size
+from farwatch.edge.frame import Box
+from farwatch.edge.protocol.payload import Payload
 from farwatch.tools.console.heard import HeardEvent
 
 _MAX_ZONES = 64

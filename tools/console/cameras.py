@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from farwatch.edge.delivery import topics
+from farwatch.edge.protocol import topics
 from farwatch.tools.console.heard import HeardHealth, HeardReport
 
 MAX_CAMERAS = 20_000

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import tomlkit
 
-from farwatch.edge.config.camera import load_camera
-from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.daemon import Daemon
-from farwatch.edge.events.pictures import to_jpeg
-from farwatch.edge.fleet.documents import public_key_of
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.device import load_device
+from farwatch.edge.daemon.loop import Daemon
+from farwatch.edge.evidence.pictures import to_jpeg
+from farwatch.edge.protocol.documents import public_key_of
+from farwatch.tools.bench.loopback import MjpegCamera, Mosquitto, find_mosquitto
 from farwatch.tools.console.server import serving, wait_until_stopped
 from farwatch.tools.fleet.keys import generate_key
-from farwatch.tools.loopback import MjpegCamera, Mosquitto, find_mosquitto
-from farwatch.tools.scene import Scene
+from farwatch.tools.synthetic.desert import Scene
 
 CAMERAS = ("mesa-east", "mesa-west")
 SIZE, FPS = (1536, 960), 5.0
@@ -93,7 +93,7 @@ def _to_and_fro(scene: Scene) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def _running(config: Path) -> Iterator[None]:
-    daemon = Daemon(load_camera(config))
+    daemon = Daemon(load_device(config))
     thread = threading.Thread(target=daemon.run, daemon=True)
     thread.start()
     try:

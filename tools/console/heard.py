@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AwareDatetime, Field
 
-from farwatch.edge.config.sections import Name
-from farwatch.edge.delivery.look import Index, Side
-from farwatch.edge.events.messages import Payload
+from farwatch.edge.config.section import Name
+from farwatch.edge.protocol.commands import Index, Side
+from farwatch.edge.protocol.payload import Payload
 
 Word = Annotated[str, Field(max_length=128)]
 Count = Annotated[int, Field(ge=0, le=1 << 53)]

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.messages import new_id
+from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console.alerts import Alert, fold
 from farwatch.tools.console.heard import Count, HeardEvent, HeardMessage, HeardNotice
 

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from farwatch.edge.backoff import Backoff
-from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.errors import FarwatchError
+from farwatch.edge.system.backoff import Backoff
 
 _STEADY_S = 5.0
 

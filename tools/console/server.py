@@ -8,9 +8,9 @@ from pathlib import Path
 
 from cheroot import wsgi
 
-from farwatch.edge import state
-from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import FarwatchError
+from farwatch.edge.system import state
 from farwatch.tools.console.history import History
 from farwatch.tools.console.station import Station
 from farwatch.tools.console.tuning import Tuner

@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from farwatch.edge.config.sections import NAME_PATTERN, MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.config.urls import public_url
-from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import Received
-from farwatch.edge.delivery.commands import Reply
-from farwatch.edge.delivery.look import PictureCommand, PictureReply
 from farwatch.edge.delivery.viewfinder import PICTURE
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.events.messages import new_id
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
+from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console import cameras
 from farwatch.tools.console.heard import HeardEvent, HeardMessage, HeardNotice
 from farwatch.tools.console.history import History

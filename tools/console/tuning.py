@@ -11,16 +11,17 @@ import tomlkit
 from pydantic import BaseModel
 
 from farwatch.edge.config.loading import Layer, merge, validate
-from farwatch.edge.detector.profiles import PROFILES
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.config.zones import Zone
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.events.settings import WatchSettings, Zone
 from farwatch.edge.events.zones import ZoneMap
 from farwatch.tools.console.alerts import Alert
 from farwatch.tools.console.history import Filter
 from farwatch.tools.console.station import Station
 from farwatch.tools.fleet import Fleet, Survey, edit_device, load_fleet, plan_device
 from farwatch.tools.fleet.planning import local_of
-from farwatch.tools.toml_editing import Key
+from farwatch.tools.fleet.toml_editing import Key
 
 RECENT_ALERTS = 100
 

@@ -9,9 +9,9 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.routing import BaseConverter
 
 from farwatch.edge.config.loading import Model, validate
-from farwatch.edge.config.sections import NAME_PATTERN
-from farwatch.edge.delivery.look import Index
+from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.protocol.commands import Index
 from farwatch.tools.console.cameras import CameraState
 from farwatch.tools.console.history import Filter
 from farwatch.tools.console.station import Station

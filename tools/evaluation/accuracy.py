@@ -7,10 +7,9 @@ from pathlib import Path
 
 import typer
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools.evaluation import options
-from farwatch.tools.evaluation.camouflage import load_sprites
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.experiment import Design, findings, run_trials
@@ -18,6 +17,7 @@ from farwatch.tools.evaluation.methods import Method, choose_methods
 from farwatch.tools.evaluation.results import evaluate_set
 from farwatch.tools.evaluation.summary import FIGURES, Summary
 from farwatch.tools.evaluation.trials import FRAMES
+from farwatch.tools.synthetic.camouflage import load_sprites
 from farwatch.tools.terminal import print_table, with_progress
 
 LABELLED = ("far", "clutter")

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from farwatch.edge.detector.settings import DEFAULT_CHIP, ChipSide
+from farwatch.edge.config.detector import DEFAULT_CHIP, ChipSide
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage

@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from farwatch.edge.detector.profiles import PROFILES
-from farwatch.edge.events.messages import EventMessage
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.evaluation.chips import MARGIN_PX
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.summary import Table

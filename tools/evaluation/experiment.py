@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from farwatch.tools.evaluation import metrics
-from farwatch.tools.evaluation.camouflage import Sprite
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import LEARNING_FRAMES, Clip
 from farwatch.tools.evaluation.methods import Method
@@ -16,6 +15,7 @@ from farwatch.tools.evaluation.metrics import Sample
 from farwatch.tools.evaluation.scoring import score_frames
 from farwatch.tools.evaluation.summary import Summary, summarise
 from farwatch.tools.evaluation.trials import Background, cut_background, generate_background, trial_frames
+from farwatch.tools.synthetic.camouflage import Sprite
 
 
 class Condition(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from farwatch.edge import Detector
-from farwatch.edge.detector.profiles import PROFILES
-from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import li, motion
 from farwatch.tools.evaluation.chips import ChipGrid, Scores

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from farwatch.edge.detector.profiles import FRAIM_PROFILES, PROFILES
+from farwatch.edge.config.profiles import FRAIM_PROFILES, PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.kernels.planes import Plane
 from farwatch.tools.evaluation import metrics

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.detector.feature_maps import MAP_LEVEL, SCALES, AllMaps
-from farwatch.edge.detector.settings import DEFAULT_CHIP
+from farwatch.edge.config.detector import DEFAULT_CHIP
+from farwatch.edge.detector.surprise.feature_maps import MAP_LEVEL, SCALES, AllMaps
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels.jit import kernel

@@ -10,10 +10,10 @@ import numpy as np
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame, Pixels
-from farwatch.tools.evaluation.camouflage import Sprite, add_noise, camouflage, paste, resize_sprite
 from farwatch.tools.evaluation.chips import ChipGrid
 from farwatch.tools.evaluation.clips import LEARNING_FRAMES, Clip
 from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.synthetic.camouflage import Sprite, add_noise, camouflage, paste, resize_sprite
 
 WINDOW = (256, 270)  # the paper's chip
 FRAMES = 200

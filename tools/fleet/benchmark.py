@@ -15,12 +15,12 @@ from typing import Annotated, NamedTuple
 import tomlkit
 import typer
 
-from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.fleet.documents import public_key_of
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.protocol.documents import public_key_of
+from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.fleet.keys import generate_key
 from farwatch.tools.fleet.simulation import Simulation, write_device
 from farwatch.tools.fleet.survey import Survey
-from farwatch.tools.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.terminal import print_table
 
 _DEVICES_PER_PROCESS = 125  # paho calls select(), which takes no descriptor above 1023

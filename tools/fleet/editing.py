@@ -7,7 +7,7 @@ from typing import Any
 from farwatch.edge.config.loading import read_document
 from farwatch.edge.errors import InputError
 from farwatch.tools.fleet.file import MAX_FLEET_BYTES, Fleet, parse_fleet
-from farwatch.tools.toml_editing import Key, edited, save
+from farwatch.tools.fleet.toml_editing import Key, edited, save
 
 
 def edit_device(path: Path | str, device: str, values: Mapping[Key, Any], *, write: bool = True) -> Fleet:

@@ -10,13 +10,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, merge, preset, read_document, validate
 from farwatch.edge.config.remote import check_remote, logins, overlay
-from farwatch.edge.config.sections import MAX_PUBLIC_KEYS, NAME_PATTERN, Config, MqttSettings, PublicKey
+from farwatch.edge.config.section import NAME_PATTERN, Section
+from farwatch.edge.config.tables import MAX_PUBLIC_KEYS, Config, PublicKey
 from farwatch.edge.errors import InputError
-from farwatch.edge.fleet.documents import hash_of
-from farwatch.edge.section import Section
-from farwatch.tools.toml_editing import Key
+from farwatch.edge.protocol.documents import hash_of
+from farwatch.tools.fleet.toml_editing import Key
 
 MAX_FLEET_BYTES = 16 << 20
 

@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 import tomlkit
 
 from farwatch.edge.config import card
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, read_document, validate
 from farwatch.edge.config.remote import logins
-from farwatch.edge.config.sections import MqttSettings
 from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import InputError
-from farwatch.edge.files import write_whole
-from farwatch.edge.fleet.documents import ConfigDocument, Signed, public_key_of, unseal
+from farwatch.edge.protocol.documents import ConfigDocument, Signed, public_key_of, unseal
+from farwatch.edge.system.files import write_whole
 from farwatch.tools.fleet.file import Device, Fleet
 from farwatch.tools.fleet.keys import parse_key
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.documents import ConfigDocument, KeysDocument, Signed, hash_of, public_key_of, sign
+from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed, hash_of, public_key_of, sign
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.planning import is_on_its_way, plan_device
 from farwatch.tools.fleet.survey import DeviceView

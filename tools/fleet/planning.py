@@ -10,12 +10,12 @@ from typing import Any, Literal, NamedTuple
 
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.remote import overlay
-from farwatch.edge.config.sections import Config
+from farwatch.edge.config.tables import Config
 from farwatch.edge.errors import InputError
-from farwatch.edge.fleet.documents import hash_of
+from farwatch.edge.protocol.documents import hash_of
 from farwatch.tools.fleet.file import Device, Fleet, flatten, resolve
 from farwatch.tools.fleet.survey import DeviceView
-from farwatch.tools.toml_editing import Key
+from farwatch.tools.fleet.toml_editing import Key
 
 Action = Literal["none", "wait", "send", "blocked"]
 

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from farwatch.edge.fleet.documents import ConfigDocument, KeysDocument, Signed
 from farwatch.edge.fleet.probation import MOST_PREPARING_S
+from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.issuing import Work
 from farwatch.tools.fleet.survey import DeviceView, Survey

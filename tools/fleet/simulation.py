@@ -6,12 +6,12 @@ from pathlib import Path
 
 import tomlkit
 
-from farwatch.edge.config.camera import Camera, load_camera
+from farwatch.edge.config.device import DeviceConfig, load_device
 from farwatch.edge.config.loading import Layer, merge
-from farwatch.edge.delivery.courier import Courier
+from farwatch.edge.daemon.reloader import Reloader
+from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.fleet.keeper import settle
-from farwatch.edge.switcher import Switcher
+from farwatch.edge.fleet.chooser import settle
 
 _TEND_EVERY_S = 0.1
 _FRAMES_EACH_TIME = 10
@@ -29,39 +29,39 @@ class SimulatedDevice:
     """Frames flow for as long as `source.url` names its one camera."""
 
     def __init__(self, config: Path) -> None:
-        settled = settle(load_camera(config))
+        settled = settle(load_device(config))
         self.camera, self._frames = settled.camera, 0
         self._outbox = Outbox(self.camera.state_dir, self.camera.config.outbox)
-        self._switcher = Switcher(settled, self)
+        self._reloader = Reloader(settled, self)
         self._connect()
 
-    def prepare(self, camera: Camera) -> None:
+    def prepare(self, camera: DeviceConfig) -> None:
         camera.source.login()
 
-    def reserve(self, camera: Camera) -> None:
+    def reserve(self, camera: DeviceConfig) -> None:
         """It shares nothing with another process."""
 
-    def switch_to(self, camera: Camera) -> None:
+    def switch_to(self, camera: DeviceConfig) -> None:
         old, self.camera = self.camera, camera
         if camera.config.mqtt != old.config.mqtt:
-            self._courier.close()
+            self._link.close()
             self._connect()
 
     def tend(self) -> None:
         works = self.camera.source.url == _WORKING_CAMERA
         self._frames += _FRAMES_EACH_TIME * works
-        self._switcher.tend(self._frames, None if works else "no such camera")
+        self._reloader.tend(self._frames, None if works else "no such camera")
 
     def close(self) -> None:
-        self._switcher.stop()
-        self._courier.close()
+        self._reloader.stop()
+        self._link.close()
         self._outbox.close()
 
     def _connect(self) -> None:
         assert self.camera.config.mqtt
-        self._courier = Courier(self.camera.config.mqtt, self.camera.id, self._outbox)
-        self._switcher.agent.attach(self._courier)
-        self._courier.start()
+        self._link = EventLink(self.camera.config.mqtt, self.camera.id, self._outbox)
+        self._reloader.fleet.attach(self._link)
+        self._link.start()
 
 
 class Simulation:

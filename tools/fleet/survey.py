@@ -8,14 +8,21 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Model
-from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.delivery import topics
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.messages import new_id
-from farwatch.edge.fleet.documents import MAX_DOCUMENT_BYTES, AnyDocument, ConfigDocument, KeysDocument, Signed, unseal
-from farwatch.edge.fleet.report import Report
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.documents import (
+    MAX_DOCUMENT_BYTES,
+    AnyDocument,
+    ConfigDocument,
+    KeysDocument,
+    Signed,
+    unseal,
+)
+from farwatch.edge.protocol.payload import new_id
+from farwatch.edge.protocol.report import Report
 
 _MAX_REPORT_BYTES = 8 * MAX_DOCUMENT_BYTES
 _BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages

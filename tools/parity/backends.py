@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.detector.onnx.export import bank_for
+from farwatch.edge.detector.onnx.session import Session
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import Frame
-from farwatch.edge.onnx.export import bank_for
-from farwatch.edge.onnx.session import Session
 from farwatch.tools.parity.stages import Tally
 from farwatch.tools.parity.tolerance import EXACT
 

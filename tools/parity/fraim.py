@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from farwatch.edge.detector.profiles import FRAIM_PROFILES
+from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.kernels import attention, log_gabor, temporal
 from farwatch.kernels.planes import FRACTION_BITS, I32, level_shape
 from farwatch.kernels.pyramid import reduce5

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
+from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.detector.feature_maps import SCALES
-from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.detector.surprise.feature_maps import SCALES
 from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
 from farwatch.kernels.planes import Plane

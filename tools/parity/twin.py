@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from farwatch.edge.detector.profiles import FRAIM_PROFILES
-from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.edge.frame import Frame
 from farwatch.tools.reference import REFERENCES, picture
 from farwatch.tools.reference.filters import Image, chip_maxima

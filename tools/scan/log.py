@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from farwatch.edge.events.messages import EventMessage, Notice, Sight
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
+from farwatch.edge.protocol.events import EventMessage, Notice
+from farwatch.edge.view.sight import Sight
 
 
 @dataclass

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from farwatch.edge.events.confirm import Objection
-from farwatch.edge.events.pictures import Photographer, to_jpeg
 from farwatch.edge.events.sightings import Sighting
 from farwatch.edge.events.tracks import Track
+from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.pipeline import Step
 
 LISTED_PER_OBJECTION = 24

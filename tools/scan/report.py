@@ -7,12 +7,12 @@ from importlib import resources
 import jinja2
 import numpy as np
 
-from farwatch.edge.events.messages import Picture
-from farwatch.edge.events.pictures import Photographer, to_jpeg
 from farwatch.edge.events.zones import PRIVATE, ZoneMap, blank_private
+from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
-from farwatch.tools.heatmap import heat_over
+from farwatch.edge.protocol.events import Picture
+from farwatch.tools.scan.heatmap import heat_over
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
 from farwatch.tools.scan.near_misses import NearMisses
 

@@ -7,11 +7,11 @@ from typing import Annotated
 import cv2
 import typer
 
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.events.settings import WatchSettings
 from farwatch.tools.stress.full_size import SIZE, WALKER_PX, keep_vigil, measure_cost
-from farwatch.tools.stress.nuisances import NUISANCES
 from farwatch.tools.stress.trials import Outcome, Trial, generated_background, recorded_background
+from farwatch.tools.synthetic.nuisances import NUISANCES
 from farwatch.tools.terminal import print_table, with_progress
 
 app = typer.Typer(add_completion=False, help=__doc__)

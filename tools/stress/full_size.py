@@ -11,13 +11,12 @@ from unittest import mock
 import cv2
 import numpy as np
 
-from farwatch.edge.detector.settings import DEFAULT_CHIP
-from farwatch.edge.events.settings import WatchSettings
-from farwatch.edge.events.sightings import Box
-from farwatch.edge.frame import Frame
+from farwatch.edge.config.detector import DEFAULT_CHIP
+from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.crossing import Crossing
-from farwatch.tools.scene import Scene
+from farwatch.tools.synthetic.crossing import Crossing
+from farwatch.tools.synthetic.desert import Scene
 from farwatch.tools.terminal import with_progress
 
 Result = TypeVar("Result")

@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.messages import EventMessage
-from farwatch.edge.events.settings import WatchSettings
-from farwatch.edge.events.sightings import Box
-from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.sources import open_footage
-from farwatch.tools.crossing import Crossing
-from farwatch.tools.scene import Scene
-from farwatch.tools.stress.nuisances import NUISANCES, Stage
+from farwatch.tools.synthetic.crossing import Crossing
+from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.nuisances import NUISANCES, Stage
 
 TARGET_PX = 12
 _ONSET_FRAME = 75  # every profile has learned the scene by then

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.detector.fraim.bands import Band, OrientedFilters, TemporalBands
-from farwatch.edge.detector.settings import DetectorSettings
 from farwatch.edge.detector.workers import Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import attention

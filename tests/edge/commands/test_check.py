@@ -4,8 +4,8 @@ import time
 import pytest
 
 from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.bench.loopback import HOST, free_port
 from farwatch.tools.cli import main
-from farwatch.tools.loopback import HOST, free_port
 from support import fake_picamera2
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import write_config

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farwatch.edge.config import Config, load_config
-from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.device import load_device
 from farwatch.edge.config.loading import boards, validate
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import InputError
@@ -26,7 +26,7 @@ def test_only_a_camera_needs_a_source(write):
     path = write('[detector]\nprofile = "flicker"\n[device]\nboard = "rtsp-box"')
     assert load_config(path).detector.profile == "flicker"
     with pytest.raises(InputError, match=r"source\.url is missing"):
-        load_camera(path)
+        load_device(path)
 
 
 def test_a_windows_file_reads_the_same_and_paths_lie_beside_it(write, tmp_path):
@@ -103,7 +103,7 @@ def test_passwords_come_from_the_url_a_file_or_a_credential(write, tmp_path, mon
 def test_each_config_gets_its_own_id_and_state(write, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", "/state")
     monkeypatch.delenv("STATE_DIRECTORY", raising=False)
-    main, gate = (load_camera(write('source.url = "a"', name)) for name in ("farwatch.toml", "north gate.toml"))
+    main, gate = (load_device(write('source.url = "a"', name)) for name in ("farwatch.toml", "north gate.toml"))
     assert gate.id == f"{main.id}-north_gate"
     assert gate.state_dir == Path("/state/farwatch", gate.id)
 

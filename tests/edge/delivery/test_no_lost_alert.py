@@ -15,7 +15,7 @@ from pathlib import Path
 from farwatch.edge.config import Config
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.uplink import Uplink
-from farwatch.edge.events.messages import Picture
+from farwatch.edge.protocol.events import Picture
 from support.messages import event
 
 config = Config.model_validate({"mqtt": {"url": sys.argv[1]}})

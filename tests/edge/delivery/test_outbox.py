@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from farwatch.edge.config.sections import OutboxSettings
+from farwatch.edge.config.delivery import OutboxSettings
 from farwatch.edge.delivery import outbox as outbox_module
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.store import Lane

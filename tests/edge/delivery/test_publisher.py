@@ -2,7 +2,7 @@ import pytest
 
 from farwatch.edge.delivery.publisher import Publisher
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.events.messages import Picture
+from farwatch.edge.protocol.events import Picture
 from support.broker import Subscriber, eventually, mosquitto
 from support.messages import event
 

@@ -11,7 +11,7 @@ from farwatch.edge.config import Config
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.store import Lane
 from farwatch.edge.delivery.uplink import Uplink
-from farwatch.edge.events.messages import Picture
+from farwatch.edge.protocol.events import Picture
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
 from support.link import Link

@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from farwatch.edge.delivery.look import Moment, PictureCommand, look
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.delivery.viewfinder import TOO_OFTEN
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
 from farwatch.edge.frame import Frame
+from farwatch.edge.protocol.commands import PictureCommand
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import running, write_config
 from support.video import crossing, write_video
@@ -24,7 +25,7 @@ def command(name="a", expires_in_s=60, **fields):
 def look_at(pixels, chip=None, zones=None):
     settings = WatchSettings(detector={"chip": (64, 64)}, zones=zones or {})
     scores = np.ones([-(-side // 64) for side in pixels.shape])
-    return look(command(chip=chip), Moment(Frame(pixels, 0), scores, settings))
+    return live_picture(command(chip=chip), ScoredFrame(Frame(pixels, 0), scores, settings))
 
 
 def decoded(text):

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.backdrop import Backdrop, Comparison
-from farwatch.edge.events.settings import EventSettings
-from farwatch.edge.events.sightings import Box, Sighting
-from farwatch.edge.frame import Frame
+from farwatch.edge.events.sightings import Sighting
+from farwatch.edge.frame import Box, Frame
 
 LEAST = EventSettings().min_sharpness
 GROUND = cv2.GaussianBlur(np.random.default_rng(0).uniform(20, 200, (200, 300)), (0, 0), 1)

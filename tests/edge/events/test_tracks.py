@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from farwatch.edge.events.backdrop import Comparison
-from farwatch.edge.events.sightings import MAX_SIGHTINGS, Box, Sighting, Spotter
+from farwatch.edge.events.sightings import MAX_SIGHTINGS, PeakFinder, Sighting
 from farwatch.edge.events.tracks import Tracker
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Box, Frame
 from support.cells import PaintedCells
 
 
@@ -14,7 +14,7 @@ def test_a_patch_in_a_cell_that_overhangs_the_corner_is_placed_in_the_frame(cell
     view, pixels = PaintedCells(size=(side, side)), np.zeros((side, side), np.uint8)
     view.cell_px, view.cells = cell_px, np.zeros((17, 17))
     view.cells[-1, -1] = 9
-    [sighting] = Spotter(view, 3, np.zeros((17, 17), np.uint8), {0: 1}).survey(9, 1).sightings
+    [sighting] = PeakFinder(view, 3, np.zeros((17, 17), np.uint8), {0: 1}).survey(9, 1).sightings
     assert sighting.position == sighting.peak == complex(side, side)
     assert Comparison(Frame(pixels, 0), [pixels[1::2, 1::2]]).sharpness(sighting.peak) == 0
 

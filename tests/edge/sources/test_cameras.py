@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.sources import SourceError, open_source
 from farwatch.edge.sources.buffers import BufferPool
 from support import fake_picamera2

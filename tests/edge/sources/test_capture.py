@@ -6,10 +6,10 @@ import time
 import numpy as np
 import pytest
 
-from farwatch.edge.config.sections import SourceSettings
+from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture
-from farwatch.tools.loopback import HOST, MjpegCamera, free_port
+from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
 from support.broker import eventually
 from support.cameras import jpeg, mediamtx, paced, publishing
 from support.tls import self_signed

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from farwatch.edge.config import load_config
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.tools.calibration import limits
 from farwatch.tools.cli import main
-from farwatch.tools.crossing import Crossing
 from farwatch.tools.fleet import load_fleet
+from farwatch.tools.synthetic.crossing import Crossing
 from support.video import crossing, write_video
 
 FPS, SIZE = 4, (256, 96)

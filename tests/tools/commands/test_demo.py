@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from farwatch.tools.cli import main
-from farwatch.tools.scene import Scene
+from farwatch.tools.synthetic.desert import Scene
 from support.broker import Subscriber, eventually, mosquitto
 
 

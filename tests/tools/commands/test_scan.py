@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from farwatch.edge import Detector
-from farwatch.edge.events.messages import EventMessage
+from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.cli import main
 from support.video import crossing, write_video
 

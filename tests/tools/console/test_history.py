@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.pictures import Photographer
-from farwatch.edge.events.sightings import Box
-from farwatch.edge.frame import Frame
+from farwatch.edge.evidence.pictures import Photographer
+from farwatch.edge.frame import Box, Frame
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.heard import HeardEvent
 from farwatch.tools.console.history import Filter, History

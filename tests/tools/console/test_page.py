@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from farwatch.edge.config.sections import MqttSettings
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.tools.cli import main
 from farwatch.tools.console.demo import demo
 from farwatch.tools.console.server import serving

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.tools.console.history import Filter, History
 from farwatch.tools.console.station import MAX_MESSAGE_BYTES, Station
 from farwatch.tools.console.tuning import Tuner

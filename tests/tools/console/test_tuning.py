@@ -1,7 +1,7 @@
 import pytest
 
-from farwatch.edge.detector.profiles import PROFILES
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.console.alerts import fold

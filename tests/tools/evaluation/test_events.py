@@ -3,7 +3,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from farwatch.edge.events.messages import EventMessage
+from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.cli import main
 from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.events import score_events

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farwatch.edge.detector.profiles import FRAIM_PROFILES
+from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.tools.cli import main
 from farwatch.tools.evaluation.chips import IGNORED, NEGATIVE, POSITIVE
 from farwatch.tools.evaluation.clips import load_clip

@@ -9,8 +9,8 @@ from importlib.resources import files
 import pytest
 import tomlkit
 
-from farwatch.edge.config.camera import load_camera
-from farwatch.edge.config.sections import MqttSettings
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.device import load_device
 from farwatch.edge.delivery.broker import Connection
 from farwatch.tools.cli import main
 from farwatch.tools.fleet import Survey, load_fleet
@@ -154,7 +154,7 @@ def test_what_a_stranger_put_on_the_broker_is_never_signed(ann, bob, online, hea
         assert ann.ask("apply", "--device", "a", defaults=lost_after(1))[1]["a"]["revision"] == 1
         assert (ann.run("rollback"), devices["a"].camera.config) == (
             0,
-            load_camera(ann.path.parent.parent / "a.toml").config,
+            load_device(ann.path.parent.parent / "a.toml").config,
         )
 
 

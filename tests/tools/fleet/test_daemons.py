@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.loopback import HOST, free_port
+from farwatch.tools.bench.loopback import HOST, free_port
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, running, write_config
 from support.fleet import Operator, refused_documents, signed

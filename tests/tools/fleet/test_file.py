@@ -6,9 +6,9 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farwatch.edge.config.camera import load_camera
+from farwatch.edge.config.device import load_device
 from farwatch.edge.errors import InputError
-from farwatch.edge.fleet.keeper import Keeper, settle
+from farwatch.edge.fleet.chooser import ConfigChooser, settle
 from farwatch.tools.fleet import Change, DeviceView, edit_device, load_fleet, plan, plan_device
 from farwatch.tools.fleet.file import parse_fleet
 from farwatch.tools.fleet.simulation import write_device
@@ -55,9 +55,9 @@ def test_later_layers_win_and_the_plan_names_them(write):
 )
 def test_another_profile_drops_the_threshold_beneath_it(tmp_path, local, defaults, own, threshold):
     fleet = parse_fleet({"defaults": {"detector": defaults}, "devices": {"a": {"detector": own}}}, tmp_path)
-    keeper = Keeper(settle(load_camera(write_device(tmp_path, "a", "mqtt://hub", [], {"detector": local}))))
-    assert keeper.settled.local.under(fleet.device("a").layer).config.detector.threshold == threshold
-    planned = plan_device(fleet, "a", DeviceView("a", report=keeper.report()), everything=True)
+    chooser = ConfigChooser(settle(load_device(write_device(tmp_path, "a", "mqtt://hub", [], {"detector": local}))))
+    assert chooser.settled.local.under(fleet.device("a").layer).config.detector.threshold == threshold
+    planned = plan_device(fleet, "a", DeviceView("a", report=chooser.report()), everything=True)
     assert {change.key: change.new for change in planned.changes}.get("detector.threshold") == threshold
 
 

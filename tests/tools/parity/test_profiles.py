@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from farwatch.edge import Detector
-from farwatch.edge.detector.profiles import PROFILES
-from farwatch.edge.detector.settings import DetectorSettings
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.kernels import evidence, poisson

@@ -7,15 +7,15 @@ from functools import lru_cache
 import numpy as np
 import pytest
 
-from farwatch.edge.detector.profiles import DEFAULT_PROFILE
-from farwatch.edge.events.settings import WatchSettings
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import open_footage
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.events import watch_clip
 from farwatch.tools.stress.full_size import keep_vigil, measure_cost
-from farwatch.tools.stress.nuisances import NUISANCES, Stage
 from farwatch.tools.stress.trials import Trial, generated_background, recorded_background
+from farwatch.tools.synthetic.nuisances import NUISANCES, Stage
 from support.needs import corpus
 
 SEED = 2

@@ -1,0 +1,156 @@
+"""The checks behind `farwatch check`. Each says what it found and, where that is wrong, what to change."""
+
+import contextlib
+import math
+import os
+import signal
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.delivery.broker import BrokerError, Connection, Received
+from farwatch.edge.delivery.outbox import Outbox
+from farwatch.edge.delivery.test_event import make_test_event
+from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.detector.precompile import precompile
+from farwatch.edge.errors import FarwatchError
+from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.events import MarkedEvent
+from farwatch.edge.sources.capture import Capture
+from farwatch.edge.system import board, state
+from farwatch.edge.system.clock import WallClock
+
+_HOT_C = 80.0  # where a Pi starts to throttle
+_HEADROOM = 0.8  # of the sustained rate: events, pictures and a hot day need the rest
+_TEST_WAIT_S = 10.0
+
+
+class Finding(NamedTuple):
+    check: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def check_board(camera: DeviceConfig) -> Iterator[Finding]:
+    folder = camera.state_dir
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        yield Finding("state", "failed", f"{folder} cannot be written: use sudo, or change device.state_dir")
+    elif os.statvfs(nearest).f_bavail == 0:
+        yield Finding("state", "failed", f"the disk that holds {folder} is full")
+    else:
+        warning = state.volatility(folder)
+        yield Finding("state", "warning" if warning else "ok", warning or f"{folder} is on a disk")
+    if WallClock(trust_unsynchronised=camera.config.device.trust_clock).now().trusted:
+        yield Finding("clock", "ok", "set")
+    else:
+        fix = "run `timedatectl set-ntp true`, or with a battery-backed clock set device.trust_clock"
+        yield Finding(
+            "clock", "warning", f"not synchronised, so times are marked untrusted and schedules ignored: {fix}"
+        )
+    if board.undervoltage():
+        yield Finding("power", "warning", "undervoltage: use a stronger supply, or a shorter cable")
+    if (temperature := board.temperature_c()) is not None:
+        hot = temperature >= _HOT_C
+        yield Finding("heat", "warning" if hot else "ok", f"{temperature} °C" + hot * ": cool it, or lower source.fps")
+
+
+def check_camera(camera: DeviceConfig, seconds: float) -> Iterator[Finding]:
+    if camera.source.kind not in ("footage", "network") and (pid := state.holder(camera.state_dir)):
+        yield Finding("camera", "warning", f"not opened, since farwatch (process {pid}) holds it: stop that to measure")
+        return
+    pipeline = Pipeline(camera.config)
+    precompile(camera.config.detector)
+    capture = Capture(camera.source)
+    costs_s: list[float] = []
+    shown: dict[str, object] = {}
+    deadline = time.monotonic() + 3 * camera.source.timeout_s
+    while time.monotonic() < deadline and not (capture.fault or capture.ended):
+        if captured := capture.take(0.1):
+            shown = capture.in_force() if "size" not in shown else shown
+            pipeline.fps, began = captured.fps, time.monotonic()
+            pipeline.process(captured.frame)
+            costs_s.append(time.monotonic() - began)
+            if len(costs_s) == 1:
+                deadline = time.monotonic() + seconds
+    capture.stop(3)
+    if capture.fault or not costs_s:
+        yield Finding("camera", "failed", capture.fault or "it sends no frames")
+        return
+    yield Finding("camera", "ok", ", ".join(f"{name} {value}" for name, value in shown.items()))
+    yield _speed(1 / statistics.median(costs_s[len(costs_s) // 2 :]), pipeline.fps if capture.is_live else 0)
+
+
+def _speed(sustained_fps: float, camera_fps: float) -> Finding:
+    detail = f"this board sustains {sustained_fps:.1f} frames/s"
+    if camera_fps <= _HEADROOM * sustained_fps:
+        return Finding("speed", "ok", detail)
+    advice = max(0.1, math.floor(10 * _HEADROOM * sustained_fps) / 10)
+    fix = f"set source.fps = {advice:g}, raise detector.threads, or lower source.size"
+    return Finding("speed", "warning", f"{detail}, and the camera gives {camera_fps:.1f}: {fix}")
+
+
+def check_broker(camera: DeviceConfig, *, send_test: bool) -> Iterator[Finding]:
+    mqtt = camera.config.mqtt
+    if mqtt is None:
+        yield Finding("broker", "failed" if send_test else "warning", "none: set mqtt.url, or events are only printed")
+        return
+    heard_test = threading.Event()
+
+    def listen(message: Received) -> None:
+        with contextlib.suppress(ValueError):
+            if MarkedEvent.model_validate_json(message.payload).test:
+                heard_test.set()
+
+    try:
+        with Connection(mqtt, f"farwatch-{camera.id}-check", on_message=listen) as connection:
+            if connection.reports_refusals:
+                yield Finding("broker", "ok", f"{connection.name} accepts the login")
+            else:
+                caveat = "but on MQTT 3.1.1 an event that its ACL denies is lost without a word"
+                yield Finding("broker", "warning", f"{connection.name} accepts the login, {caveat}")
+            if send_test and (pid := state.holder(camera.state_dir)):
+                yield _test_through_daemon(camera, pid, connection, heard_test)
+            elif send_test:
+                yield _test_through_outbox(camera, mqtt)
+    except FarwatchError as error:
+        yield Finding("broker", "failed", str(error))
+
+
+def _test_through_daemon(
+    camera: DeviceConfig, pid: int, connection: Connection, heard_test: threading.Event
+) -> Finding:
+    topic = topics.topic(camera.id, topics.EVENT)
+    with contextlib.suppress(BrokerError):  # a device's login need not be allowed to read
+        connection.confirm(connection.subscribe(topic), topic)
+    os.kill(pid, signal.SIGUSR1)
+    if heard_test.wait(_TEST_WAIT_S):
+        return Finding("test", "ok", f"the running daemon sent a marked event, and it came back on {topic}")
+    causes = "this login may not read it, or the daemon could not send it, in which case its log says why"
+    return Finding("test", "failed", f"the marked event did not come back on {topic}: {causes}")
+
+
+def _test_through_outbox(camera: DeviceConfig, mqtt: MqttSettings) -> Finding:
+    state.claim(camera.state_dir)
+    outbox = Outbox(camera.state_dir, camera.config.outbox)
+    uplink = Uplink(camera.config, mqtt, camera.id, outbox)
+    events, pictures = make_test_event(
+        camera.id, WallClock(trust_unsynchronised=camera.config.device.trust_clock).now()
+    )
+    uplink.send(events, [], pictures)
+    deadline = time.monotonic() + _TEST_WAIT_S
+    while uplink.waiting and not uplink.problems and time.monotonic() < deadline:
+        time.sleep(0.02)
+    uplink.flush(0.5)
+    waiting, problems = uplink.waiting, uplink.problems
+    uplink.close()
+    outbox.close()
+    state.hand_back(camera.state_dir)
+    if waiting or problems:
+        return Finding("test", "failed", "; ".join(problems) or f"{waiting} messages still wait in the outbox")
+    return Finding("test", "ok", "the broker acknowledged a marked event and its picture, sent through the outbox")

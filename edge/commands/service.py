@@ -1,0 +1,199 @@
+"""Set up and remove the systemd service."""
+
+import contextlib
+import grp
+import logging
+import os
+import pwd
+import shutil
+import stat
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.config.device import SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, DeviceConfig, service_folder
+from farwatch.edge.config.login import CREDENTIAL_STORE
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.system.files import write_whole
+
+log = logging.getLogger(__name__)
+
+USER = "farwatch"
+UNIT_DIR = Path("/etc/systemd/system")
+
+_UNITS = ("farwatch.service", "farwatch@.service")
+_SHIPPED_PROGRAM = "/opt/farwatch/bin/farwatch"
+_CAMERA_GROUPS = ("video", "render")
+_HIDDEN = ("/home", "/root", "/tmp", "/var/tmp")  # by the unit's ProtectHome and PrivateTmp
+_PACKAGES = ("edge", "kernels", "tools", "firmware_config")
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str | None = None
+    """The instance of the template unit, where a board has several cameras."""
+
+    @property
+    def unit(self) -> str:
+        return f"farwatch@{self.name}.service" if self.name else _UNITS[0]
+
+    @property
+    def config(self) -> Path:
+        return SYSTEM_CONFIG_DIR / f"{self.name}.toml" if self.name else SYSTEM_CONFIG
+
+    @property
+    def _drop_in(self) -> Path:
+        return UNIT_DIR / f"{self.unit}.d" / "install.conf"
+
+    @property
+    def _cache(self) -> Path:
+        return Path("/var/cache", service_folder(self.config))
+
+    def install(self, config_text: str, camera: DeviceConfig, *, start: bool) -> None:
+        """Every step may be repeated. A config that differs from the one in place is kept beside it as .bak."""
+        _add_user()
+        if fault := next(_faults(camera, _inputs(camera)), None):
+            raise InputError(fault)
+        openings = drop_in(camera)
+        self._precompile(settle(camera).camera.config.detector)
+        SYSTEM_CONFIG_DIR.mkdir(exist_ok=True)
+        shutil.chown(SYSTEM_CONFIG_DIR, "root", USER)
+        SYSTEM_CONFIG_DIR.chmod(0o750)
+        if self.config.exists() and (old := self.config.read_bytes()) != config_text.encode():
+            write_whole(self.config.with_suffix(".toml.bak"), old, 0o600)
+        write_whole(self.config, config_text.encode(), 0o640, USER)  # a camera's URL may hold a password
+        if camera.config.device.state_dir and not camera.state_dir.exists():
+            camera.state_dir.mkdir(mode=0o700, parents=True)
+            shutil.chown(camera.state_dir, USER, USER)
+        for unit in _UNITS:
+            text = (files("farwatch.systemd") / unit).read_text("utf-8")
+            write_whole(UNIT_DIR / unit, text.replace(_SHIPPED_PROGRAM, _quoted(_program())).encode(), 0o644)
+        self._drop_in.parent.mkdir(exist_ok=True)
+        write_whole(self._drop_in, openings.encode(), 0o644)
+        _run("systemctl", "daemon-reload")
+        _run("systemctl", "enable", self.unit)
+        if start:
+            _run("systemctl", "restart", self.unit, hint=f"see `journalctl -u {self.unit}`")
+
+    def uninstall(self, *, purge: bool) -> None:
+        """The unit files go with the last camera. Without `purge`, the config and waiting alerts stay."""
+        if (UNIT_DIR / _UNITS[0]).exists():
+            _run("systemctl", "disable", "--now", self.unit)
+        self._drop_in.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # the operator's own drop-ins stay
+            self._drop_in.parent.rmdir()
+        others = [*UNIT_DIR.glob("farwatch*.service.d/install.conf"), *UNIT_DIR.glob("*.wants/farwatch@*.service")]
+        for unit in () if others else _UNITS:
+            (UNIT_DIR / unit).unlink(missing_ok=True)
+        _run("systemctl", "daemon-reload")
+        shutil.rmtree(self._cache, ignore_errors=True)
+        if purge:
+            shutil.rmtree(Path("/var/lib", service_folder(self.config)), ignore_errors=True)
+            for path in (self.config, self.config.with_suffix(".toml.bak")):
+                path.unlink(missing_ok=True)
+
+    def _precompile(self, detector: DetectorSettings) -> None:
+        """A running service watches meanwhile. Not as root, since loading a cache runs what its owner put there."""
+        log.info("compiling the kernels of %s, which takes minutes on a Pi unless they are cached", detector.profile)
+        settings = [f"User={USER}", f"CacheDirectory={self._cache.name}", f"Environment=NUMBA_CACHE_DIR={self._cache}"]
+        settings += ["Nice=10", "UMask=0077", "ProtectSystem=strict", "ProtectHome=tmpfs", "PrivateTmp=yes"]
+        settings += [f'BindReadOnlyPaths="{path}"' for path in _hidden(_code())]
+        options = ["--wait", "--pipe", "--collect", "--quiet", *(f"--property={setting}" for setting in settings)]
+        program = [sys.executable, "-m", "farwatch.edge.detector.precompile", detector.model_dump_json()]
+        _run("systemd-run", *options, *program, what="compiling the kernels")
+
+
+def drop_in(camera: DeviceConfig) -> str:
+    """The openings in the unit's sandbox that this installation and this config need."""
+    lines = ["# Written by `farwatch install`. Put your own settings in another file of this folder.", "[Service]"]
+    lines += [f"BindReadOnlyPaths={_quoted(path)}" for path in _hidden([*_code(), *_inputs(camera)])]
+    if camera.config.device.state_dir:
+        lines.append(f"BindPaths={_quoted(camera.state_dir)}")
+    logins = filter(None, (camera.source, camera.config.mqtt))
+    credentials = {CREDENTIAL_STORE / login.password_credential for login in logins if login.password_credential}
+    # One that is missing would keep the unit from starting, even after a flashed card has brought the password.
+    lines += [f"LoadCredential={path.name}:{path}" for path in sorted(credentials) if path.exists()]
+    if camera.source.kind == "jetson":
+        lines += ["# Argus listens on a socket in /tmp.", "PrivateTmp=no"]
+    return "\n".join([*lines, ""])
+
+
+def faults(camera: DeviceConfig) -> Iterator[str]:
+    """For a service's config, the files that root could use but the service could not."""
+    if camera.path.absolute().parent == SYSTEM_CONFIG_DIR and _user_exists():
+        yield from _faults(camera, [camera.path, *_inputs(camera)])
+
+
+def _faults(camera: DeviceConfig, inputs: list[Path]) -> Iterator[str]:
+    user = pwd.getpwnam(USER)
+    for path in filter(Path.exists, inputs):
+        facts = path.stat()
+        in_group = facts.st_gid in os.getgrouplist(USER, user.pw_gid)
+        if not facts.st_mode & (
+            stat.S_IRUSR if facts.st_uid == user.pw_uid else stat.S_IRGRP if in_group else stat.S_IROTH
+        ):
+            yield f"the service cannot read {path}: run `chgrp {USER} {path} && chmod g+r {path}`"
+    folder = camera.config.device.state_dir
+    if folder and folder.exists() and folder.stat().st_uid != user.pw_uid:
+        yield f"the service cannot write to {folder}: run `chown -R {USER} {folder}`, or name a new folder"
+
+
+def require_systemd() -> None:
+    if os.geteuid() != 0:
+        raise InputError("this needs root: run it with sudo")
+    if not Path("/run/systemd/system").is_dir():
+        raise FarwatchError("this machine is not running systemd; start `farwatch run` from its own init system")
+
+
+def _inputs(camera: DeviceConfig) -> list[Path]:
+    mqtt, source = camera.config.mqtt, camera.source
+    paths = [source.password_file, Path(source.url) if source.kind == "footage" else None]
+    paths += [mqtt.password_file, mqtt.ca_file, mqtt.cert_file, mqtt.key_file] if mqtt else []
+    return [Path(os.path.normpath(path)) for path in paths if path]
+
+
+def _code() -> list[Path]:
+    packages = (Path(str(files(f"farwatch.{name}"))) for name in _PACKAGES)
+    return [Path(sys.prefix), Path(sys.base_prefix), _program(), *packages]
+
+
+def _hidden(paths: list[Path]) -> list[Path]:
+    """The outermost of those that the sandbox hides."""
+    hidden = sorted({path for path in paths if any(map(path.is_relative_to, _HIDDEN))})
+    return [path for path in hidden if not any(other in path.parents for other in hidden)]
+
+
+def _program() -> Path:
+    beside_python = Path(sys.executable).with_name("farwatch")
+    return beside_python if beside_python.exists() else Path(sys.argv[0]).absolute()
+
+
+def _quoted(path: Path) -> str:
+    if not str(path).isprintable() or set(str(path)) & set('"\\:$'):
+        raise InputError(f'{path}: a unit file cannot name a path that holds one of " \\ : $')
+    return '"' + str(path).replace("%", "%%") + '"'
+
+
+def _user_exists() -> bool:
+    return any(user.pw_name == USER for user in pwd.getpwall())
+
+
+def _add_user() -> None:
+    if not _user_exists():
+        _run("useradd", "--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER)
+    groups = [group.gr_name for group in grp.getgrall() if group.gr_name in _CAMERA_GROUPS]
+    _run("usermod", "--append", "--groups", ",".join(groups), USER)
+
+
+def _run(*command: str, what: str = "", hint: str = "") -> None:
+    environment = os.environ | {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin"}
+    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if result.returncode:
+        what = what or f"`{' '.join(command)}`"
+        cause = hint or result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+        raise FarwatchError(f"{what} failed: {cause}")

@@ -1,0 +1,45 @@
+"""The tables that the pipeline reads, together."""
+
+from pydantic import Field, field_validator
+
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.config.events import EventSettings
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.section import Section
+from farwatch.edge.config.zones import MAX_ZONES, Zone, ZoneName
+
+
+class EvidenceSettings(Section):
+    """The pictures of events."""
+
+    pictures: bool = True
+    """With false, no picture is made, sent or stored."""
+    crops: int = Field(default=4, ge=0, le=16)
+    """How many more crops from an event's course are kept on the device."""
+    quota_mb: float = Field(default=200.0, ge=0)
+    """The oldest events' pictures are deleted to stay within this. With 0, none are stored."""
+
+
+class WatchSettings(Section):
+    """Every table that the pipeline reads."""
+
+    detector: DetectorSettings = DetectorSettings.model_validate({})
+    events: EventSettings = EventSettings()
+    evidence: EvidenceSettings = EvidenceSettings()
+    zones: dict[ZoneName, Zone] = Field(default={}, max_length=MAX_ZONES)
+    """Areas by name, as in [zones.gate]."""
+
+    @field_validator("detector")
+    @classmethod
+    def _check_threshold(cls, detector: DetectorSettings) -> DetectorSettings:
+        resting = PROFILES[detector.profile].resting
+        if detector.threshold is not None and detector.threshold <= resting:
+            raise ValueError(f"threshold must be above {resting:g}, which {detector.profile} gives an empty scene")
+        return detector
+
+    @property
+    def threshold(self) -> float:
+        return self.detector.threshold or PROFILES[self.detector.profile].threshold
+
+    def without_pictures(self) -> "WatchSettings":
+        return self.model_copy(update={"evidence": EvidenceSettings(pictures=False)})

@@ -1,0 +1,91 @@
+"""The `[zones.NAME]` tables."""
+
+import functools
+from datetime import datetime
+from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from farwatch.edge.config.schedule import parse_span
+from farwatch.edge.config.section import Section
+
+MAX_ZONES = 64
+_time_zones = functools.cache(available_timezones)  # each call walks the disk, and a fleet has many zones
+
+
+def _checked_name(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= 64):
+        raise ValueError("a zone's name is 1 to 64 printable characters")
+    return name
+
+
+def _checked_span(text: str) -> str:
+    parse_span(text)
+    return text
+
+
+ZoneName = Annotated[str, AfterValidator(_checked_name)]
+
+
+class Zone(Section):
+    """An area of the view with rules of its own."""
+
+    polygon: tuple[tuple[float, float], ...] = Field(min_length=3, max_length=256)
+    """Corners as [x, y], from [0, 0] at the top left of the frame to [1, 1] at the bottom right."""
+    ignore: bool = False
+    """Nothing here is an event."""
+    privacy: bool = False
+    """Blank in every picture, and nothing here is an event."""
+    sensitivity: float = Field(default=1.0, ge=0.01, le=100)
+    """With 2, half as much surprise is enough here."""
+    min_size_px: float = Field(default=0.0, ge=0)
+    """The least length of the longer side of a target's box."""
+    max_size_px: float | None = Field(default=None, gt=0)
+    """The greatest length of the longer side of a target's box."""
+    min_travel_px: float | None = Field(default=None, ge=0)
+    """Replaces `events.min_travel_px` here."""
+    schedule: tuple[Annotated[str, AfterValidator(_checked_span)], ...] | None = Field(
+        default=None, min_length=1, max_length=64
+    )
+    """When events can start here, such as ["mon-fri 18:00-06:00", "sat,sun"]. The default is always."""
+    time_zone: str | None = None
+    """The schedule's time zone, such as "Europe/Oslo"."""
+
+    @field_validator("polygon")
+    @classmethod
+    def _check_polygon(cls, polygon: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+        corners = np.array(polygon)
+        if corners.min() < 0 or corners.max() > 1:
+            raise ValueError("corners are fractions of the frame's width and height, from 0 to 1, not pixels")
+        if np.linalg.matrix_rank(corners - corners[0], tol=1e-9) < 2:
+            raise ValueError("the corners lie on one line, so they enclose nothing")
+        # sides[i, j]: the side of edge i on which corner j lies. Two edges cross if each separates the other's ends.
+        edges, offsets = np.roll(corners, -1, 0) - corners, corners[None] - corners[:, None]
+        sides = np.sign(np.round(edges[:, :1] * offsets[..., 1] - edges[:, 1:] * offsets[..., 0], 12))
+        separates = sides * np.roll(sides, -1, 1) < 0
+        if (separates & separates.T).any():
+            raise ValueError("two edges cross: list the corners in order around the area")
+        return polygon
+
+    @field_validator("time_zone")
+    @classmethod
+    def _check_time_zone(cls, name: str | None) -> str | None:
+        if name is not None and name not in _time_zones():
+            raise ValueError(f'{name!r} is not a time zone: use an IANA name such as "Europe/Oslo" or "UTC"')
+        return name
+
+    @model_validator(mode="after")
+    def _check_rules(self) -> "Zone":
+        if self.schedule and not self.time_zone:
+            raise ValueError('schedule needs a time_zone, such as "Europe/Oslo" or "UTC"')
+        if self.max_size_px is not None and self.max_size_px < self.min_size_px:
+            raise ValueError("max_size_px is less than min_size_px")
+        return self
+
+    def is_armed(self, when: datetime) -> bool:
+        if not (self.schedule and self.time_zone):
+            return True
+        local = when.astimezone(ZoneInfo(self.time_zone))
+        return any(parse_span(text).holds(local) for text in self.schedule)

@@ -1,0 +1,1 @@
+"""The running service: its loop, reloads and health."""

@@ -1,0 +1,50 @@
+"""The figures behind `health`, and when it is worth sending."""
+
+import math
+import statistics
+import time
+from collections import deque
+from typing import Any
+
+from farwatch.edge.protocol.health import Health
+
+_NEWS = ("state", "reason", "armed", "problems", "time_trusted", "undervoltage", "connected")
+_DROPS_EVERY_S = 10.0
+
+
+class FrameMeter:
+    def __init__(self) -> None:
+        self.frames = 0
+        self._recent: deque[tuple[float, float]] = deque(maxlen=32)
+
+    def count(self, arrived: float) -> None:
+        now = time.monotonic()
+        self.frames += 1
+        self._recent.append((now, now - arrived))
+
+    def pause(self) -> None:
+        self._recent.clear()
+
+    def figures(self) -> dict[str, Any]:
+        recent = list(self._recent)
+        fps = (len(recent) - 1) / (recent[-1][0] - recent[0][0]) if len(recent) > 1 else 0
+        delay_ms = round(1e3 * statistics.median(delay for _, delay in recent), 1) if recent else None
+        return {"frames": self.frames, "fps": round(fps, 2), "delay_ms": delay_ms}
+
+
+class HealthPacer:
+    """News goes at once and figures seldom, because an idle device pays for every byte."""
+
+    def __init__(self) -> None:
+        self._sent: Health | None = None
+        self._sent_at = -math.inf
+
+    def is_due(self, health: Health, interval_s: float) -> bool:
+        sent, now = self._sent, time.monotonic()
+        if sent and (health.outbox.dropped != sent.outbox.dropped or (sent.outbox.events and not health.outbox.events)):
+            interval_s = min(interval_s, _DROPS_EVERY_S)
+        has_news = sent is None or any(getattr(health, name) != getattr(sent, name) for name in _NEWS)
+        if has_news or now >= self._sent_at + interval_s or (sent and health.fps and not sent.fps):
+            self._sent, self._sent_at = health, now
+            return True
+        return False

@@ -1,0 +1,203 @@
+"""The loop that joins source, pipeline and broker."""
+
+import logging
+import queue
+import time
+from collections.abc import Callable, Sequence
+
+from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.daemon.hook import Hook
+from farwatch.edge.daemon.reloader import Reloader
+from farwatch.edge.daemon.reporter import Reporter
+from farwatch.edge.daemon.watch import Watch
+from farwatch.edge.delivery.broker import check_secrets
+from farwatch.edge.delivery.outbox import Outbox
+from farwatch.edge.delivery.test_event import make_test_event
+from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.detector.precompile import precompile
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.pipeline import Step
+from farwatch.edge.protocol.events import EventMessage, Notice, Picture
+from farwatch.edge.sources import open_source
+from farwatch.edge.system import state
+from farwatch.edge.system.clock import WallClock
+from farwatch.edge.system.watchdog import Watchdog
+
+log = logging.getLogger(__name__)
+
+_FRAME_WAIT_S = 0.1
+_CHORES_EVERY_S = 0.5
+_DRAIN_PATIENCE_S = 5.0  # at the end of a file, for how long delivery may make no progress
+
+
+def check_inputs(camera: DeviceConfig) -> None:
+    """Raise `InputError` if a password, a certificate or footage cannot be read."""
+    if camera.config.mqtt:
+        check_secrets(camera.config.mqtt)
+    camera.source.login()
+    if camera.source.kind == "footage":  # unlike a camera, a missing file is a mistake
+        open_source(camera.source).close()
+
+
+class Daemon:
+    """`stop`, `reload` and `send_test` may be called from any thread or a signal handler."""
+
+    def __init__(self, local: DeviceConfig) -> None:
+        """This compiles the kernels, and raises `FarwatchError` if the config cannot be used."""
+        settled = settle(local, self.prepare)
+        self._camera = camera = settled.camera
+        self._stopping = self._claimed = False
+        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._clock = WallClock(trust_unsynchronised=camera.config.device.trust_clock)
+        self._watchdog = Watchdog()
+        self._reporter = Reporter(camera, self._clock, self._watchdog)
+        self._hook = Hook(camera.id, camera.state_dir)
+        self._outbox: Outbox | None = None
+        self._uplink: Uplink | None = None
+        self._chores_due = 0.0
+        try:
+            self.reserve(camera)
+        except InputError as error:  # a port that a signed config names must not keep the device from its broker
+            self.reserve(local)
+            settled = settled._replace(fault=str(error))
+        self._reloader = Reloader(settled, self)
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def reload(self, load: Callable[[], DeviceConfig]) -> None:
+        self._requests.put(lambda: self._reloader.reload(load))
+
+    def send_test(self) -> None:
+        self._requests.put(self._send_test_event)
+
+    def run(self) -> None:
+        """Watch until stopped, or until footage ends."""
+        self._watch = Watch(self._camera, self._clock)
+        self._connect()
+        self._watchdog.ready()
+        try:
+            while not (self._stopping or self._watch.capture.ended):
+                self._turn()
+            self._reloader.stop()
+        finally:
+            self._shut_down()
+        if self._watch.capture.failure:
+            raise self._watch.capture.failure
+
+    @staticmethod
+    def prepare(camera: DeviceConfig) -> None:
+        check_inputs(camera)
+        precompile(camera.config.detector)
+
+    def reserve(self, camera: DeviceConfig) -> None:
+        if (camera.config.mqtt or camera.config.fleet.public_keys) and not self._claimed:
+            state.claim(camera.state_dir)
+            self._claimed = True
+        if camera.config.mqtt and self._outbox is None:
+            self._outbox = Outbox(camera.state_dir, camera.config.outbox)
+        self._reporter.serve_metrics(camera.config.metrics)
+
+    def switch_to(self, camera: DeviceConfig) -> None:
+        old, self._camera = self._camera, camera
+        self._clock.trust_unsynchronised = camera.config.device.trust_clock
+        if camera.source == old.source:
+            self._watch.pipeline.reconfigure(camera.config)
+        else:
+            self._deliver(self._watch.pipeline.interrupt())
+            self._watch.capture.stop(2)
+            self._watch = Watch(camera, self._clock)
+            self._reporter.meter.pause()
+        self._connect()
+        self._reporter.start_afresh()
+        log.info("the new config is in force")
+
+    def _turn(self) -> None:
+        try:
+            self._score()
+        except (FarwatchError, MemoryError) as error:  # such as a frame too large for a new detector
+            if not self._reloader.blame_trial(error):
+                raise
+        while not self._requests.empty():
+            self._requests.get()()
+        if time.monotonic() >= self._chores_due:
+            self._reloader.tend(self._reporter.meter.frames, self._watch.outage)
+            self._do_chores()
+
+    def _score(self) -> None:
+        watch = self._watch
+        watch.pipeline.armed = not (self._uplink and self._uplink.outbox.disarmed)
+        if step := watch.advance(_FRAME_WAIT_S, self._uplink.viewfinder.show if self._uplink else None):
+            self._deliver(step)
+            if watch.outage:
+                self._reporter.meter.pause()
+            else:
+                self._reporter.meter.count(watch.arrived)
+
+    def _do_chores(self) -> None:
+        self._chores_due = time.monotonic() + _CHORES_EVERY_S
+        config, watch = self._camera.config, self._watch
+        if not watch.is_stuck:
+            self._watchdog.feed()
+        if self._outbox:
+            self._outbox.mend()
+        self._hook.tend(config.hook, watch.outage_s, watch.outage or "")
+        self._reporter.config_fault = self._reloader.fault
+        self._reporter.report(watch, self._uplink, config.health.interval_s)
+
+    def _deliver(self, step: Step) -> None:
+        self._send(step.events, step.notices, step.pictures)
+        if self._uplink:
+            self._uplink.send_crops(step.crops)
+
+    def _send_test_event(self) -> None:
+        events, pictures = make_test_event(self._camera.id, self._clock.now())
+        self._send(events, [], pictures)
+
+    def _send(self, events: Sequence[EventMessage], notices: Sequence[Notice], pictures: Sequence[Picture]) -> None:
+        if self._uplink:
+            self._uplink.send(events, notices, pictures)
+        else:
+            for event in events:
+                print(event.model_dump_json(), flush=True)
+        for notice in notices:
+            log.info("%s", notice.text)
+
+    def _connect(self) -> None:
+        config = self._camera.config
+        if self._uplink and not self._uplink.adopt(config):
+            self._uplink.close()
+            self._uplink = None
+        if config.mqtt and self._outbox:
+            self._outbox.settings = config.outbox
+            self._uplink = self._uplink or Uplink(
+                config, config.mqtt, self._camera.id, self._outbox, self._reloader.fleet.attach
+            )
+
+    def _shut_down(self) -> None:
+        """Once told to stop, the waits here add up to under 4 s."""
+        self._watchdog.stopping()
+        self._deliver(self._watch.pipeline.close())
+        if self._uplink:
+            if self._watch.capture.ended:
+                self._drain(self._uplink)
+            self._uplink.flush(1)
+            self._reporter.start_afresh()
+            self._do_chores()
+            self._uplink.close()
+            if waiting := self._uplink.waiting:
+                log.warning("%d messages wait in the outbox for the next run", waiting)
+        if self._outbox:
+            self._outbox.close()
+        self._watch.capture.stop(0.7)
+
+    def _drain(self, uplink: Uplink) -> None:
+        waiting, deadline = 0, 0.0
+        while uplink.waiting and not self._stopping:
+            if uplink.waiting != waiting:
+                waiting, deadline = uplink.waiting, time.monotonic() + _DRAIN_PATIENCE_S
+            if time.monotonic() > deadline:
+                return
+            self._watchdog.feed()
+            time.sleep(0.02)

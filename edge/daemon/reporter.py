@@ -1,0 +1,111 @@
+"""Gathers `health`, and shows it to the log, systemd, Prometheus and the broker."""
+
+import logging
+import time
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.tables import MetricsSettings
+from farwatch.edge.daemon.health import FrameMeter, HealthPacer
+from farwatch.edge.daemon.watch import Watch
+from farwatch.edge.delivery.store import Lane
+from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.errors import InputError
+from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.protocol.health import Health, OutboxHealth
+from farwatch.edge.system import board, state
+from farwatch.edge.system.clock import WallClock
+from farwatch.edge.system.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from farwatch.edge.daemon.metrics import MetricsServer
+
+log = logging.getLogger(__name__)
+
+_UNDERVOLTAGE_HELD_S = 600.0  # a weak supply sags every few seconds, and each change would cost a message
+
+
+class Reporter:
+    def __init__(self, camera: DeviceConfig, clock: WallClock, watchdog: Watchdog) -> None:
+        self.meter = FrameMeter()
+        self.config_fault: str | None = None
+        self._device, self._clock, self._watchdog = camera.id, clock, watchdog
+        self._version, self._began = version("farwatch"), time.monotonic()
+        self._volatility = state.volatility(camera.state_dir)
+        self._sagged_until = 0.0
+        self._pacer = HealthPacer()
+        self._latest: Health | None = None
+        self._said: list[str] = []
+        self._metrics: tuple[MetricsSettings, MetricsServer] | None = None
+
+    def serve_metrics(self, settings: MetricsSettings | None) -> None:
+        """Move the endpoint. If the new address cannot be had, raise `InputError` and keep the old."""
+        old = self._metrics[0] if self._metrics else None
+        if settings == old:
+            return
+        if self._metrics:
+            self._metrics[1].close()
+            self._metrics = None
+        if settings:
+            from farwatch.edge.daemon.metrics import MetricsServer
+
+            try:
+                self._metrics = settings, MetricsServer(settings, lambda: self._latest)
+            except InputError:
+                self.serve_metrics(old)
+                raise
+
+    def start_afresh(self) -> None:
+        """Send the next report, whatever it says."""
+        self._pacer = HealthPacer()
+
+    def report(self, watch: Watch, uplink: Uplink | None, interval_s: float) -> None:
+        health = self._latest = self._gather(watch, uplink)
+        if uplink and self._pacer.is_due(health, interval_s):
+            uplink.report_health(health.model_dump_json().encode())
+        summary = ": ".join(filter(None, (health.state, health.reason)))
+        lines = list(filter(None, (summary, uplink.fault if uplink else None, *health.problems)))
+        if lines != self._said:
+            for line in (line for line in lines if line not in [*self._said, *_logged_faults(watch.pipeline)]):
+                log.info("%s", line)
+            self._watchdog.show("; ".join(lines))
+            self._said = lines
+
+    def _gather(self, watch: Watch, uplink: Uplink | None) -> Health:
+        problems = [self.config_fault, *([self._volatility, *uplink.problems] if uplink else [])]
+        problems += _logged_faults(watch.pipeline)
+        outbox = OutboxHealth()
+        if uplink:
+            depths = {lane.name.lower(): uplink.outbox.depth(lane) for lane in Lane}
+            outbox = OutboxHealth(dropped=uplink.outbox.dropped, **depths)
+        now = self._clock.now()
+        return Health(
+            device=self._device,
+            time=now.time,
+            time_trusted=now.trusted,
+            version=self._version,
+            uptime_s=int(time.monotonic() - self._began),
+            state=watch.state[0],
+            reason=watch.state[1],
+            armed=watch.pipeline.armed,
+            problems=tuple(filter(None, problems)),
+            dropped_frames=watch.capture.dropped,
+            source=watch.capture.in_force(),
+            outbox=outbox,
+            temperature_c=board.temperature_c(),
+            undervoltage=self._undervoltage(),
+            connected=bool(uplink and uplink.connected),
+            **self.meter.figures(),
+        )
+
+    def _undervoltage(self) -> bool | None:
+        sags = board.undervoltage()
+        if sags:
+            self._sagged_until = time.monotonic() + _UNDERVOLTAGE_HELD_S
+        return None if sags is None else time.monotonic() < self._sagged_until
+
+
+def _logged_faults(pipeline: Pipeline) -> list[str | None]:
+    """The pipeline logs these itself, since it also serves commands that have no reporter."""
+    return [pipeline.backend_fault, pipeline.evidence_fault and f"evidence cannot be stored: {pipeline.evidence_fault}"]

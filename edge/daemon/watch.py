@@ -1,0 +1,70 @@
+"""One source joined to one pipeline. A change of source starts a new watch."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.evidence.live_picture import ScoredFrame
+from farwatch.edge.pipeline import Pipeline, Step
+from farwatch.edge.protocol.health import State
+from farwatch.edge.sources.capture import Capture, Captured
+from farwatch.edge.system.clock import WallClock, WallTime
+from farwatch.edge.view.sight import Sight
+
+_STUCK_AFTER_TIMEOUTS = 4
+_STUCK_AFTER_S = 60.0
+
+
+class Watch:
+    def __init__(self, camera: DeviceConfig, clock: WallClock) -> None:
+        self.pipeline = Pipeline(
+            camera.config, device=camera.id, clock=self._wall_time, evidence_dir=camera.state_dir / "evidence"
+        )
+        self.capture = Capture(camera.source)
+        self.outage: str | None = None
+        """Why no frames are coming."""
+        self.arrived = time.monotonic()
+        """When the latest frame was captured, by `time.monotonic`."""
+        self._clock, self._began = clock, clock.now()
+        self._frame_time, self._sight = 0.0, Sight("learning")
+        self._patience_s = camera.source.timeout_s + 2 / (camera.source.fps or 1)
+
+    @property
+    def state(self) -> tuple[State, str | None]:
+        return ("no_signal", self.outage) if self.outage else self._sight
+
+    @property
+    def outage_s(self) -> float:
+        return time.monotonic() - self.arrived if self.outage else 0.0
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether a driver has ignored every timeout. Only the end of the process frees the camera then."""
+        silent_s = time.monotonic() - self.capture.last_progress
+        limit_s = _STUCK_AFTER_S + _STUCK_AFTER_TIMEOUTS * self._patience_s
+        return self.capture.settings.kind != "footage" and silent_s > limit_s
+
+    def advance(self, timeout_s: float, onlooker: Callable[[ScoredFrame], None] | None = None) -> Step | None:
+        """Score the next frame, or end the open events if the signal has just been lost."""
+        if captured := self.capture.take(timeout_s):
+            step = self._score(captured)
+            if onlooker:
+                onlooker(ScoredFrame(captured.frame, step.scores, self.pipeline.settings))
+            return step
+        was_out = self.outage
+        silent = self.capture.settings.kind != "footage" and time.monotonic() > self.arrived + self._patience_s
+        self.outage = self.capture.fault or ("the camera sends no frames" if silent else None)
+        return self.pipeline.interrupt() if self.outage and not was_out else None
+
+    def _score(self, captured: Captured) -> Step:
+        self.outage, self.arrived, self._frame_time = None, captured.arrived, captured.frame.time
+        self.pipeline.fps = captured.fps
+        step = self.pipeline.process(captured.frame)
+        self._sight = step.sight
+        return step
+
+    def _wall_time(self, frame_time: float) -> WallTime:
+        if self.capture.is_live:  # by arrival, because a camera's own clock drifts
+            return self._clock.at(self.arrived + frame_time - self._frame_time)
+        return WallTime(self._began.time + timedelta(seconds=frame_time), self._began.trusted)

@@ -1,0 +1,10 @@
+"""Each profile's stateless front as an ONNX graph that gives the kernels' own integers. docs/onnx.md describes it.
+
+Only `detector.backend = "onnx"` and `export-onnx` load more of this package than `backend`.
+"""
+
+import os
+
+# Both are read once, when the libraries load. TF32 would round a convolution's inputs to 11 bits.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["NVIDIA_TF32_OVERRIDE"] = "0"

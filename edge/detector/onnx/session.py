@@ -1,0 +1,65 @@
+"""A profile's graph under onnxruntime."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.detector.onnx.bank import Bank
+from farwatch.edge.detector.onnx.export import bank_for, build_model
+from farwatch.edge.errors import FarwatchError
+from farwatch.kernels.planes import Plane
+
+# Reduced precision is off, and so is cuDNN's search, which could settle on an inexact Winograd or FFT convolution.
+_CUDA = "CUDAExecutionProvider", {"use_tf32": "0", "cudnn_conv_algo_search": "DEFAULT"}
+PROVIDERS: dict[str, list[tuple[str, dict[str, str]]]] = {
+    "cpu": [("CPUExecutionProvider", {})],
+    "cuda": [_CUDA],
+    "tensorrt": [("TensorrtExecutionProvider", {"trt_fp16_enable": "False"}), _CUDA],
+}
+
+
+class Session:
+    def __init__(
+        self, bank: Bank, shape: tuple[int, int], settings: DetectorSettings, *, with_stages: bool = False
+    ) -> None:
+        """Raises `FarwatchError` if the provider is missing: onnxruntime itself would quietly use the CPU."""
+        providers = PROVIDERS[settings.provider]
+        wanted = providers[0][0]
+        if wanted not in onnxruntime.get_available_providers():
+            raise FarwatchError(f"this build of onnxruntime has no {wanted}")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = settings.threads
+        options.enable_mem_pattern = False  # it would hold a third more memory, for no gain in speed
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the kernels need the cores next
+        model = build_model(bank, shape, settings.profile, with_stages=with_stages).SerializeToString()
+        self._session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+        if wanted not in self._session.get_providers():
+            raise FarwatchError(f"{wanted} did not start")
+        self._names = [output.name for output in self._session.get_outputs()]
+
+    @classmethod
+    def checked(cls, front: Any, shape: tuple[int, int], settings: DetectorSettings) -> "Session":
+        """Raises `FarwatchError` unless the provider gives the kernels' integers. This uses the front up."""
+        bank = bank_for(front)
+        session = cls(bank, shape, settings)
+        for arguments in bank.samples():
+            front.update(*arguments)
+            planes = bank.planes()
+            for name, output in session.run(bank, *arguments).items():
+                if not all(map(np.array_equal, planes[name], output)):
+                    raise FarwatchError(f"its output {name} differs from the kernels'")
+        return session
+
+    def run(self, bank: Bank, *arguments: Any) -> dict[str, Plane]:
+        """Each output as channels × rows × columns, for these arguments of `front.update`."""
+        outputs = self._session.run(self._names, bank.feeds(*arguments))
+        return {name: output[0] for name, output in zip(self._names, outputs, strict=True)}
+
+    def fill(self, bank: Bank, *arguments: Any) -> None:
+        """Do what `front.update` does."""
+        planes = bank.planes()
+        for name, output in self.run(bank, *arguments).items():
+            for plane, channel in zip(planes[name], output, strict=True):
+                np.copyto(plane, channel, casting="unsafe")

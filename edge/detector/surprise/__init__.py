@@ -1,0 +1,1 @@
+"""The `surprise` and `flicker` profiles."""

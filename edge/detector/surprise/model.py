@@ -1,0 +1,58 @@
+"""The `surprise` and `flicker` profiles: Voorhies, Elazary and Itti's chains of Poisson surprise over feature maps."""
+
+import math
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.detector.surprise.feature_maps import AllMaps, FlickerMaps
+from farwatch.edge.detector.workers import Job, Workers
+from farwatch.edge.frame import Frame
+from farwatch.kernels import poisson
+from farwatch.kernels.planes import U8, Plane
+from farwatch.kernels.ring import Ring
+
+LEARNING_FRAMES = 30  # beliefs start from an empty scene, and the fifth stage needs this long to forget it
+
+
+class _ChainModel:
+    def __init__(self, front: FlickerMaps, workers: Workers) -> None:
+        self.front, self._workers = front, workers
+        self.run_front = front.update
+        count, rows, columns = front.maps.shape
+        ring = Ring((rows, columns))
+        self.means_q15 = np.full((count, poisson.STAGES, rows, columns), poisson.LEAST_SAMPLE_Q15, np.int32)
+        priors_q15 = np.full((count, poisson.STAGES, *ring.blocks), poisson.LEAST_SAMPLE_Q15, np.int32)
+        self._frames = 0
+        self.cells: Plane = np.zeros((rows, columns), np.int32)
+        chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, poisson.KL_TABLE, self.cells)
+        self._jobs = [Job(ring.update, pair) for pair in zip(front.maps, priors_q15, strict=True)]
+        self._jobs += [Job(chain, strip, range(count)) for strip in workers.strips(rows, self.means_q15.size)]
+
+    @property
+    def learning(self) -> bool:
+        return self._frames <= LEARNING_FRAMES
+
+    def update(self, luma: U8, frame: Frame, interval: float) -> None:
+        """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
+        self.run_front(luma, frame)
+        self._workers.run(self._jobs)
+        self._frames += 1
+
+    def scores(self, cells: Plane) -> NDArray[np.float64]:
+        return np.multiply(cells, 2.0**-poisson.SCORE_BITS, dtype=np.float64)
+
+    def highest_cell(self, score: float) -> int:
+        return math.floor(min(score * 2**poisson.SCORE_BITS, np.iinfo(np.int32).max))
+
+
+class FlickerModel(_ChainModel):
+    def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
+        super().__init__(FlickerMaps(shape, workers), workers)
+
+
+class SurpriseModel(_ChainModel):
+    def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
+        super().__init__(AllMaps(shape, has_colour, workers), workers)

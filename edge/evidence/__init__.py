@@ -1,0 +1,1 @@
+"""Pictures for people, their store, and the one privacy mask."""

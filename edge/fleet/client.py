@@ -1,0 +1,92 @@
+"""Joins a chooser to the broker: documents in, reports out."""
+
+import logging
+import threading
+import time
+
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.delivery.broker import Connection, Received
+from farwatch.edge.delivery.event_link import EventLink
+from farwatch.edge.errors import FarwatchError
+from farwatch.edge.fleet.chooser import ConfigChooser
+from farwatch.edge.fleet.probation import Vitals
+from farwatch.edge.protocol import topics
+from farwatch.edge.system.backoff import Backoff
+
+log = logging.getLogger(__name__)
+
+_FAREWELL_PAUSES_S = (1, 60)
+_MOST_FAREWELLS = 10  # the old broker may be gone for good
+
+
+class FleetClient:
+    """The network thread only leaves the latest payloads here. All else happens in `tend`."""
+
+    def __init__(self, chooser: ConfigChooser) -> None:
+        self._chooser, device = chooser, chooser.settled.local.id
+        self._desired, self._keys, self._reported = (
+            topics.topic(device, level) for level in (topics.DESIRED, topics.KEYS, topics.REPORTED)
+        )
+        self._inbox: dict[str, bytes] = {}
+        self._latest_desired = b""
+        self._link: EventLink | None = None
+        self._report, self._news_reported = b"", -1
+        self._farewell: threading.Thread | None = None
+
+    def attach(self, link: EventLink) -> None:
+        """Call this for each new link, before it starts."""
+        self._link, self._report, self._news_reported = link, b"", -1
+        for topic in (self._keys, self._desired):
+            link.subscribe(topic, self._receive)
+        self.report()
+
+    def tend(self, frames: int, camera_fault: str | None) -> None:
+        chooser = self._chooser
+        if (payload := self._inbox.pop(self._keys, None)) is not None:
+            trusted = chooser.public_keys
+            chooser.offer_keys(payload)
+            if chooser.public_keys != trusted:  # a config by the new key may have come first
+                self._inbox.setdefault(self._desired, self._latest_desired)
+        if (payload := self._inbox.pop(self._desired, None)) is not None:
+            self._latest_desired = payload
+            chooser.offer(payload)
+        if chooser.has_trial:
+            chooser.tick(self._vitals(frames, camera_fault))
+        self.report()
+        self._tell_the_broker_left_behind()
+
+    def report(self) -> None:
+        if self._link and self._news_reported != self._chooser.news:
+            self._news_reported, report = self._chooser.news, self._chooser.report().model_dump_json().encode()
+            if report != self._report:
+                self._report = report
+                self._link.retain(self._reported, report)
+
+    def _receive(self, message: Received) -> None:
+        self._inbox[message.topic] = message.payload
+
+    def _vitals(self, frames: int, camera_fault: str | None) -> Vitals:
+        if (link := self._link) is None:
+            return Vitals(frames, camera_fault)
+        fault = link.fault or next(iter(link.problems), None)
+        return Vitals(frames, camera_fault, link.was_accepted(self._reported, self._desired), link.hears, fault)
+
+    def _tell_the_broker_left_behind(self) -> None:
+        """Its operator is waiting there, and would otherwise see only a device that went offline."""
+        if self._farewell is None and (settings := self._chooser.broker_left_behind):
+            self._farewell = threading.Thread(target=self._say_farewell, args=(settings,), daemon=True)
+            self._farewell.start()
+        elif self._farewell and not self._farewell.is_alive():
+            self._farewell, self._report = None, b""  # if both URLs name one broker, it must end with the latest
+            self._chooser.forget_broker_left_behind()
+
+    def _say_farewell(self, settings: MqttSettings) -> None:
+        pauses = Backoff(*_FAREWELL_PAUSES_S)
+        for _ in range(_MOST_FAREWELLS):
+            try:
+                with Connection(settings, f"farwatch-{self._chooser.settled.local.id}-moved") as link:
+                    link.confirm(link.publish(self._reported, self._report, retain=True), self._reported)
+                return
+            except FarwatchError as error:
+                log.warning("cannot tell the old broker of the move: %s", error)
+                time.sleep(pauses.next())

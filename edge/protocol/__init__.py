@@ -1,0 +1,1 @@
+"""All that crosses the broker: topics and payload types. The camera and the tools share them."""

@@ -1,0 +1,64 @@
+"""The requests on `command/<name>`, and their replies."""
+
+from datetime import datetime, timezone
+from typing import Annotated
+
+from pydantic import Field, StrictBool
+
+from farwatch.edge.config.section import Name
+from farwatch.edge.frame import MAX_SIDE
+from farwatch.edge.protocol.payload import Payload, Timestamp
+
+
+class Command(Payload):
+    id: Name
+    """Names the reply's topic. A request whose id was seen lately is not carried out again."""
+    expires: Timestamp
+
+    @property
+    def lateness(self) -> str | None:
+        return "the command has expired by this device's clock" if self.expires < datetime.now(timezone.utc) else None
+
+
+class Reply(Payload):
+    """The answer on `reply/<id>`."""
+
+    schema_version: int = Field(default=1, alias="schema")
+    id: str
+    ok: bool
+    error: str | None = None
+
+
+class ArmCommand(Command):
+    """A request on `command/arm`."""
+
+    armed: StrictBool
+
+
+Index = Annotated[int, Field(ge=0, le=MAX_SIDE)]
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+
+
+class PictureCommand(Command):
+    """A request on `command/picture`."""
+
+    chip: tuple[Index, Index] | None = None
+    """The column and row of a chip to see at full resolution. The default is the whole view, made small."""
+
+
+class PictureReply(Reply):
+    """The answer to `command/picture`, if it is granted."""
+
+    jpeg: str
+    """In base64."""
+    box: tuple[Index, Index, Side, Side]
+    """The part of the frame that the picture shows: x, y, width and height."""
+    frame_size: tuple[Side, Side]
+    chip_size: tuple[Side, Side]
+    scores: list[list[float | None]]
+    """Of the whole view: chip rows × chip columns, with null where a chip touches a privacy zone."""
+    threshold: float
+    resting: float
+    """The score of a scene in which nothing happens."""
+    sharpness: float | None
+    """Of one chip. It is highest where the lens is in focus, and compares only with other looks at that chip."""

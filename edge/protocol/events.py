@@ -1,0 +1,90 @@
+"""The payloads of `event`, `notice` and `motion`, and an event's pictures."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from farwatch.edge.protocol.payload import Payload, Timestamp, new_id
+
+EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
+NoticeType = Literal["flood", "flood_over", "turned"]
+
+
+class Message(Payload):
+    schema_version: int = Field(default=1, alias="schema")
+    id: str = Field(default_factory=new_id)
+    """Unique to this message, and kept on a resend."""
+    device: str
+    time: Timestamp
+    time_trusted: bool
+    """False if the device's clock was not set."""
+    frame: int
+    """The number of the frame, from 1."""
+
+
+class ChipScore(Payload):
+    col: int
+    row: int
+    score: float
+
+
+class EventMessage(Message):
+    """The start, course or end of one target's passage."""
+
+    event: str
+    """Shared by one event's messages."""
+    type: Literal["start", "update", "end"]
+    seq: int
+    """Rises by one with each event message, so that a gap shows."""
+    score: float
+    """The target's latest score. In `end`, its highest."""
+    threshold: float
+    """The score that this target had to pass. It depends on its zone, and is lower after a long, straight course."""
+    margin: float | None = None
+    """Times `threshold`, about the highest camera threshold that keeps this event. A faint target's is large."""
+    box: tuple[int, int, int, int]
+    """x, y, width and height in source pixels, around the surprise itself."""
+    chips: tuple[ChipScore, ...]
+    """The chips that the box touches; of a large box, the 16 that score highest."""
+    frame_size: tuple[int, int] | None = None
+    """The frame's width and height."""
+    zones: tuple[str, ...] = ()
+    """The zones that the target is in. In `end`, all that it has been in."""
+    path: tuple[tuple[int, int], ...] = ()
+    """Up to 32 points from where the target appeared to where it was last seen."""
+    duration_s: float = 0.0
+    """From the target's first sighting to its latest."""
+    reason: EndReason | None = None
+    """In `end`, why the event ended."""
+
+
+class Notice(Message):
+    """News about the camera, and not about a target."""
+
+    type: NoticeType
+    text: str
+    """A sentence for a person."""
+    held_back: int = 0
+    """In `flood_over`, how many events were not sent."""
+
+
+class Picture(NamedTuple):
+    event: str
+    frame: int
+    jpeg: bytes
+
+
+class MarkedEvent(EventMessage):
+    """The start, course or end of one target's passage."""
+
+    test: bool = False
+    """True in an event from `farwatch check --send-test`. Other events leave it out."""
+
+
+class Motion(Payload):
+    """Whether an event is open, on `motion`."""
+
+    schema_version: int = Field(default=1, alias="schema")
+    active: bool
+    zones: tuple[str, ...]
+    """The zones that open events are in."""

@@ -1,0 +1,48 @@
+"""The payload of `health`."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from farwatch.edge.protocol.payload import Payload, Timestamp
+
+State = Literal["learning", "watching", "degraded", "blind", "no_signal"]
+
+
+class OutboxHealth(Payload):
+    """Messages that wait for the broker."""
+
+    events: int = 0
+    notices: int = 0
+    pictures: int = 0
+    dropped: dict[str, int] = Field(default_factory=dict)
+    """By kind, all that the quota, the budget or a failing disk ever cost."""
+
+
+class Health(Payload):
+    """What the camera can see, and how the board is coping."""
+
+    schema_version: int = Field(default=1, alias="schema")
+    device: str
+    time: Timestamp
+    time_trusted: bool
+    version: str
+    uptime_s: int
+    state: State
+    reason: str | None
+    armed: bool
+    problems: tuple[str, ...]
+    """Faults that do not stop the watch, each as a sentence."""
+    fps: float
+    """Frames scored each second, lately."""
+    frames: int
+    dropped_frames: int
+    delay_ms: float | None
+    """The median time from a frame's arrival until its events are in the outbox."""
+    source: dict[str, Any]
+    """The camera's settings in force."""
+    outbox: OutboxHealth
+    temperature_c: float | None
+    undervoltage: bool | None
+    """Null on boards that cannot tell."""
+    connected: bool = Field(default=True, exclude=True)

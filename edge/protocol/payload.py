@@ -1,0 +1,30 @@
+"""What all JSON on the wire has in common. Consumers must ignore fields and values that they do not know."""
+
+from datetime import datetime, timezone
+from typing import Annotated
+from uuid import uuid4
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer, WithJsonSchema
+
+
+def _to_milliseconds(time: datetime) -> str:
+    return time.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+Timestamp = Annotated[
+    AwareDatetime,
+    PlainSerializer(_to_milliseconds, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+
+
+def new_id() -> str:
+    return uuid4().hex
+
+
+class Payload(BaseModel):
+    """JSON on the wire, by `model_dump_json()`."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, serialize_by_alias=True, validate_by_name=True
+    )

@@ -1,0 +1,1 @@
+"""What farwatch needs of Linux: the clock, files, memory, systemd and the board."""

@@ -1,0 +1,28 @@
+import pytest
+
+from farwatch.edge.detector.onnx import session
+from support.broker import Subscriber, eventually, mosquitto
+from support.daemon import running, write_config
+from support.video import crossing, write_video
+
+
+def watch(folder, video, **detector):
+    """Run the daemon to the end of the video. Return what its events say of the scene, and its last `problems`."""
+    folder.mkdir()
+    with mosquitto(folder) as broker, Subscriber(broker) as heard:
+        with running(write_config(folder, video, broker.url, detector=detector)):
+            eventually(lambda: b"offline" in heard.payloads("availability"), timeout=120)
+        events = [[event[key] for key in ("type", "frame", "score", "box", "chips")] for event in heard.json("event")]
+        return events, [problem for problem in heard.json("health")[-1]["problems"] if "ONNX" in problem]
+
+
+@pytest.mark.parametrize("provider", ["cpu", "tensorrt"])
+def test_the_daemon_gives_the_same_events_and_reports_a_missing_provider(provider, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "farwatch")
+    monkeypatch.setattr(session.onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    video = write_video(tmp_path / "crossing.mkv", crossing(80, range(45, 70)), fps=10)
+    expected, _ = watch(tmp_path / "numba", video)
+    events, problems = watch(tmp_path / "onnx", video, backend="onnx", provider=provider)
+    assert events == expected != []
+    assert ["has no TensorrtExecutionProvider" in problem for problem in problems] == [True] * (provider != "cpu")
+    assert [message for message in caplog.messages if "ONNX" in message] == problems

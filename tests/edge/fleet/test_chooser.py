@@ -1,0 +1,249 @@
+"""The device's decisions, on a clock that the test turns. tests/tools/fleet/test_daemons.py has the real parts."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farwatch.edge.config.device import load_device
+from farwatch.edge.errors import InputError
+from farwatch.edge.fleet import chooser as chooser_module
+from farwatch.edge.fleet import probation
+from farwatch.edge.fleet.chooser import ConfigChooser, settle
+from farwatch.edge.fleet.probation import Vitals
+from farwatch.edge.protocol.documents import ConfigDocument, public_key_of, unseal
+from support.daemon import write_config
+from support.fleet import refused_documents, signed
+
+KEY, OTHER = (Ed25519PrivateKey.from_private_bytes(bytes([n]) * 32) for n in (1, 2))
+BOTH = [public_key_of(KEY), public_key_of(OTHER)]
+WELL = Vitals(10, None, reaches_broker=True, hears_broker=True)
+UNLINKED = Vitals(10, broker_fault="cannot reach it")
+MOVED = {"mqtt": {"url": "mqtt://elsewhere"}}
+
+
+def lost_after(seconds):
+    return {"events": {"lost_s": seconds}}
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(probation, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
+
+
+@pytest.fixture
+def boot(tmp_path):
+    def boot(keys=BOTH[:1], **tables):
+        tables = {"fleet": {"public_keys": keys, "card_dir": "card"}} | tables
+        return ConfigChooser(settle(load_device(write_config(tmp_path, "picamera2://0", "mqtt://hub", **tables))))
+
+    return boot
+
+
+def begin(chooser, payload=None):
+    if payload:
+        chooser.offer(payload)
+    chooser.tick(WELL._replace(frames=0))
+    assert chooser.wanted is not chooser.settled.camera
+    chooser.started(0)
+    return chooser
+
+
+def take(chooser, payload=None):
+    begin(chooser, payload).tick(WELL)
+    return chooser
+
+
+def shown(chooser):
+    report = chooser.report()
+    return report.state, report.revision, chooser.wanted.config.events.lost_s
+
+
+def test_a_config_passes_once_frames_flow_and_the_broker_is_reached_and_outlasts_a_restart(boot):
+    chooser = begin(boot(events={"lost_s": 9, "still_s": 30}), payload := signed(KEY, 1, lost_after(1)))
+    for lacking in (WELL._replace(frames=2), WELL._replace(camera_fault="gone"), UNLINKED):
+        chooser.tick(lacking)
+        assert shown(chooser) == ("probation", 1, 1)
+    chooser.tick(WELL)
+    chooser = boot(events={"lost_s": 9, "still_s": 30})
+    chooser.offer(payload)
+    assert (shown(chooser), chooser.wanted.config.events.still_s) == (("applied", 1, 1), 30)
+
+
+def test_each_kind_of_bad_document_is_refused_with_its_reason_and_changes_nothing(boot, tmp_path):
+    chooser = take(boot(), signed(KEY, 5, lost_after(1)))
+    stored = (tmp_path / "state/fleet.json").read_bytes()
+    for payload, reason in refused_documents(KEY, OTHER, 5):
+        chooser.offer(payload)
+        chooser.tick(WELL)
+        assert shown(chooser) == ("refused", 5, 1)
+        assert reason in chooser.report().reason
+    assert (tmp_path / "state/fleet.json").read_bytes() == stored
+
+
+def test_a_device_with_no_key_takes_nothing(boot):
+    chooser = boot(keys=[])
+    chooser.offer(signed(KEY, 1))
+    chooser.offer_keys(signed(KEY, 1, public_keys=BOTH))
+    assert all("no public key" in r.reason for r in (chooser.report().refused, chooser.report().keys_refused))
+
+
+@given(st.data())
+def test_no_change_to_a_byte_gives_another_document(data):
+    payload = signed(KEY, 1, lost_after(1), time="2026-01-01T00:00:00Z")
+    at = data.draw(st.integers(0, len(payload)))
+    changed = payload[:at] + data.draw(st.binary(max_size=2)) + payload[at + data.draw(st.integers(0, 2)) :]
+    try:
+        document = unseal(changed, ConfigDocument, "cam", BOTH).document
+    except InputError:
+        return
+    assert document == unseal(payload, ConfigDocument, "cam").document
+
+
+def test_a_config_without_frames_is_rolled_back_and_never_tried_again(boot, clock):
+    chooser = begin(take(boot(), signed(KEY, 1, lost_after(1))), bad := signed(KEY, 2, lost_after(2)))
+    clock.now += 60
+    chooser.tick(WELL._replace(frames=0, camera_fault="no such camera"))
+    for same in (chooser, boot()):
+        same.offer(bad)
+        same.tick(WELL)
+        assert shown(same) == ("rolled_back", 1, 1)
+        assert same.report().reason == "no frames flowed within 60 s: no such camera"
+    assert take(chooser, signed(KEY, 3, lost_after(2))).report().failed is None
+
+
+@pytest.mark.parametrize("there", [UNLINKED, WELL._replace(hears_broker=False)], ids=["absent", "write-only"])
+def test_a_bad_broker_is_rolled_back_once_the_old_one_answers(boot, clock, there):
+    chooser = begin(boot(), signed(KEY, 1, MOVED))
+    clock.now += 60
+    chooser.tick(there)
+    assert chooser.wanted.config.mqtt.url == "mqtt://hub"
+    chooser.tick(WELL)
+    assert (chooser.report().state, chooser.broker_left_behind) == ("rolled_back", None)
+
+
+@pytest.mark.parametrize("config", [MOVED, lost_after(1)])
+@pytest.mark.parametrize("link_returns", [True, False])
+def test_an_outage_of_the_link_only_defers_the_trial(boot, clock, config, link_returns):
+    chooser = begin(boot(), signed(KEY, 1, config))
+    for _ in range(2):
+        clock.now += 60
+        chooser.tick(UNLINKED)
+    assert (shown(chooser)[:2], chooser.wanted) == (("deferred", 0), chooser.settled.camera)
+    clock.now += 0 if link_returns else 240  # the old broker may be gone for good
+    chooser.tick(WELL if link_returns else UNLINKED)
+    chooser.started(0)
+    chooser.tick(WELL)
+    assert shown(chooser)[:2] == ("applied", 1)
+    assert (boot().broker_left_behind is not None) == (config is MOVED)
+
+
+@pytest.mark.parametrize(("ending", "tries"), [("crash", 3), ("power cut", 5), ("clean stop", None)])
+def test_an_interrupted_trial_is_repeated_within_limits(boot, monkeypatch, ending, tries):
+    chooser = boot()
+    chooser.offer(signed(KEY, 1, lost_after(1)))
+    for number in range(tries or 9):
+        begin(chooser)
+        if ending == "clean stop":
+            chooser.stop()
+        if ending == "power cut":
+            monkeypatch.setattr(chooser_module, "_boot_id", lambda number=number: f"boot {number}")
+        chooser = boot()
+        assert chooser.wanted is chooser.settled.camera
+    assert shown(chooser)[:2] == ("rolled_back" if tries else "deferred", 0)
+
+
+@pytest.mark.parametrize("step", range(9))
+def test_a_power_cut_at_any_step_leaves_the_old_config_or_the_new(boot, monkeypatch, step):
+    chooser, payload, steps = (
+        take(boot(), signed(KEY, 1, lost_after(1))),
+        signed(KEY, 2, lost_after(2)),
+        iter(range(99)),
+    )
+
+    def cut_before(action):
+        def maybe(*arguments):
+            if next(steps) == step:
+                raise SystemExit
+            return action(*arguments)
+
+        return maybe
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", cut_before(os.fsync))
+        patch.setattr("pathlib.Path.replace", cut_before(os.replace))
+        with pytest.raises(SystemExit):
+            take(chooser, payload)
+    chooser = boot()
+    assert shown(chooser)[1:] in [(1, 1), (2, 2)]
+    chooser.offer(payload)
+    assert shown(take(chooser) if chooser.report().trial else chooser) == ("applied", 2, 2)
+
+
+def test_a_config_that_cannot_be_stored_is_refused(boot, tmp_path):
+    (tmp_path / "state").write_text("not a folder")
+    chooser = boot()
+    chooser.offer(signed(KEY, 1, lost_after(1)))
+    assert (chooser.report().state, "cannot be stored" in chooser.report().reason) == ("refused", True)
+
+
+def test_a_stored_config_that_stops_working_is_set_aside_and_can_be_replaced(boot, tmp_path):
+    take(boot(), signed(KEY, 1, {"events": {"min_duration_s": 5}}))
+    assert "set aside: the signed config: events" in boot(events={"still_s": 2}).report().reason
+    (tmp_path / "state/fleet.json").write_text("{")
+    chooser = boot()
+    assert (chooser.report().state, "damaged" in chooser.report().reason) == ("local", True)
+    assert shown(take(chooser, signed(KEY, 2, lost_after(2)))) == ("applied", 2, 2)
+
+
+def test_keys_are_added_and_revoked_but_never_the_last(boot):
+    chooser = boot()
+    chooser.offer_keys(first := signed(KEY, 1, public_keys=BOTH))
+    begin(chooser, signed(KEY, 1, lost_after(1)))
+    chooser.offer_keys(signed(OTHER, 2, public_keys=BOTH[1:]))
+    assert chooser.report().failed.reason == "the key that signed it was revoked"
+    chooser = boot()
+    for payload, reason in [
+        (first, "does not trust"),
+        (signed(OTHER, 2, public_keys=BOTH), "replay"),
+        (signed(OTHER, 3, public_keys=[]), "last one"),
+        (signed(OTHER, 3, public_keys=BOTH[:1]), "cannot revoke itself"),
+        (signed(OTHER, 3, public_keys=BOTH, device="other"), "another device"),
+        (signed(OTHER, 3), "malformed"),
+    ]:
+        chooser.offer_keys(payload)
+        assert (reason in chooser.report().keys_refused.reason, chooser.public_keys) == (True, (BOTH[1],))
+    assert boot(keys=BOTH).public_keys == tuple(BOTH), "an edit on the device has the last word"
+
+
+def test_a_card_needs_no_link_gets_the_same_checks_and_is_read_once(boot, tmp_path):
+    (tmp_path / "card").mkdir()
+    (tmp_path / "card/device.toml").write_text("")
+    (tmp_path / "card/config.json").write_bytes(signed(OTHER, 1, lost_after(1)))
+    assert boot().report().state == "refused"
+    (tmp_path / "card/config.json").write_bytes(signed(KEY, 1, lost_after(1)))
+    chooser = boot()
+    chooser.tick(UNLINKED)
+    chooser.started(0)
+    chooser.tick(UNLINKED)
+    assert shown(chooser) == ("applied", 1, 1)
+    take(chooser, signed(KEY, 2, lost_after(2)))
+    assert shown(boot()) == ("applied", 2, 2)
+
+
+def test_a_secret_is_found_by_name_and_none_is_reported(boot, tmp_path):
+    (tmp_path / "secrets").mkdir()
+    (tmp_path / "secrets/hub").write_text("hunter2")
+    local = {
+        "source": {"url": "http://me:hunter2@cam/video?pwd=hunter2"},
+        "mqtt": {"url": "mqtt://me:hunter2@hub", "password_file": "old"},
+        "hook": {"command": ["curl", "-u", "me:hunter2"]},
+    }
+    chooser = take(boot(**local), signed(KEY, 1, {"mqtt": {"password_credential": "hub"}}))
+    assert chooser.wanted.config.mqtt.login() == ("me", "hunter2")
+    assert "hunter2" not in chooser.report().model_dump_json()

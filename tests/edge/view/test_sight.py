@@ -1,0 +1,135 @@
+import itertools
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+
+from farwatch.edge.frame import Frame
+from farwatch.edge.sources import open_footage
+from farwatch.edge.view.sight import CLEAR, COVERED, DAZZLED, DEFOCUSED, FOG, FROZEN, NIGHT, TURNED, SightCheck
+from farwatch.tools.synthetic.desert import Scene
+from support.needs import corpus
+
+FPS = 2
+
+
+@cache
+def desert(seed=0):
+    scene = Scene(480, 320, fps=FPS, seed=seed, noise=0)
+    return [frame.pixels for frame in scene.frames(12)]
+
+
+@cache
+def footage(name):
+    with open_footage(corpus("backgrounds", name, "video.mp4")) as source:
+        return [frame.bgr()[..., 1].copy() for frame in itertools.islice(source, 0, 300, 15)]
+
+
+BACKGROUNDS = ["bg_field_treeline", "bg_trees_fall", "bg_turbulence_building", "bg_twigs_wind", "bg_water_canoe"]
+
+
+@pytest.fixture(params=["desert", *(pytest.param(name, marks=pytest.mark.slow) for name in BACKGROUNDS)])
+def camera(request):
+    camera = Camera(desert() if request.param == "desert" else footage(request.param))
+    assert camera.watch(10) == [CLEAR]
+    return camera
+
+
+class Camera:
+    def __init__(self, pictures):
+        self.pictures = itertools.cycle(pictures + pictures[-2:0:-1])
+        self.noise = np.random.default_rng(0).normal(0, 1.5, (7, *pictures[0].shape)).astype(np.float32)
+        self.now, self.check = 0.0, SightCheck(Frame(pictures[0], 0), 0)
+
+    def watch(self, seconds, lens=lambda picture: picture, noise=1):
+        """Return the states that follow each other in this time."""
+        sights = []
+        for _ in range(round(seconds * FPS)):
+            self.now += 1 / FPS
+            seen = lens(next(self.pictures).astype(np.float32)) + noise * self.noise[round(self.now * FPS) % 7]
+            self.latest = seen.clip(0, 255).astype(np.uint8)
+            sights.append(self.check.update(Frame(self.latest, self.now), self.now))
+        return [sight for sight, _ in itertools.groupby(sights)]
+
+
+def with_clock(picture):
+    return cv2.putText(picture.astype(np.uint8), "2026-06-01 12:00", (8, 20), 0, 0.6, (255,), 2)
+
+
+def glare(picture):
+    rows, columns = np.ogrid[-1 : 1 : picture.shape[0] * 1j, -1 : 1 : picture.shape[1] * 1j]
+    return picture + 500 * np.exp(-(rows**2) - columns**2)
+
+
+TROUBLES = {
+    "black cap": (lambda picture: picture * 0 + 4, COVERED),
+    "grey tape": (lambda picture: picture * 0 + 120, COVERED),
+    "lit cloth": (lambda picture: picture * 0 + np.linspace(40, 110, picture.shape[1]), COVERED),
+    "cap and clock": (lambda picture: with_clock(picture * 0 + 4), COVERED),
+    "defocus": (lambda picture: cv2.GaussianBlur(picture, (0, 0), 4), DEFOCUSED),
+    "torch": (glare, DAZZLED),
+    "white": (lambda picture: picture * 0 + 255, DAZZLED),
+    "night": (lambda picture: picture * 0.1, NIGHT),
+    "fog": (lambda picture: picture * 0.25 + 140, FOG),
+}
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_trouble_is_named_within_ten_seconds_and_passes_by_itself(camera, trouble):
+    lens, sight = TROUBLES[trouble]
+    assert camera.watch(9, lens) == [CLEAR, sight]
+    assert camera.watch(20, lens) == [sight]
+    assert camera.watch(9) == [sight, CLEAR]
+
+
+def test_a_cover_is_never_learned_as_the_view():
+    camera = Camera(desert())
+    camera.watch(10)
+    assert camera.watch(300, TROUBLES["grey tape"][0]) == [CLEAR, COVERED]
+
+
+def test_a_camera_that_starts_covered_says_so_and_then_learns_the_view():
+    camera = Camera([np.full((320, 480), 3, np.uint8)] * 2)
+    assert camera.watch(9)[-1].state != "watching"
+    camera.pictures = itertools.cycle(desert())
+    assert camera.watch(20)[-1] == CLEAR
+    assert camera.watch(9, TROUBLES["grey tape"][0]) == [CLEAR, COVERED]
+
+
+def test_a_moment_of_cover_and_a_step_of_exposure_are_no_trouble(camera):
+    assert camera.watch(1.5, lambda picture: picture * 0) == [CLEAR]
+    assert camera.watch(8) == [CLEAR]
+    assert camera.watch(8, lambda picture: picture * 0.55) == [CLEAR]
+
+
+def test_dusk_is_night_and_not_tampering():
+    camera = Camera(desert())
+    camera.watch(10)
+    assert camera.watch(120, lambda picture: picture * 0.96 ** (camera.now - 10)) == [CLEAR, NIGHT]
+
+
+def test_a_turned_camera_says_so_once_and_adopts_the_view(camera):
+    def turned(picture):
+        return np.roll(picture, (picture.shape[0] // 10, picture.shape[1] // 4), (0, 1))
+
+    assert camera.watch(9, turned) == [CLEAR, TURNED, CLEAR]
+    assert camera.watch(20, turned) == [CLEAR]
+
+
+def test_a_frozen_stream_is_reported_within_ten_seconds(camera):
+    assert camera.watch(9, lambda _: camera.latest, noise=0) == [CLEAR, FROZEN]
+    assert camera.watch(9) == [FROZEN, CLEAR]
+
+
+def test_an_encoder_that_repeats_a_still_scene_is_frozen_only_when_its_keyframes_stop():
+    camera = Camera(desert())
+    for _ in range(5):
+        assert camera.watch(1 / FPS) == camera.watch(12, lambda _: camera.latest, noise=0) == [CLEAR]
+    assert camera.watch(160, lambda _: camera.latest, noise=0) == [CLEAR, FROZEN]
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_clear_sky_is_neither_frozen_nor_covered(noise):
+    sky = np.repeat(np.linspace(150, 190, 320).astype(np.uint8)[:, None], 480, axis=1)
+    assert Camera([sky, sky]).watch(160, noise=noise) == [CLEAR]

@@ -1,0 +1,1 @@
+"""Generated scenes, targets and nuisances, for the demo, calibration, evaluation, training and the tests."""
