@@ -12,7 +12,7 @@ import pytest
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, clock_from
-from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.desert import Desert
 from support.video import crossing
 
 FPS = 10
@@ -116,7 +116,7 @@ def test_a_car_that_parks_ends_its_event_and_becomes_background():
 
 
 def desert(seed, count):
-    return (frame.pixels for frame in Scene(320, 240, fps=FPS, seed=seed, walker_frames=range(0)).frames(count))
+    return (frame.pixels for frame in Desert(320, 240, fps=FPS, seed=seed, walker_frames=range(0)).frames(count))
 
 
 def test_a_turned_camera_is_one_notice_and_then_watches_the_new_view():

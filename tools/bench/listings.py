@@ -17,16 +17,16 @@ from numba.core.registry import CPUDispatcher, cpu_target
 
 from farwatch.edge import Detector
 from farwatch.edge.frame import Frame
-from farwatch.tools.parity import scene
 from farwatch.tools.parity.digest import Digest
+from farwatch.tools.synthetic import integer_scene
 
 _WIDTH, _HEIGHT = 171, 139
 
 
 def digest(profile: str) -> str:
     """Over a small built-in scene, as BGR and as video planes in turn, with every optional stage."""
-    detector, digest = Detector(_WIDTH, _HEIGHT, scene.FPS, profile, colour=True, fine=True), Digest()
-    for index, frame in enumerate(scene.frames(width=_WIDTH, height=_HEIGHT)):
+    detector, digest = Detector(_WIDTH, _HEIGHT, integer_scene.FPS, profile, colour=True, fine=True), Digest()
+    for index, frame in enumerate(integer_scene.frames(width=_WIDTH, height=_HEIGHT)):
         chroma = frame.pixels[::2, ::2, 0], frame.pixels[::2, ::2, 2]
         detector.update(
             Frame(frame.pixels[..., 1], frame.time, chroma, limited_range=True) if index % 8 == 1 else frame

@@ -13,7 +13,7 @@ from farwatch.edge import Detector
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.terminal import with_progress
 
 Size = tuple[int, int]
@@ -42,7 +42,7 @@ class Entrant(NamedTuple):
 
 def scene_frames(size: Size) -> list[Frame]:
     """A seeded desert with texture, noise, shimmer and a walker, as a camera's YUV planes."""
-    return list(Scene(*size, fps=FPS, walker_frames=range(1, _DISTINCT_FRAMES + 1)).frames(_DISTINCT_FRAMES))
+    return list(Desert(*size, fps=FPS, walker_frames=range(1, _DISTINCT_FRAMES + 1)).frames(_DISTINCT_FRAMES))
 
 
 def detector(frames: Sequence[Frame], profile: str, **options: Any) -> Entrant:

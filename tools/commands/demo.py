@@ -17,7 +17,7 @@ from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools import options
 from farwatch.tools.scan.heatmap import heat_over
-from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.terminal import with_progress
 
 DEVICE = "demo"
@@ -45,7 +45,7 @@ def main(
         raise InputError(f"--out {out}: the name must end in .jpg or .png")
     options.check_writable([out])
     with Publisher(broker, DEVICE) if broker else contextlib.nullcontext() as publisher:
-        scene = Scene(seed=seed, walker_px=WALKER_PX, walker_frames=WALKER_FRAMES)
+        scene = Desert(seed=seed, walker_px=WALKER_PX, walker_frames=WALKER_FRAMES)
         pipeline = Pipeline(settings, device=DEVICE, fps=scene.fps)
         messages: list[EventMessage] = []
 

@@ -14,12 +14,13 @@ from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import Clip, load_clips
 from farwatch.tools.evaluation.experiment import Condition, Design, Findings, findings, pool_runs, run_trials
 from farwatch.tools.evaluation.methods import choose_methods
+from farwatch.tools.evaluation.pictures import load_sprites
 from farwatch.tools.evaluation.plots import Panel, plot_grid
 from farwatch.tools.evaluation.results import RULE_NAMES
 from farwatch.tools.evaluation.summary import FIGURES, as_json, figure_text, method_table
 from farwatch.tools.evaluation.trials import FRAMES, WINDOW
 from farwatch.tools.options import parse_chip
-from farwatch.tools.synthetic.camouflage import generated_sprites, load_sprites
+from farwatch.tools.synthetic.sprites import generated_sprites
 from farwatch.tools.terminal import path_text, print_table, with_progress
 
 log = logging.getLogger(__name__)

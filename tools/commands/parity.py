@@ -15,10 +15,10 @@ from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
-from farwatch.tools.parity import scene
 from farwatch.tools.parity.stages import Comparison, Tally
 from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.parity.tolerance import Worst
+from farwatch.tools.synthetic import integer_scene
 from farwatch.tools.terminal import print_table, with_progress
 
 
@@ -68,8 +68,8 @@ def main(
 
 def _compare(settings: DetectorSettings, footage: Path | None, fps: float | None, limit: int | None) -> Tally:
     if footage is None:
-        count = limit or scene.FRAMES
-        return _feed(settings, scene.frames(count), scene.FPS, count)
+        count = limit or integer_scene.FRAMES
+        return _feed(settings, integer_scene.frames(count), integer_scene.FPS, count)
     with open_footage(footage, fps) as source:
         count_known = min(filter(None, (limit, source.frame_count)), default=None)
         return _feed(settings, islice(source, limit), source.fps, count_known)

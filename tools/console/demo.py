@@ -20,7 +20,7 @@ from farwatch.edge.protocol.documents import public_key_of
 from farwatch.tools.bench.loopback import MjpegCamera, Mosquitto, find_mosquitto
 from farwatch.tools.console.server import serving, wait_until_stopped
 from farwatch.tools.fleet.keys import generate_key
-from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.desert import Desert
 
 CAMERAS = ("mesa-east", "mesa-west")
 SIZE, FPS = (1536, 960), 5.0
@@ -66,7 +66,7 @@ def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
         fleet.write_text(_FLEET.format(broker=broker.url))
         url = stack.enter_context(serving(MqttSettings(url=broker.url), folder / "console", port=port, fleet=fleet))
         for index, name in enumerate(CAMERAS):
-            scene = Scene(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
+            scene = Desert(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
             camera = stack.enter_context(MjpegCamera(functools.partial(_to_and_fro, scene)))
             config = {
                 "device": {"id": name, "state_dir": name, "trust_clock": True},
@@ -83,7 +83,7 @@ def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
         yield Demo(url, fleet, key)
 
 
-def _to_and_fro(scene: Scene) -> Iterator[bytes]:
+def _to_and_fro(scene: Desert) -> Iterator[bytes]:
     """Playing forwards and then backwards brings the walker back for ever, with no cut."""
     first, last = _TURNING_FRAMES
     for number in itertools.chain(range(1, first), itertools.cycle([*range(first, last), *range(last, first, -1)])):

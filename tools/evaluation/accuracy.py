@@ -14,10 +14,10 @@ from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.experiment import Design, findings, run_trials
 from farwatch.tools.evaluation.methods import Method, choose_methods
+from farwatch.tools.evaluation.pictures import load_sprites
 from farwatch.tools.evaluation.results import evaluate_set
 from farwatch.tools.evaluation.summary import FIGURES, Summary
 from farwatch.tools.evaluation.trials import FRAMES
-from farwatch.tools.synthetic.camouflage import load_sprites
 from farwatch.tools.terminal import print_table, with_progress
 
 LABELLED = ("far", "clutter")

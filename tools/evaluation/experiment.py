@@ -15,7 +15,7 @@ from farwatch.tools.evaluation.metrics import Sample
 from farwatch.tools.evaluation.scoring import score_frames
 from farwatch.tools.evaluation.summary import Summary, summarise
 from farwatch.tools.evaluation.trials import Background, cut_background, generate_background, trial_frames
-from farwatch.tools.synthetic.camouflage import Sprite
+from farwatch.tools.synthetic.sprites import Sprite
 
 
 class Condition(NamedTuple):

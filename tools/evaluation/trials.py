@@ -1,7 +1,6 @@
 """The clips of the camouflage experiment: one target crossing one window of a background, under noise."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,12 +12,15 @@ from farwatch.edge.frame import Frame, Pixels
 from farwatch.tools.evaluation.chips import ChipGrid
 from farwatch.tools.evaluation.clips import LEARNING_FRAMES, Clip
 from farwatch.tools.evaluation.truth import Box
-from farwatch.tools.synthetic.camouflage import Sprite, add_noise, camouflage, paste, resize_sprite
+from farwatch.tools.synthetic.ground import add_noise, shimmering_ground
+from farwatch.tools.synthetic.sprites import Sprite, camouflage, paste, resize_sprite
 
 WINDOW = (256, 270)  # the paper's chip
 FRAMES = 200
 LEAST_FRAMES = 90
 SPEEDS = (2.0, 4.0)  # pixels a frame
+
+_GENERATED_SIZE = WINDOW[0], 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +50,7 @@ def cut_background(clip: Clip, fps: float, frames: int, rng: np.random.Generator
 
 
 def generate_background(fps: float, frames: int, chip: tuple[int, int], rng: np.random.Generator) -> Background:
-    """Ground with texture at every scale, which shimmers a little and whose light drifts."""
-    width, height = WINDOW[0], 192
-
-    def field(cell: int, channels: int) -> np.ndarray:
-        coarse = rng.standard_normal((height // cell + 2, width // cell + 2, channels), np.float32)
-        return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC).reshape(height, width, channels)
-
-    texture = sum(field(cell, 1) + 0.25 * field(cell, 3) for cell in (2, 4, 8, 16, 32, 64))
-    ground = (rng.uniform(80, 150) + rng.uniform(-20, 20, 3) + rng.uniform(3, 9) * texture).astype(np.float32)
-    places = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
-    sway_px, sway = float(rng.uniform(0.1, 0.6)), field(24, 2)
-    pictures = []
-    for index in range(frames):
-        sway = 0.8 * sway + 0.6 * field(24, 2)
-        x, y = cv2.split(places + sway_px * sway)
-        swayed = cv2.remap(ground, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        lit = swayed * (1 + 0.03 * math.sin(index / 25))
-        pictures.append(add_noise(lit.clip(0, 255).astype(np.uint8), 1.0, rng))
-    return Background(pictures, fps, ChipGrid(width, height, chip))
+    return Background(list(shimmering_ground(frames, _GENERATED_SIZE, rng)), fps, ChipGrid(*_GENERATED_SIZE, chip))
 
 
 def trial_frames(
@@ -89,7 +73,8 @@ def trial_frames(
     sprite = camouflage(sprite, ground, offset=signed if 0 <= ground.mean() + signed <= 255 else -signed)
     for index, (clean, (x, y)) in enumerate(zip(background.pictures, centres, strict=True)):
         picture = clean.copy()
-        box = paste(picture, sprite, x, y)
+        paste(picture, sprite, complex(x, y))
+        box = Box(x - sprite.shape[1] / 2, y - sprite.shape[0] / 2, sprite.shape[1], sprite.shape[0])
         in_view = -box.width < box.x < width and -box.height < box.y < height
         yield Frame(add_noise(picture, noise, rng), index / background.fps), [box] if in_view else []
 

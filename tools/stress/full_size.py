@@ -16,7 +16,7 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.synthetic.crossing import Crossing
-from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.terminal import with_progress
 
 Result = TypeVar("Result")
@@ -36,7 +36,7 @@ class Vigil(NamedTuple):
 def keep_vigil(frames: int, size: tuple[int, int] = SIZE, seed: int = 0) -> Vigil:
     """Watch a desert with noise, shimmer, swaying scrub and cloud shadows. A walker crosses it near the end."""
     walk = range(frames - _WALK_FRAMES, frames + 1)
-    scene = Scene(*size, seed=seed, walker_px=WALKER_PX, walker_frames=walk)
+    scene = Desert(*size, seed=seed, walker_px=WALKER_PX, walker_frames=walk)
     pipeline, false_events, found = Pipeline(WatchSettings(), fps=scene.fps), 0, []
     for frame in with_progress(scene.frames(frames), "Watching", frames):
         for message in (message for message in pipeline.process(frame).events if message.type == "start"):
@@ -60,7 +60,7 @@ class Cost(NamedTuple):
 def measure_cost(size: tuple[int, int] = SIZE) -> Iterator[Cost]:
     """CPU time on one thread, pictures included."""
     cv2.setNumThreads(1)
-    scene = Scene(*size, walker_frames=range(0))
+    scene = Desert(*size, walker_frames=range(0))
     mog2 = cv2.createBackgroundSubtractorMOG2()
     mog2_ms = statistics.median([_timed(mog2.apply, frame.pixels)[1] for frame in scene.frames(12)][2:])
     del mog2

@@ -16,8 +16,8 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.sources import open_footage
 from farwatch.tools.synthetic.crossing import Crossing
-from farwatch.tools.synthetic.desert import Scene
-from farwatch.tools.synthetic.nuisances import NUISANCES, Stage
+from farwatch.tools.synthetic.desert import Desert
+from farwatch.tools.synthetic.nuisances import NUISANCES, Episode
 
 TARGET_PX = 12
 _ONSET_FRAME = 75  # every profile has learned the scene by then
@@ -42,10 +42,10 @@ class Trial:
     def __post_init__(self) -> None:
         height, width = self.background[0].shape[:2]
         random, crossing_s = np.random.default_rng([self.seed, *self.nuisance.encode()]), _crossing_s(self.fps)
-        self._stage = Stage(width, height, self.fps, 1.4 * crossing_s, random)
+        self._episode = Episode(width, height, self.fps, 1.4 * crossing_s, random)
         self._onset_s = _ONSET_FRAME / self.fps
         self.targets = []
-        for delay_s in (0.2 * crossing_s, self._stage.seconds + random.uniform(1, 2)):
+        for delay_s in (0.2 * crossing_s, self._episode.seconds + random.uniform(1, 2)):
             centre = complex(width * random.uniform(0.3, 0.7), height * random.uniform(0.4, 0.8))
             way = random.uniform(20, 35) * complex(random.choice([-1, 1]), random.uniform(-0.3, 0.3))
             start_s = self._onset_s + delay_s
@@ -53,7 +53,7 @@ class Trial:
             self.targets.append(Crossing(TARGET_PX, self.contrast, *course))
 
     def frames(self) -> Iterator[Frame]:
-        effect = NUISANCES[self.nuisance](self._stage)
+        effect = NUISANCES[self.nuisance](self._episode)
         for index in range(frame_count(self.fps)):
             picture, time = self.background[index].copy(), index / self.fps
             for target in self.targets:
@@ -78,7 +78,7 @@ class Trial:
 
 
 def generated_background(fps: float = 10, seed: int = 0) -> tuple[list[Pixels], float]:
-    scene = Scene(480, 320, fps=fps, seed=seed, walker_frames=range(0))
+    scene = Desert(480, 320, fps=fps, seed=seed, walker_frames=range(0))
     return [frame.bgr() for frame in scene.frames(frame_count(fps))], fps
 
 

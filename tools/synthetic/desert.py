@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.frame import Box, Frame, Pixels, check_frame_size
+from farwatch.tools.synthetic.ground import add_noise, smooth_field
+from farwatch.tools.synthetic.outlines import walker
+from farwatch.tools.synthetic.sprites import paste, plain_sprite
 
 _HORIZON, _WALKER_LINE = 0.30, 0.42  # shares of the height
 _SPARE_PX = 256  # the fields of noise, shimmer and shadow are this much larger than needed, and each frame cuts anew
 _STRIDE_PER_S = 0.8  # of the walker's height, as for 1.4 m/s
+_WALKER_SHADE = 80
 _SWAYING_BUSHES = 24
 _SHIMMER_PX = 0.5  # a standard deviation
 
+_flat_field = partial(smooth_field, stretch=3)  # as flat ground looks from afar
 
-class Scene:
+
+class Desert:
     """The same seed gives the same frames, in any order. The landscape is drawn once, so a frame is a few passes."""
 
     def __init__(
@@ -39,15 +46,15 @@ class Scene:
         luma, red, blue = cv2.split(cv2.cvtColor(landscape, cv2.COLOR_BGR2YCrCb))
         self._luma, self._chroma = luma, (blue[::2, ::2].copy(), red[::2, ::2].copy())
 
-        self._noise = np.empty((height + _SPARE_PX, width + _SPARE_PX), np.uint8)
-        for row in self._noise:
-            row[:] = np.rint(128 + noise * random.standard_normal(row.size, np.float32)).clip(0, 255)
+        self._noise = np.full((height + _SPARE_PX, width + _SPARE_PX), 128, np.uint8)
+        for row in self._noise[:, None]:  # all at once would take four bytes a pixel
+            row[:] = add_noise(row, noise, random)
         self._horizon = round(_HORIZON * height)
-        clouds = _smooth_field(height - self._horizon, width + _SPARE_PX, max(width / 5, 200), random)
+        clouds = _flat_field((height - self._horizon, width + _SPARE_PX), max(width / 5, 200), random)
         self._sunlight = (235 + 20 * np.tanh(clouds)).astype(np.uint8)
         self._hot_rows = slice(round(0.26 * height), round(0.38 * height))
         rows = self._hot_rows.stop - self._hot_rows.start
-        self._wobble = _SHIMMER_PX * _smooth_field(rows + _SPARE_PX, width + _SPARE_PX, 12, random)
+        self._wobble = _SHIMMER_PX * _flat_field((rows + _SPARE_PX, width + _SPARE_PX), 12, random)
         self._columns, self._rows = np.meshgrid(
             np.arange(width, dtype="f"), np.arange(height, dtype="f")[self._hot_rows]
         )
@@ -66,7 +73,7 @@ class Scene:
         for index, bush in enumerate(self._bushes):
             _sway(luma, bush, 0.03 * math.sin(1.7 * time + index) + 0.02 * random.standard_normal())
         if feet := self._feet(number):
-            _draw_walker(luma, feet, self._walker_px, time)
+            paste(luma, plain_sprite(walker(self._walker_px, time), _WALKER_SHADE), feet - 0.5j * self._walker_px)
         drift, ground = round(_SPARE_PX / 2 * (1 + math.sin(time / 40))), luma[self._horizon :]
         cv2.multiply(ground, self._sunlight[:, drift : drift + self.width], dst=ground, scale=1 / 255)
         cv2.addWeighted(luma, 1, _cut(self._noise, luma.shape, random), 1, -128, dst=luma)
@@ -96,12 +103,6 @@ def _cut(field: NDArray[np.generic], shape: tuple[int, ...], random: np.random.G
     return np.asarray(field[top : top + shape[0], left : left + shape[1]])
 
 
-def _smooth_field(rows: int, columns: int, grain_px: float, random: np.random.Generator) -> NDArray[np.float32]:
-    """Random hills of about unit height, three times as wide as they are tall, as flat ground looks from afar."""
-    knots = random.standard_normal((round(rows / grain_px * 3) + 2, round(columns / grain_px) + 2), np.float32)
-    return np.asarray(cv2.resize(knots, (columns, rows), interpolation=cv2.INTER_CUBIC), np.float32)
-
-
 def _landscape(width: int, height: int, random: np.random.Generator) -> tuple[Pixels, list[Box]]:
     horizon, depth = round(_HORIZON * height), np.linspace(0, 1, height)
     stops = [0, _HORIZON, _HORIZON + 1e-3, 0.5, 1]
@@ -110,7 +111,7 @@ def _landscape(width: int, height: int, random: np.random.Generator) -> tuple[Pi
     picture = np.repeat(shades[:, None], width, axis=1)
 
     for tallest, colour in ((0.13, (196, 178, 170)), (0.08, (170, 160, 164)), (0.035, (146, 152, 168))):
-        ridge = sum(_smooth_field(1, width, width / 2**octave, random)[0] / 1.9**octave for octave in range(2, 9))
+        ridge = sum(_flat_field((1, width), width / 2**octave, random)[0] / 1.9**octave for octave in range(2, 9))
         tops = horizon - tallest * height * (0.55 + 1.1 * np.asarray(ridge)).clip(0.05)
         outline = np.array([(0, horizon), *enumerate(tops), (width, horizon)]) * 16
         cv2.fillPoly(picture, [outline.astype(np.int32)], colour, cv2.LINE_AA, shift=4)
@@ -125,7 +126,7 @@ def _landscape(width: int, height: int, random: np.random.Generator) -> tuple[Pi
 
     relief = np.zeros(ground.shape[:2], np.float32)
     for grain_px, strength in ((5, 3.0), (14, 3.0), (50, 3.0), (190, 4.0), (700, 5.0)):
-        relief += strength * _smooth_field(len(ground), width, grain_px, random)
+        relief += strength * _flat_field((len(ground), width), grain_px, random)
     for channel in range(3):
         ground[..., channel] = (ground[..., channel] + relief).clip(0, 255)
     whole = [bush for bush in bushes if 0 <= bush.x < width - bush.width and bush.y + bush.height < height]
@@ -145,24 +146,3 @@ def _sway(luma: Pixels, bush: Box, lean: float) -> None:
     patch = luma[bush.y : bush.y + bush.height, bush.x : bush.x + bush.width]
     shear = np.array([[1, lean, -lean * bush.height * 2 / 3], [0, 1, 0]])
     patch[:] = cv2.warpAffine(patch, shear, (bush.width, bush.height), borderMode=cv2.BORDER_REFLECT)
-
-
-def _draw_walker(luma: Pixels, feet: complex, tall_px: int, time: float) -> None:
-    """Drawn large and then shrunk, so that it moves by fractions of a pixel."""
-    left, top = max(0, int(feet.real) - tall_px), max(0, int(feet.imag) - tall_px - 1)
-    patch, zoom = luma[top : int(feet.imag) + 2, left : left + 2 * tall_px], 8
-    figure = np.zeros((zoom * patch.shape[0], zoom * patch.shape[1]), np.uint8)
-    swing = 0.17 * math.sin(5 * time)
-    limbs = [  # from, to and thickness, in heights from between the feet
-        (-0.92j, -0.91j, 0.15),
-        (-0.72j, -0.50j, 0.23),
-        *((-0.48j, side * swing - 0.05j, 0.11) for side in (-1, 1)),
-        *((-0.76j, side * swing - 0.46j, 0.08) for side in (-1, 1)),
-    ]
-    for *ends, thickness in limbs:
-        start, stop = (zoom * (feet - complex(left, top) + tall_px * end) for end in ends)
-        line = (round(start.real), round(start.imag)), (round(stop.real), round(stop.imag))
-        cv2.line(figure, *line, (255,), max(1, round(zoom * tall_px * thickness)))
-    if patch.size:
-        cover = cv2.resize(figure, patch.shape[::-1], interpolation=cv2.INTER_AREA) / 255
-        patch[:] = np.rint(patch * (1 - cover) + 80 * cover)

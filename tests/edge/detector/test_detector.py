@@ -11,7 +11,7 @@ from farwatch.edge import Detector
 from farwatch.edge.detector import workers
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
-from farwatch.tools.parity import scene
+from farwatch.tools.synthetic import integer_scene
 
 every_profile = pytest.mark.parametrize("profile", ["far", "flicker", "surprise"])
 
@@ -29,7 +29,7 @@ def noisy(shape, count, seed=0):
 def test_scores_do_not_depend_on_threads(settings, width, height, monkeypatch):
     monkeypatch.setattr(workers, "_LEAST_SHARED_VALUES", 0)
     detectors = [Detector(width, height, threads=count, **settings) for count in (1, 2, 7)]
-    for frame in list(scene.frames(width=width, height=height))[45 :: 1 if "profile" not in settings else 5]:
+    for frame in list(integer_scene.frames(width=width, height=height))[45 :: 1 if "profile" not in settings else 5]:
         for detector in detectors:
             detector.update(frame)
         assert all(np.array_equal(detector.cells, detectors[0].cells) for detector in detectors)
@@ -40,7 +40,7 @@ def test_scores_do_not_depend_on_threads(settings, width, height, monkeypatch):
 def test_a_forgotten_scene_frees_its_memory_without_the_garbage_collector(profile):
     detector = Detector(64, 64, profile=profile)
     detector.compile()  # the compiler leaves cycles that reach its callers
-    for frame in scene.frames(2, 64, 64):
+    for frame in integer_scene.frames(2, 64, 64):
         detector.update(frame)
     parts = [weakref.ref(part) for part in (detector.model, detector.model.front)]
     detector.reset()
@@ -155,7 +155,7 @@ def test_neither_the_frame_nor_the_scores_are_kept(profile):
 @every_profile
 def test_cells_above_agrees_with_cells(profile):
     detector = Detector(171, 139, profile=profile)
-    for frame in scene.frames(8, width=171, height=139):
+    for frame in integer_scene.frames(8, width=171, height=139):
         detector.update(frame)
     for score in (-1, 0, np.median(detector.cells), detector.cells.max(), 1e300):
         assert np.array_equal(detector.cells_above(score), detector.cells > score)

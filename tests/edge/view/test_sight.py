@@ -8,7 +8,7 @@ import pytest
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.edge.view.sight import CLEAR, COVERED, DAZZLED, DEFOCUSED, FOG, FROZEN, NIGHT, TURNED, SightCheck
-from farwatch.tools.synthetic.desert import Scene
+from farwatch.tools.synthetic.desert import Desert
 from support.needs import corpus
 
 FPS = 2
@@ -16,7 +16,7 @@ FPS = 2
 
 @cache
 def desert(seed=0):
-    scene = Scene(480, 320, fps=FPS, seed=seed, noise=0)
+    scene = Desert(480, 320, fps=FPS, seed=seed, noise=0)
     return [frame.pixels for frame in scene.frames(12)]
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from farwatch.tools.bench.timing import Entrant, against, race
 from farwatch.tools.cli import main
-from farwatch.tools.parity import scene
 from farwatch.tools.parity.table import KERNELS
+from farwatch.tools.synthetic import integer_scene
 
 SMALL = ["--size", "320x240", "--rounds", "2", "--profile", "far"]
 
@@ -29,7 +29,7 @@ def test_ratios_come_from_the_times_of_the_same_run(capsys):
 
 
 def test_entrants_take_turns_after_their_own_warm_up():
-    frames, calls = list(scene.frames(3)), []
+    frames, calls = list(integer_scene.frames(3)), []
     race(
         {"a": Entrant(frames, lambda _: calls.append("a"), 3), "b": Entrant(frames, lambda _: calls.append("b"), 1)},
         2,

@@ -13,16 +13,16 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.kernels import evidence, poisson
 from farwatch.tools.cli import main
-from farwatch.tools.parity import scene
 from farwatch.tools.parity.stages import DECLARED, Comparison
 from farwatch.tools.parity.tolerance import Tolerance, Worst
 from farwatch.tools.parity.twin import FloatDetector
+from farwatch.tools.synthetic import integer_scene
 from support import needs
 from support.clips import pictures
 from support.video import write_video
 
 
-def compared(frames, fps=scene.FPS, **settings):
+def compared(frames, fps=integer_scene.FPS, **settings):
     comparison = None
     for frame in frames:
         comparison = comparison or Comparison(frame.width, frame.height, fps, DetectorSettings(**settings))
@@ -52,14 +52,14 @@ def test_the_tolerance_is_small_beside_the_way_from_rest_to_the_threshold(name):
     ids=str,
 )
 def test_every_stage_agrees_on_the_built_in_scene(settings):
-    assert not failures(compared(scene.frames(width=171, height=139), **settings))
+    assert not failures(compared(integer_scene.frames(width=171, height=139), **settings))
 
 
 @pytest.mark.parametrize("fps", [0.2, 3, 120])
 def test_far_agrees_at_any_frame_rate_on_planar_frames(fps):
     frames = (
         Frame(f.pixels[..., 1], index / fps, (f.pixels[::2, ::2, 0], f.pixels[::2, ::2, 2]), limited_range=True)
-        for index, f in enumerate(scene.frames(width=131, height=125))
+        for index, f in enumerate(integer_scene.frames(width=131, height=125))
     )
     assert not failures(compared(frames, fps, colour=True))
 
@@ -110,7 +110,10 @@ def test_every_stage_agrees_on_real_footage(clip, profile, frames):
 @pytest.mark.parametrize("profile", ["far", "flicker"])
 def test_nothing_drifts_in_10_000_frames(profile):
     settings, worst = DetectorSettings(profile=profile, chip=(16, 16)), Worst("chips", DECLARED[profile].scores)
-    detector, twin = Detector.from_settings(64, 64, scene.FPS, settings), FloatDetector(scene.FPS, settings)
-    for frame in scene.frames(10_000, width=64, height=64):
+    detector, twin = (
+        Detector.from_settings(64, 64, integer_scene.FPS, settings),
+        FloatDetector(integer_scene.FPS, settings),
+    )
+    for frame in integer_scene.frames(10_000, width=64, height=64):
         worst.compare(detector.update(frame), twin.update(frame))
     assert 0 < worst.share <= 1

@@ -15,7 +15,7 @@ from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.events import watch_clip
 from farwatch.tools.stress.full_size import keep_vigil, measure_cost
 from farwatch.tools.stress.trials import Trial, generated_background, recorded_background
-from farwatch.tools.synthetic.nuisances import NUISANCES, Stage
+from farwatch.tools.synthetic.nuisances import NUISANCES, Episode
 from support.needs import corpus
 
 SEED = 2
@@ -59,7 +59,7 @@ def test_a_nuisance_starts_no_event_and_hides_no_target(name, nuisance):
 @pytest.mark.parametrize("nuisance", NUISANCES)
 def test_a_nuisance_changes_the_pictures_and_depends_only_on_its_seed(nuisance):
     pictures = np.array(background(3)[0][:10])
-    effects = (NUISANCES[nuisance](Stage(480, 320, 3, 5, np.random.default_rng(SEED))) for _ in range(2))
+    effects = (NUISANCES[nuisance](Episode(480, 320, 3, 5, np.random.default_rng(SEED))) for _ in range(2))
     first, again = ([effect(picture, index / 3) for index, picture in enumerate(pictures)] for effect in effects)
     np.testing.assert_array_equal(first, again)
     assert np.count_nonzero(np.abs(np.subtract(first, pictures, dtype=np.int16)) > 10) > 1000

@@ -21,9 +21,9 @@ from farwatch.kernels import features
 from farwatch.kernels.planes import FRACTION_BITS, level_shape
 from farwatch.kernels.pyramid import blur9, reduce5, reduce9
 from farwatch.tools.cli import main
-from farwatch.tools.parity import scene
 from farwatch.tools.parity.backends import BackendComparison
 from farwatch.tools.parity.trial import hard_values
+from farwatch.tools.synthetic import integer_scene
 
 # All are listed for int32, and Conv for float32, in docs/operators.md of onnx-tensorrt 8.4.
 TENSORRT_OPERATORS = "Abs Add Cast Concat Conv Div Gather Identity Less Max Min Mul Slice Sub Transpose Where"
@@ -38,7 +38,7 @@ def evaluate(function, plane):
 
 def scores(profile, **options):
     detector = Detector(71, 65, profile=profile, **options)
-    return detector, [detector.update(frame) for frame in scene.frames(4, 71, 65)]
+    return detector, [detector.update(frame) for frame in integer_scene.frames(4, 71, 65)]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_square_root_gives_the_kernels_integers():
 
 def every_kind_of_frame(shape):
     chroma = tuple(hard_noise(seed, level_shape(shape, 1), 0, 255, np.uint8) for seed in (1, 2))
-    yield from scene.frames(2, *shape[::-1])
+    yield from integer_scene.frames(2, *shape[::-1])
     yield Frame(hard_noise(3, shape, 0, 255, np.uint8), 1, chroma, limited_range=True, matrix="bt709")
     yield Frame((np.indices(shape) // 4).sum(axis=0).astype(np.uint8) % 2 * np.uint8(255), 2)
 
@@ -96,7 +96,7 @@ def test_the_kernels_front_does_not_run_and_relearning_keeps_the_session(monkeyp
     monkeypatch.setattr(type(detector.model.front), "update", None)
     monkeypatch.setattr(session.onnxruntime, "InferenceSession", None)
     detector.reset()
-    np.testing.assert_array_equal([detector.update(frame) for frame in scene.frames(4, 71, 65)], expected)
+    np.testing.assert_array_equal([detector.update(frame) for frame in integer_scene.frames(4, 71, 65)], expected)
     assert detector.backend_fault is None
 
 

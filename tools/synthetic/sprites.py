@@ -1,39 +1,18 @@
 """Artificial targets: cut-outs that are resized, coloured like their surroundings and pasted into frames."""
 
-from pathlib import Path
-
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Pixels
-from farwatch.tools.evaluation.pictures import read_image
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.synthetic.outlines import Outline
 
 Sprite = NDArray[np.float32]
-"""Height × width × 4: blue, green and red from 0 to 255, and opacity from 0 to 1."""
+"""Height × width × channels: blue, green and red (or just grey) from 0 to 255, and then opacity from 0 to 1."""
 
 LEAST_CONTRAST = 4.0  # grey levels; matched to a clear sky, a target would otherwise not exist
 
 _LUMA = np.array([0.114, 0.587, 0.299], np.float32)
-
-
-def load_sprites(folder: Path) -> list[Sprite]:
-    """Read every PNG file in a folder, in order of name. Transparency gives the outline."""
-    paths = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".png")
-    if not paths:
-        raise InputError(f"{folder}: found no sprites (PNG files)")
-    return [_load_sprite(path) for path in paths]
-
-
-def _load_sprite(path: Path) -> Sprite:
-    image = read_image(path, cv2.IMREAD_UNCHANGED)
-    if image.ndim != 3 or image.shape[2] != 4 or not image[..., 3].any():
-        raise InputError(f"{path}: a sprite needs an alpha channel that marks its outline")
-    x, y, width, height = cv2.boundingRect((image[..., 3] > 0).astype(np.uint8))
-    scale = np.array([255, 255, 255, 1]) / (256**image.itemsize - 1)
-    return np.asarray(image[y : y + height, x : x + width] * scale, np.float32)
 
 
 def generated_sprites(seed: int = 0) -> list[Sprite]:
@@ -46,17 +25,22 @@ def generated_sprites(seed: int = 0) -> list[Sprite]:
         [(40, 22, 39, 7), (46, 10, 13, 10)],
         [(35, 24, 30, 13), (69, 10, 10, 9), (0, 22, 6, 3), (14, 44, 4, 16), (55, 44, 4, 16)],
     ]
-    rng = np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     sprites = []
     for ellipses in outlines:
         opacity = np.zeros((80, 80), np.uint8)
         for x, y, half_width, half_height in ellipses:
             cv2.ellipse(opacity, (x, y), (half_width, half_height), 0, 0, 360, (1,), cv2.FILLED)
-        patches = rng.uniform(40, 200, (5, 5, 1)) + rng.uniform(-20, 20, (5, 5, 3))
+        patches = random.uniform(40, 200, (5, 5, 1)) + random.uniform(-20, 20, (5, 5, 3))
         x, y, width, height = cv2.boundingRect(opacity)
         sprite = np.dstack([cv2.resize(patches, (80, 80)), opacity]).astype(np.float32)
         sprites.append(sprite[y : y + height, x : x + width])
     return sprites
+
+
+def plain_sprite(outline: Outline, shade: ArrayLike) -> Sprite:
+    """`shade` is one grey level, or blue, green and red."""
+    return np.dstack([np.full((*outline.shape, np.size(shade)), shade, np.float32), outline])
 
 
 def resize_sprite(sprite: Sprite, size: int) -> Sprite:
@@ -83,27 +67,25 @@ def camouflage(sprite: Sprite, surroundings: Pixels, *, offset: float = 0) -> Sp
     return np.dstack([matched.clip(0, 255), opacity]).astype(np.float32)
 
 
-def paste(picture: Pixels, sprite: Sprite, centre_x: float, centre_y: float) -> Box:
-    """Blend the sprite into a BGR picture, in place, at a fraction of a pixel. It may overhang the edges."""
-    height, width = sprite.shape[:2]
-    box = Box(centre_x - width / 2, centre_y - height / 2, width, height)
-    left, top = max(0, int(box.x)), max(0, int(box.y))
-    region = picture[top : max(0, int(box.y) + height + 1), left : max(0, int(box.x) + width + 1)]
+def paste(picture: Pixels, sprite: Sprite, centre: complex) -> None:
+    """Blend the sprite into a picture, in place, at a fraction of a pixel. It may overhang the edges."""
+    region, corner = covered(picture, sprite.shape, centre)
     if region.size:
-        shift = np.array([[1, 0, box.x - left], [0, 1, box.y - top]])
+        shift = np.array([[1, 0, corner.real], [0, 1, corner.imag]])
         layer = cv2.warpAffine(_premultiplied(sprite), shift, (region.shape[1], region.shape[0]))
-        region[:] = np.rint(layer[..., :3] + (1 - layer[..., 3:]) * region).clip(0, 255)
-    return box
+        region = np.atleast_3d(region)
+        region[:] = np.rint(layer[..., :-1] + (1 - layer[..., -1:]) * region).clip(0, 255)
 
 
-def add_noise(picture: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
-    """Return a copy with Gaussian noise that is independent for each pixel and colour."""
-    if not sigma:
-        return picture.copy()
-    noise = rng.standard_normal(picture.shape, np.float32)
-    return np.asarray(cv2.addWeighted(picture, 1, noise, sigma, 0, dtype=cv2.CV_8U), np.uint8)
+def covered(picture: Pixels, shape: tuple[int, ...], centre: complex) -> tuple[Pixels, complex]:
+    """Return a view of the pixels that a sprite of this shape touches, and where its corner lies in that view."""
+    height, width = shape[:2]
+    corner = centre - complex(width, height) / 2
+    x, y = int(corner.real), int(corner.imag)
+    left, top = max(0, x), max(0, y)
+    return picture[top : max(0, y + height + 1), left : max(0, x + width + 1)], corner - complex(left, top)
 
 
 def _premultiplied(sprite: Sprite) -> Sprite:
     """Weight colour by opacity, so that resampling does not drag in the colour of transparent pixels."""
-    return np.dstack([sprite[..., :3] * sprite[..., 3:], sprite[..., 3]])
+    return np.dstack([sprite[..., :-1] * sprite[..., -1:], sprite[..., -1]])

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from farwatch.edge.errors import InputError
+from farwatch.tools.evaluation.pictures import load_sprites
 from farwatch.tools.evaluation.trials import generate_background, trial_frames
-from farwatch.tools.synthetic.camouflage import (
-    add_noise,
+from farwatch.tools.synthetic.ground import add_noise
+from farwatch.tools.synthetic.sprites import (
     camouflage,
     generated_sprites,
-    load_sprites,
     paste,
     resize_sprite,
 )
@@ -16,9 +16,9 @@ from farwatch.tools.synthetic.camouflage import (
 WHITE = np.tile(np.float32([255, 255, 255, 1]), (6, 4, 1))
 
 
-def test_a_pasted_sprite_lies_where_its_box_says():
+def test_a_pasted_sprite_lies_where_it_is_put():
     picture = np.zeros((40, 40, 3), np.uint8)
-    assert paste(picture, WHITE, 20.25, 10.5)[:4] == (18.25, 7.5, 4, 6)
+    paste(picture, WHITE, 20.25 + 10.5j)
     moments = cv2.moments(picture[..., 0])
     assert moments["m00"] == pytest.approx(24 * 255, rel=0.01)
     assert np.divide([moments["m10"], moments["m01"]], moments["m00"]) + 0.5 == pytest.approx([20.25, 10.5], abs=0.01)
@@ -27,7 +27,7 @@ def test_a_pasted_sprite_lies_where_its_box_says():
 @pytest.mark.parametrize(("x", "y", "pixels"), [(0, 0, 6), (40, 20, 12), (-9, 20, 0), (20, 99, 0), (-1.5, 20, 3)])
 def test_a_sprite_may_overhang(x, y, pixels):
     picture = np.zeros((40, 40, 3), np.uint8)
-    paste(picture, WHITE, x, y)
+    paste(picture, WHITE, complex(x, y))
     assert picture.sum() / 3 / 255 == pytest.approx(pixels, abs=0.05)
 
 

@@ -1,0 +1,34 @@
+"""The plainest scene that should raise an alert: one small walker on still, textured ground."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from farwatch.edge.frame import Pixels
+from farwatch.tools.synthetic.crossing import Crossing
+from farwatch.tools.synthetic.ground import add_noise, texture
+from farwatch.tools.synthetic.outlines import walker
+
+FPS = 10
+"""The rate at which the pace is a brisk walk."""
+
+_HEIGHT_PX, _CONTRAST, _STEP_PX = 22, 80, 3
+
+
+def walk(
+    frames: int = 110, visible: Sequence[int] = range(70, 90), size: tuple[int, int] = (320, 240), seed: int = 0
+) -> Iterator[Pixels]:
+    """Yield grey pictures. The walker is in those whose index is `visible`, which may be none."""
+    random, target = np.random.default_rng(seed), walker_in(visible, size) if visible else None
+    ground = 140 + 5 * texture(size[::-1], random)
+    for index in range(frames):
+        picture = add_noise(ground, 1, random)
+        if target:
+            target.paint(picture, index / FPS)
+        yield picture
+
+
+def walker_in(visible: Sequence[int], size: tuple[int, int]) -> Crossing:
+    """The walker of `walk`, who sets out to the right from a quarter of the way across."""
+    start, steps = complex(size[0] / 4, size[1] / 2), visible[-1] - visible[0]
+    return Crossing(_HEIGHT_PX, _CONTRAST, start, start + _STEP_PX * steps, visible[0] / FPS, visible[-1] / FPS, walker)
