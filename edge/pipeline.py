@@ -95,6 +95,10 @@ class Pipeline:
         return self._stream.detector.backend_fault if self._stream else None
 
     @property
+    def site_fault(self) -> str | None:
+        return self._stream.finder.locator.fault if self._stream else None
+
+    @property
     def evidence_fault(self) -> str | None:
         """Why evidence cannot be stored, while that is so."""
         return self._evidence.store.fault if self._evidence.store else None

@@ -12,12 +12,14 @@ from typing import Literal, NamedTuple
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.site import SiteSettings
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.test_event import make_test_event
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError
+from farwatch.edge.events.place import Locator
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import MarkedEvent
@@ -28,6 +30,7 @@ from farwatch.edge.system.clock import WallClock
 _HOT_C = 80.0  # where a Pi starts to throttle
 _HEADROOM = 0.8  # of the sustained rate: events, pictures and a hot day need the rest
 _TEST_WAIT_S = 10.0
+_PERSON_M, _PERSON_PX = 1.7, 10
 
 
 class Finding(NamedTuple):
@@ -76,6 +79,7 @@ def check_camera(camera: DeviceConfig, seconds: float) -> Iterator[Finding]:
             pipeline.fps, began = captured.fps, time.monotonic()
             pipeline.process(captured.frame)
             costs_s.append(time.monotonic() - began)
+            frame_size = captured.frame.width, captured.frame.height
             if len(costs_s) == 1:
                 deadline = time.monotonic() + seconds
     capture.stop(3)
@@ -84,6 +88,28 @@ def check_camera(camera: DeviceConfig, seconds: float) -> Iterator[Finding]:
         return
     yield Finding("camera", "ok", ", ".join(f"{name} {value}" for name, value in shown.items()))
     yield _speed(1 / statistics.median(costs_s[len(costs_s) // 2 :]), pipeline.fps if capture.is_live else 0)
+    if camera.config.site:
+        yield _site(camera.config.site, *frame_size)
+
+
+def _site(site: SiteSettings, width: int, height: int) -> Finding:
+    locator = Locator(site, width, height)
+    if (geometry := locator.geometry) is None:
+        return Finding("site", "failed", str(locator.fault))
+    detail = (
+        f"heading {math.degrees(geometry.aim.bearing) % 360:.2f}°, tilt {math.degrees(geometry.aim.elevation):.2f}°"
+    )
+    if geometry.misses_px:
+        detail += f", which fit {len(geometry.misses_px)} landmarks to within {max(geometry.misses_px):.1f} pixels"
+    if reach_m := geometry.reach_m(_PERSON_M, _PERSON_PX):
+        detail += f"; a person ({_PERSON_M} m) is still {_PERSON_PX} pixels tall at {reach_m:.0f} m"
+        if reach_m > geometry.horizon_m:
+            detail += f", but the horizon is at {geometry.horizon_m:.0f} m"
+    else:
+        detail += f"; from this height a person ({_PERSON_M} m) is nowhere {_PERSON_PX} pixels tall"
+    if geometry.range_m(complex(width / 2, height)) is None:
+        return Finding("site", "warning", f"{detail}; no ground is in view, so events have only a bearing")
+    return Finding("site", "ok", detail)
 
 
 def _speed(sustained_fps: float, camera_fps: float) -> Finding:

@@ -119,8 +119,8 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
 
 def _nearest_key(model: type[BaseModel], location: Sequence[str]) -> str:
     """Prefer a like key in the same table, then the very key in another table, then the least unlike."""
-    *table, name = location
-    keys = list(_keys(model, (), location))
+    *table, name = parts = [str(part) for part in location]
+    keys = list(_keys(model, (), parts))
     siblings = [key[-1] for key in keys if list(key[:-1]) == table]
     elsewhere = [key for key in keys if key[-1] == name]
     if elsewhere and not difflib.get_close_matches(name.lower(), siblings, cutoff=0.8):
@@ -134,6 +134,6 @@ def _keys(model: type[BaseModel], table: tuple[str, ...], location: Sequence[str
         yield key
         kinds = (field.annotation, *get_args(field.annotation))
         for inner in (kind for kind in kinds if hasattr(kind, "model_fields")):
-            if getattr(field.annotation, "__origin__", None) is dict:  # tables that the user names, such as zones
+            if getattr(field.annotation, "__origin__", None) in (dict, tuple):  # tables with a name or a number
                 key = (*key, location[len(key)] if tuple(location[: len(key)]) == key else "NAME")
             yield from _keys(inner, key, location)  # type: ignore[arg-type]

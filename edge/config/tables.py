@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from farwatch.edge.config.delivery import CommandSettings, HomeAssistantSettings, MqttSettings, OutboxSettings
 from farwatch.edge.config.login import ConfigPath
@@ -90,3 +90,10 @@ class Config(WatchSettings):
     home_assistant: HomeAssistantSettings = HomeAssistantSettings()
     metrics: MetricsSettings | None = None
     fleet: FleetSettings = FleetSettings()
+
+    @model_validator(mode="after")
+    def _check_site(self) -> "Config":
+        for name, zone in self.zones.items():
+            if zone.limits_metres and self.site is None:
+                raise ValueError(f"zones.{name}: a size in metres needs a [site] table, which gives the ranges")
+        return self

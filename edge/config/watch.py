@@ -6,6 +6,7 @@ from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.section import Section
+from farwatch.edge.config.site import SiteSettings
 from farwatch.edge.config.zones import MAX_ZONES, Zone, ZoneName
 
 
@@ -26,6 +27,7 @@ class WatchSettings(Section):
     detector: DetectorSettings = DetectorSettings.model_validate({})
     events: EventSettings = EventSettings()
     evidence: EvidenceSettings = EvidenceSettings()
+    site: SiteSettings | None = None
     zones: dict[ZoneName, Zone] = Field(default={}, max_length=MAX_ZONES)
     """Areas by name, as in [zones.gate]."""
 

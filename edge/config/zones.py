@@ -44,6 +44,10 @@ class Zone(Section):
     """The least length of the longer side of a target's box."""
     max_size_px: float | None = Field(default=None, gt=0)
     """The greatest length of the longer side of a target's box."""
+    min_size_m: float | None = Field(default=None, ge=0)
+    """As `min_size_px`, in metres at the target's range. It needs `[site]`."""
+    max_size_m: float | None = Field(default=None, gt=0)
+    """As `max_size_px`, in metres at the target's range. It needs `[site]`."""
     min_travel_px: float | None = Field(default=None, ge=0)
     """Replaces `events.min_travel_px` here."""
     schedule: tuple[Annotated[str, AfterValidator(_checked_span)], ...] | None = Field(
@@ -82,7 +86,13 @@ class Zone(Section):
             raise ValueError('schedule needs a time_zone, such as "Europe/Oslo" or "UTC"')
         if self.max_size_px is not None and self.max_size_px < self.min_size_px:
             raise ValueError("max_size_px is less than min_size_px")
+        if self.max_size_m is not None and self.max_size_m < (self.min_size_m or 0):
+            raise ValueError("max_size_m is less than min_size_m")
         return self
+
+    @property
+    def limits_metres(self) -> bool:
+        return bool(self.min_size_m or self.max_size_m)
 
     def is_armed(self, when: datetime) -> bool:
         if not (self.schedule and self.time_zone):

@@ -73,7 +73,11 @@ class Reporter:
             self._said = lines
 
     def _gather(self, watch: Watch, uplink: Uplink | None) -> Health:
-        problems = [self.config_fault, *([self._volatility, *uplink.problems] if uplink else [])]
+        problems = [
+            self.config_fault,
+            watch.pipeline.site_fault,
+            *([self._volatility, *uplink.problems] if uplink else []),
+        ]
         problems += _logged_faults(watch.pipeline)
         outbox = OutboxHealth()
         if uplink:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.config.zones import Zone
+from farwatch.edge.events.place import Locator
 from farwatch.edge.events.tracks import Track
 from farwatch.edge.system.clock import WallTime
 
@@ -85,7 +86,9 @@ def _advances(boxes: NDArray[np.int64], velocities: NDArray[np.complex128]) -> N
     return np.asarray(((moved[:, :2] + moved[:, 2:] * (directions > 0)) * directions).sum(axis=1))
 
 
-def judge(track: Track, rules: EventSettings, zone: Zone, wall: WallTime, faint: float) -> Run | Objection | None:
+def judge(
+    track: Track, rules: EventSettings, zone: Zone, wall: WallTime, faint: float, locator: Locator
+) -> Run | Objection | None:
     """Return the run that earns an event, or the objection, or None for a track too slight to be worth a word.
 
     `faint` is the strength that is enough on an unbroken run.
@@ -101,7 +104,10 @@ def judge(track: Track, rules: EventSettings, zone: Zone, wall: WallTime, faint:
     if not is_strong and not (run.strengths[0] > faint and run.is_unbroken and least_travel):
         return "score"
     sizes = sorted(track.history["size"][:_SIZE_FRAMES])
-    if not zone.min_size_px <= sizes[len(sizes) // 2] <= (zone.max_size_px or np.inf):
+    size = sizes[len(sizes) // 2]
+    if not (
+        zone.min_size_px <= size <= (zone.max_size_px or np.inf) and locator.allows(zone, track.sighting.box, size)
+    ):
         return "size"
     if wall.trusted and not zone.is_armed(wall.time):  # an alert at the wrong hour is better than none
         return "schedule"

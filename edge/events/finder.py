@@ -16,6 +16,7 @@ from farwatch.edge.events.confirm import Objection, Run, judge
 from farwatch.edge.events.event import Event
 from farwatch.edge.events.faintness import faint_strength, followed_strength
 from farwatch.edge.events.flood import FloodGate, FloodNews
+from farwatch.edge.events.place import Locator
 from farwatch.edge.events.sightings import CellMap, PeakFinder
 from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
@@ -74,6 +75,7 @@ class EventFinder:
         self._rules, self._threshold, self._profile = settings.events, threshold, PROFILES[settings.detector.profile]
         self._followed = followed_strength(self._profile, threshold, self._rules.follow_share)
         self.zones = ZoneMap(settings.zones, cells.width, cells.height, cells.cell_px)
+        self.locator = Locator(settings.site, cells.width, cells.height)
         self._spotter = PeakFinder(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
         self._ignored_spotter = PeakFinder(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
 
@@ -97,7 +99,9 @@ class EventFinder:
         if self._ignored_spotter:
             sightings = self._ignored_spotter.survey(top_score, self._followed).sightings
             for track in self._ignored_tracker.update(sightings, now):
-                if isinstance(judge(track, self._rules, OPEN_GROUND, wall, self._faint(OPEN_GROUND)), Run):
+                if isinstance(
+                    judge(track, self._rules, OPEN_GROUND, wall, self._faint(OPEN_GROUND), self.locator), Run
+                ):
                     found.rejections.append(Rejection(track, "zone"))
         return found
 
@@ -115,7 +119,7 @@ class EventFinder:
             self.flood.hold(track, now)
             return "flood"
         zone = self.zones.rules_at(track.sighting.position)
-        run = judge(track, self._rules, zone, moment.wall, self._faint(zone))
+        run = judge(track, self._rules, zone, moment.wall, self._faint(zone), self.locator)
         if not isinstance(run, Run):
             return run
         if nuisance := self._nuisance(track, run, moment):

@@ -15,7 +15,7 @@ _MAX_CHIPS = 16
 _NOTICES = {
     "flood": "Too much is changing at once, so new events are being held back.",
     "flood_over": "The flood is over. Events held back: {held_back}.",
-    "turned": "The camera was turned. It is learning the new view; check that the zones still fit.",
+    "turned": "The camera was turned. It is learning the new view; check that its zones and site still fit.",
 }
 
 
@@ -43,6 +43,7 @@ class MessageBuilder:
             box=sighting.box,
             chips=_chips(event.chip_scores, sighting.box, detector.chip),
             frame_size=(detector.width, detector.height),
+            position=finder.locator.position(sighting.box),
             zones=tuple(event.zones if ended else finder.zones.names_at(sighting.position)),
             path=tuple((int(point.real), int(point.imag)) for point in event.path.points),
             duration_s=round(event.track.seen_at - event.first_seen_at, 3),

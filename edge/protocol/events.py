@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from farwatch.edge.protocol.payload import Payload, Timestamp, new_id
+from farwatch.edge.protocol.payload import Payload, Timestamp, absent_by_default, new_id
 
 EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
 NoticeType = Literal["flood", "flood_over", "turned"]
@@ -28,6 +28,19 @@ class ChipScore(Payload):
     score: float
 
 
+class Position(Payload):
+    """Where a target is. All but the bearing are left out unless the foot of its box is clearly on the ground."""
+
+    bearing_deg: float
+    """From the camera, clockwise from true north."""
+    range_m: float | None = absent_by_default()
+    """Along the ground."""
+    latitude: float | None = absent_by_default()
+    longitude: float | None = absent_by_default()
+    height_m: float | None = absent_by_default()
+    """How tall the box is."""
+
+
 class EventMessage(Message):
     """The start, course or end of one target's passage."""
 
@@ -48,6 +61,8 @@ class EventMessage(Message):
     """The chips that the box touches; of a large box, the 16 that score highest."""
     frame_size: tuple[int, int] | None = None
     """The frame's width and height."""
+    position: Position | None = absent_by_default()
+    """From a camera with `[site]`."""
     zones: tuple[str, ...] = ()
     """The zones that the target is in. In `end`, all that it has been in."""
     path: tuple[tuple[int, int], ...] = ()

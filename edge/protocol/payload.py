@@ -1,10 +1,10 @@
 """What all JSON on the wire has in common. Consumers must ignore fields and values that they do not know."""
 
 from datetime import datetime, timezone
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import uuid4
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer, WithJsonSchema
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 
 def _to_milliseconds(time: datetime) -> str:
@@ -20,6 +20,11 @@ Timestamp = Annotated[
 
 def new_id() -> str:
     return uuid4().hex
+
+
+def absent_by_default() -> Any:
+    """A field that is left out of the JSON while it is None."""
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Payload(BaseModel):

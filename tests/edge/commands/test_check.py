@@ -33,6 +33,18 @@ def test_a_good_set_up_passes_and_its_test_event_arrives(tmp_path, check):
     assert [(event["type"], event["test"]) for event in heard.json("event")] == [("start", True), ("end", True)]
 
 
+def test_a_site_is_told_how_far_it_sees_a_person_and_when_its_landmarks_do_not_fit(tmp_path, check):
+    video = write_video(tmp_path / "a.mkv", crossing(5))
+    site = {"latitude": 0, "longitude": 0, "height_m": 12, "fov_deg": 10}
+    marks = [{"pixel": [x, 120], "latitude": north, "longitude": 0.009} for x, north in ((140, 1e-4), (180, -1e-4))]
+    status, found = check(write_config(tmp_path, video, site=site | {"landmarks": marks}))
+    assert found["site"].startswith("ok: heading 90.00°, tilt -0.69°, which fit 2 landmarks to within 0.")
+    assert (status, found["site"].partition("; ")[2]) == (0, "a person (1.7 m) is still 10 pixels tall at 310 m")
+    marks[0]["pixel"] = [1400, 120]
+    status, found = check(write_config(tmp_path, video, site=site | {"landmarks": marks}))
+    assert (status, found["site"].endswith("outside this 320x240 frame")) == (1, True)
+
+
 def test_each_fault_is_named_with_its_fix(tmp_path, check, monkeypatch):
     fake_picamera2.install(monkeypatch)
     tables = {"source": {"buffers": 20}, "device": {"state_dir": "/dev/shm/farwatch-test"}}

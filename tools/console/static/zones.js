@@ -4,7 +4,7 @@ import { field, fill, html, svg } from "./dom.js";
 import { kindOf, overlay, points, zoneLabel, zoneShape } from "./pictures.js";
 
 const KINDS = { watch: "Watch", ignore: "Ignore", privacy: "Privacy: blank and ignore" };
-const OTHER_RULES = ["min_size_px", "max_size_px", "min_travel_px", "schedule"];
+const OTHER_RULES = ["min_size_px", "max_size_px", "min_size_m", "max_size_m", "min_travel_px", "schedule"];
 const SLIP_PX = 4; // a click that moves less than this is no drag
 
 /** Changes `zones`, a Map by name, in place. Returns the `layers` to put on `stage`, and the `panel` beside it. */
