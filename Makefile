@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := edge kernels tools
 
-.PHONY: demo test test-slow test-arm lint accuracy clean
+.PHONY: demo test test-slow test-arm lint docs accuracy clean
 
 demo: .venv/core
 	$(BIN)/farwatch demo
@@ -24,7 +24,11 @@ lint: .venv/dev build/source/farwatch
 	$(BIN)/mypy $(PACKAGES:%=-p farwatch.%)
 	PYTHONPATH=build/source $(BIN)/lint-imports --no-cache
 
-# docs/accuracy.md says what CORPUS holds. METHODS=far measures one row.
+# Leaves the site in build/manual. A broken link or anchor fails.
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
+
+# docs/figures/accuracy.md says what CORPUS holds. METHODS=far measures one row.
 accuracy: .venv/dev
 	$(BIN)/python -m farwatch.tools.evaluation.accuracy "$(or $(CORPUS),$(FARWATCH_CORPUS),$(error give CORPUS=DIR))" $(METHODS:%=--methods %)
 

@@ -11,7 +11,7 @@ class Profile:
     resting: float
     """The score of a scene in which nothing happens."""
     threshold: float
-    """The default threshold. docs/detectors.md says how it was measured."""
+    """The default threshold. docs/reference/detectors.md says how it was measured."""
     faint: float | None = None
     """The score that is enough, at the default threshold, for a target that keeps a long and straight course."""
 

@@ -1,4 +1,4 @@
-"""Whether the camera can see, judged against what it has seen before. docs/blindness.md explains each test."""
+"""Whether the camera can see, judged against what it has seen before. docs/how-it-works/blindness.md has the tests."""
 
 import math
 from typing import Literal, NamedTuple

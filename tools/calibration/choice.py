@@ -1,4 +1,4 @@
-"""The lowest threshold that meets a budget. docs/calibration.md gives the reasoning."""
+"""The lowest threshold that meets a budget. docs/reference/calibrate.md gives the reasoning."""
 
 import math
 from typing import NamedTuple

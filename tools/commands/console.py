@@ -30,7 +30,7 @@ def main(
 ) -> None:
     """Serve a page on this machine that shows the cameras and their alerts, and tunes them, until Ctrl-C.
 
-    With no login given, it uses the fleet file's [mqtt] if that names the same broker. docs/console.md has the details.
+    With no login given, it uses the fleet file's [mqtt] if that names the same broker. See docs/reference/console.md.
     """
     broker = options.parse_broker(broker_url, username, password_file, ca_file, cert_file, key_file)
     has_login = username or urlsplit(broker.url).username or ca_file or cert_file

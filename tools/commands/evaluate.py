@@ -47,7 +47,7 @@ def main(
 ) -> None:
     """Measure accuracy on labelled clips, beside other methods.
 
-    A clip is a folder with a video and gt.txt (MOT text: frame,id,x,y,w,h). docs/evaluation.md has the details.
+    A clip is a folder with a video and gt.txt (MOT text: frame,id,x,y,w,h). docs/reference/evaluate.md has the details.
     """
     chosen = choose_methods(options.split_list(methods, "--methods"), sweep=sweep)
     options.check_outputs(plot, report, maps)

@@ -1,4 +1,4 @@
-"""Labelled clips on disk. docs/evaluation.md describes the layout."""
+"""Labelled clips on disk. docs/reference/evaluate.md describes the layout."""
 
 import dataclasses
 import itertools

@@ -22,7 +22,7 @@ Method = Callable[[ChipGrid, float], Scorer]
 class Baseline(NamedTuple):
     scorer: Callable[..., Scorer]
     tried: dict[str, tuple[Any, ...]]
-    """The values tried for each setting, the best first. docs/evaluation.md says how they were ranked."""
+    """The values tried for each setting, the best first. docs/reference/evaluate.md says how they were ranked."""
 
     def method(self, **changes: Any) -> Method:
         best = {name: values[0] for name, values in self.tried.items()}

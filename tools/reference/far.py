@@ -1,4 +1,4 @@
-"""farwatch's own detector, as docs/far.md states it. Evidence is log2 of a squared residual over its expectation."""
+"""The detector of docs/how-it-works/far.md. Evidence is log2 of a squared residual over its expectation."""
 
 from typing import NamedTuple
 

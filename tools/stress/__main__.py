@@ -1,4 +1,4 @@
-"""The benchmarks behind docs/nuisances.md and docs/events.md. Each exits 1 if it falls short."""
+"""The benchmarks behind docs/figures/events.md and docs/figures/speed.md. Each exits 1 if it falls short."""
 
 import sys
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Bruce, Shi and Tsotsos's fast recurrent attention by information maximisation. docs/fraim.md describes it."""
+"""Bruce, Shi and Tsotsos's fast recurrent attention by information maximisation: docs/how-it-works/fraim.md."""

@@ -1,4 +1,4 @@
-"""Guards for docs/accuracy.md. Scores are exact on any CPU, so each floor lies just under what was measured."""
+"""Guards for docs/figures/accuracy.md. Scores are exact on any CPU, so each floor lies just under what was measured."""
 
 import pytest
 
