@@ -7,7 +7,7 @@ import typer
 from pydantic import BaseModel
 
 from farwatch.edge.config import Config
-from farwatch.edge.protocol.commands import ArmCommand, PictureCommand, PictureReply, Reply
+from farwatch.edge.protocol.commands import ArmCommand, PictureCommand, PictureReply, Reply, ResendCommand, ResendReply
 from farwatch.edge.protocol.documents import ConfigDocument, Envelope, KeysDocument
 from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
 from farwatch.edge.protocol.health import Health
@@ -22,6 +22,7 @@ _READ: dict[str, type[BaseModel]] = {
     "document-keys": KeysDocument,
     "command-arm": ArmCommand,
     "command-picture": PictureCommand,
+    "command-resend": ResendCommand,
 }
 _SENT: dict[str, type[BaseModel]] = {
     "event": MarkedEvent,
@@ -31,6 +32,7 @@ _SENT: dict[str, type[BaseModel]] = {
     "reply": Reply,
     "reported": Report,
     "reply-picture": PictureReply,
+    "reply-resend": ResendReply,
 }
 
 

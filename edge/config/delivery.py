@@ -30,6 +30,8 @@ class MqttSettings(Login):
     """Have the broker retain the latest event's picture."""
     crops: bool = False
     """Also send the close-ups from each event's course, and not only its snapshot."""
+    clips: bool = True
+    """Also send each event's clip."""
 
     @field_validator("url")
     @classmethod
@@ -50,9 +52,9 @@ class OutboxSettings(Section):
     """What waits for the broker."""
 
     quota_mb: float = Field(default=100.0, ge=0.1, le=100_000)
-    """Past this, pictures are dropped, then updates, and the oldest starts last of all."""
+    """Past this, delivered events and pictures are dropped, then updates, and the oldest starts last of all."""
     daily_budget_mb: float | None = Field(default=None, gt=0, le=1e6)
-    """What alerts may cost on a metered link. Pictures are shed first, then updates, and never a start or an end."""
+    """What alerts may cost on a metered link. Clips are shed first, then pictures and updates, never a start or end."""
 
 
 class CommandSettings(Section):
@@ -64,6 +66,8 @@ class CommandSettings(Section):
     """Let `command/picture`, and so the console, look through the camera. Privacy zones stay blank."""
     pictures_per_minute: float = Field(default=60.0, ge=1, le=600)
     """The most pictures to send on request, over time. Ten seconds' worth may go at once."""
+    allow_resend: bool = True
+    """Let `command/resend` fetch event messages again, so that a subscriber can fill its gaps."""
 
 
 class HomeAssistantSettings(Section):

@@ -149,7 +149,8 @@ class Daemon:
     def _deliver(self, step: Step) -> None:
         self._send(step.events, step.notices, step.pictures)
         if self._uplink:
-            self._uplink.send_crops(step.crops)
+            for crop in step.crops:
+                self._uplink.send_picture("crop", crop)
 
     def _send_test_event(self) -> None:
         events, pictures = make_test_event(self._camera.id, self._clock.now())

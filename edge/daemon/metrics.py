@@ -46,7 +46,7 @@ class MetricsServer(Collector):
         yield CounterMetricFamily("farwatch_frames", "Frames scored", health.frames)
         yield CounterMetricFamily("farwatch_dropped_frames", "Frames not scored", health.dropped_frames)
         states = {state: state == health.state for state in get_args(State)}
-        waiting = health.outbox.model_dump(exclude={"dropped"})
+        waiting = health.outbox.model_dump(include={"events", "notices", "pictures"})
         labelled: list[tuple[GaugeMetricFamily | CounterMetricFamily, Mapping[str, int]]] = [
             (GaugeMetricFamily("farwatch_build_info", "The software", labels=["version"]), {health.version: 1}),
             (GaugeMetricFamily("farwatch_state", "What the camera can see", labels=["state"]), states),

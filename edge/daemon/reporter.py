@@ -82,7 +82,7 @@ class Reporter:
         outbox = OutboxHealth()
         if uplink:
             depths = {lane.name.lower(): uplink.outbox.depth(lane) for lane in Lane}
-            outbox = OutboxHealth(dropped=uplink.outbox.dropped, **depths)
+            outbox = OutboxHealth.model_validate({"dropped": uplink.outbox.dropped, **depths})
         now = self._clock.now()
         return Health(
             device=self._device,

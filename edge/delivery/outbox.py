@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from farwatch.edge.config.delivery import OutboxSettings
@@ -24,6 +24,8 @@ class Outbox:
 
     def __init__(self, folder: Path, settings: OutboxSettings) -> None:
         self.settings = settings
+        self.make_room: Callable[[int], bool] = lambda _: False
+        """Deletes about so many bytes of other pictures from a full disk, and returns whether there were any."""
         self._path = folder / "outbox.sqlite"
         self._lock = threading.Lock()
         self._disk: Store | None = None
@@ -78,6 +80,15 @@ class Outbox:
         with self._lock:
             if self._admits(letter := OutgoingMessage(Kind.PICTURE, topic, jpeg)):
                 self._write([letter])
+
+    def drop_pictures(self) -> bool:
+        """Drop every picture that waits. Return whether the disk is rid of them."""
+        with self._lock:
+            self._count_dropped(Kind.PICTURE, self._memory.drop_pictures())
+            with self._guarded():
+                self._count_dropped(Kind.PICTURE, (self._disk or self._open()).drop_pictures())
+                return True
+            return False
 
     def head(self, lane: Lane, count: int) -> list[Queued]:
         with self._lock:

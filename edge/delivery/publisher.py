@@ -27,7 +27,7 @@ class Publisher:
         """Return when the broker has acknowledged everything."""
         messages = [(topics.EVENT, event.model_dump_json().encode()) for event in events]
         messages += [(topics.NOTICE, notice.model_dump_json().encode()) for notice in notices]
-        messages += [(topics.snapshot_of(picture), picture.jpeg) for picture in pictures]
+        messages += [(topics.of_picture("snapshot", picture), picture.jpeg) for picture in pictures]
         for name, payload in messages:
             topic = topics.topic(self._device, name)
             self._connection.confirm(self._connection.publish(topic, payload), topic)

@@ -15,7 +15,7 @@ from farwatch.edge.delivery.sender import WINDOW
 from farwatch.edge.delivery.store import Lane
 from farwatch.edge.delivery.viewfinder import Viewfinder
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.events import EventMessage, Notice, Picture
+from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
 
 
 class Uplink:
@@ -63,15 +63,15 @@ class Uplink:
             if self._home_assistant:
                 self._home_assistant.follow(events)
         for picture in pictures:
-            self.outbox.add_picture(topics.snapshot_of(picture), picture.jpeg)
-            if self._mqtt.last_snapshot and picture is pictures[-1]:
-                self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.jpeg)
-            self._pictures.wake()
+            self.send_picture("snapshot", picture)
 
-    def send_crops(self, crops: Sequence[Picture]) -> None:
-        for crop in crops if self._mqtt.crops else ():
-            self.outbox.add_picture(topics.crop_of(crop), crop.jpeg)
-            self._pictures.wake()
+    def send_picture(self, kind: PictureKind, picture: Picture) -> None:
+        """Queue a picture, if the config wants its kind. Any thread may call this."""
+        if {"snapshot": True, "crop": self._mqtt.crops, "clip": self._mqtt.clips}[kind]:
+            self.outbox.add_picture(topics.of_picture(kind, picture), picture.jpeg)
+        if kind == "snapshot" and self._mqtt.last_snapshot:
+            self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.jpeg)
+        self._pictures.wake()
 
     def report_health(self, health: bytes) -> None:
         self._link.retain(topics.topic(self._device, topics.HEALTH), health)

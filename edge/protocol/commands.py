@@ -1,7 +1,7 @@
 """The requests on `command/<name>`, and their replies."""
 
 from datetime import datetime, timezone
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StrictBool
 
@@ -33,6 +33,31 @@ class ArmCommand(Command):
     """A request on `command/arm`."""
 
     armed: StrictBool
+
+
+Seq = Annotated[int, Field(ge=0, le=1 << 53)]
+
+
+class ResendCommand(Command):
+    """A request on `command/resend`, for the event messages from `first` to `last`."""
+
+    first: Seq
+    last: Seq
+    stream: Name | None = None
+    """The default is the present one."""
+    since: Timestamp | None = None
+    """Start after the last message that is older than this."""
+
+
+class ResendReply(Reply):
+    """One of the answers to `command/resend`, if it is granted."""
+
+    first: Seq
+    last: Seq
+    """A `seq` from `first` to `last` that is not among `events` is no longer on the device."""
+    more: bool
+    """Whether another answer follows. If the last one stops short of the request, ask for the rest."""
+    events: list[dict[str, Any]]
 
 
 Index = Annotated[int, Field(ge=0, le=MAX_SIDE)]

@@ -7,6 +7,7 @@ from pydantic import Field
 from farwatch.edge.protocol.payload import Payload, Timestamp, absent_by_default, new_id
 
 EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
+PictureKind = Literal["snapshot", "crop", "clip"]
 NoticeType = Literal["flood", "flood_over", "turned"]
 
 
@@ -49,6 +50,8 @@ class EventMessage(Message):
     type: Literal["start", "update", "end"]
     seq: int
     """Rises by one with each event message, so that a gap shows."""
+    stream: str | None = absent_by_default()
+    """Changes whenever `seq` cannot be continued, which then starts again at 1. Judge gaps within one stream."""
     score: float
     """The target's latest score. In `end`, its highest."""
     threshold: float

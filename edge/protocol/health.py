@@ -17,6 +17,8 @@ class OutboxHealth(Payload):
     pictures: int = 0
     dropped: dict[str, int] = Field(default_factory=dict)
     """By kind, all that the quota, the budget or a failing disk ever cost."""
+    earlier_streams: dict[str, int] = Field(default_factory=dict)
+    """The last `seq` of each of the few streams before this one."""
 
 
 class Health(Payload):
@@ -41,6 +43,9 @@ class Health(Payload):
     """The median time from a frame's arrival until its events are in the outbox."""
     source: dict[str, Any]
     """The camera's settings in force."""
+    stream: str | None = None
+    seq: int = 0
+    """Of the latest event message, so that a subscriber can tell that it has missed some."""
     outbox: OutboxHealth
     temperature_c: float | None
     undervoltage: bool | None

@@ -1,6 +1,6 @@
 """The names of a device's topics."""
 
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import Picture, PictureKind
 
 ROOT = "farwatch"
 
@@ -8,12 +8,16 @@ EVENT = "event"
 NOTICE = "notice"
 SNAPSHOT = "snapshot"
 CROP = "crop"
+CLIP = "clip"
 LAST_SNAPSHOT = "last_snapshot"
 AVAILABILITY = "availability"
 HEALTH = "health"
 MOTION = "motion"
 COMMAND = "command"
 REPLY = "reply"
+ARM = f"{COMMAND}/arm"
+PICTURE = f"{COMMAND}/picture"
+RESEND = f"{COMMAND}/resend"
 DESIRED = "config/desired"
 REPORTED = "config/reported"
 KEYS = "config/keys"
@@ -26,9 +30,6 @@ def topic(device: str, *levels: str) -> str:
     return "/".join((ROOT, device, *levels))
 
 
-def snapshot_of(picture: Picture) -> str:
-    return f"{SNAPSHOT}/{picture.event}/{picture.frame}"
-
-
-def crop_of(picture: Picture) -> str:
-    return f"{CROP}/{picture.event}/{picture.frame}"
+def of_picture(kind: PictureKind, picture: Picture) -> str:
+    """The levels under the device's own. An event has one clip."""
+    return f"{kind}/{picture.event}" if kind == CLIP else f"{kind}/{picture.event}/{picture.frame}"
