@@ -8,8 +8,10 @@ from farwatch.kernels.lanes import i32, past, u16
 from farwatch.kernels.planes import I32, U8, U16
 
 REACH = 12
-"""The largest shift that is searched, in pixels. A best match at that very limit is not believed."""
+"""How far from its expected place a tile is looked for, in pixels. A best match at that very limit is not believed."""
 MARGIN = REACH + 1
+NO_MATCH = REACH
+BIN_PX, STRIPS = 4, 4
 _LEAST_VOTES = 3
 _MEMORY_FRAMES = 16
 
@@ -47,21 +49,23 @@ def outlines(luma: U8, corners: I32, sums: U16, slopes: I32) -> None:
 
 
 @kernel
-def follow(slopes: I32, usual_q4: I32, last_shift: int, frames: int) -> int:
-    """The shift along one axis that most tiles agree on. Their usual outlines move, as the mean of `frames`.
-
-    Without agreement it is 0. Holding the last shift instead could teach the tiles a wrong one, and lock it in.
-    """
+def match(slopes: I32, usual_q4: I32, last_shift: int) -> int:
+    """The shift along one axis that most tiles agree on, or `NO_MATCH`."""
     costs, votes = np.empty(2 * REACH + 1, np.int64), np.zeros(2 * REACH + 1, np.int64)
-    for tile in range(len(slopes) if frames > 1 else 0):
-        _vote(slopes[tile], usual_q4[tile], last_shift + REACH, costs, votes)
-    offset = _consensus(votes, last_shift + REACH)
+    last = min(max(last_shift, 1 - REACH), REACH - 1) + REACH
     for tile in range(len(slopes)):
-        aligned, usual = slopes[tile, offset:], usual_q4[tile]
+        _vote(slopes[tile], usual_q4[tile], last, costs, votes)
+    return _consensus(votes, last) - REACH
+
+
+@kernel_without_allocation
+def learn(slopes: I32, usual_q4: I32, shift: int, frames: int) -> None:
+    """Move the tiles' usual outlines along one axis, as the mean of `frames`."""
+    for tile in range(len(slopes)):
+        aligned, usual = slopes[tile, REACH + shift :], usual_q4[tile]
         for x in range(usual.size):
             change_q4 = 16 * aligned[x] - usual[x]
             usual[x] += change_q4 // frames if frames < _MEMORY_FRAMES else change_q4 // _MEMORY_FRAMES
-    return offset - REACH
 
 
 @inline
@@ -90,20 +94,29 @@ def _consensus(votes: Counts, last: int) -> int:
         lower, upper = lower + (so_far <= (cast - 1) // 2), upper + (so_far <= cast // 2)
     median = lower if abs(lower - last) < abs(upper - last) else upper
     if cast < _LEAST_VOTES:
-        return REACH
+        return REACH + NO_MATCH
     agreeing = votes[median - 1] + votes[median] + votes[median + 1]  # none is for the first or the last offset
-    return median if agreeing >= max(_LEAST_VOTES, cast // 2 + 1) else REACH
+    return median if agreeing >= max(_LEAST_VOTES, cast // 2 + 1) else REACH + NO_MATCH
 
 
 @kernel_without_allocation
-def keep_edges(picture: U8, ends: U8, sides: U8) -> None:
-    """Copy what a shift could take out of the view: the first and last `REACH` rows, and as many columns."""
-    height, width = picture.shape
-    for y in range(2 * REACH):
-        source, target = picture[y if y < REACH else y - 2 * REACH], ends[y]
-        for x in range(width):
-            target[x] = source[x]
-    for y in range(height):
-        source, target = picture[y], sides[y]
-        for x in range(REACH):
-            target[x], target[REACH + x] = source[x], source[past(x, width - REACH)]
+def profiles(luma: U8, down: I32, across: I32) -> None:
+    """Sum every second row of the picture in `STRIPS` upright strips, and in as many level ones.
+
+    `down` has a sum for each `BIN_PX` rows of each upright strip, and `across` for each column of each level one.
+    """
+    width, bins = luma.shape[1] // STRIPS, down.shape[1]
+    for strip in range(STRIPS):
+        for x in range(bins):
+            down[strip, x] = 0
+        for x in range(across.shape[1]):
+            across[strip, x] = 0
+    for y in range(0, bins * BIN_PX, 2):
+        row, sums = luma[y], across[y // BIN_PX * STRIPS // bins]
+        for x in range(sums.size):
+            sums[x] = i32(sums[x]) + row[x]
+        for strip in range(STRIPS):
+            total = i32(0)
+            for x in range(width):
+                total += row[past(x, strip * width)]
+            down[strip, y // BIN_PX] += int(total)

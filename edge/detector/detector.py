@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from farwatch.edge.config.detector import DEFAULT_CHIP, DetectorSettings
 from farwatch.edge.config.profiles import DEFAULT_PROFILE, PROFILES
-from farwatch.edge.detector.model import Model
+from farwatch.edge.detector.model import Model, Shake
 from farwatch.edge.detector.onnx.backend import OnnxBackend
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.errors import InputError
@@ -105,6 +105,23 @@ class Detector:
     def learning(self) -> bool:
         """True until scores can be trusted, which takes at most 60 frames."""
         return self._model is None or self._model.learning
+
+    @property
+    def shift(self) -> tuple[int, int]:
+        """How far shake has moved the latest frame, in pixels down and to the right. Only `far` measures it.
+
+        Cells and chips lie where the frame has them, so a place on the ground is theirs less this.
+        """
+        return self._shake.shift if self._shake else (0, 0)
+
+    @property
+    def locked(self) -> bool:
+        """Whether `shift` was found in the latest frame. It is not in a pan, nor in a view without fixed texture."""
+        return self._shake.locked if self._shake else False
+
+    @property
+    def _shake(self) -> Shake | None:
+        return self._model.shake if self._model else None
 
     @property
     def model(self) -> Model:

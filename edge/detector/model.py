@@ -10,6 +10,11 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels.planes import U8, Plane
 
 
+class Shake(Protocol):
+    shift: tuple[int, int]
+    locked: bool
+
+
 class Model(Protocol):
     """Built as `Model(shape, has_colour, settings, workers)`, which allocates everything for one stream."""
 
@@ -19,6 +24,10 @@ class Model(Protocol):
     """The filter banks, which learn nothing. `edge.detector.onnx` has a graph for each kind."""
     run_front: Callable[..., None]
     """Fills the front's planes. It is `front.update`, unless another back end takes its place."""
+
+    @property
+    def shake(self) -> Shake | None:
+        """What measures the shift that is taken out of each frame, if the model does that."""
 
     @property
     def learning(self) -> bool: ...

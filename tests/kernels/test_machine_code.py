@@ -17,7 +17,7 @@ from farwatch.tools.bench.loops import vector_loops
 ROOT = Path(__file__).parents[2]
 
 DIGESTS = {
-    "far": "3587b4659091a901",
+    "far": "91dfd3381957e809",
     "flicker": "a93281ece8177464",
     "surprise": "33cfd33e3db9abc8",
     "fraim": "875af0039481f361",

@@ -195,7 +195,7 @@ def surprise_table(random: Random, shape: Shape) -> Trial:
 
 def shake_shift(random: Random, shape: Shape) -> Trial:
     """The rows of a few tiles, most of which have moved alike. The result joins the shift and the usual outlines."""
-    side, count, last = min(*shape, 128), 8, int(random.integers(1 - shake.REACH, shake.REACH))
+    side, count, last = min(*shape, 128), 8, int(random.integers(-20, 21))
     luma, frames = (
         hard_pixels(random, (shape[0] + 2 * shake.MARGIN, shape[1] + 2 * shake.MARGIN)),
         int(random.integers(2, 30)),
@@ -209,21 +209,24 @@ def shake_shift(random: Random, shape: Shape) -> Trial:
 
     def run() -> None:
         shake.outlines(luma, corners, sums, slopes)
-        shift[0] = shake.follow(slopes[0], usual_q4, last, frames)
+        shift[0] = found = shake.match(slopes[0], usual_q4, last)
+        shake.learn(slopes[0], usual_q4, found, frames)
 
     def expected() -> Image:
-        learned = usual.copy()
-        return np.append(plain_shake.follow(plain, learned, last, frames), learned)
+        learned, found = usual.copy(), plain_shake.match(plain, usual, last)
+        found = shake.NO_MATCH if found is None else found
+        plain_shake.learn(plain, learned, found, frames)
+        return np.append(found, learned)
 
     return Trial(run, lambda: np.append(shift, usual_q4 / 16), expected)
 
 
-def keep_edges(random: Random, shape: Shape) -> Trial:
-    picture = hard_pixels(random, (shape[0] + shake.REACH, shape[1] + shake.REACH))
-    edges = np.r_[: shake.REACH, -shake.REACH : 0]
-    ends, sides = np.empty((edges.size, picture.shape[1]), np.uint8), np.empty((len(picture), edges.size), np.uint8)
+def profiles(random: Random, shape: Shape) -> Trial:
+    luma = hard_pixels(random, (max(shape[0], 16), max(shape[1], 16)))
+    down = np.empty((shake.STRIPS, len(luma) // shake.BIN_PX), np.int32)
+    across = np.empty((shake.STRIPS, luma.shape[1] - luma.shape[1] % shake.BIN_PX), np.int32)
     return Trial(
-        lambda: shake.keep_edges(picture, ends, sides),
-        lambda: np.append(ends, sides),
-        lambda: np.append(picture[edges], picture[:, edges]),
+        lambda: shake.profiles(luma, down, across),
+        lambda: np.append(down, across),
+        lambda: np.append(*plain_shake.profiles(luma.astype(float))),
     )

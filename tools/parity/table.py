@@ -41,7 +41,7 @@ KERNELS = {
     "window maxima": Case(far.window_maxima),
     "window means": Case(far.window_means, Tolerance(0.001)),
     "shake": Case(far.shake_shift),
-    "keep edges": Case(far.keep_edges),
+    "profiles": Case(far.profiles),
     "band": Case(partial(far.judge, 0), Tolerance(0.1, 0.003)),
     "pooled band": Case(partial(far.judge, 1), Tolerance(0.1, 0.003)),
     "light change": Case(far.light_change, Tolerance(0.002)),

@@ -15,13 +15,14 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels import bands, blocks, evidence, grids, pixels
 from farwatch.kernels.planes import U8, U16, Plane, level_shape
 
-LEARNING_FRAMES = 30
 CELL_LEVEL, BLOCK_LEVEL, TOP_LEVEL = 2, 4, 5
 FLOORS = {0: 2.25, 1: 0.375, 2: 0.5625, 3: 0.28125, 4: 0.140625}
 """By level, the variance in grey levels² that is put down to the codec."""
 COLOUR_LEVELS = (2, 3)
 
 _FASTEST_BLOCKS_PER_S = 10
+_UNGATED_FRAMES = 30
+_LEARNING_FRAMES, _LEARNING_S = 8, 1.5  # both must pass, unless the ungated frames do first
 
 Pyramid = dict[int, U16]
 
@@ -37,7 +38,7 @@ class _Pace(NamedTuple):
     def of(cls, interval: float, frames: int) -> "_Pace":
         slowness = math.sqrt(min(max(30 * interval, 1 / 4), 150))
         mean_rate, variance_rate = (min(max(rate * slowness, 1 / frames), 0.5) for rate in (0.03, 0.01))
-        least_gate = bands.CLOSED_GATE_Q12 if frames > LEARNING_FRAMES else bands.OPEN_GATE_Q12
+        least_gate = bands.CLOSED_GATE_Q12 if frames > _UNGATED_FRAMES else bands.OPEN_GATE_Q12
         jump_blocks = min(math.ceil(_FASTEST_BLOCKS_PER_S * interval - 0.25), 5)
         return cls(
             bands.Rates(round(mean_rate * 2**16), round(variance_rate * 2**17), least_gate),
@@ -48,7 +49,7 @@ class _Pace(NamedTuple):
 
 class FarModel:
     def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
-        self._shape, self._workers, self._frames = shape, workers, 0
+        self._shape, self._workers, self._frames, self._seconds = shape, workers, 0, 0.0
         finest = 0 if settings.fine else 1
         self.pyramids = {"luma": self._new_pyramid(finest, TOP_LEVEL)}
         if settings.colour and has_colour:
@@ -88,7 +89,7 @@ class FarModel:
 
     @property
     def learning(self) -> bool:
-        return self._frames <= LEARNING_FRAMES
+        return self._frames <= _UNGATED_FRAMES and (self._frames <= _LEARNING_FRAMES or self._seconds < _LEARNING_S)
 
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         self._frames += 1
@@ -96,6 +97,7 @@ class FarModel:
         if self._frames == 1:
             self._start_means()
             return
+        self._seconds += interval
         pace = _Pace.of(interval, self._frames)
         self._workers.run(self._judging, self, pace)
         self.trail_q11, self._last_trail = self._last_trail, self.trail_q11

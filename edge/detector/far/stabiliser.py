@@ -4,48 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from farwatch.edge.detector.far.shake_meter import ShakeMeter, Shift
 from farwatch.edge.detector.workers import Job, Workers
-from farwatch.kernels import shake
-from farwatch.kernels.planes import U8
+from farwatch.kernels.planes import I32, U8
 
-_TILES_A_SIDE = 4
-_TILE_SIDES = range(24, 129)
-_SETTLING_FRAMES = 30
-_EDGES = np.r_[: shake.REACH, -shake.REACH : 0]
-
-Shift = tuple[int, int]
-"""Rows down and columns to the right."""
-
-
-class ShakeMeter:
-    """Finds the shift that most of 16 tiles agree on. Sky, water or a passing object abstains or is outvoted."""
-
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.shift: Shift = (0, 0)
-        self._side = min((min(shape) - 2 * shake.MARGIN) // _TILES_A_SIDE, _TILE_SIDES[-1])
-        count = _TILES_A_SIDE if self._side in _TILE_SIDES else 0
-        tops, lefts = (
-            [shake.MARGIN + (size - 2 * shake.MARGIN - self._side) * k // (count - 1) for k in range(count)]
-            for size in shape
-        )
-        self._corners = np.array([(top, left) for top in tops for left in lefts], np.int32).reshape(-1, 2)
-        self._sums = np.empty((2, self._side + 2 * shake.MARGIN), np.uint16)
-        self._slopes = np.empty((2, count**2, self._side + 2 * shake.REACH), np.int32)
-        self._axes = [(slopes, np.zeros((count**2, self._side), np.int32)) for slopes in self._slopes]
-        self._frames, self._last_moved = 0, -_SETTLING_FRAMES
-
-    @property
-    def settled(self) -> bool:
-        return self._frames >= self._last_moved + _SETTLING_FRAMES
-
-    def update(self, luma: U8) -> Shift:
-        shake.outlines(luma, self._corners, self._sums, self._slopes)
-        self._frames += 1
-        (rows, columns), (down, right) = self._axes, self.shift
-        self.shift = shake.follow(*rows, down, self._frames), shake.follow(*columns, right, self._frames)
-        if self.shift != (0, 0):
-            self._last_moved = self._frames
-        return self.shift
+_EDGE_FRAMES = 32  # how often a still camera's edges are copied
+_SEAM_PX, _SEAM_REACH_PX = 4, 16
+_DARK = 8  # is added to grey levels, so that the noise of a black seam is not a large ratio
 
 
 def overlap(shape: tuple[int, ...], shift: Shift) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -58,26 +23,49 @@ def overlap(shape: tuple[int, ...], shift: Shift) -> tuple[tuple[slice, ...], tu
 
 
 class SteadyPlane:
-    """Moves pictures back by their shift. The strip that has left the view keeps what it last showed."""
+    """Moves pictures back by their shift. The strip that has left the view keeps what it showed, in the new light."""
 
-    def __init__(self, shape: tuple[int, int], workers: Workers) -> None:
-        self._plane, self._workers, self._plane_is_current = np.empty(shape, np.uint8), workers, False
-        self._ends, self._sides = (
-            np.empty((_EDGES.size, shape[1]), np.uint8),
-            np.empty((shape[0], _EDGES.size), np.uint8),
-        )
+    def __init__(self, shape: tuple[int, int], reach: Shift, workers: Workers) -> None:
+        self._plane, self._workers, self._still_frames = np.empty(shape, np.uint8), workers, 0
+        down, right = (pixels + _SEAM_PX for pixels in reach)
+        places = np.s_[:down], np.s_[-down:], np.s_[:, :right], np.s_[:, -right:]
+        self._edges = [(place, np.empty_like(self._plane[place])) for place in places]
 
     def __call__(self, picture: U8, shift: Shift) -> U8:
         if shift == (0, 0):  # a camera that never shakes never touches the plane, which then takes no memory
-            shake.keep_edges(picture, self._ends, self._sides)
-            self._plane_is_current = False
+            for place, edge in self._edges if self._still_frames % _EDGE_FRAMES == 0 else ():
+                np.copyto(edge, picture[place])
+            self._still_frames += 1
             return picture
-        if not self._plane_is_current:
-            self._plane[_EDGES], self._plane[:, _EDGES], self._plane_is_current = self._ends, self._sides, True
+        for place, edge in self._edges if self._still_frames else ():
+            self._plane[place] = edge
+        self._still_frames = 0
         steady, shifted = overlap(picture.shape, shift)
         source, target = picture[shifted], self._plane[steady]
+        _relight(self._plane.T, source.T, shift[1], steady[0])
+        _relight(self._plane, source, shift[0], steady[1])
         self._workers.over_rows(source.shape, lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
         return self._plane
+
+
+def _relight(plane: U8, seen: U8, step: int, columns: slice) -> None:
+    """Scale the rows that `step` takes out of view as the light beside them has changed. A seam would be surprising.
+
+    `seen` is what is about to replace the other rows, in those `columns`.
+    """
+    if step == 0:
+        return
+    if step > 0:
+        plane, seen = plane[::-1], seen[::-1]
+    hidden, nearest = plane[: abs(step)], (np.arange(plane.shape[1]) - columns.start).clip(0, seen.shape[1] - 1)
+    before, now = (_light_along(rows)[nearest] for rows in (plane[abs(step) :, columns], seen))
+    hidden[:] = (((hidden.astype(np.int32) + _DARK) * now + before // 2) // before - _DARK).clip(0, 255)
+
+
+def _light_along(rows: U8) -> I32:
+    """The sum of a window that slides along the first rows."""
+    sums = rows[:_SEAM_PX].sum(axis=0, dtype=np.int32) + _SEAM_PX * _DARK
+    return np.convolve(sums, np.ones(2 * _SEAM_REACH_PX + 1, np.int32), "same")
 
 
 class Stabiliser:
@@ -85,7 +73,7 @@ class Stabiliser:
 
     def __init__(self, shapes: Mapping[str, tuple[int, int]], workers: Workers) -> None:
         self.meter, self._workers = ShakeMeter(shapes["luma"]), workers
-        self._planes = {name: SteadyPlane(shape, workers) for name, shape in shapes.items()}
+        self._planes = {name: SteadyPlane(shape, self.meter.reach, workers) for name, shape in shapes.items()}
 
     def feed(self, front: Callable[[Mapping[str, U8]], None], pictures: Mapping[str, U8]) -> None:
         """Give `front` the steady pictures. It must learn nothing, because it may first be given a wrong guess."""

@@ -25,6 +25,8 @@ HABIT_FRAMES = 64
 class FraimModel:
     """`saliency_q15` is the paper's map, in bits. `cells` is how far it exceeds what is usual in each place."""
 
+    shake = None
+
     def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
         self._workers, self._frames = workers, 0
         spatial, self._recurrent = "spatial" in settings.profile, "feedforward" not in settings.profile

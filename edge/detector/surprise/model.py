@@ -18,6 +18,8 @@ LEARNING_FRAMES = 30  # beliefs start from an empty scene, and the fifth stage n
 
 
 class _ChainModel:
+    shake = None
+
     def __init__(self, front: FlickerMaps, workers: Workers) -> None:
         self.front, self._workers = front, workers
         self.run_front = front.update

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from farwatch.edge import Detector
-from farwatch.edge.detector.far.stabiliser import ShakeMeter, SteadyPlane
-from farwatch.edge.detector.workers import Workers
-from farwatch.tools.reference.shake import Steady
+from farwatch.edge.detector.far.shake_meter import ShakeMeter
 
 HEIGHT, WIDTH, SPARE = 192, 320, 16
 ARRIVAL = 60
@@ -115,16 +113,16 @@ def test_scores_stay_on_the_target_after_the_camera_is_knocked():
         picture = view(scene, *((8, -8) if index > 45 else (0, 0))).copy()
         picture[100:104, 200:204] += 90 * (index >= ARRIVAL)
         detector.update(captured(picture, random))
-    assert detector.model.shake.shift == (8, -8)
+    assert detector.shift == (8, -8)
     assert np.unravel_index(detector.cells.argmax(), detector.cells.shape) == (25, 50)
 
 
-def test_what_has_left_the_view_keeps_its_last_value_whether_or_not_the_last_frame_was_shifted():
-    random, steady, plain = np.random.default_rng(5), SteadyPlane((40, 33), Workers(1)), Steady()
-    for index in range(60):
-        shift = random.integers(-11, 12, 2) * (index > 0) * random.integers(2)
-        picture = random.integers(256, size=(40, 33), dtype=np.uint8)
-        np.testing.assert_array_equal(steady(picture, tuple(shift)), plain(picture.astype(float), shift))
+@pytest.mark.parametrize(("fps", "frames"), [(0.5, 8), (3, 8), (8, 12), (30, 30)])
+def test_learning_is_short_at_any_rate_and_what_follows_is_quiet(fps, frames):
+    detector, random, scene = Detector(WIDTH, HEIGHT, fps), np.random.default_rng(0), view(ground())
+    seen = [(detector.update(captured(scene, random, 6)).max(), detector.learning) for _ in range(40)]
+    assert sum(learning for _, learning in seen) == frames
+    assert max(score for score, learning in seen if not learning) < detector.threshold / 10
 
 
 def test_neither_a_blank_sky_nor_a_passing_object_is_taken_for_shake():
