@@ -1,6 +1,7 @@
 """The tables about the broker, and what passes through it."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -32,6 +33,11 @@ class MqttSettings(Login):
     """Also send the close-ups from each event's course, and not only its snapshot."""
     clips: bool = True
     """Also send each event's clip."""
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(self.url)
+        return parts.hostname or "", parts.port or (8883 if parts.scheme == "mqtts" else 1883)
 
     @field_validator("url")
     @classmethod

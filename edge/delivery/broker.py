@@ -3,12 +3,12 @@
 import logging
 import socket
 import ssl
+import struct
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
@@ -19,6 +19,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.urls import public_url, scheme_of
+from farwatch.edge.delivery.size_limit import SizeLimit
 from farwatch.edge.errors import FarwatchError, InputError
 
 log = logging.getLogger(__name__)
@@ -60,17 +61,22 @@ class Will(NamedTuple):
 
 
 class _Client(Client):
-    on_end: Callable[[], None]
-    """Unlike `on_disconnect`, this is also called when an exception ends the network thread."""
+    on_end: Callable[[str | None], None]
+    """Unlike `on_disconnect`, this is also called when an exception ends the network thread, with its cause."""
 
     def loop_forever(self, timeout: float = 1.0, retry_first_connection: bool = False) -> MQTTErrorCode:
+        failure = None
         try:
-            return super().loop_forever(timeout, retry_first_connection)
-        finally:
-            self.on_end()
-            # With these reference cycles, paho's wake-up sockets would stay open until some later collection.
-            del self.on_end
-            self.on_connect = self.on_message = self.on_publish = self.on_subscribe = None
+            super().loop_forever(timeout, retry_first_connection)
+        except FarwatchError as error:
+            failure = str(error)
+        except Exception:  # such as mosquitto's answer to a message over its message_size_limit, which paho rejects
+            log.exception("the connection to the broker failed")
+        self.on_end(failure)
+        # With these reference cycles, paho's wake-up sockets would stay open until some later collection.
+        del self.on_end
+        self.on_connect = self.on_message = self.on_publish = self.on_subscribe = None
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
 
 def check_secrets(settings: MqttSettings) -> None:
@@ -83,6 +89,7 @@ class Connection:
     """Connected from creation until `lost`. It never reconnects or resends: what to send again is its owner's choice.
 
     `on_message` and `on_lost` run on the network thread. A message is acknowledged once `on_message` has returned.
+    If that raises `FarwatchError`, the connection ends instead, and `failure` says why.
     With `session_s`, the broker keeps subscriptions and queues their messages for that long after the link ends.
     """
 
@@ -93,11 +100,15 @@ class Connection:
         *,
         will: Will | None = None,
         session_s: int = 0,
+        size_limit: SizeLimit | None = None,
         on_message: Callable[[Received], None] = lambda _: None,
         on_lost: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = public_url(settings.url)
         self.lost = threading.Event()
+        self.failure: str | None = None
+        self._size_limit = size_limit or SizeLimit()
+        self._unanswered_sizes: dict[Receipt, int] = {}
         self._on_message, self._on_lost = on_message, on_lost
         self._receipts: dict[int, Receipt] = {}
         *earlier, last = _VERSIONS_TO_TRY[settings.version]
@@ -118,13 +129,26 @@ class Connection:
     def max_in_flight(self) -> int:
         return int(getattr(self._limits, "ReceiveMaximum", 65535))
 
+    @property
+    def largest_unanswered(self) -> int:
+        return max(self._unanswered_sizes.copy().values(), default=0)
+
+    def room_on(self, topic: str) -> int:
+        """The largest payload that the broker is thought to take."""
+        limit = min(getattr(self._limits, "MaximumPacketSize", 1 << 28), self._size_limit.bytes)
+        return int(limit) - len(topic) - _PUBLISH_HEADER_BYTES
+
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> Receipt:
         """Send with QoS 1."""
-        if len(topic) + len(payload) + _PUBLISH_HEADER_BYTES > getattr(self._limits, "MaximumPacketSize", 1 << 28):
+        if len(payload) > self.room_on(topic):
             refused: Receipt = Future()
             refused.set_result(TOO_LARGE)
             return refused
-        return self._receipt(self._client.publish(topic, payload, qos=1, retain=retain).mid)
+        receipt = self._receipt(self._client.publish(topic, payload, qos=1, retain=retain).mid)
+        sizes, limit = self._unanswered_sizes, self._size_limit
+        sizes[receipt] = len(topic) + len(payload) + _PUBLISH_HEADER_BYTES
+        receipt.add_done_callback(lambda answered: limit.note_answered(sizes.pop(answered)))
+        return receipt
 
     def subscribe(self, *topics: str, qos: int = 1) -> Receipt:
         if self._client.protocol == _V5:
@@ -134,12 +158,15 @@ class Connection:
             _, number = self._client.subscribe([(topic, qos) for topic in topics])
         return Future() if number is None else self._receipt(number)
 
+    def unsubscribe(self, topic: str) -> None:
+        self._client.unsubscribe(topic)
+
     def confirm(self, receipt: Receipt, what: str, timeout_s: float = ANSWER_TIMEOUT_S) -> None:
         """Wait for a receipt, and raise unless the broker accepted."""
         deadline = time.monotonic() + timeout_s
         while not wait([receipt], 0.1).done:
             if self.lost.is_set() or time.monotonic() > deadline:
-                raise BrokerError(f"{self.name} did not acknowledge {what}")
+                raise BrokerError(self.failure or f"{self.name} did not acknowledge {what}")
         if refusal := receipt.result():
             raise RefusedError(f"{self.name} refused {what}: {refusal}")
 
@@ -150,10 +177,11 @@ class Connection:
             self.abort()
 
     def abort(self) -> None:
-        """Cut the link, so that the broker publishes the will."""
+        """Cut the link, so that the broker publishes the will. What the kernel has yet to send is discarded."""
         link = self._client.socket()
         if isinstance(link, socket.socket):
             try:
+                link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 socket.socket.shutdown(link, socket.SHUT_RDWR)  # beneath TLS, which the network thread is using
             except OSError:
                 self.lost.set()
@@ -176,7 +204,8 @@ class Connection:
             answers.append(reason)
             answered.set()
 
-        def on_end() -> None:
+        def on_end(failure: str | None) -> None:
+            self.failure = failure
             answered.set()
             if answers and not answers[0].is_failure:
                 self.lost.set()
@@ -211,7 +240,9 @@ class Connection:
     def _receive(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
         try:
             self._on_message(Received(message.topic, bytes(message.payload), bool(message.retain)))
-        except Exception:  # it would end paho's thread in silence
+        except FarwatchError:
+            raise
+        except Exception:  # unacknowledged, it would come again for ever
             log.exception("a message from the broker could not be handled")
 
 
@@ -232,15 +263,14 @@ def _new_client(
 
 
 def _open_socket(client: Client, settings: MqttSettings, session_s: int) -> None:
-    parts, name = urlsplit(settings.url), public_url(settings.url)
-    address = (parts.hostname or "", parts.port or (8883 if parts.scheme == "mqtts" else 1883))
+    name = public_url(settings.url)
     session: dict[str, Any] = {}
     if client.protocol == _V5:
         session = {"clean_start": not session_s, "properties": Properties(PacketTypes.CONNECT)}  # type: ignore[no-untyped-call]
         session["properties"].SessionExpiryInterval = session_s
         session["properties"].MaximumPacketSize = _MAX_INCOMING_BYTES
     try:
-        client.connect(*address, settings.keepalive_s, **session)
+        client.connect(*settings.address, settings.keepalive_s, **session)
         if isinstance(link := client.socket(), socket.socket):
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an event waits for an earlier packet's ACK
     except ssl.SSLCertVerificationError as error:

@@ -7,7 +7,7 @@ from pydantic import Field, StrictBool
 
 from farwatch.edge.config.section import Name
 from farwatch.edge.frame import MAX_SIDE
-from farwatch.edge.protocol.payload import Payload, Timestamp
+from farwatch.edge.protocol.payload import Payload, Seq, Timestamp, absent_by_default
 
 
 class Command(Payload):
@@ -35,9 +35,6 @@ class ArmCommand(Command):
     armed: StrictBool
 
 
-Seq = Annotated[int, Field(ge=0, le=1 << 53)]
-
-
 class ResendCommand(Command):
     """A request on `command/resend`, for the event messages from `first` to `last`."""
 
@@ -55,6 +52,8 @@ class ResendReply(Reply):
     first: Seq
     last: Seq
     """A `seq` from `first` to `last` that is not among `events` is no longer on the device."""
+    skipped: bool | None = absent_by_default()
+    """True where `first` is later than was asked for, because of `since`."""
     more: bool
     """Whether another answer follows. If the last one stops short of the request, ask for the rest."""
     events: list[dict[str, Any]]

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from farwatch.edge.protocol.payload import Payload, Timestamp
+from farwatch.edge.config.section import Name
+from farwatch.edge.protocol.payload import Payload, Seq, Timestamp
 
 State = Literal["learning", "watching", "degraded", "blind", "no_signal"]
 
@@ -17,7 +18,7 @@ class OutboxHealth(Payload):
     pictures: int = 0
     dropped: dict[str, int] = Field(default_factory=dict)
     """By kind, all that the quota, the budget or a failing disk ever cost."""
-    earlier_streams: dict[str, int] = Field(default_factory=dict)
+    earlier_streams: dict[Name, Seq] = Field(default_factory=dict)
     """The last `seq` of each of the few streams before this one."""
 
 

@@ -16,10 +16,16 @@ Timestamp = Annotated[
     PlainSerializer(_to_milliseconds, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
+Seq = Annotated[int, Field(ge=0, le=1 << 53)]
 
 
 def new_id() -> str:
     return uuid4().hex
+
+
+def short_id() -> str:
+    """For the few things of which one device has many, and that must fit a small packet."""
+    return new_id()[-12:]
 
 
 def absent_by_default() -> Any:

@@ -1,42 +1,34 @@
 """`farwatch tail`: a fleet's alerts on a terminal."""
 
+import contextlib
 import json
 import logging
 import signal
-import sys
-import time
+import threading
 from collections import OrderedDict
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
-from farwatch.edge.delivery.broker import BrokerError, Connection, Received
+from farwatch.edge.delivery.broker import Received
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.payload import new_id
-from farwatch.edge.system.backoff import Backoff
 from farwatch.tools import options
+from farwatch.tools.subscriber.alerts import AlertSubscriber
+from farwatch.tools.subscriber.progress import Gap, state_dir_for
 from farwatch.tools.terminal import printable
 
 log = logging.getLogger(__name__)
 
-Value = TypeVar("Value")
-
-_SESSION_S = 30 * 86400
 _REMEMBERED = 10_000
 _MAX_MESSAGE_BYTES = 1 << 16
-# At QoS 0, states are not queued for a session, where they would crowd alerts out.
-# Availability is asked for last, so that "offline" follows a dead camera's last health.
-_ALERTS = {topics.EVENT: 1, topics.NOTICE: 1}
-_STATES = {topics.HEALTH: 0, topics.AVAILABILITY: 0}
 
 
 def main(
     broker_url: options.BrokerUrl,
     device: Annotated[str | None, typer.Option(help="Show only this device.")] = None,
-    session: Annotated[
-        str | None, typer.Option(help="Have the broker keep alerts under this name between runs.")
-    ] = None,
+    session: Annotated[str | None, typer.Option(help="Under this name, carry on where the last run stopped.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only events and notices, as JSON lines.")] = False,
     username: options.Username = None,
     password_file: options.PasswordFile = None,
@@ -49,42 +41,29 @@ def main(
     options.check_name("--session", session)
     settings = options.parse_broker(broker_url, username, password_file, ca_file, cert_file, key_file)
     printer = Printer(as_json=as_json)
-    qualities = _ALERTS if as_json else _ALERTS | _STATES
     client_id = f"farwatch-tail-{session}" if session else f"fw-{new_id()[:20]}"
-
-    def follow() -> None:
-        with Connection(settings, client_id, session_s=_SESSION_S * bool(session), on_message=printer.show) as link:
-            for level, qos in qualities.items():
-                topic = topics.topic(device or "+", level)
-                link.confirm(link.subscribe(topic, qos=qos), f"a subscription to {topic}")
-            log.info("listening to %s", link.name)
-            pauses.reset()
-            link.lost.wait()
-        if printer.output_closed:
-            raise FarwatchError("the output was closed")
-        log.warning("lost the broker, and trying again")
-
+    state = state_dir_for("tail", settings) / f"{session}.sqlite" if session else None
+    subscriber = AlertSubscriber(settings, client_id, printer.show, printer.show_gap, state=state, device=device)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    pauses = Backoff(0.2, 30)
-    try:
-        follow()  # a broker that was never reached is an error, and one that went away is waited for
-        while True:
-            time.sleep(pauses.next())
-            try:
-                follow()
-            except BrokerError as error:
-                log.warning("%s", error)
-    except KeyboardInterrupt:
-        return
+    with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
+        subscriber.start()
+        subscriber.attempted.wait()
+        if fault := subscriber.fault:  # a broker that was never reached is an error, and one that left is waited for
+            raise FarwatchError(fault)
+        while not printer.output_closed.wait(0.2):
+            earlier, fault = fault, subscriber.fault
+            if fault and fault != earlier:
+                log.warning("%s; trying again", fault)
+        raise FarwatchError("the output was closed")
 
 
 class Printer:
-    """Prints each message once, and a device's health only when its state changes."""
+    """Prints each alert, and a device's health only when its state changes."""
 
     def __init__(self, *, as_json: bool) -> None:
-        self.output_closed = False
+        self.output_closed = threading.Event()
         self._as_json = as_json
-        self._latest: OrderedDict[object, object] = OrderedDict()
+        self._latest: OrderedDict[str, str] = OrderedDict()
 
     def show(self, message: Received) -> None:
         try:
@@ -92,12 +71,22 @@ class Printer:
         except (ValueError, LookupError, TypeError, RecursionError):
             log.warning("skipped a malformed message on %r", message.topic)
             return
+        if line:
+            self._print(line)
+
+    def show_gap(self, gap: Gap) -> None:
+        line = f"{gap.device}: {gap.last - gap.first + 1} messages missed (seq {gap.first} to {gap.last})"
+        if self._as_json:
+            log.warning("%s", printable(line))
+        else:
+            self._print(line)
+
+    def _print(self, line: str) -> None:
         try:
-            if line:
-                print(printable(line), flush=True)
+            print(printable(line), flush=True)
         except OSError:
-            self.output_closed = True
-            sys.exit()  # ends the network thread before it acknowledges, so a session keeps the message
+            self.output_closed.set()
+            raise FarwatchError("the output was closed") from None  # so that a session keeps the message
 
     def _line(self, message: Received) -> str | None:
         _, device, level = message.topic.split("/")
@@ -111,27 +100,24 @@ class Printer:
         if level == topics.HEALTH:
             state = ": ".join(filter(None, (fields["state"], fields.get("reason"))))
             return self._if_changed(message.topic, "; ".join([f"{device} {state}", *fields.get("problems", ())]))
-        if not self._if_changed((device, fields["id"]), "seen"):
-            return None
+        if not isinstance(fields["id"], str):
+            raise ValueError("no id")
         if self._as_json:
             return json.dumps(fields)
         when = f"{fields['time']}{'' if fields.get('time_trusted', True) else '?'}"
-        return f"{when} {device} {fields['text'] if level == topics.NOTICE else self._describe(device, fields)}"
+        return f"{when} {device} {fields['text'] if level == topics.NOTICE else self._describe(fields)}"
 
-    def _describe(self, device: str, event: dict[str, Any]) -> str:
+    @staticmethod
+    def _describe(event: dict[str, Any]) -> str:
         x, y, width, height = event["box"]
         words = [f"{event['type']:6} {event['event'][:8]} score {event['score']:.3g} at {x},{y} size {width}x{height}"]
         if zones := event.get("zones"):
             words.append(f"in {', '.join(zones)}")
         if event.get("test"):
             words.append("(test)")
-        last = self._latest.get(("seq", device), event["seq"])
-        if (missed := event["seq"] - last - 1) > 0:
-            words.append(f"({missed} messages missed)")
-        self._if_changed(("seq", device), event["seq"])
         return " ".join(words)
 
-    def _if_changed(self, key: object, value: Value) -> Value | None:
+    def _if_changed(self, key: str, value: str) -> str | None:
         changed = self._latest.pop(key, None) != value
         self._latest[key] = value
         if len(self._latest) > _REMEMBERED:

@@ -30,6 +30,7 @@ class HeardEvent(HeardMessage):
     event: Word
     type: Word
     seq: Count
+    stream: Word | None = None
     score: Score
     threshold: Score
     margin: Score | None = None

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console.alerts import Alert, fold
-from farwatch.tools.console.heard import Count, HeardEvent, HeardMessage, HeardNotice
+from farwatch.tools.console.heard import Count, HeardEvent, HeardNotice
+from farwatch.tools.subscriber.progress import NO_STREAM, Gap
 
 FORMAT_VERSION = 1
 MAX_PICTURES_PER_ALERT = 32
@@ -98,7 +99,7 @@ class History:
             ).fetchone()
             if known and self._ask("SELECT 1 FROM seen WHERE (entry, id) = (?, ?)", known[0], message.id):
                 return
-            self._follow_seq(message, when)
+            self._fill_gap(message)
             alert = fold(Alert.model_validate_json(known[1]) if known else None, message, when)
             number, started = self._database.execute(
                 "INSERT INTO entries VALUES (NULL, ?, 'alert', ?, ?, ?) ON CONFLICT (device, kind, name) "
@@ -107,11 +108,21 @@ class History:
             ).fetchone()
             self._ask("INSERT INTO seen VALUES (?, ?)", number, message.id)
             self._database.executemany("REPLACE INTO zones VALUES (?, ?)", [(number, zone) for zone in alert.zones])
-            self._ask("UPDATE devices SET last_alert = max(last_alert, ?) WHERE device = ?", started, device)
+            self._ask(
+                "INSERT INTO devices (device, last_alert) VALUES (?, ?) ON CONFLICT (device) "
+                "DO UPDATE SET last_alert = max(last_alert, excluded.last_alert)",
+                device,
+                started,
+            )
+
+    def add_gap(self, gap: Gap, noticed: float) -> None:
+        """It shows until its messages come after all."""
+        with self._writing():
+            self._add_gap(gap, noticed)
 
     def add_notice(self, notice: HeardNotice, received: float) -> None:
         with self._writing():
-            self._add(notice, "notice", notice.id, notice.when(received), {"text": notice.text})
+            self._add(notice.device, "notice", notice.id, notice.when(received), {"text": notice.text})
 
     def add_picture(self, device: str, event: str, kind: str, frame: int, jpeg: bytes) -> None:
         """A picture travels apart from its event, and may come first."""
@@ -160,36 +171,23 @@ class History:
             "crops": [number for kind, number in found if kind == "crop"],
         }
 
-    def _follow_seq(self, message: HeardEvent, when: float) -> None:
-        last = self._ask("SELECT seq FROM devices WHERE device = ?", message.device)
-        if last is not None and message.seq > last + 1:
-            self._add_gap(message, last + 1, message.seq - 1, when)
-        elif last is not None and message.seq <= last and self._fill_gap(message):
-            return
-        # A lower number that fills no gap is a device that has lost its state, and counts afresh.
-        self._ask(
-            "INSERT INTO devices VALUES (?, ?, 0) ON CONFLICT (device) DO UPDATE SET seq = excluded.seq",
-            message.device,
-            message.seq,
-        )
-
-    def _fill_gap(self, message: HeardEvent) -> bool:
+    def _fill_gap(self, message: HeardEvent) -> None:
         query = "SELECT number, time, body FROM entries WHERE (device, kind) = (?, 'gap')"
         for number, when, body in self._database.execute(query, (message.device,)).fetchall():
-            gap = json.loads(body)
-            if gap["first"] <= message.seq <= gap["last"] and message.when(when + 1) <= when:
+            gap = Gap(message.device, **{"stream": NO_STREAM} | json.loads(body))
+            # Without a stream, a message that is newer than the gap is from a camera that counts afresh.
+            belongs = gap.stream == (message.stream or NO_STREAM) and (message.stream or message.when(when + 1) <= when)
+            if belongs and gap.first <= message.seq <= gap.last:
                 self._ask("DELETE FROM entries WHERE number = ?", number)
-                self._add_gap(message, gap["first"], message.seq - 1, when)
-                self._add_gap(message, message.seq + 1, gap["last"], when)
-                return True
-        return False
+                self._add_gap(gap._replace(last=message.seq - 1), when)
+                self._add_gap(gap._replace(first=message.seq + 1), when)
 
-    def _add_gap(self, message: HeardMessage, first: int, last: int, when: float) -> None:
-        if first <= last:
-            self._add(message, "gap", new_id(), when, {"first": first, "last": last})
+    def _add_gap(self, gap: Gap, when: float) -> None:
+        if gap.first <= gap.last:
+            self._add(gap.device, "gap", new_id(), when, {"stream": gap.stream, "first": gap.first, "last": gap.last})
 
-    def _add(self, message: HeardMessage, kind: str, name: str, when: float, body: dict[str, Any]) -> None:
-        row = message.device, kind, name, when, json.dumps(body)
+    def _add(self, device: str, kind: str, name: str, when: float, body: dict[str, Any]) -> None:
+        row = device, kind, name, when, json.dumps(body)
         self._ask("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
     @contextlib.contextmanager

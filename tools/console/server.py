@@ -30,7 +30,7 @@ def serving(
     state.claim(folder)
     with contextlib.ExitStack() as stack:
         history = stack.enter_context(contextlib.closing(History(folder / "history.sqlite", quota_mb)))
-        station = stack.enter_context(contextlib.closing(Station(broker, history)))
+        station = stack.enter_context(contextlib.closing(Station(broker, history, folder / "progress.sqlite")))
         server = wsgi.Server(
             (HOST, port), create_app(station, Tuner(station, fleet)), numthreads=16, shutdown_timeout=1
         )

@@ -1,10 +1,13 @@
 """The console's end of the broker: it files what it hears, and asks for pictures."""
 
+import contextlib
 import re
 import sqlite3
 import time
+from collections.abc import Iterator
 from concurrent import futures
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -13,7 +16,6 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.delivery.broker import Received
-from farwatch.edge.delivery.viewfinder import PICTURE
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
@@ -21,13 +23,14 @@ from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console import cameras
 from farwatch.tools.console.heard import HeardEvent, HeardMessage, HeardNotice
 from farwatch.tools.console.history import History
-from farwatch.tools.console.link import Link
+from farwatch.tools.subscriber.alerts import AlertSubscriber
+from farwatch.tools.subscriber.progress import Gap
+from farwatch.tools.subscriber.subscription import Subscription
 
 MAX_MESSAGE_BYTES = 64 << 10
 PICTURE_WAIT_S = 15.0
 
 _MAX_BYTES = {topics.SNAPSHOT: 2 << 20, topics.CROP: 2 << 20, topics.REPLY: 4 << 20, "config": 2 << 20}
-_SESSION_S = 30 * 86400
 _CLOCK_SLACK = timedelta(minutes=1)
 _TOPIC = re.compile(rf"{topics.ROOT}/({NAME_PATTERN})/(.+)")
 _PICTURE_LEVELS = re.compile(rf"({topics.SNAPSHOT}|{topics.CROP})/([^/]{{1,128}})/([0-9]{{1,15}})")
@@ -36,22 +39,23 @@ Heard = TypeVar("Heard", bound=HeardMessage)
 
 
 class Station:
-    def __init__(self, settings: MqttSettings, history: History) -> None:
+    def __init__(self, settings: MqttSettings, history: History, progress: Path) -> None:
         self.settings, self.history, self.cameras = settings, history, cameras.Cameras()
         self._skipped: dict[str, Any] = {"count": 0, "latest": None}
         self._requests: dict[str, futures.Future[Reply]] = {}
 
-        def link(name: str, levels: list[str], **options: Any) -> Link:
-            filters = [topics.topic("+", level) for level in levels]
-            return Link(settings, f"farwatch-console-{history.session}-{name}", filters, self._hear, **options)
-
+        client_id = f"farwatch-console-{history.session}"
+        states = {topics.topic("+", level): 0 for level in (f"{topics.REPLY}/+", *cameras.LEVELS)}
+        pictures = {topics.topic("+", level, "#"): 1 for level in (topics.SNAPSHOT, topics.CROP)}
         # A broker limits each session's queue. Apart, neither pictures nor health can crowd alerts out of it.
-        self._live = link("live", [f"{topics.REPLY}/+", *cameras.LEVELS], on_connect=self.cameras.forget)
+        self._live = Subscription(settings, f"{client_id}-live", states, self._hear, on_connect=self.cameras.forget)
         self._links = [
-            link("alerts", [topics.EVENT, topics.NOTICE], session_s=_SESSION_S),
-            link("pictures", [f"{topics.SNAPSHOT}/#", f"{topics.CROP}/#"], session_s=_SESSION_S),
+            AlertSubscriber(settings, f"{client_id}-alerts", self._hear_alert, self._note_gap, state=progress),
+            Subscription(settings, f"{client_id}-pictures", pictures, self._hear, session=True),
             self._live,
         ]
+        for link in self._links:
+            link.start()
 
     def status(self) -> dict[str, Any]:
         fault = next(filter(None, (link.fault for link in self._links)), None)
@@ -71,7 +75,7 @@ class Station:
         reply_topic = topics.topic(device, topics.REPLY, command.id)
         answer = self._requests[reply_topic] = futures.Future()
         try:
-            receipt = connection.publish(topics.topic(device, PICTURE), command.model_dump_json().encode())
+            receipt = connection.publish(topics.topic(device, topics.PICTURE), command.model_dump_json().encode())
             connection.confirm(receipt, "the request")
             reply = answer.result(PICTURE_WAIT_S)
         except futures.TimeoutError:
@@ -84,17 +88,22 @@ class Station:
 
     def close(self) -> None:
         for link in self._links:
-            link.stop()
-        for link in self._links:
-            link.join()
+            link.close()
+
+    def _hear_alert(self, message: Received) -> None:
+        if message.topic.rpartition("/")[2] not in cameras.LEVELS:  # those come on the live link too
+            self._hear(message)
+
+    def _note_gap(self, gap: Gap) -> None:
+        with _writing_history():
+            self.history.add_gap(gap, time.time())
 
     def _hear(self, message: Received) -> None:
         try:
-            self._file(message)
+            with _writing_history():
+                self._file(message)
         except ValueError as error:
             self._skipped.update(count=self._skipped["count"] + 1, latest=f"{message.topic[:200]}: {_cause(error)}")
-        except sqlite3.Error as error:
-            raise FarwatchError(f"the history cannot be written ({error}), so the broker keeps new alerts") from None
 
     def _file(self, message: Received) -> None:
         if not (named := _TOPIC.fullmatch(message.topic)):
@@ -121,6 +130,14 @@ class Station:
             reply = PictureReply.model_validate_json(message.payload) if reply.ok else reply
             if answer := self._requests.pop(message.topic, None):
                 answer.set_result(reply)
+
+
+@contextlib.contextmanager
+def _writing_history() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise FarwatchError(f"the history cannot be written ({error}), so the broker keeps new alerts") from None
 
 
 def _sent_by(device: str, message: Heard) -> Heard:

@@ -1,15 +1,23 @@
 import json
 import subprocess
 
+import pytest
+
 from farwatch.edge.delivery.broker import Received
 from farwatch.edge.delivery.publisher import Publisher
 from farwatch.tools.cli import main
 from farwatch.tools.commands.tail import Printer
+from farwatch.tools.subscriber.progress import Gap
 from support.broker import Subscriber, mosquitto
 from support.daemon import farwatch
 from support.messages import event
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+@pytest.fixture(autouse=True)
+def state_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
 
 
 def test_a_session_misses_nothing_while_tail_or_the_broker_is_stopped(tmp_path, capsys):
@@ -49,16 +57,18 @@ def test_health_crowds_no_alert_out_of_a_session_and_a_dead_camera_ends_offline(
             assert [tail.stdout.readline() for _ in range(2)] == ["cam watching\n", "cam offline\n"]
 
 
-def test_lines_show_gaps_once_and_no_terminal_codes(capsys, caplog):
+def test_lines_show_gaps_and_no_terminal_codes(capsys, caplog):
     printer = Printer(as_json=False)
     first, later = event(seq=1, zones=["\x1b[2Jgate"]), event("end", seq=4, time_trusted=False)
-    for message in (first, first, later):
+    for message in (first, later):
         printer.show(Received("farwatch/cam/event", message.model_dump_json().encode(), False))
+    printer.show_gap(Gap("cam", "a", 2, 3))
     for payload in (b'{"state": "blind", "reason": "covered"}',) * 2 + (b"\xff", b"[]", b"7", b"[" * 9999):
         printer.show(Received("farwatch/cam/health", payload, True))
     assert [line.split("Z", 1)[-1] for line in capsys.readouterr().out.splitlines()] == [
         " cam start  e1 score 2 at 1,2 size 3x4 in ?[2Jgate",
-        "? cam end    e1 score 2 at 1,2 size 3x4 (2 messages missed)",
+        "? cam end    e1 score 2 at 1,2 size 3x4",
+        "cam: 2 messages missed (seq 2 to 3)",
         "cam blind: covered",
     ]
     assert caplog.text.count("malformed") == 4

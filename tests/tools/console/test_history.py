@@ -14,6 +14,7 @@ from farwatch.edge.frame import Box, Frame
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.heard import HeardEvent
 from farwatch.tools.console.history import Filter, History
+from farwatch.tools.subscriber.progress import Gap
 from support.messages import event
 
 NOW = 1_800_000_000
@@ -49,15 +50,18 @@ def test_an_event_is_one_alert_in_any_order_and_however_often_it_is_sent(order):
     assert alert["latest"]["reason"] == "left"
 
 
-def test_a_gap_shows_until_it_is_filled():
-    assert names(filled(map(heard, [7, 11, 7, 12]))) == ["e12", "e11", (8, 10), "e7"]
-    assert {*names(filled(map(heard, [7, 11, 9])))} == {"e7", (8, 8), "e9", (10, 10), "e11"}
-    assert names(filled(map(heard, [7, 9, 8, 10]))) == ["e10", "e9", "e8", "e7"]
-
-
-def test_a_device_that_counts_afresh_neither_makes_nor_fills_a_gap():
-    later = [heard(seq, event=f"new{seq}", time=datetime.fromtimestamp(NOW - 9 + seq, timezone.utc)) for seq in (2, 4)]
-    assert names(filled([heard(1), heard(5), *later])) == ["new4", (3, 3), "new2", "e5", (2, 4), "e1"]
+@pytest.mark.parametrize("stream", [None, "a"])
+def test_a_gap_shows_until_messages_of_its_own_stream_fill_it(stream):
+    history = filled([])
+    history.add_gap(Gap("cam", stream or "", 8, 10), NOW - 100)
+    afresh = {"event": "new", "stream": stream and "b", "time": datetime.fromtimestamp(NOW - 9, timezone.utc)}
+    history.add_event(heard(9, **afresh), NOW)
+    assert names(history) == ["new", (8, 10)]
+    history.add_event(heard(9, stream=stream), NOW)
+    assert names(history) == ["new", (10, 10), (8, 8), "e9"]
+    for seq in (8, 10):
+        history.add_event(heard(seq, stream=stream), NOW)
+    assert names(history) == ["new", "e10", "e9", "e8"]
 
 
 @pytest.mark.parametrize(("year", "trusted"), [(1970, False), (9999, True)])
@@ -80,7 +84,7 @@ def test_everything_survives_a_restart(tmp_path):
         first.add_picture("cam", "e1", "snapshot", 1, b"before its event")
         first.add_event(heard(1), NOW)
     second = filled([heard(1), heard(3)], tmp_path / "history")
-    assert (second.session, names(second)) == (first.session, ["e3", (2, 2), "e1"])
+    assert (second.session, names(second)) == (first.session, ["e3", "e1"])
     assert second.picture(second.entries(Filter())[-1]["snapshot"]) == b"before its event"
 
 

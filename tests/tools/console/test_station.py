@@ -31,7 +31,7 @@ def device(broker):
 def listening(broker, folder):
     with (
         contextlib.closing(History(folder / "history", 10)) as history,
-        contextlib.closing(Station(MqttSettings(url=broker.url), history)) as station,
+        contextlib.closing(Station(MqttSettings(url=broker.url), history, folder / "progress")) as station,
     ):
         eventually(lambda: not station.status()["fault"])
         yield station
@@ -52,7 +52,6 @@ def test_what_was_sent_while_the_console_was_off_is_collected(broker, device, tm
         assert eventually(lambda: events_of(station)) == ["e1"]
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # the link ends by SystemExit
 def test_an_alert_that_cannot_be_written_stays_with_the_broker(broker, device, tmp_path):
     with listening(broker, tmp_path) as station:
         station.history._database.execute("PRAGMA query_only = ON")
@@ -67,7 +66,7 @@ def test_bad_messages_are_counted_and_a_later_version_is_understood(broker, devi
     good = json.loads(event().model_dump_json())
     changes = [{"seq": 1 << 70}, {"score": float("nan")}, {"device": "other"}, {"frame_size": [0, 0]}]
     changes += [{"event": "\ud800"}, {"time": "noon"}, {"padding": "x" * MAX_MESSAGE_BYTES}]
-    bad = [(EVENTS, json.dumps(good | change)) for change in changes]
+    bad = [(EVENTS, json.dumps(good | change | {"id": str(change)[:20]})) for change in changes]
     bad += [(EVENTS, payload) for payload in (b"", b"\xff", b"[" * 9000, b"null")]
     bad += [("farwatch/<b>/availability", "online"), ("farwatch/cam/availability", "asleep")]
     bad += [("farwatch/cam/health", "{}"), ("farwatch/cam/config/reported", "[]"), ("farwatch/cam/notice", "{}")]

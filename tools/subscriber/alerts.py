@@ -1,0 +1,200 @@
+"""A fleet's events and notices, each once, with whatever the broker dropped fetched again from the cameras."""
+
+import json
+import logging
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.section import Name
+from farwatch.edge.delivery.broker import Connection, Received
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import Reply, ResendCommand, ResendReply
+from farwatch.edge.protocol.health import OutboxHealth
+from farwatch.edge.protocol.payload import Seq, short_id
+from farwatch.edge.system.backoff import Backoff
+from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress
+from farwatch.tools.subscriber.subscription import Subscription
+
+log = logging.getLogger(__name__)
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+OVERDUE_S = 30.0
+"""A gap is reported once its camera has filled nothing for this long."""
+
+_MAX_MESSAGE_BYTES = 1 << 17
+_MAX_STREAMS = 32
+_GRACE_S = 0.5  # what seems to be missing may be on its way
+_PAUSES_S = (3, 1800)
+_LONGEST_SILENCE_S = 60.0  # unlike a refusal, a request to a camera that is away costs its link nothing
+_REQUESTS_A_TURN = 10
+_REQUESTS_REMEMBERED = 2000
+_CLOCK_SLACK = timedelta(days=1)
+# At QoS 0, states and replies are not queued for a session, where they would crowd alerts out.
+# Availability is asked for last, so that "offline" follows a dead camera's last health.
+_LEVELS = {topics.EVENT: 1, topics.NOTICE: 1, f"{topics.REPLY}/+": 0, topics.HEALTH: 0, topics.AVAILABILITY: 0}
+
+
+class _Alert(BaseModel):
+    id: str = Field(max_length=128)
+    seq: Seq | None = None
+    stream: Name | None = None
+
+
+class _Health(BaseModel):
+    time: AwareDatetime
+    stream: Name
+    seq: Seq
+    outbox: OutboxHealth = OutboxHealth()
+
+
+@dataclass
+class _Fetch:
+    """How the asking of one camera goes."""
+
+    due: float
+    progressed: float
+    pauses: Backoff = field(default_factory=lambda: Backoff(*_PAUSES_S))
+
+
+class AlertSubscriber(Subscription):
+    """Hands `on_message` each event and notice once, and every health and availability, all raw and untrusted.
+
+    A fetched event comes under its own topic, but late: a start may follow its end. `on_gap` is told once of messages
+    that cannot be had, or not so far. The two are never called at the same time, and a message counts as handed over
+    once `on_message` has returned, so only a crash just then repeats one. With `state`, the broker keeps a session
+    and that file keeps the progress, and both outlast the process.
+    """
+
+    def __init__(
+        self,
+        settings: MqttSettings,
+        client_id: str,
+        on_message: Callable[[Received], None],
+        on_gap: Callable[[Gap], None],
+        *,
+        state: Path | None = None,
+        device: str | None = None,
+    ) -> None:
+        filters = {topics.topic(device or "+", level): qos for level, qos in _LEVELS.items()}
+        super().__init__(settings, client_id, filters, on_message, session=state is not None)
+        self._on_gap, self._progress = on_gap, Progress(state)
+        self._lock = threading.Lock()
+        self._fetches: dict[str, _Fetch] = {}
+        self._asked: OrderedDict[str, Gap] = OrderedDict()
+        """By the topic of the reply."""
+
+    def close(self, timeout_s: float = 2) -> None:
+        super().close(timeout_s)
+        if not self._worker.is_alive():
+            self._progress.close()
+
+    def _greet(self, connection: Connection) -> None:
+        self._fetches = {}
+        super()._greet(connection)
+        log.info("listening to %s", connection.name)
+
+    def _hear(self, message: Received) -> None:
+        _, device, level, *_ = message.topic.split("/")
+        with self._lock:
+            if level == topics.REPLY:
+                self._take_reply(message)
+            elif level in (topics.EVENT, topics.NOTICE):
+                self._take_alert(device, message)
+            else:
+                self._on_message(message)
+                if level == topics.HEALTH and (health := _parsed(_Health, message)):
+                    self._take_health(device, health)
+
+    def _take_alert(self, device: str, message: Received, *, fetched: bool = False) -> None:
+        alert = _parsed(_Alert, message)
+        is_new = not (alert and self._progress.has_seen(device, alert.id))
+        if is_new:
+            self._on_message(message)
+        if alert:
+            self._progress.note_seen(device, alert.id)
+        if alert and alert.seq is not None:
+            self._progress.note_event(device, alert.stream or NO_STREAM, alert.seq, is_new=is_new and not fetched)
+            if not alert.stream:
+                self._report_overdue(device)
+
+    def _take_health(self, device: str, health: _Health) -> None:
+        earlier = health.outbox.earlier_streams
+        # Messages that still wait will show any gap themselves.
+        if not health.outbox.events and len(earlier) <= _MAX_STREAMS:
+            self._progress.note_health(device, earlier | {health.stream: health.seq}, health.time)
+
+    def _take_reply(self, message: Received) -> None:
+        if (asked := self._asked.get(message.topic)) is None:  # it answers someone else
+            return
+        fetch, now = self._fetch_for(asked.device), time.monotonic()
+        if (reply := _parsed(ResendReply, message)) is None:
+            refusal = _parsed(Reply, message)
+            log.warning("%r did not resend: %r", asked.device, refusal and refusal.error)
+            fetch.due = now + fetch.pauses.next()
+            return
+        for event in reply.events:
+            payload = json.dumps(event, separators=(",", ":")).encode()
+            event_topic = topics.topic(asked.device, topics.EVENT)
+            self._take_alert(asked.device, Received(event_topic, payload, False), fetched=True)
+        covered = asked._replace(first=max(asked.first, reply.first), last=min(asked.last, reply.last))
+        for gap in self._progress.unreported(covered):
+            self._on_gap(gap)
+        self._progress.close_gaps(covered)
+        if reply.skipped:
+            self._progress.close_gaps(asked._replace(last=min(asked.last, reply.first - 1)))
+        fetch.pauses.reset()
+        fetch.progressed, fetch.due = now, now + (fetch.pauses.next() if reply.more else 0)
+        self.wake()
+
+    def _advance(self, connection: Connection) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._fetches = {device: self._fetch_for(device) for device in self._progress.devices_to_ask()}
+            due = sorted((fetch.due, device) for device, fetch in self._fetches.items() if fetch.due <= now)
+            for _, device in due[:_REQUESTS_A_TURN]:
+                fetch = self._fetches[device]
+                fetch.due = now + min(fetch.pauses.next(), _LONGEST_SILENCE_S)
+                if now > fetch.progressed + OVERDUE_S:
+                    self._report_overdue(device)
+                self._ask(connection, device)
+
+    def _fetch_for(self, device: str) -> _Fetch:
+        now = time.monotonic()
+        return self._fetches.setdefault(device, _Fetch(due=now + _GRACE_S, progressed=now))
+
+    def _ask(self, connection: Connection, device: str) -> None:
+        gap, may_be_old, _ = self._progress.next_to_ask(device)
+        command = ResendCommand(
+            id=short_id(),
+            expires=datetime.now(timezone.utc) + _CLOCK_SLACK,
+            first=gap.first,
+            last=gap.last,
+            stream=gap.stream,
+            since=self._progress.birth if may_be_old else None,
+        )
+        self._asked[topics.topic(device, topics.REPLY, command.id)] = gap
+        if len(self._asked) > _REQUESTS_REMEMBERED:
+            self._asked.popitem(last=False)
+        connection.publish(topics.topic(device, topics.RESEND), command.model_dump_json(exclude_none=True).encode())
+
+    def _report_overdue(self, device: str) -> None:
+        for gap in self._progress.overdue(device):
+            self._on_gap(gap)
+            self._progress.note_reported(gap)
+
+
+def _parsed(kind: type[Parsed], message: Received) -> Parsed | None:
+    try:
+        return kind.model_validate_json(message.payload) if len(message.payload) <= _MAX_MESSAGE_BYTES else None
+    except ValidationError:
+        return None
