@@ -32,6 +32,7 @@ nav:
       - reference/detectors.md
       - reference/events.md
       - reference/zones.md
+      - reference/site.md
       - reference/evidence.md
       - reference/mqtt.md
       - reference/service.md
