@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := edge kernels tools
+HOME_ASSISTANT_TESTS := tests/firmware_config/test_home_assistant.py
 
-.PHONY: demo test test-slow test-arm lint docs accuracy clean
+.PHONY: demo test test-slow test-home-assistant test-arm lint docs accuracy clean
 
 demo: .venv/core
 	$(BIN)/farwatch demo
@@ -11,7 +12,11 @@ test: .venv/dev
 	$(BIN)/pytest -n 2 -m "not slow and not arm"
 
 test-slow: .venv/dev
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 -m slow --ignore $(HOME_ASSISTANT_TESTS)
+
+# Needs `hass` on the PATH. `.ci/run home_assistant` installs it, and runs this.
+test-home-assistant: .venv/dev
+	$(BIN)/pytest $(HOME_ASSISTANT_TESTS)
 
 # Leaves the NEON listings in build/arm.
 test-arm: .venv/dev build/source/farwatch

@@ -75,9 +75,7 @@ class HomeAssistant:
 
 def discovery(device: str, config: Config) -> dict[str, Any]:
     components = _motion_sensors(device, config) | _health_sensors(device)
-    snapshots = topics.LAST_SNAPSHOT if config.mqtt and config.mqtt.last_snapshot else f"{topics.SNAPSHOT}/+/+"
-    components["snapshot"] = {"platform": "image", "name": "Last snapshot", "content_type": "image/jpeg"}
-    components["snapshot"]["image_topic"] = topics.topic(device, snapshots)
+    components["snapshot"] = _snapshot(device, config)
     if config.commands.allow_disarm:
         components["armed"] = {
             "platform": "switch",
@@ -95,6 +93,21 @@ def discovery(device: str, config: Config) -> dict[str, Any]:
         "origin": {"name": "farwatch"} | software,
         "availability_topic": topics.topic(device, topics.AVAILABILITY),
         "components": {key: entity | {"unique_id": f"farwatch-{device}-{key}"} for key, entity in components.items()},
+    }
+
+
+def _snapshot(device: str, config: Config) -> dict[str, str]:
+    """An image entity cannot show a topic, so the blueprint knows which picture it holds by a hash of its bytes."""
+    latest = topics.LAST_SNAPSHOT if config.mqtt and config.mqtt.last_snapshot else f"{topics.SNAPSHOT}/+/+"
+    return {
+        "platform": "image",
+        "name": "Last snapshot",
+        "content_type": "image/jpeg",
+        "image_topic": topics.topic(device, latest),
+        "json_attributes_topic": topics.topic(device, latest),
+        "json_attributes_template": '{"fingerprint": "sha1:{{ value | string | sha1 }}"}',
+        "encoding": "",
+        "availability_template": "{{ value.decode() }}",  # with no encoding, every payload comes as bytes
     }
 
 
@@ -120,7 +133,9 @@ def _health_sensors(device: str) -> dict[str, dict[str, str]]:
     def sensor(field: str) -> dict[str, str]:
         return {"platform": "sensor", "state_topic": health, "value_template": f"{{{{ value_json.{field} }}}}"}
 
-    sensors = {"health": sensor("state") | {"name": "Health", "json_attributes_topic": health}}
+    # A disarmed camera must not look as if it were watching.
+    shown = "state if value_json.armed or value_json.state in ('blind', 'no_signal') else 'disarmed'"
+    sensors = {"health": sensor(shown) | {"name": "Health", "json_attributes_topic": health}}
     for field, looks in _GAUGES.items():
         gauge = {"entity_category": "diagnostic", "state_class": "measurement"}
         sensors[field.replace(".", "_")] = sensor(field) | gauge | looks

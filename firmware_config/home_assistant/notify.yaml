@@ -1,7 +1,9 @@
 blueprint:
   name: farwatch alert on a phone
-  description: Sends one notification for each event of a farwatch camera, with its picture.
+  description: Sends one notification for each event of a farwatch camera, with that event's own picture or none.
   domain: automation
+  homeassistant:
+    min_version: 2024.11.0
   input:
     camera_id:
       name: Camera
@@ -21,6 +23,12 @@ blueprint:
       description: The phone's action, such as notify.mobile_app_pixel.
       selector:
         text:
+    media_folder:
+      name: Media folder
+      description: Home Assistant's local media folder. Pictures are saved under farwatch/ in it.
+      default: /media
+      selector:
+        text:
 
 mode: parallel
 max: 1000000  # starts that waited out an outage come all at once, and Home Assistant drops those past this
@@ -29,28 +37,71 @@ trigger_variables:
   camera_id: !input camera_id
 
 triggers:
-  - trigger: mqtt
+  - id: start
+    trigger: mqtt
     topic: "farwatch/{{ camera_id }}/event"
     qos: 1
     value_template: "{{ value_json.type }}"
     payload: start
+  - id: picture
+    trigger: mqtt
+    topic: "farwatch/{{ camera_id }}/snapshot/+/+"
+    encoding: ""
 
 variables:
   snapshot: !input snapshot
-  started: "{{ now().timestamp() }}"
+  media_folder: !input media_folder
+  file: >-
+    farwatch/{{ camera_id }}/
+    {{- trigger.topic.split('/')[3] if trigger.id == 'picture' else trigger.payload_json.event }}.jpg
 
 actions:
-  # The picture travels apart from the event. An alert is not held for more than 10 s, nor given an older picture.
-  - wait_template: "{{ as_timestamp(states(snapshot), 0) > started - 1 }}"
-    timeout: 10
-  - variables:
-      alert: "{{ trigger.payload_json }}"
-      picture: "{{ {'image': '/api/image_proxy/' ~ snapshot} if wait.completed else {} }}"
-  - action: !input notify_action
-    data:
-      title: "{{ 'Test from' if alert.get('test') else 'Movement at' }} {{ camera_id }}"
-      message: >-
-        {{ 'In ' ~ alert.zones | join(', ') if alert.get('zones') else 'In view' }}
-        {{- ' at ' ~ as_local(as_datetime(alert.time)).strftime('%H:%M:%S, %d %b') if alert.time_trusted else '' }}
-      # With the event as its tag, a start that is delivered twice replaces its own notification.
-      data: "{{ dict(picture, tag='farwatch-' ~ alert.event, alert_once=true, priority='high', ttl=0) }}"
+  - if:
+      - condition: trigger
+        id: picture
+    # The entity holds only the latest picture, and a phone fetches its picture later. So each gets a file of its own,
+    # which counts only if the entity held this very picture both before and after it was saved.
+    then:
+      - variables:
+          fingerprint: "sha1:{{ trigger.payload | string | sha1 }}"
+      - wait_template: &is_this_picture "{{ is_state_attr(snapshot, 'fingerprint', fingerprint) }}"
+        timeout: 10
+        continue_on_timeout: false
+      - action: image.snapshot
+        target:
+          entity_id: !input snapshot
+        data:
+          filename: "{{ media_folder }}/{{ file }}"
+      - condition: template
+        value_template: *is_this_picture
+      - repeat:  # a picture can overtake its event
+          count: 4
+          sequence:
+            - event: farwatch_picture_saved
+              event_data:
+                file: "{{ file }}"
+            - delay: 2
+    else:
+      - wait_for_trigger:
+          - trigger: event
+            event_type: farwatch_picture_saved
+            event_data:
+              file: "{{ file }}"
+        timeout: 10
+      - variables:
+          alert: "{{ trigger.payload_json }}"
+          place: "{{ trigger.payload_json.get('position') or {} }}"
+          picture: "{{ {'image': '/media/local/' ~ file} if wait.trigger else {} }}"
+          map: "https://www.openstreetmap.org/?mlat={{ place.get('latitude') }}&mlon={{ place.get('longitude') }}"
+          link: "{{ {'url': map, 'clickAction': map} if 'latitude' in place else {} }}"
+          late: "{{ alert.time_trusted and now() - as_datetime(alert.time) > timedelta(minutes=1) }}"
+      - action: !input notify_action
+        data:
+          title: "{{ 'Late: ' if late else '' }}{{ 'Test from' if alert.get('test') else 'Movement at' }} {{ camera_id }}"
+          message: >-
+            {{ 'In ' ~ alert.zones | join(', ') if alert.get('zones') else 'In view' }}
+            {{- ' at ' ~ as_local(as_datetime(alert.time)).strftime('%H:%M:%S, %d %b') if alert.time_trusted else '' }}
+            {{- ', %.0f m away' % place.range_m if 'range_m' in place else '' }}
+            {{- ', bearing %.1f°' % place.bearing_deg if place else '' }} ({{ alert.event[:8] }})
+          # With the event as its tag, a start that is delivered twice replaces its own notification.
+          data: "{{ dict(picture, tag='farwatch-' ~ alert.event, alert_once=true, priority='high', ttl=0, **link) }}"

@@ -1,0 +1,190 @@
+"""Discovery and the blueprints, in the real Home Assistant. Only the phone is a stand-in."""
+
+import json
+import shutil
+import subprocess
+import time
+import urllib.request
+from datetime import datetime, timedelta, timezone
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import yaml
+
+from farwatch.edge.config import Config
+from farwatch.edge.delivery.home_assistant import discovery
+from farwatch.edge.protocol.payload import new_id
+from farwatch.tools.bench.loopback import HOST, free_port
+from support import needs
+from support.broker import Subscriber, eventually, mosquitto
+from support.daemon import running, write_config
+from support.messages import event
+from support.video import crossing, write_video
+
+pytestmark = pytest.mark.slow
+
+LAUNCHER = Path(__file__).parents[1] / "support/home_assistant_launcher.py"
+PATIENCE_S = 1
+
+
+class HomeAssistant:
+    def __init__(self, folder, port, broker, heard):
+        self.folder, self.port, self.broker, self.heard = folder, port, broker, heard
+
+    def request(self, path, body=None):
+        headers = {"Authorization": f"Bearer {(self.folder / 'token').read_text()}"}
+        request = urllib.request.Request(
+            f"http://{HOST}:{self.port}{path}", body and json.dumps(body).encode(), headers
+        )
+        with urllib.request.urlopen(request, timeout=30) as response:
+            return response.read()
+
+    def state(self, entity):
+        return {row["entity_id"]: row["state"] for row in json.loads(self.request("/api/states"))}.get(entity)
+
+    def phone(self, word):
+        """The notifications so far whose tag has this word."""
+        calls = map(json.loads, (self.folder / "phone.jsonl").read_text().split("\n")[:-1])
+        return [call for call in calls if word in call["data"]["tag"]]
+
+    def picture(self, notification):
+        """As a phone fetches it: over HTTP, and only now."""
+        return self.request(notification["data"]["image"]) if "image" in notification["data"] else None
+
+    def publish(self, level, payload, retain=False):
+        self.heard.publish(f"farwatch/mast/{level}", payload, retain)
+
+    def report(self, state, reason=None):
+        figures = {"fps": 3, "temperature_c": 40, "outbox": {"events": 0}}
+        self.publish("health", json.dumps({"state": state, "reason": reason, "armed": True} | figures), retain=True)
+
+    def start(self, name, **fields):
+        self.publish("event", event(device="mast", event=name, **fields).model_dump_json())
+
+    def snapshot(self, name):
+        self.publish(f"snapshot/{name}/1", jpeg_of(name))
+
+
+def jpeg_of(name):
+    return b"\xff\xd8\xff" + name.encode() * 1000 + b"\xff\xd9"
+
+
+def configuration(folder, port):
+    def automation(blueprint, **inputs):
+        return {"use_blueprint": {"path": f"farwatch/{blueprint}", "input": inputs | {"notify_action": "notify.phone"}}}
+
+    automations = []
+    for camera in ("mast", "cam"):
+        picture = {"snapshot": f"image.{camera}_last_snapshot", "media_folder": str(folder / "media")}
+        automations.append(automation("notify.yaml", camera_id=camera, **picture))
+        automations.append(automation("health.yaml", health=f"sensor.{camera}_health", patience=PATIENCE_S))
+    return {
+        "homeassistant": {"time_zone": "UTC", "media_dirs": {"local": str(folder / "media")}},
+        "http": {"server_host": HOST, "server_port": port},
+        "api": {},
+        "media_source": {},
+        "automation": automations,
+    }
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    python = Path(needs.program("hass", ".ci/run home_assistant")).with_name("python")
+    folder, port = tmp_path_factory.mktemp("home"), free_port()
+    shutil.copytree(files("farwatch.firmware_config") / "home_assistant", folder / "blueprints/automation/farwatch")
+    (folder / "media").mkdir()
+    (folder / "phone.jsonl").touch()
+    (folder / "configuration.yaml").write_text(yaml.dump(configuration(folder, port)))
+    with (
+        mosquitto(folder) as broker,
+        Subscriber(broker) as heard,
+        subprocess.Popen([python, "-P", LAUNCHER, folder, str(broker.port)]) as process,
+    ):
+        try:
+            home = HomeAssistant(folder, port, broker, heard)
+            heard.publish("homeassistant/device/mast/config", json.dumps(discovery("mast", Config())), retain=True)
+            home.publish("availability", "online", retain=True)
+            home.report("watching")
+            eventually(lambda: process.poll() is not None or (folder / "token").exists(), timeout=120)
+            eventually(lambda: b"online" in heard.payloads("status") and home.state("sensor.mast_health") == "watching")
+            yield home
+        finally:
+            process.kill()
+    assert " ERROR " not in (folder / "home-assistant.log").read_text()
+
+
+def told(home, names):
+    """One notification for each event."""
+    eventually(lambda: all(home.phone(name) for name in names), timeout=60)
+    assert [len(home.phone(name)) for name in names] == [1] * len(names)
+    return [home.phone(name)[0] for name in names]
+
+
+def test_events_a_second_apart_each_carry_their_own_picture(home):
+    names = [new_id() for _ in range(8)]
+    for index, name in enumerate(names):
+        for send in (home.snapshot, home.start) if index % 3 == 2 else (home.start, home.snapshot):
+            send(name)
+        time.sleep(1)
+    assert [*map(home.picture, told(home, names))] == [*map(jpeg_of, names)]
+
+
+def test_a_backlog_is_told_whole_and_never_with_another_events_picture(home):
+    names = [new_id() for _ in range(60)]
+    for name in names:
+        home.start(name, time=datetime.now(timezone.utc) - timedelta(hours=1))
+    for name in names[1::2]:  # all at once, and the others' were dropped
+        home.heard.client.publish(f"farwatch/mast/snapshot/{name}/1", jpeg_of(name), qos=1)
+    notifications = told(home, names)
+    pictures = dict(zip(names, map(home.picture, notifications), strict=True))
+    assert all(picture in (None, jpeg_of(name)) for name, picture in pictures.items())
+    assert pictures[names[-1]]
+    assert {notification["title"] for notification in notifications} == {"Late: Movement at mast"}
+
+
+def test_a_notification_says_where_and_a_zones_name_stays_text(home):
+    name, when = new_id(), datetime.now(timezone.utc)
+    place = {"bearing_deg": 91.26, "range_m": 840.2, "latitude": 35.001, "longitude": -115.99, "height_m": 1.8}
+    home.start(name, time=when, zones=["{{ 1/0 }}"], position=place)
+    home.snapshot(name)
+    (notification,) = told(home, [name])
+    assert (
+        notification["message"] == f"In {{{{ 1/0 }}}} at {when:%H:%M:%S, %d %b}, 840 m away, bearing 91.3° ({name[:8]})"
+    )
+    assert notification["data"]["url"] == "https://www.openstreetmap.org/?mlat=35.001&mlon=-115.99"
+
+
+def test_each_fault_is_told_once_and_so_is_the_recovery(home):
+    def titles():
+        return [call["title"] for call in home.phone("mast_health")][earlier:]
+
+    earlier = len(home.phone("mast_health"))
+    home.report("blind", "covered")
+    assert eventually(titles) == ["mast is blind"]
+    assert home.phone("mast_health")[-1]["message"].endswith(": covered")
+    home.publish("availability", "offline", retain=True)
+    eventually(lambda: titles()[1:])
+    home.report("watching")
+    for availability in ["online", "offline"] * 4 + ["online"]:
+        home.publish("availability", availability, retain=True)
+        time.sleep(0.6 * PATIENCE_S)
+    eventually(lambda: titles()[2:])
+    assert titles() == ["mast is blind", "mast is offline", "Recovered: mast is watching"]
+
+
+def test_a_real_camera_is_told_with_its_picture_and_is_plainly_disarmed(home, tmp_path):
+    video = write_video(tmp_path / "a.mkv", crossing(), fps=10)
+    tables = {"home_assistant": {"discovery": True}, "commands": {"allow_disarm": True}}
+    source = {"realtime": True, "loop": True}
+    with running(write_config(tmp_path, video, home.broker.url, source=source, mqtt={"last_snapshot": True}, **tables)):
+        eventually(lambda: home.state("sensor.cam_health") == "watching", timeout=120)
+        earlier = len(home.heard.messages)
+        snapshot = eventually(
+            lambda: next((m for m in home.heard.messages[earlier:] if "cam/snapshot/" in m.topic), None), timeout=120
+        )
+        (notification,) = told(home, [snapshot.topic.split("/")[3]])
+        assert home.picture(notification) == snapshot.payload
+        home.request("/api/services/switch/turn_off", {"entity_id": "switch.cam_armed"})
+        eventually(lambda: "cam is disarmed" in [call["title"] for call in home.phone("cam_health")])
+        assert home.state("sensor.cam_health") == "disarmed"
