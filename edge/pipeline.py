@@ -137,7 +137,7 @@ class Pipeline:
         """Use new settings from the next frame on. The learned scene is kept unless the detector must change."""
         self.settings = settings
         self._evidence.configure(settings)
-        if self._stream and self._suits(self._stream.detector):
+        if self._stream and self._stream.detector.adopt(settings.detector):
             self._stream.finder.configure(settings, settings.threshold)
 
     def _advance_time(self, frame_time: float, step: Step, wall: WallTime) -> None:
@@ -152,7 +152,7 @@ class Pipeline:
     def _stream_for(self, frame: Frame, step: Step, wall: WallTime) -> _Stream:
         if self._stream:
             resized = (frame.width, frame.height) != (self.detector.width, self.detector.height)
-            if not resized and self._suits(self.detector):
+            if not resized and self.detector.settings == self.settings.detector:
                 return self._stream
             self._end_events("interrupted", step, wall)
             self._stream, self._sight_check = None, None if resized else self._sight_check
@@ -160,10 +160,6 @@ class Pipeline:
         finder = EventFinder(detector, self.settings, self.settings.threshold, explain=self._explain)
         self._stream = _Stream(detector, finder, Backdrop())
         return self._stream
-
-    def _suits(self, detector: Detector) -> bool:
-        wanted = self.settings.detector
-        return detector.settings.model_copy(update={"threshold": wanted.threshold}) == wanted
 
     def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> Sight:
         self._sight_check = self._sight_check or SightCheck(frame, self.now)

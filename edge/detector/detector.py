@@ -143,6 +143,18 @@ class Detector:
         """`cells > score`, without converting anything."""
         return self.model.cells > self.model.highest_cell(score)
 
+    def adopt(self, settings: DetectorSettings) -> bool:
+        """Take on a new `threshold` or `threads`, and keep the scene. Return false if anything else differs."""
+        free = {"threshold"} if self._backend else {"threshold", "threads"}  # a session's threads are fixed
+        if settings.model_dump(exclude=free) != self.settings.model_dump(exclude=free):
+            return False
+        self.settings, self.threshold = settings, settings.threshold or PROFILES[settings.profile].threshold
+        if settings.threads != self._workers.count:
+            self._workers.resize(settings.threads)
+            if self._model:
+                self._model.plan_jobs()
+        return True
+
     def reset(self) -> None:
         """Forget the scene, and learn it again from the next frame."""
         self._model = None

@@ -32,6 +32,9 @@ class Model(Protocol):
     @property
     def learning(self) -> bool: ...
 
+    def plan_jobs(self) -> None:
+        """Share the work out anew, because the number of workers has changed. Nothing learned is lost."""
+
     def update(self, luma: U8, frame: Frame, interval: float) -> None:
         """Take a frame, its full-range luma and the seconds since the frame before. Keep neither array."""
 

@@ -35,6 +35,10 @@ class Workers:
     """A thread takes the next job when it is free, so one that shares its core with a decoder just does less."""
 
     def __init__(self, count: int) -> None:
+        self.resize(count)
+
+    def resize(self, count: int) -> None:
+        """Jobs that were planned for the old count still give the same values. The old threads end by themselves."""
         self.count = count
         self._pool = ThreadPoolExecutor(max(count - 1, 1), "detector")  # starts no thread until it is given work
 

@@ -94,10 +94,12 @@ def test_a_break_in_the_stream_ends_open_events(picture, time, state):
     assert step.sight.state == state
 
 
-def test_a_new_threshold_keeps_the_scene_and_the_open_event():
+def test_a_new_threshold_and_thread_count_keep_the_scene_and_the_open_event():
     pipeline, pictures = watching(), crossing()
     (start,) = messages(play(pipeline, itertools.islice(pictures, 84)))
-    pipeline.reconfigure(WatchSettings.model_validate({"detector": {"threshold": 1.01 * start.threshold}}))
+    pipeline.reconfigure(
+        WatchSettings.model_validate({"detector": {"threshold": 1.01 * start.threshold, "threads": 2}})
+    )
     steps = [*play(pipeline, pictures, start=84), pipeline.close()]
     assert states(steps) == [("watching", None)]
     assert {message.event for message in messages(steps)} == {start.event}

@@ -74,13 +74,16 @@ class FarModel:
             for level in list(pyramid)[:-1]
         }
         self.cells: Plane = self._scores[CELL_LEVEL]
+        self.plan_jobs()
 
+    def plan_jobs(self) -> None:
+        self.front.plan_jobs()
         self._rows = {
             start: [
                 (band, bands.new_rows(band), *_rows_of(band.evidence_q11, band.block_bits, start, stop))
                 for band in self.bands.values()
             ]
-            for start, stop in workers.strips(len(self._peak), self.cells.size)
+            for start, stop in self._workers.strips(len(self._peak), self.cells.size)
         }
         self._stir_sums = dict.fromkeys(self._rows, 0)
         # Bound methods would make a cycle, and a dropped model would keep its memory until the next collection.

@@ -16,7 +16,12 @@ class Pyramids:
     def __init__(self, shape: tuple[int, int], levels_q8: Mapping[str, Mapping[int, U16]], workers: Workers) -> None:
         self.levels_q8, self._workers = levels_q8, workers
         self.picture_shapes = {name: level_shape(shape, int(name != "luma")) for name in levels_q8}
-        self._plans = {name: workers.plan(_stages(levels), 16 * levels[2].size) for name, levels in levels_q8.items()}
+        self.plan_jobs()
+
+    def plan_jobs(self) -> None:
+        self._plans = {
+            name: self._workers.plan(_stages(levels), 16 * levels[2].size) for name, levels in self.levels_q8.items()
+        }
 
     def update(self, pictures: Mapping[str, U8]) -> None:
         for name, picture in pictures.items():

@@ -41,13 +41,17 @@ class FraimModel:
         self.run_front = self.front.update
         self._pooled = _planes(shape, self._grids[-1], len(self._dorsal))
         self._motion_q15, self.gains_q15 = (_planes(shape, self._grids[-1], ORIENTATIONS) for _ in range(2))
-        self._sharers = min(workers.count, ORIENTATIONS)
         self._energies_q15, self._gains_q15 = (Scratch(partial(_pyramid, shape, self._grids)) for _ in range(2))
-        self._bits_q15 = {band.level + 1: _planes(shape, band.level + 1, self._sharers) for band in self._rated}
-        self._sums_q15 = {grid: _planes(shape, grid) for grid in self._bits_q15}
-        self._steps = {grid: np.empty(bits.shape, np.uint16) for grid, bits in self._bits_q15.items()}
+        self._sums_q15 = {band.level + 1: _planes(shape, band.level + 1) for band in self._rated}
         self.saliency_q15, self._usual_q15, self._excess_q15 = (_planes(shape, first + 1) for _ in range(3))
         self.cells: Plane = self._excess_q15
+        self.plan_jobs()
+
+    def plan_jobs(self) -> None:
+        self._sharers = min(self._workers.count, ORIENTATIONS)
+        shapes = {grid: (self._sharers, *sums.shape) for grid, sums in self._sums_q15.items()}
+        self._bits_q15 = {grid: np.zeros(shape, np.int32) for grid, shape in shapes.items()}
+        self._steps = {grid: np.empty(shape, np.uint16) for grid, shape in shapes.items()}
 
     @property
     def learning(self) -> bool:

@@ -29,9 +29,13 @@ class _ChainModel:
         priors_q15 = np.full((count, poisson.STAGES, *ring.blocks), poisson.LEAST_SAMPLE_Q15, np.int32)
         self._frames = 0
         self.cells: Plane = np.zeros((rows, columns), np.int32)
-        chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, poisson.KL_TABLE, self.cells)
-        self._jobs = [Job(ring.update, pair) for pair in zip(front.maps, priors_q15, strict=True)]
-        self._jobs += [Job(chain, strip, range(count)) for strip in workers.strips(rows, self.means_q15.size)]
+        self._chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, poisson.KL_TABLE, self.cells)
+        self._rings = [Job(ring.update, pair) for pair in zip(front.maps, priors_q15, strict=True)]
+        self.plan_jobs()
+
+    def plan_jobs(self) -> None:
+        strips = self._workers.strips(len(self.cells), self.means_q15.size)
+        self._jobs = self._rings + [Job(self._chain, strip, range(len(self._rings))) for strip in strips]
 
     @property
     def learning(self) -> bool:

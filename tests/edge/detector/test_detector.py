@@ -36,6 +36,22 @@ def test_scores_do_not_depend_on_threads(settings, width, height, monkeypatch):
     assert detectors[0].cells.max() > detectors[0].resting + 0.1
 
 
+@pytest.mark.parametrize("profile", ["far", "flicker", "fraim"])
+def test_threads_can_change_without_changing_a_score(profile, monkeypatch):
+    monkeypatch.setattr(workers, "_LEAST_SHARED_VALUES", 0)
+    steady, changing = (Detector(171, 139, profile=profile) for _ in range(2))
+    jobs, run = {}, changing._workers.run
+    monkeypatch.setattr(
+        changing._workers, "run", lambda some, *shared: (jobs[count].append(len(some)), run(some, *shared))
+    )
+    for frame, count in zip(integer_scene.frames(8, 171, 139), (1, 1, 3, 3, 2, 2, 1, 1), strict=True):
+        jobs[count] = []
+        assert changing.adopt(changing.settings.model_copy(update={"threads": count}))
+        np.testing.assert_array_equal(changing.update(frame), steady.update(frame))
+    assert sum(jobs[3]) > sum(jobs[1])
+    assert not changing.adopt(changing.settings.model_copy(update={"chip": (32, 32)}))
+
+
 @pytest.mark.parametrize("profile", ["far", "surprise", "fraim"])
 def test_a_forgotten_scene_frees_its_memory_without_the_garbage_collector(profile):
     detector = Detector(64, 64, profile=profile)
