@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline, clock_from
 from farwatch.tools.synthetic.desert import Desert
-from support.video import crossing
+from farwatch.tools.synthetic.walk import walk, walker_in
 
 FPS = 10
 
@@ -38,7 +38,7 @@ def states(steps):
 def test_a_crossing_is_one_event_with_its_evidence(tmp_path):
     zone = {"polygon": [[0, 0.3], [1, 0.3], [1, 0.7], [0, 0.7]]}
     pipeline = watching(tmp_path, detector={"chip": [64, 64]}, zones={"../<b>#": zone}, events={"update_s": 0.5})
-    steps = [*play(pipeline, crossing(visible=range(70, 110))), pipeline.close()]
+    steps = [*play(pipeline, walk(visible=range(70, 110))), pipeline.close()]
     start, *updates, end = sent = messages(steps)
     assert [message.type for message in sent] == ["start", *["update"] * len(updates), "end"]
     assert [message.seq for message in sent] == [*range(1, len(sent) + 1)]
@@ -49,10 +49,8 @@ def test_a_crossing_is_one_event_with_its_evidence(tmp_path):
     assert start.time.timestamp() % 60 == pytest.approx((start.frame - 1) / FPS)
     assert start.score > 0
     assert start.threshold == pytest.approx(pipeline.settings.threshold, abs=1e-5)
-    x, y, width, height = start.box
-    assert x <= 106 + 4 * (start.frame - 71) + 7 <= x + width
-    assert y <= 120 <= y + height
-    assert max(width, height) <= 80
+    assert walker_in(range(70, 110)).box((start.frame - 1) / FPS).gap_to(Box(*start.box)) < 0
+    assert Box(*start.box).size <= 44
     assert start.chips[0].score == pytest.approx(steps[start.frame - 1].scores.max(), abs=1e-5)
 
     (snapshot,) = steps[start.frame - 1].pictures
@@ -64,13 +62,13 @@ def test_a_crossing_is_one_event_with_its_evidence(tmp_path):
 
 
 def test_no_event_starts_while_the_scene_is_learned():
-    steps = play(watching(), crossing(frames=70, visible=range(40)))
+    steps = play(watching(), walk(frames=70, visible=range(40)))
     assert states(steps) == [("learning", None), ("watching", None)]
     assert not messages(step for step in steps if step.sight.state == "learning")
 
 
 def test_pictures_can_be_turned_off(tmp_path):
-    steps = play(watching(tmp_path, evidence={"pictures": False}), crossing())
+    steps = play(watching(tmp_path, evidence={"pictures": False}), walk())
     assert messages(steps)
     assert not any(step.pictures or step.crops for step in steps)
     assert not any(tmp_path.iterdir())
@@ -88,14 +86,14 @@ def test_pictures_can_be_turned_off(tmp_path):
 )
 def test_a_break_in_the_stream_ends_open_events(picture, time, state):
     pipeline = watching()
-    play(pipeline, crossing(frames=88))
+    play(pipeline, walk(frames=88))
     step = pipeline.process(Frame(np.full(picture, 80, np.uint8), time))
     assert [(message.type, message.reason) for message in step.events] == [("end", "interrupted")]
     assert step.sight.state == state
 
 
 def test_a_new_threshold_and_thread_count_keep_the_scene_and_the_open_event():
-    pipeline, pictures = watching(), crossing()
+    pipeline, pictures = watching(), walk()
     (start,) = messages(play(pipeline, itertools.islice(pictures, 84)))
     pipeline.reconfigure(
         WatchSettings.model_validate({"detector": {"threshold": 1.01 * start.threshold, "threads": 2}})
@@ -107,7 +105,7 @@ def test_a_new_threshold_and_thread_count_keep_the_scene_and_the_open_event():
 
 def test_a_car_that_parks_ends_its_event_and_becomes_background():
     def pictures():
-        for index, picture in enumerate(crossing(frames=500, visible=(), size=(192, 96))):
+        for index, picture in enumerate(walk(frames=500, visible=(), size=(192, 96))):
             picture[40:56, max(0, min(3 * (index - 70), 120) - 30) : max(0, min(3 * (index - 70), 120))] = 220
             yield picture
 
@@ -146,7 +144,7 @@ def traced_bytes():
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
-    pipeline, pictures = watching(tmp_path, events={"lost_s": 1}, evidence={"quota_mb": 1}), list(crossing(frames=130))
+    pipeline, pictures = watching(tmp_path, events={"lost_s": 1}, evidence={"quota_mb": 1}), list(walk(frames=130))
 
     def events_in(rounds):
         return sum(m.type == "end" for n in rounds for m in messages(play(pipeline, pictures, n * len(pictures))))

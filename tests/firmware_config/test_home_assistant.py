@@ -16,11 +16,12 @@ from farwatch.edge.config import Config
 from farwatch.edge.delivery.home_assistant import discovery
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.bench.loopback import HOST, free_port
+from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import running, write_config
 from support.messages import event
-from support.video import crossing, write_video
+from support.video import write_video
 
 pytestmark = pytest.mark.slow
 
@@ -174,7 +175,7 @@ def test_each_fault_is_told_once_and_so_is_the_recovery(home):
 
 
 def test_a_real_camera_is_told_with_its_picture_and_is_plainly_disarmed(home, tmp_path):
-    video = write_video(tmp_path / "a.mkv", crossing(), fps=10)
+    video = write_video(tmp_path / "a.mkv", walk(), fps=10)
     tables = {"home_assistant": {"discovery": True}, "commands": {"allow_disarm": True}}
     source = {"realtime": True, "loop": True}
     with running(write_config(tmp_path, video, home.broker.url, source=source, mqtt={"last_snapshot": True}, **tables)):

@@ -18,7 +18,7 @@ FARWATCH = Path(sys.executable).with_name("farwatch")
 def write_config(folder, source, broker=None, /, **tables):
     """`source` and `broker` are URLs. Return the path."""
     base = {"device": {"id": "cam", "state_dir": "state"}, "source": {"url": str(source)}}
-    base |= {"detector": {"profile": "flicker"}} | ({"mqtt": {"url": broker}} if broker else {})
+    base |= {"mqtt": {"url": broker}} if broker else {}
     (folder / "cam.toml").write_text(tomlkit.dumps(merge(base, tables)))
     return folder / "cam.toml"
 

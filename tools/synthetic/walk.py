@@ -13,10 +13,11 @@ FPS = 10
 """The rate at which the pace is a brisk walk."""
 
 _HEIGHT_PX, _CONTRAST, _STEP_PX = 22, 80, 3
+_VISIBLE, _SIZE = range(70, 90), (320, 240)
 
 
 def walk(
-    frames: int = 110, visible: Sequence[int] = range(70, 90), size: tuple[int, int] = (320, 240), seed: int = 0
+    frames: int = 110, visible: Sequence[int] = _VISIBLE, size: tuple[int, int] = _SIZE, seed: int = 0
 ) -> Iterator[Pixels]:
     """Yield grey pictures. The walker is in those whose index is `visible`, which may be none."""
     random, target = np.random.default_rng(seed), walker_in(visible, size) if visible else None
@@ -28,7 +29,7 @@ def walk(
         yield picture
 
 
-def walker_in(visible: Sequence[int], size: tuple[int, int]) -> Crossing:
+def walker_in(visible: Sequence[int] = _VISIBLE, size: tuple[int, int] = _SIZE) -> Crossing:
     """The walker of `walk`, who sets out to the right from a quarter of the way across."""
     start, steps = complex(size[0] / 4, size[1] / 2), visible[-1] - visible[0]
     return Crossing(_HEIGHT_PX, _CONTRAST, start, start + _STEP_PX * steps, visible[0] / FPS, visible[-1] / FPS, walker)

@@ -6,10 +6,11 @@ import pytest
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.bench.loopback import HOST, free_port
 from farwatch.tools.cli import main
+from farwatch.tools.synthetic.walk import walk
 from support import fake_picamera2
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import write_config
-from support.video import crossing, write_video
+from support.video import write_video
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def check(capsys):
 
 
 def test_a_good_set_up_passes_and_its_test_event_arrives(tmp_path, check):
-    video = write_video(tmp_path / "a.mkv", crossing(20))
+    video = write_video(tmp_path / "a.mkv", walk(20))
     with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
         status, found = check(write_config(tmp_path, video, broker.url), "--send-test")
         eventually(lambda: heard.payloads("snapshot"))
@@ -34,7 +35,7 @@ def test_a_good_set_up_passes_and_its_test_event_arrives(tmp_path, check):
 
 
 def test_a_site_is_told_how_far_it_sees_a_person_and_when_its_landmarks_do_not_fit(tmp_path, check):
-    video = write_video(tmp_path / "a.mkv", crossing(5))
+    video = write_video(tmp_path / "a.mkv", walk(5))
     site = {"latitude": 0, "longitude": 0, "height_m": 12, "fov_deg": 10}
     marks = [{"pixel": [x, 120], "latitude": north, "longitude": 0.009} for x, north in ((140, 1e-4), (180, -1e-4))]
     status, found = check(write_config(tmp_path, video, site=site | {"landmarks": marks}))
@@ -58,6 +59,6 @@ def test_each_fault_is_named_with_its_fix(tmp_path, check, monkeypatch):
 
 def test_a_board_that_cannot_keep_up_is_told_what_rate_to_set(tmp_path, check, monkeypatch):
     monkeypatch.setattr(Pipeline, "process", lambda *_: time.sleep(0.1))
-    video = write_video(tmp_path / "a.mkv", crossing(30), fps=30)
+    video = write_video(tmp_path / "a.mkv", walk(30), fps=30)
     status, found = check(write_config(tmp_path, video, source={"realtime": True}))
     assert (status, "the camera gives 30.0: set source.fps = " in found["speed"]) == (0, True)

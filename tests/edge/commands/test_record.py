@@ -4,9 +4,10 @@ import pytest
 
 from farwatch.edge.sources import open_footage
 from farwatch.tools.cli import main
+from farwatch.tools.synthetic.walk import walk
 from support.cameras import jetson_path
 from support.daemon import write_config
-from support.video import crossing, write_video
+from support.video import write_video
 
 
 def record(config, output, *options):
@@ -16,7 +17,7 @@ def record(config, output, *options):
 
 
 def test_a_lossless_recording_keeps_pixels_and_times_outside_a_privacy_zone(tmp_path):
-    pictures = list(crossing(20))
+    pictures = list(walk(20))
     zones = {"window": {"polygon": [[0, 0], [0.5, 0], [0.5, 0.5], [0, 0.5]], "privacy": True}}
     config = write_config(tmp_path, write_video(tmp_path / "in.mkv", pictures), zones=zones)
     frames = record(config, tmp_path / "out.mkv", "--lossless", "--seconds", "1")

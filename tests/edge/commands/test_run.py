@@ -5,16 +5,18 @@ import sys
 
 import pytest
 
+from farwatch.edge.frame import Box
 from farwatch.tools.cli import main
+from farwatch.tools.synthetic.walk import FPS, walk, walker_in
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, write_config
-from support.video import crossing, write_video
+from support.video import write_video
 
 
 @pytest.fixture
 def video(tmp_path):
-    return write_video(tmp_path / "walker.mkv", crossing())
+    return write_video(tmp_path / "walker.mkv", walk())
 
 
 def test_without_a_broker_events_are_printed_and_nothing_optional_is_loaded(tmp_path, video):
@@ -22,8 +24,7 @@ def test_without_a_broker_events_are_printed_and_nothing_optional_is_loaded(tmp_
     result = subprocess.run([*command, "run", "-c", write_config(tmp_path, video)], capture_output=True, text=True)
     events = [json.loads(line) for line in result.stdout.splitlines()]
     assert (result.returncode, events[0]["type"], events[-1]["type"], events[0]["device"]) == (0, "start", "end", "cam")
-    x, y, width, height = events[0]["box"]
-    assert (x < 200, x + width > 106, y < 120 < y + height) == (True, True, True)
+    assert walker_in().is_in(Box(*events[0]["box"]), (events[0]["frame"] - 1) / FPS)
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "numba" in loaded
     assert not loaded & {"prometheus_client", "matplotlib", "jinja2", "picamera2"}

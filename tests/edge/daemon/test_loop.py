@@ -17,11 +17,12 @@ from farwatch.edge.daemon.hook import Hook
 from farwatch.edge.sources import capture
 from farwatch.edge.system import clock
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
+from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.cameras import jpeg, paced
 from support.daemon import running, write_config
 from support.link import Link
-from support.video import crossing, write_video
+from support.video import write_video
 
 PLAYING = {"realtime": True, "loop": True}
 
@@ -33,7 +34,7 @@ def quick_chores(monkeypatch):
 
 @pytest.fixture
 def quiet(tmp_path):
-    return write_video(tmp_path / "quiet.mkv", crossing(50, range(0), (128, 96)), fps=100)
+    return write_video(tmp_path / "quiet.mkv", walk(50, range(0), (128, 96)), fps=100)
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_a_missing_camera_is_reported_hooked_and_found_while_the_watchdog_is_fed
         reason = health_when(heard, state="no_signal")["reason"]
         eventually(trace.exists)
         assert [systemd() for _ in range(20)].count("WATCHDOG=1") > 10
-        pictures = [jpeg(picture) for picture in crossing(50, range(0), (128, 96))]
+        pictures = [jpeg(picture) for picture in walk(50, range(0), (128, 96))]
         with MjpegCamera(lambda: paced(itertools.cycle(pictures), 100), port):
             health = health_when(heard, state="watching")
     with running(config):  # the hook's limit outlasts a restart
@@ -153,7 +154,7 @@ def test_a_clock_at_1970_that_then_jumps_changes_only_the_labels(tmp_path, broke
     error_s = [time.time()]
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=time.monotonic, time=lambda: time.time() - error_s[0]))
     monkeypatch.setattr(clock, "kernel_is_synchronised", lambda: error_s[0] == 0)
-    video = write_video(tmp_path / "a.mkv", crossing(120, range(65, 115)), fps=50)
+    video = write_video(tmp_path / "a.mkv", walk(120, range(65, 115)), fps=50)
     with running(write_config(tmp_path, video, broker.url, source={"realtime": True})):
         eventually(lambda: heard.json("event"))
         error_s[0] = 0

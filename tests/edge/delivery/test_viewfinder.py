@@ -11,9 +11,10 @@ from farwatch.edge.delivery.viewfinder import TOO_OFTEN
 from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
 from farwatch.edge.frame import Frame
 from farwatch.edge.protocol.commands import PictureCommand
+from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import running, write_config
-from support.video import crossing, write_video
+from support.video import write_video
 
 PRIVATE = {"door": {"polygon": [[0.3, 0.1], [0.45, 0.1], [0.45, 0.4], [0.3, 0.4]], "privacy": True}}
 
@@ -65,7 +66,7 @@ def test_sharpness_follows_focus_and_not_exposure_or_noise(texture):
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_the_daemon_answers_within_its_config(tmp_path, allowed):
-    video = write_video(tmp_path / "quiet.mkv", crossing(20, range(0), (128, 96)), fps=20)
+    video = write_video(tmp_path / "quiet.mkv", walk(20, range(0), (128, 96)), fps=20)
     commands = {"allow_pictures": True, "pictures_per_minute": 1} if allowed else {}
     with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
 

@@ -18,8 +18,8 @@ from farwatch.edge.events.geometry import Geometry
 from farwatch.edge.events.place import Locator
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.synthetic.walk import walk
 from support.cells import PaintedCells
-from support.video import crossing
 
 WIDTH, HEIGHT = 4656, 3496
 MAST = {"latitude": 35.0, "longitude": -116.0, "height_m": 12, "heading_deg": 90, "tilt_deg": -1, "fov_deg": 10}
@@ -159,7 +159,7 @@ def test_one_size_in_metres_serves_near_and_far(rule, rows):
 def test_every_message_of_an_event_has_a_position_with_a_site_and_none_without():
     def messages(**tables):
         pipeline = Pipeline(Config.model_validate(tables).without_pictures(), fps=10)
-        steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(crossing(95))]
+        steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(walk(95))]
         steps.append(pipeline.close())
         return [json.loads(event.model_dump_json()) for step in steps for event in step.events]
 

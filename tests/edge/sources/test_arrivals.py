@@ -9,7 +9,7 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources.arrivals import ArrivalClock
-from support.video import crossing
+from farwatch.tools.synthetic.walk import walk
 
 
 def times_of(arrivals):
@@ -47,5 +47,5 @@ def test_times_rise_and_come_back_to_the_arrivals(intervals):
 @pytest.mark.parametrize("bunch", [2, 5, 9])
 def test_a_walker_in_bunched_frames_is_one_event(bunch):
     pipeline = Pipeline(WatchSettings().without_pictures(), fps=15)
-    frames = map(Frame, crossing(110), times_of(bunched(110, 15, bunch)))
+    frames = map(Frame, walk(110), times_of(bunched(110, 15, bunch)))
     assert [event.type for frame in frames for event in pipeline.process(frame).events].count("start") == 1

@@ -10,10 +10,11 @@ from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
+from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.cameras import jpeg, mediamtx, paced, publishing
 from support.tls import self_signed
-from support.video import crossing, write_video
+from support.video import write_video
 
 
 @contextlib.contextmanager
@@ -34,14 +35,14 @@ def grey(width):
 
 
 def test_a_file_loses_no_frame_to_a_slow_reader_and_loops_with_rising_times(tmp_path):
-    with capturing(write_video(tmp_path / "a.mkv", crossing(4)), loop=True) as capture:
+    with capturing(write_video(tmp_path / "a.mkv", walk(4)), loop=True) as capture:
         times = [capture.take(5).frame.time for _ in paced(range(10), 50)]
         assert times == pytest.approx(np.arange(10) / 10)
         assert capture.dropped == 0
 
 
 def test_a_live_source_gives_its_newest_frame_and_counts_the_rest(tmp_path):
-    with capturing(write_video(tmp_path / "a.mkv", crossing(20), fps=100), realtime=True) as capture:
+    with capturing(write_video(tmp_path / "a.mkv", walk(20), fps=100), realtime=True) as capture:
         eventually(lambda: capture.dropped == 19)
         assert capture.take(1).frame.time == pytest.approx(0.19)
         eventually(lambda: capture.ended)

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from farwatch.edge.errors import InputError
 from farwatch.edge.sources import open_footage
 from farwatch.edge.sources.decoding import Timeline
-from support.video import crossing, write_video
+from farwatch.tools.synthetic.walk import walk
+from support.video import write_video
 
 
 def read(path, fps=None):
@@ -28,7 +29,7 @@ def flat(value, width=64, height=64):
 
 
 def test_a_lossless_video_comes_back_exactly_with_its_times(tmp_path, caplog):
-    pictures = list(crossing(5))
+    pictures = list(walk(5))
     with open_footage(write_video(tmp_path / "a: 100%d.avi", pictures, fps=4)) as source:
         frames = list(source)
         assert (source.fps, source.frame_count) == (4, 5)
@@ -59,7 +60,7 @@ def test_range_and_matrix_follow_the_stream(tmp_path, layout, span, limited):
 
 
 def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
-    path = write_video(tmp_path / "a.avi", crossing(3))
+    path = write_video(tmp_path / "a.avi", walk(3))
     data = path.read_bytes()
     assert b"Lavf" in data
     path.write_bytes(data.replace(b"Lavf", b"caf\xe9"))
@@ -80,7 +81,7 @@ def test_a_phone_video_is_turned_upright(tmp_path):
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mp4"])
 def test_a_truncated_video_yields_its_frames_and_says_so(tmp_path, caplog, name):
     index_first = {"movflags": "faststart"} if name == "a.mp4" else {}
-    path = write_video(tmp_path / name, crossing(40), codec="mjpeg", layout="yuvj420p", container_options=index_first)
+    path = write_video(tmp_path / name, walk(40), codec="mjpeg", layout="yuvj420p", container_options=index_first)
     assert len(read(path)) == 40
     assert not caplog.text
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

@@ -13,7 +13,8 @@ from farwatch.tools.calibration import limits
 from farwatch.tools.cli import main
 from farwatch.tools.fleet import load_fleet
 from farwatch.tools.synthetic.crossing import Crossing
-from support.video import crossing, write_video
+from farwatch.tools.synthetic.walk import walk
+from support.video import write_video
 
 FPS, SIZE = 4, (256, 96)
 
@@ -30,7 +31,7 @@ def pollen(seed, frames, contrast=14):
     for second in range(10, frames // FPS, 4):
         start = complex(random.uniform(20, 180), random.uniform(15, 80))
         specks.append(Crossing(6, contrast * random.uniform(0.7, 1), start, start + 40, second, second + 2.5))
-    for index, picture in enumerate(crossing(frames, (), SIZE)):
+    for index, picture in enumerate(walk(frames, (), SIZE)):
         for speck in specks:
             speck.paint(picture, index / FPS)
         yield picture
@@ -38,7 +39,7 @@ def pollen(seed, frames, contrast=14):
 
 @pytest.fixture(scope="module")
 def quiet(tmp_path_factory):
-    return write_video(tmp_path_factory.mktemp("quiet") / "quiet.mkv", crossing(70, (), SIZE), FPS)
+    return write_video(tmp_path_factory.mktemp("quiet") / "quiet.mkv", walk(70, (), SIZE), FPS)
 
 
 def farwatch(capsys, *arguments, status=0):
@@ -108,7 +109,7 @@ def test_a_live_camera(tmp_path, capsys):
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
             self.end_headers()
             try:
-                for picture in crossing(10_000, (), SIZE):
+                for picture in walk(10_000, (), SIZE):
                     jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
                     head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                     self.wfile.write(head.encode() + jpeg + b"\r\n")
@@ -132,7 +133,7 @@ def test_a_live_camera(tmp_path, capsys):
 
 
 def test_footage_with_a_real_target_changes_nothing(tmp_path, capsys):
-    video, config = write_video(tmp_path / "walker.mkv", crossing()), tmp_path / "camera.toml"
+    video, config = write_video(tmp_path / "walker.mkv", walk()), tmp_path / "camera.toml"
     config.write_text("# kept")
     printed = farwatch(capsys, "calibrate", video, "--config", config, "--false-events", "2/day", status=1)
     assert "first at 0:07" in printed.err

@@ -12,14 +12,15 @@ import pytest
 from farwatch.edge import Detector
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.cli import main
-from support.video import crossing, write_video
+from farwatch.tools.synthetic.walk import walk
+from support.video import write_video
 
 EVERYWHERE = "polygon = [[0, 0], [1, 0], [1, 1], [0, 1]]"
 
 
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
-    return write_video(tmp_path_factory.mktemp("footage") / "[red]<i>.mkv", crossing())
+    return write_video(tmp_path_factory.mktemp("footage") / "[red]<i>.mkv", walk())
 
 
 def scan(capsys, *arguments, status=0):
@@ -48,7 +49,7 @@ def test_scores_and_events(capsys, video, tmp_path):
     assert header == ["frame", "x", "y", "w", "h", "score"]
     assert (rows[0][:5], rows[-1][:5]) == (["1", "0", "0", "128", "100"], ["110", "256", "200", "64", "40"])
     detector = Detector(320, 240, fps=10, chip=(128, 100))
-    expected = np.ravel([detector.update(picture) for picture in crossing()])
+    expected = np.ravel([detector.update(picture) for picture in walk()])
     np.testing.assert_allclose([float(row[5]) for row in rows], expected, rtol=1e-3)
 
     start, *_, end = map(EventMessage.model_validate_json, (tmp_path / "events.jsonl").read_text().splitlines())
@@ -57,7 +58,7 @@ def test_scores_and_events(capsys, video, tmp_path):
 
 
 def test_a_folder_gives_the_same_event_as_its_video(capsys, video, tmp_path):
-    for number, picture in enumerate(crossing()):
+    for number, picture in enumerate(walk()):
         cv2.imwrite(str(tmp_path / f"{'Ff'[number % 2]}rame{number}.{('png', 'PNG')[number % 2]}"), picture)
     (tmp_path / "notes.txt").write_text("no picture")
     (filmed,), (stills,) = (json.loads(scan(capsys, path, "--json").out)["events"] for path in (video, tmp_path))

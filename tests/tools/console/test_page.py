@@ -14,11 +14,12 @@ from farwatch.tools.cli import main
 from farwatch.tools.console.demo import demo
 from farwatch.tools.console.server import serving
 from farwatch.tools.fleet import load_fleet
+from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, mosquitto
 from support.daemon import running, write_config
 from support.messages import event
-from support.video import crossing, write_video
+from support.video import write_video
 
 MARKUP = '<img src=x onerror="document.title=1">'
 FLEET = "# our cameras\n[devices.cam.detector]\nthreshold = 0.45  # measured in May\n\n[devices.spare]\n"
@@ -59,7 +60,7 @@ def console(tmp_path, page):
 
 @pytest.fixture
 def camera(tmp_path, console):
-    video = write_video(tmp_path / "walk.mkv", crossing(110), fps=30)
+    video = write_video(tmp_path / "walk.mkv", walk(110), fps=30)
     tables = {
         "source": {"realtime": True, "loop": True},
         "detector": {"chip": [80, 80]},
@@ -95,7 +96,7 @@ def test_from_the_fleet_to_an_alert_and_a_close_look(page, console, camera):
     expect(alert.locator(".tag", has_text="yard")).to_be_visible()
     expect(alert.get_by_label("The target, enlarged")).to_be_visible()
     expect(alert.locator(".crops img").first).to_have_js_property("naturalWidth", 320)
-    expect(alert.locator(".course .ink.line")).to_have_attribute("points", re.compile(r"^0\.3\d*,0\.[45]\d* "))
+    expect(alert.locator(".course .ink.line")).to_have_attribute("points", re.compile(r"^0\.2[4-9]\d*,0\.[45]\d* "))
     assert fits_a_phone(page)
 
     alert.get_by_role("link", name="cam", exact=True).click()
@@ -114,9 +115,9 @@ def test_tuning_previews_and_saves(page, console, camera):
     expect(page.locator("figure.kept").first).to_be_visible()
     page.get_by_label("Threshold slider").press("End")
     expect(page.get_by_role("status")).to_contain_text("Keeps 0 of")
-    page.get_by_label("Threshold", exact=True).fill("0.1")
+    page.get_by_label("Threshold", exact=True).fill("0")
     page.keyboard.press("Tab")
-    expect(page.locator(".error")).to_contain_text("threshold must be above")
+    expect(page.locator(".error")).to_contain_text("threshold: Input should be greater than 0")
     page.get_by_label("Threshold", exact=True).fill("0.46")
 
     page.get_by_text("Draw a zone").click()

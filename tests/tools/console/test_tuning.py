@@ -7,7 +7,7 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.heard import HeardEvent
 from farwatch.tools.console.tuning import Edit, kept_below
-from support.video import crossing
+from farwatch.tools.synthetic.walk import walk
 
 LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]
 
@@ -18,7 +18,7 @@ def settings(threshold=None, profile="flicker", **zones):
 
 def alerts_under(watch_settings):
     pipeline, alerts = Pipeline(watch_settings, fps=10), {}
-    steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(crossing(95))]
+    steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(walk(95))]
     for message in (message for step in [*steps, pipeline.close()] for message in step.events):
         heard = HeardEvent.model_validate_json(message.model_dump_json())
         alerts[message.event] = fold(alerts.get(message.event), heard, 0)

@@ -7,8 +7,9 @@ from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.cli import main
 from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.events import score_events
+from farwatch.tools.synthetic.walk import FPS, walk, walker_in
 from support.clips import FRAMES, VISIBLE, target_box, write_clip
-from support.video import crossing, write_video
+from support.video import write_video
 
 ELSEWHERE = (100, 2, 8, 8)
 
@@ -42,8 +43,10 @@ def test_found_delay_splits_and_false_events(tmp_path, identity):
 
 
 def test_evaluate_reports_the_events_of_profiles(tmp_path, capsys):
-    write_video(tmp_path / "video.mkv", crossing())
-    (tmp_path / "gt.txt").write_text("".join(f"{71 + n},1,{106 + 4 * n},108,14,24\n" for n in range(20)))
+    write_video(tmp_path / "video.mkv", walk())
+    (tmp_path / "gt.txt").write_text(
+        "".join("{},1,{},{},{},{}\n".format(n + 1, *walker_in().box(n / FPS)) for n in range(70, 90))
+    )
     assert main(["evaluate", str(tmp_path), "--methods", "flicker,average", "--json"]) == 0
     (profiles,) = json.loads(capsys.readouterr().out)["events"].values()
     assert [*profiles] == ["flicker"]

@@ -9,17 +9,18 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from farwatch.edge.errors import InputError
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.bench.loopback import HOST, free_port
+from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, running, write_config
 from support.fleet import Operator, refused_documents, signed
-from support.video import crossing, write_video
+from support.video import write_video
 
 
 class Site:
     def __init__(self, folder, capsys, broker, heard):
         self.folder, self.broker, self.heard = folder, broker, heard
         self.operator = Operator(folder / "desk", capsys, broker.url)
-        self._video = write_video(folder / "quiet.mkv", crossing(50, range(0), (128, 96)), fps=50)
+        self._video = write_video(folder / "quiet.mkv", walk(50, range(0), (128, 96)), fps=50)
 
     def config(self, probation_s=30, **tables):
         fleet = {"public_keys": [self.operator.public_key], "probation_s": probation_s}

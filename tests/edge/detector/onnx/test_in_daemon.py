@@ -1,9 +1,10 @@
 import pytest
 
 from farwatch.edge.detector.onnx import session
+from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import running, write_config
-from support.video import crossing, write_video
+from support.video import write_video
 
 
 def watch(folder, video, **detector):
@@ -20,7 +21,7 @@ def watch(folder, video, **detector):
 def test_the_daemon_gives_the_same_events_and_reports_a_missing_provider(provider, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "farwatch")
     monkeypatch.setattr(session.onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
-    video = write_video(tmp_path / "crossing.mkv", crossing(80, range(45, 70)), fps=10)
+    video = write_video(tmp_path / "crossing.mkv", walk(80, range(45, 70)), fps=10)
     expected, _ = watch(tmp_path / "numba", video)
     events, problems = watch(tmp_path / "onnx", video, backend="onnx", provider=provider)
     assert events == expected != []
