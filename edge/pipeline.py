@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.backdrop import Backdrop
 from farwatch.edge.events.finder import EventFinder, Findings, Moment, Rejection
 from farwatch.edge.events.messages import MessageBuilder
-from farwatch.edge.evidence.collector import EvidenceCollector
-from farwatch.edge.frame import Frame
-from farwatch.edge.protocol.events import EndReason, EventMessage, Notice, Picture
+from farwatch.edge.evidence.collector import EvidenceCollector, Shot
+from farwatch.edge.evidence.privacy import Privacy
+from farwatch.edge.evidence.tied_zones import TiedZones
+from farwatch.edge.frame import Box, Frame
+from farwatch.edge.protocol.events import EndReason, EventMessage, Notice
 from farwatch.edge.system.clock import WallTime
 from farwatch.edge.view.sight import CLEAR, FROZEN, TURNED, Sight, SightCheck
 
@@ -42,20 +44,21 @@ class Step:
     """Chip rows × chip columns. Empty in a step that has no frame."""
     events: list[EventMessage] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    pictures: list[Picture] = field(default_factory=list)
-    """A snapshot for each event that starts."""
-    crops: list[Picture] = field(default_factory=list)
-    """Close-ups from the course of events. They are for the record, and need not be sent."""
+    candidates: list[Box] = field(default_factory=list)
+    """What may soon be an event, most likely first."""
     rejections: list[Rejection] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Stream:
     """What is allocated for one frame size and one kind of detector."""
 
     detector: Detector
     finder: EventFinder
     backdrop: Backdrop
+    settings: WatchSettings | None = None
+    tied: TiedZones = field(default_factory=TiedZones)
+    """What the finder was last configured with."""
 
 
 class Pipeline:
@@ -68,17 +71,21 @@ class Pipeline:
         device: str = "camera",
         fps: float = 3.0,
         clock: Clock | None = None,
-        evidence_dir: Path | None = None,
+        privacy: Privacy | None = None,
         explain: bool = False,
     ) -> None:
-        """With `explain`, steps also list what was rejected in ignored zones. The events are the same."""
+        """With `explain`, steps also list what was rejected in ignored zones. The events are the same.
+
+        `privacy` is then its owner's to keep up to date. Without it, the privacy zones are those of `settings`.
+        """
         self.settings, self.fps, self._explain = settings, fps, explain
         self.armed = True
         """While false, it goes on learning and tracking, but starts no event."""
         self.now = 0.0
         """Seconds of stream so far. Unlike the frames' timestamps, it always rises."""
         self._clock = clock or clock_from(datetime.now(timezone.utc))
-        self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(settings, evidence_dir)
+        self.privacy, self._owns_privacy = privacy or Privacy(PrivacyRules.of(settings)), privacy is None
+        self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(self.privacy)
         self._stream: _Stream | None = None
         self._sight_check: SightCheck | None = None
         self._sight, self._turned = Sight("learning"), False
@@ -98,27 +105,28 @@ class Pipeline:
     def site_fault(self) -> str | None:
         return self._stream.finder.locator.fault if self._stream else None
 
-    @property
-    def evidence_fault(self) -> str | None:
-        """Why evidence cannot be stored, while that is so."""
-        return self._evidence.store.fault if self._evidence.store else None
-
     def process(self, frame: Frame) -> Step:
         """Take the next frame, whatever its size and however long after the last."""
         self._frames += 1
         step, wall = Step(self._frames, self._sight), self._clock(frame.time)
         self._advance_time(frame.time, step, wall)
+        self.privacy.follow(frame, self.now)
         stream = self._stream_for(frame, step, wall)
+        self._configure_finder(stream, frame)
         view = self._check_sight(frame, step, wall)
         stream.backdrop.remember(frame, self.now)
         step.scores = stream.detector.update(frame, time=self.now)
         if not stream.detector.learning:
             found = stream.finder.update(self.moment(frame, step, wall))
             self._announce(found, step, wall, stream)
-            step.pictures, step.crops = self._evidence.photograph(step.events, frame)
+            step.candidates = [track.sighting.box for track, _ in found.rejections]
             step.rejections, self._turned = found.rejections, False
         step.sight = self._sight = self._overall(view, stream)
         return step
+
+    def photograph(self, step: Step, frame: Frame | None) -> list[Shot]:
+        """For pictures, call this with every step and its frame, once the step's messages are on their way."""
+        return self._evidence.collect(self.settings.evidence, step.events, step.candidates, frame, self.now)
 
     def moment(self, frame: Frame, step: Step, wall: WallTime) -> Moment:
         """What a finder needs of the frame just processed. Calibration has finders of its own."""
@@ -136,9 +144,10 @@ class Pipeline:
     def reconfigure(self, settings: WatchSettings) -> None:
         """Use new settings from the next frame on. The learned scene is kept unless the detector must change."""
         self.settings = settings
-        self._evidence.configure(settings)
-        if self._stream and self._stream.detector.adopt(settings.detector):
-            self._stream.finder.configure(settings, settings.threshold)
+        if self._stream:
+            self._stream.detector.adopt(settings.detector)
+        if self._owns_privacy:
+            self.privacy.obey(PrivacyRules.of(settings))
 
     def _advance_time(self, frame_time: float, step: Step, wall: WallTime) -> None:
         elapsed = frame_time - self._frame_time if self._frames > 1 else 0
@@ -160,6 +169,14 @@ class Pipeline:
         finder = EventFinder(detector, self.settings, self.settings.threshold, explain=self._explain)
         self._stream = _Stream(detector, finder, Backdrop())
         return self._stream
+
+    def _configure_finder(self, stream: _Stream, frame: Frame) -> None:
+        """Nothing in a privacy zone is an event, wherever that zone lies now."""
+        settings, tied = self.settings, self.privacy.tied
+        if not (stream.settings is settings and tied.lies_as(stream.tied)):
+            stream.settings, stream.tied = settings, tied
+            zones = self.privacy.among(settings.zones, frame)
+            stream.finder.configure(settings.model_copy(update={"zones": zones}), settings.threshold)
 
     def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> Sight:
         self._sight_check = self._sight_check or SightCheck(frame, self.now)
@@ -192,5 +209,4 @@ class Pipeline:
     def _announce(self, found: Findings, step: Step, wall: WallTime, stream: _Stream) -> None:
         for change in found.changes:
             step.events.append(self._messages.event(change, step.frame, wall, stream.detector, stream.finder))
-            self._evidence.record(step.events[-1])
         step.notices += [self._messages.notice(news.type, step.frame, wall, news.held_back) for news in found.news]

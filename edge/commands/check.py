@@ -22,7 +22,7 @@ def main(
     camera = load_device(config)
     if config_only:
         return 0
-    _, camera, signed, fault = settle(camera)
+    _, camera, signed, fault, _ = settle(camera)
     origin = f"device {camera.id}, from {config}"
     origin += f", then the card in {camera.card}" if camera.card else ""
     origin += f", then revision {signed.document.revision}" if signed else ""

@@ -20,6 +20,8 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.place import Locator
+from farwatch.edge.evidence.privacy_file import PrivacyFile
+from farwatch.edge.fleet.chooser import settle, stored_privacy
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import MarkedEvent
@@ -164,6 +166,9 @@ def _test_through_daemon(
 def _test_through_outbox(camera: DeviceConfig, mqtt: MqttSettings) -> Finding:
     state.claim(camera.state_dir)
     outbox = Outbox(camera.state_dir, camera.config.outbox)
+    privacy, cleared = PrivacyFile(camera.state_dir).recall(stored_privacy(settle(camera)))
+    if not privacy.keys <= cleared.waiting:  # pictures from before a new privacy zone would leave with the test's
+        outbox.drop_pictures()
     uplink = Uplink(camera.config, mqtt, camera.id, outbox)
     events, pictures = make_test_event(
         camera.id, WallClock(trust_unsynchronised=camera.config.device.trust_clock).now()

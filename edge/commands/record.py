@@ -13,8 +13,9 @@ import typer
 from farwatch.edge.commands.run import ConfigOption
 from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.evidence.privacy_file import PrivacyFile
 from farwatch.edge.evidence.recorder import Recorder
-from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.chooser import settle, stored_privacy
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture, Captured
 
@@ -31,7 +32,8 @@ def main(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
     """Save footage from the config's source, as the detector would see it."""
-    camera = settle(load_device(config)).camera
+    settled = settle(load_device(config))
+    camera = settled.camera
     if output.suffix.lower() != ".mkv":
         raise InputError(f"{output}: the recording is Matroska, so its name must end in .mkv")
     if not output.absolute().parent.is_dir():
@@ -42,16 +44,18 @@ def main(
         open_source(camera.source).close()
         if output.exists() and output.samefile(camera.source.url):
             raise InputError(f"{output} is the source itself")
+    privacy, _ = PrivacyFile(camera.state_dir).recall(stored_privacy(settled))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     capture, count, length_s = Capture(camera.source), 0, 0.0
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         stack.callback(capture.stop, 3)
         for frame, _, fps in _frames(capture, seconds, output):
+            privacy.follow(frame, frame.time)
             if count == 0:
-                recorder = Recorder(output, frame, fps, camera.config.zones.values(), lossless=lossless)
+                recorder = Recorder(output, frame, fps, lossless=lossless)
                 stack.callback(recorder.close)
                 log.info("recording %dx%d at %.3g frames/s", frame.width, frame.height, fps)
-            recorder.write(frame)
+            recorder.write(privacy.masked(frame))
             count, length_s = count + 1, frame.time + 1 / fps
     if count:
         size_mb = output.stat().st_size / 1e6

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.privacy import PrivacyRules
+from farwatch.edge.daemon.evidence import EvidenceService
 from farwatch.edge.daemon.hook import Hook
 from farwatch.edge.daemon.reloader import Reloader
 from farwatch.edge.daemon.reporter import Reporter
@@ -16,9 +18,11 @@ from farwatch.edge.delivery.test_event import make_test_event
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.evidence.live_picture import ScoredFrame
 from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
-from farwatch.edge.protocol.events import EventMessage, Notice, Picture
+from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
 from farwatch.edge.sources import open_source
 from farwatch.edge.system import state
 from farwatch.edge.system.clock import WallClock
@@ -46,7 +50,7 @@ class Daemon:
     def __init__(self, local: DeviceConfig) -> None:
         """This compiles the kernels, and raises `FarwatchError` if the config cannot be used."""
         settled = settle(local, self.prepare)
-        self._camera = camera = settled.camera
+        camera = settled.camera
         self._stopping = self._claimed = False
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._clock = WallClock(trust_unsynchronised=camera.config.device.trust_clock)
@@ -62,6 +66,11 @@ class Daemon:
             self.reserve(local)
             settled = settled._replace(fault=str(error))
         self._reloader = Reloader(settled, self)
+        self._evidence = EvidenceService(camera.state_dir, self._reloader.privacy, self._send_picture)
+
+    @property
+    def _camera(self) -> DeviceConfig:
+        return self._reloader.in_force
 
     def stop(self) -> None:
         self._stopping = True
@@ -74,7 +83,7 @@ class Daemon:
 
     def run(self) -> None:
         """Watch until stopped, or until footage ends."""
-        self._watch = Watch(self._camera, self._clock)
+        self._watch = Watch(self._camera, self._clock, self._evidence.privacy)
         self._connect()
         self._watchdog.ready()
         try:
@@ -99,15 +108,19 @@ class Daemon:
             self._outbox = Outbox(camera.state_dir, camera.config.outbox)
         self._reporter.serve_metrics(camera.config.metrics)
 
-    def switch_to(self, camera: DeviceConfig) -> None:
-        old, self._camera = self._camera, camera
+    def protect(self, rules: PrivacyRules) -> None:
+        self._evidence.obey(rules)
+        self._evidence.tend(self._outbox, expects_frames=True)
+
+    def switch_from(self, old: DeviceConfig) -> None:
+        camera = self._camera
         self._clock.trust_unsynchronised = camera.config.device.trust_clock
         if camera.source == old.source:
             self._watch.pipeline.reconfigure(camera.config)
         else:
             self._deliver(self._watch.pipeline.interrupt())
             self._watch.capture.stop(2)
-            self._watch = Watch(camera, self._clock)
+            self._watch = Watch(camera, self._clock, self._evidence.privacy)
             self._reporter.meter.pause()
         self._connect()
         self._reporter.start_afresh()
@@ -128,8 +141,8 @@ class Daemon:
     def _score(self) -> None:
         watch = self._watch
         watch.pipeline.armed = not (self._uplink and self._uplink.outbox.disarmed)
-        if step := watch.advance(_FRAME_WAIT_S, self._uplink.viewfinder.show if self._uplink else None):
-            self._deliver(step)
+        if advanced := watch.advance(_FRAME_WAIT_S):
+            self._deliver(*advanced)
             if watch.outage:
                 self._reporter.meter.pause()
             else:
@@ -143,20 +156,33 @@ class Daemon:
         if self._outbox:
             self._outbox.mend()
         self._hook.tend(config.hook, watch.outage_s, watch.outage or "")
-        self._reporter.config_fault = self._reloader.fault
-        self._reporter.report(watch, self._uplink, config.health.interval_s)
+        self._evidence.tend(self._outbox, expects_frames=not watch.outage)
+        problems = [self._reloader.fault, *self._evidence.problems]
+        self._reporter.report(watch, self._uplink, problems, config.health.interval_s)
 
-    def _deliver(self, step: Step) -> None:
-        self._send(step.events, step.notices, step.pictures)
-        if self._uplink:
-            for crop in step.crops:
-                self._uplink.send_picture("crop", crop)
+    def _deliver(self, step: Step, frame: Frame | None = None) -> None:
+        """The alert goes first, and its pictures follow."""
+        self._send(step.events, step.notices)
+        pipeline, config = self._watch.pipeline, self._camera.config
+        self._evidence.add(pipeline.photograph(step, frame), step.events, config.evidence)
+        if frame and self._uplink:
+            self._uplink.viewfinder.show(ScoredFrame(pipeline.privacy.masked(frame), step.scores, config))
+
+    def _send_picture(self, kind: PictureKind, picture: Picture) -> None:
+        if uplink := self._uplink:
+            uplink.send_picture(kind, picture)
+
+    def _pictures_may_leave(self) -> bool:
+        # In this order: a document's zones are in force before it counts as read.
+        return self._reloader.fleet.has_caught_up and self._evidence.waiting_pictures_are_masked
 
     def _send_test_event(self) -> None:
         events, pictures = make_test_event(self._camera.id, self._clock.now())
         self._send(events, [], pictures)
 
-    def _send(self, events: Sequence[EventMessage], notices: Sequence[Notice], pictures: Sequence[Picture]) -> None:
+    def _send(
+        self, events: Sequence[EventMessage], notices: Sequence[Notice], pictures: Sequence[Picture] = ()
+    ) -> None:
         if self._uplink:
             self._uplink.send(events, notices, pictures)
         else:
@@ -171,15 +197,21 @@ class Daemon:
             self._uplink.close()
             self._uplink = None
         if config.mqtt and self._outbox:
-            self._outbox.settings = config.outbox
+            self._outbox.settings, self._outbox.make_room = config.outbox, self._evidence.store.make_room
             self._uplink = self._uplink or Uplink(
-                config, config.mqtt, self._camera.id, self._outbox, self._reloader.fleet.attach
+                config,
+                config.mqtt,
+                self._camera.id,
+                self._outbox,
+                self._reloader.fleet.attach,
+                pictures_may_leave=self._pictures_may_leave,
             )
 
     def _shut_down(self) -> None:
         """Once told to stop, the waits here add up to under 4 s."""
         self._watchdog.stopping()
         self._deliver(self._watch.pipeline.close())
+        self._evidence.close(_DRAIN_PATIENCE_S if self._watch.capture.ended and not self._stopping else 0.7)
         if self._uplink:
             if self._watch.capture.ended:
                 self._drain(self._uplink)

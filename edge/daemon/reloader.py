@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.chooser import ConfigChooser, Settled, settle
 from farwatch.edge.fleet.client import FleetClient
@@ -19,7 +20,11 @@ class Host(Protocol):
     def reserve(self, camera: DeviceConfig) -> None:
         """Take what another process may hold, or raise `FarwatchError`."""
 
-    def switch_to(self, camera: DeviceConfig) -> None: ...
+    def switch_from(self, old: DeviceConfig) -> None:
+        """`Reloader.in_force` has changed."""
+
+    def protect(self, rules: PrivacyRules) -> None:
+        """The privacy zones may have changed. This comes before any `switch_from` that they go with."""
 
 
 class Reloader:
@@ -30,10 +35,16 @@ class Reloader:
         self.fleet = FleetClient(self._chooser)
         self.fault = settled.fault
         """Why a local config is not in force, or the fleet's is set aside."""
-        self._in_force = self._aim = settled.camera
+        self.in_force = self._aim = settled.camera
+        """The one place that holds the config in force."""
+        self._protected_at = self._chooser.news
         self._prepared: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._reloading = threading.Lock()
         self._frames = 0
+
+    @property
+    def privacy(self) -> PrivacyRules:
+        return self._chooser.privacy(self.in_force)
 
     def reload(self, load: Callable[[], DeviceConfig]) -> None:
         """Read the local config again. A bad one changes nothing."""
@@ -42,6 +53,7 @@ class Reloader:
     def tend(self, frames: int, camera_fault: str | None) -> None:
         """Call this a few times a second, with the count of frames scored."""
         self._frames, set_aside = frames, self._chooser.settled.fault
+        self.fleet.read_inbox(self._protect)
         self.fleet.tend(frames, camera_fault)
         if self.fault == set_aside:
             self.fault = self._chooser.settled.fault
@@ -50,10 +62,11 @@ class Reloader:
             self._prepared.get()()
             self._follow_chooser()
             self.fleet.report()
+        self._protect()
 
     def blame_trial(self, error: Exception) -> bool:
         """If a config is on trial, go back to the last good one. Return whether that was so."""
-        if on_trial := self._in_force is not self._chooser.settled.camera:
+        if on_trial := self.in_force is not self._chooser.settled.camera:
             self._chooser.fail(_explain(error))
             self._follow_chooser()
         return on_trial
@@ -66,7 +79,7 @@ class Reloader:
         with self._reloading:
             try:
                 local = load()
-                if (local.id, local.state_dir) != (self._in_force.id, self._in_force.state_dir):
+                if (local.id, local.state_dir) != (self.in_force.id, self.in_force.state_dir):
                     raise InputError("a new device.id or device.state_dir needs a restart")
                 settled = settle(local, self._host.prepare)
                 if settled.fault and not self._chooser.settled.fault:
@@ -93,7 +106,7 @@ class Reloader:
         if wanted is self._aim:
             return
         self._aim = wanted
-        if self._in_force is not settled:  # the way back is not prepared, so that nothing can refuse it
+        if self.in_force is not settled:  # the way back is not prepared, so that nothing can refuse it
             with contextlib.suppress(FarwatchError):
                 self._host.reserve(settled)
             self._switch_to(settled)
@@ -122,8 +135,14 @@ class Reloader:
             self._chooser.started(self._frames)
 
     def _switch_to(self, camera: DeviceConfig) -> None:
-        self._in_force = camera
-        self._host.switch_to(camera)
+        old, self.in_force = self.in_force, camera
+        self._host.protect(self.privacy)
+        self._host.switch_from(old)
+
+    def _protect(self) -> None:
+        if self._protected_at != self._chooser.news:
+            self._protected_at = self._chooser.news
+            self._host.protect(self.privacy)
 
 
 def _explain(error: Exception) -> str:

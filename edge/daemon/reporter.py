@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,6 @@ from farwatch.edge.daemon.watch import Watch
 from farwatch.edge.delivery.store import Lane
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
-from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.health import Health, OutboxHealth
 from farwatch.edge.system import board, state
 from farwatch.edge.system.clock import WallClock
@@ -29,7 +29,6 @@ _UNDERVOLTAGE_HELD_S = 600.0  # a weak supply sags every few seconds, and each c
 class Reporter:
     def __init__(self, camera: DeviceConfig, clock: WallClock, watchdog: Watchdog) -> None:
         self.meter = FrameMeter()
-        self.config_fault: str | None = None
         self._device, self._clock, self._watchdog = camera.id, clock, watchdog
         self._version, self._began = version("farwatch"), time.monotonic()
         self._volatility = state.volatility(camera.state_dir)
@@ -60,25 +59,26 @@ class Reporter:
         """Send the next report, whatever it says."""
         self._pacer = HealthPacer()
 
-    def report(self, watch: Watch, uplink: Uplink | None, interval_s: float) -> None:
-        health = self._latest = self._gather(watch, uplink)
+    def report(self, watch: Watch, uplink: Uplink | None, problems: Sequence[str | None], interval_s: float) -> None:
+        health = self._latest = self._gather(watch, uplink, problems)
         if uplink and self._pacer.is_due(health, interval_s):
             uplink.report_health(health.model_dump_json().encode())
         summary = ": ".join(filter(None, (health.state, health.reason)))
         lines = list(filter(None, (summary, uplink.fault if uplink else None, *health.problems)))
         if lines != self._said:
-            for line in (line for line in lines if line not in [*self._said, *_logged_faults(watch.pipeline)]):
+            logged = [*self._said, watch.pipeline.backend_fault]  # the detector logs that itself, for every command
+            for line in (line for line in lines if line not in logged):
                 log.info("%s", line)
             self._watchdog.show("; ".join(lines))
             self._said = lines
 
-    def _gather(self, watch: Watch, uplink: Uplink | None) -> Health:
+    def _gather(self, watch: Watch, uplink: Uplink | None, problems: Sequence[str | None]) -> Health:
         problems = [
-            self.config_fault,
+            *problems,
             watch.pipeline.site_fault,
+            watch.pipeline.backend_fault,
             *([self._volatility, *uplink.problems] if uplink else []),
         ]
-        problems += _logged_faults(watch.pipeline)
         outbox = OutboxHealth()
         if uplink:
             depths = {lane.name.lower(): uplink.outbox.depth(lane) for lane in Lane}
@@ -108,8 +108,3 @@ class Reporter:
         if sags:
             self._sagged_until = time.monotonic() + _UNDERVOLTAGE_HELD_S
         return None if sags is None else time.monotonic() < self._sagged_until
-
-
-def _logged_faults(pipeline: Pipeline) -> list[str | None]:
-    """The pipeline logs these itself, since it also serves commands that have no reporter."""
-    return [pipeline.backend_fault, pipeline.evidence_fault and f"evidence cannot be stored: {pipeline.evidence_fault}"]

@@ -1,11 +1,11 @@
 """One source joined to one pipeline. A change of source starts a new watch."""
 
 import time
-from collections.abc import Callable
 from datetime import timedelta
 
 from farwatch.edge.config.device import DeviceConfig
-from farwatch.edge.evidence.live_picture import ScoredFrame
+from farwatch.edge.evidence.privacy import Privacy
+from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.protocol.health import State
 from farwatch.edge.sources.capture import Capture, Captured
@@ -17,10 +17,8 @@ _STUCK_AFTER_S = 60.0
 
 
 class Watch:
-    def __init__(self, camera: DeviceConfig, clock: WallClock) -> None:
-        self.pipeline = Pipeline(
-            camera.config, device=camera.id, clock=self._wall_time, evidence_dir=camera.state_dir / "evidence"
-        )
+    def __init__(self, camera: DeviceConfig, clock: WallClock, privacy: Privacy) -> None:
+        self.pipeline = Pipeline(camera.config, device=camera.id, clock=self._wall_time, privacy=privacy)
         self.capture = Capture(camera.source)
         self.outage: str | None = None
         """Why no frames are coming."""
@@ -45,17 +43,14 @@ class Watch:
         limit_s = _STUCK_AFTER_S + _STUCK_AFTER_TIMEOUTS * self._patience_s
         return self.capture.settings.kind != "footage" and silent_s > limit_s
 
-    def advance(self, timeout_s: float, onlooker: Callable[[ScoredFrame], None] | None = None) -> Step | None:
+    def advance(self, timeout_s: float) -> tuple[Step, Frame | None] | None:
         """Score the next frame, or end the open events if the signal has just been lost."""
         if captured := self.capture.take(timeout_s):
-            step = self._score(captured)
-            if onlooker:
-                onlooker(ScoredFrame(captured.frame, step.scores, self.pipeline.settings))
-            return step
+            return self._score(captured), captured.frame
         was_out = self.outage
         silent = self.capture.settings.kind != "footage" and time.monotonic() > self.arrived + self._patience_s
         self.outage = self.capture.fault or ("the camera sends no frames" if silent else None)
-        return self.pipeline.interrupt() if self.outage and not was_out else None
+        return (self.pipeline.interrupt(), None) if self.outage and not was_out else None
 
     def _score(self, captured: Captured) -> Step:
         self.outage, self.arrived, self._frame_time = None, captured.arrived, captured.frame.time

@@ -18,6 +18,7 @@ from farwatch.edge.system.backoff import Backoff
 log = logging.getLogger(__name__)
 
 _IDLE_S = 10.0
+_DEAF_AFTER_S = 10.0
 _HEAD_START_S = 0.02
 _STEADY_S = 5.0  # a connection that lasted this long earns a quick retry
 
@@ -38,6 +39,7 @@ class EventLink:
         """Whether this connection has brought the device's own availability back to it."""
         self._receipts: dict[str, Receipt] = {}
         self._connection: Connection | None = None
+        self._connected_at = 0.0
         self._senders: list[Sender] = []
         self._state_lock = threading.RLock()  # so that an older retained state is never sent after a newer one
         self._work, self._retry, self._stopping = threading.Event(), threading.Event(), threading.Event()
@@ -47,6 +49,11 @@ class EventLink:
     @property
     def connected(self) -> bool:
         return self._connection is not None
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the retained messages of every subscription have come, or an ACL seems to deny reading."""
+        return self.connected and (self.hears or time.monotonic() > self._connected_at + _DEAF_AFTER_S)
 
     @property
     def problems(self) -> list[str]:
@@ -146,10 +153,10 @@ class EventLink:
     def _greet(self, connection: Connection) -> None:
         log.info("connected to %s", connection.name)
         with self._state_lock:
-            self._receipts, self.hears = {}, False
+            self._receipts, self.hears, self._connected_at = {}, False, time.monotonic()
             self._connection, self.fault = connection, None
             self._watch(connection.publish(self._availability, topics.ONLINE, retain=True), self._availability)
-            for topic in self._handlers:
+            for topic in reversed(self._handlers):  # availability is last, so its echo follows all that is retained
                 self._receipts[topic] = connection.subscribe(topic)
             self.announce()
 

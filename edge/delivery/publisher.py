@@ -6,7 +6,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import validate
 from farwatch.edge.delivery.broker import Connection
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.events import EventMessage, Notice, Picture
+from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
 from farwatch.edge.protocol.payload import new_id
 
 
@@ -14,23 +14,25 @@ class Publisher:
     """Connects at once, and raises `FarwatchError` if that or a later message fails.
 
     with Publisher("mqtt://127.0.0.1", "demo") as publisher:
-        publisher.send(step.events, step.notices, step.pictures)
+        publisher.send(step.events, step.notices)
     """
 
     def __init__(self, url: str, device: str) -> None:
         self._device = device
         self._connection = Connection(validate(MqttSettings, {"url": url}, "the broker"), f"fw-{new_id()[:20]}")
 
-    def send(
-        self, events: Iterable[EventMessage] = (), notices: Iterable[Notice] = (), pictures: Iterable[Picture] = ()
-    ) -> None:
+    def send(self, events: Iterable[EventMessage] = (), notices: Iterable[Notice] = ()) -> None:
         """Return when the broker has acknowledged everything."""
-        messages = [(topics.EVENT, event.model_dump_json().encode()) for event in events]
-        messages += [(topics.NOTICE, notice.model_dump_json().encode()) for notice in notices]
-        messages += [(topics.of_picture("snapshot", picture), picture.jpeg) for picture in pictures]
-        for name, payload in messages:
-            topic = topics.topic(self._device, name)
-            self._connection.confirm(self._connection.publish(topic, payload), topic)
+        for level, messages in ((topics.EVENT, events), (topics.NOTICE, notices)):
+            for message in messages:
+                self._publish(level, message.model_dump_json().encode())
+
+    def send_picture(self, kind: PictureKind, picture: Picture) -> None:
+        self._publish(topics.of_picture(kind, picture), picture.content)
+
+    def _publish(self, level: str, payload: bytes) -> None:
+        topic = topics.topic(self._device, level)
+        self._connection.confirm(self._connection.publish(topic, payload), topic)
 
     def __enter__(self) -> "Publisher":
         return self

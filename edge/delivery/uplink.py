@@ -20,10 +20,16 @@ from farwatch.edge.protocol.events import EventMessage, Notice, Picture, Picture
 
 class Uplink:
     def __init__(
-        self, config: Config, mqtt: MqttSettings, device: str, outbox: Outbox, *plugins: Callable[[EventLink], None]
+        self,
+        config: Config,
+        mqtt: MqttSettings,
+        device: str,
+        outbox: Outbox,
+        *plugins: Callable[[EventLink], None],
+        pictures_may_leave: Callable[[], bool] = lambda: True,
     ) -> None:
         """Each plug-in may subscribe and set retained state before the link starts."""
-        self.outbox = outbox
+        self.outbox, self._pictures_may_leave = outbox, pictures_may_leave
         self._config, self._mqtt, self._device = config, mqtt, device
         self._link = link = EventLink(mqtt, device, outbox)
         Arming(link, outbox, allowed=config.commands.allow_disarm)
@@ -68,9 +74,9 @@ class Uplink:
     def send_picture(self, kind: PictureKind, picture: Picture) -> None:
         """Queue a picture, if the config wants its kind. Any thread may call this."""
         if {"snapshot": True, "crop": self._mqtt.crops, "clip": self._mqtt.clips}[kind]:
-            self.outbox.add_picture(topics.of_picture(kind, picture), picture.jpeg)
+            self.outbox.add_picture(topics.of_picture(kind, picture), picture.content)
         if kind == "snapshot" and self._mqtt.last_snapshot:
-            self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.jpeg)
+            self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.content)
         self._pictures.wake()
 
     def report_health(self, health: bytes) -> None:
@@ -97,7 +103,7 @@ class Uplink:
         self._link.close()
 
     def _way_is_clear(self) -> bool:
-        return self.connected and self.outbox.depth(Lane.EVENTS) <= WINDOW
+        return self.connected and self.outbox.depth(Lane.EVENTS) <= WINDOW and self._pictures_may_leave()
 
     def _clear_retained(self, message: Received) -> None:
         """The broker must not keep a picture from when the config allowed it."""

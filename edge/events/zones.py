@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.zones import Zone
-from farwatch.edge.frame import Pixels
 
 OPEN_GROUND = Zone(polygon=((0, 0), (1, 0), (1, 1), (0, 1)))
 """The rules outside every zone."""
@@ -41,18 +40,6 @@ class ZoneMap:
 
     def _holds(self, name: str, point: complex) -> bool:
         return cv2.pointPolygonTest(self._outlines[name], (point.real, point.imag), measureDist=False) >= 0
-
-
-def blank_private(
-    picture: Pixels, zones: Mapping[str, Zone], frame_size: tuple[int, int], origin: tuple[int, int], step: int
-) -> None:
-    """Paint out the privacy zones in a picture that has every `step`th pixel of a frame, from `origin` on."""
-    for zone in zones.values():
-        if zone.privacy:
-            corners = [_fixed_point((np.array(zone.polygon) * frame_size - origin) / step)]
-            cv2.fillPoly(picture, corners, (0, 0, 0), shift=_FRACTION_BITS)
-            # A margin, because pixels on the edge share their colour with those inside it.
-            cv2.polylines(picture, corners, True, (0, 0, 0), thickness=4, shift=_FRACTION_BITS)
 
 
 def _fixed_point(corners: NDArray[np.floating]) -> NDArray[np.int32]:

@@ -1,51 +1,104 @@
-"""Chooses which event messages get a picture, and keeps the evidence."""
+"""Chooses which frames give pictures, and cuts out their pixels. Drawing and encoding can then wait."""
 
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.evidence.pictures import Photographer, to_jpeg
-from farwatch.edge.evidence.store import EvidenceStore
-from farwatch.edge.frame import Box, Frame
-from farwatch.edge.protocol.events import EventMessage, Picture
+from farwatch.edge.config.watch import EvidenceSettings
+from farwatch.edge.evidence.clips import Clip, Prelude
+from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
+from farwatch.edge.evidence.pictures import Photographer, snapshot, surroundings, to_jpeg
+from farwatch.edge.evidence.privacy import Privacy
+from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
+
+
+class Shot(NamedTuple):
+    """A picture that is yet to be encoded. It holds no frame, and any thread may finish it."""
+
+    kind: PictureKind
+    message: EventMessage
+    encode: Callable[[], bytes]
+
+    def picture(self) -> Picture:
+        return Picture(self.message.event, self.message.frame, self.encode())
 
 
 class EvidenceCollector:
-    def __init__(self, settings: WatchSettings, evidence_dir: Path | None) -> None:
-        self._settings, self._updates = settings, Counter[str]()
-        self.store = EvidenceStore(evidence_dir, settings.evidence.quota_mb) if evidence_dir else None
+    def __init__(self, privacy: Privacy) -> None:
+        self._privacy, self._masked = privacy, privacy.keys
+        self._updates = Counter[str]()
+        self._prelude = Prelude()
+        self._clips: list[Clip] = []
 
-    def configure(self, settings: WatchSettings) -> None:
-        self._settings = settings
-        if self.store:
-            self.store.quota_mb = settings.evidence.quota_mb
+    def collect(
+        self,
+        settings: EvidenceSettings,
+        messages: Sequence[EventMessage],
+        candidates: Sequence[Box],
+        frame: Frame | None,
+        now: float,
+    ) -> list[Shot]:
+        """Take every step in turn. Without a frame, or where pictures are withheld, open clips end as they are."""
+        self._updates.update(message.event for message in messages if message.type == "update")
+        for message in messages:
+            if message.type == "end":
+                del self._updates[message.event]
+        if not (settings.pictures and self._privacy.keys <= self._masked):  # what was cut earlier shows too much
+            self._prelude, self._clips = Prelude(), []
+        self._masked = self._privacy.keys
+        if not settings.pictures:
+            return []
+        if frame is None:
+            return self._finish(self._clips)
+        shots = self._finish([clip for clip in self._clips if clip.start.frame_size != (frame.width, frame.height)])
+        try:
+            shots += self._cut(settings, messages, candidates, self._privacy.masked(frame), now)
+        except WithheldError:
+            return shots + self._finish(self._clips)
+        return shots + self._finish([clip for clip in self._clips if clip.is_whole])
 
-    def record(self, message: EventMessage) -> None:
-        if message.type == "update":
-            self._updates[message.event] += 1
-        elif message.type == "end":
-            del self._updates[message.event]
-            if self._settings.evidence.pictures:
-                self._keep(message.event, "event.json", message.model_dump_json().encode())
-
-    def photograph(self, messages: Sequence[EventMessage], frame: Frame) -> tuple[list[Picture], list[Picture]]:
-        """The snapshots and the crops."""
-        evidence, photographer = self._settings.evidence, Photographer(frame, self._settings.zones)
-        snapshots, crops = [], []
-        for message in messages if evidence.pictures else ():
+    def _cut(
+        self,
+        settings: EvidenceSettings,
+        messages: Sequence[EventMessage],
+        candidates: Sequence[Box],
+        frame: MaskedFrame,
+        now: float,
+    ) -> list[Shot]:
+        photographer, shots = Photographer(frame), []
+        for clip in self._clips:
+            clip.add(frame, now)
+        for message in messages:
             box, updates = Box(*message.box), self._updates[message.event]
             if message.type == "start":
-                jpeg = to_jpeg(photographer.snapshot(box, [complex(*point) for point in message.path]))
-                snapshots.append(Picture(message.event, message.frame, jpeg))
-                self._keep(message.event, f"snapshot-{message.frame}.jpg", jpeg)
+                kind: PictureKind = "snapshot"
+                draw = partial(snapshot, photographer.view, photographer.crop(box), message)
+                self._clips.append(Clip(message, frame, self._prelude, now))
             # Updates 1, 2, 4, 8 and so on: a few crops then span an event of any length.
-            elif message.type == "update" and updates.bit_count() == 1 and updates.bit_length() <= evidence.crops:
-                jpeg = to_jpeg(photographer.crop(box))
-                crops.append(Picture(message.event, message.frame, jpeg))
-                self._keep(message.event, f"crop-{message.frame}.jpg", jpeg)
-        return snapshots, crops
+            elif message.type == "update" and updates.bit_count() == 1 and updates.bit_length() <= settings.crops:
+                kind, draw = "crop", partial(photographer.crop(box).copy)
+            else:
+                continue
+            shots.append(
+                Shot(kind, message, partial(_still, draw, self._label(message, surroundings(box, frame.size))))
+            )
+        self._prelude.add(frame, candidates, now)
+        return shots
 
-    def _keep(self, event_id: str, name: str, content: bytes) -> None:
-        if self.store:
-            self.store.keep(event_id, name, content)
+    def _finish(self, clips: list[Clip]) -> list[Shot]:
+        self._clips = [clip for clip in self._clips if clip not in clips]
+        return [
+            Shot("clip", clip.start, partial(clip.encode, self._label(clip.start, clip.window).text)) for clip in clips
+        ]
+
+    def _label(self, message: EventMessage, close_up: Box) -> Label:
+        assert message.frame_size
+        rotation = self._privacy.tied.framing.rotation
+        return Label(frame_size=message.frame_size, rotation=rotation, close_up=close_up, masked=self._masked)
+
+
+def _still(draw: Callable[[], Pixels], label: Label) -> bytes:
+    return label.on_jpeg(to_jpeg(draw()))

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.zones import blank_private
+from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
-from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.edge.frame import Box, Pixels
 from farwatch.edge.protocol.commands import PictureCommand, PictureReply
 
 MAX_CHIPS = 1 << 15  # more would be under four pixels each in the view
@@ -22,24 +22,22 @@ _MASK_PX = 2048
 
 @dataclass(frozen=True, slots=True)
 class ScoredFrame:
-    """All that a look needs. Nothing writes to these later, so another thread may take its time."""
+    """All that a live picture needs. Nothing writes to these later, so another thread may take its time."""
 
-    frame: Frame
+    frame: MaskedFrame
     scores: NDArray[np.float64]
     settings: WatchSettings
 
 
 def live_picture(command: PictureCommand, scored: ScoredFrame) -> PictureReply:
     frame, settings = scored.frame, scored.settings
-    photographer, size = Photographer(frame, settings.zones), (frame.width, frame.height)
+    size = frame.size
     if command.chip is None:
-        box, picture, sharp, scores = Box(0, 0, *size), photographer.view, None, _public_scores(scored)
+        box, picture, sharp, scores = frame.whole, Photographer(frame).view, None, _public_scores(scored)
     else:
         box = _middle_of_chip(command.chip, settings.detector.chip, size)
-        picture, scores = photographer.exact(box), []
-        public = np.full(picture.shape[:2], 255, np.uint8)
-        blank_private(public, settings.zones, size, box[:2], 1)
-        sharp = sharpness(picture, public)
+        picture, scores = frame.bgr(box), []
+        sharp = sharpness(picture, frame.public(box))
     return PictureReply(
         id=command.id,
         ok=True,
@@ -78,10 +76,9 @@ def _public_scores(scored: ScoredFrame) -> list[list[float | None]]:
     """A chip's score would tell that someone is moving in its private part."""
     if scored.scores.size > MAX_CHIPS:
         return []
-    width, height = scored.frame.width, scored.frame.height
+    width, height = scored.frame.size
     step = -(-max(width, height) // _MASK_PX)
-    public = np.ones((-(-height // step), -(-width // step)), np.uint8)
-    blank_private(public, scored.settings.zones, (width, height), (0, 0), step)
+    public = scored.frame.public(scored.frame.whole, step)
     chip_width, chip_height = scored.settings.detector.chip
     public = np.minimum.reduceat(public, np.arange(0, height, chip_height) // step, axis=0)
     public = np.minimum.reduceat(public, np.arange(0, width, chip_width) // step, axis=1)

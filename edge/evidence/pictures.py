@@ -1,31 +1,30 @@
-"""Pictures for people. Pixels leave a frame only through `Photographer._region`, which blanks the privacy zones."""
+"""Still pictures for people."""
 
-from collections.abc import Mapping, Sequence
+import math
+from datetime import timezone
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from farwatch.edge.config.zones import Zone
-from farwatch.edge.events.zones import blank_private
-from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.edge.evidence.mask import MaskedFrame
+from farwatch.edge.frame import Box, Pixels
+from farwatch.edge.protocol.events import EventMessage
 
 AMBER = (0, 190, 255)
 
 _VIEW_PX, _LEAST_CANVAS_PX = 960, 540
 _CROP_PX, _LEAST_CROP_PX = 320, 56
-_MARGIN_PX = 10
+_MARGIN_PX, _LINE_PX = 10, 22
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.55
 
 
 def to_jpeg(picture: Pixels, quality: int = 80) -> bytes:
     return cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
-def resized(picture: Pixels, scale: float) -> Pixels:
-    return _resized_to(picture, (max(1, round(picture.shape[1] * scale)), max(1, round(picture.shape[0] * scale))))
-
-
-def _resized_to(picture: Pixels, size: tuple[int, int]) -> Pixels:
+def resized(picture: Pixels, size: tuple[int, int]) -> Pixels:
     grows = size[0] > picture.shape[1]
     return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC if grows else cv2.INTER_AREA))
 
@@ -33,57 +32,84 @@ def _resized_to(picture: Pixels, size: tuple[int, int]) -> Pixels:
 class Photographer:
     """Takes any number of pictures of one frame, and reads the whole view only once."""
 
-    def __init__(self, frame: Frame, zones: Mapping[str, Zone]) -> None:
-        self._frame, self._zones, self._size = frame, zones, (frame.width, frame.height)
-        self.scale = _VIEW_PX / max(frame.width, frame.height)
+    def __init__(self, frame: MaskedFrame) -> None:
+        self._frame = frame
+        self.scale = _VIEW_PX / max(frame.size)
         """Pixels of `view` per pixel of the frame."""
 
     @cached_property
     def view(self) -> Pixels:
         """The whole frame, small. Do not draw on it."""
-        return _resized_to(self._region(Box(0, 0, *self._size), _VIEW_PX), view_size(self._size))
+        return resized(self._region(self._frame.whole, _VIEW_PX), view_size(self._frame.size))
 
     def crop(self, box: Box, side_px: int = _CROP_PX) -> Pixels:
         """The target and its surroundings. Unless it is larger than the picture, no pixel of it is lost."""
-        around = _surroundings(box, self._size)
-        return _resized_to(self._region(around, 2 * side_px), _fitted((around.width, around.height), side_px))
-
-    def exact(self, box: Box) -> Pixels:
-        """A part of the frame, pixel for pixel."""
-        return self._region(box, box.size)
-
-    def snapshot(self, box: Box, path: Sequence[complex], view: Pixels | None = None) -> Pixels:
-        """The target, enlarged, in the corner of the whole view that is furthest from it."""
-        view = self.view if view is None else view
-        rows, columns = (max(0, _LEAST_CANVAS_PX - side) for side in view.shape[:2])
-        canvas = np.asarray(cv2.copyMakeBorder(view, 0, rows, 0, columns, cv2.BORDER_CONSTANT), np.uint8)
-        route = np.array([(point.real, point.imag) for point in path]).reshape(-1, 2) * self.scale
-        cv2.polylines(canvas, [route.astype(np.int32)], False, AMBER, 1, cv2.LINE_AA)
-
-        inset, around = self.crop(box), _surroundings(box, self._size)
-        x, y, width, height = (round(value * self.scale) for value in around)
-        outline(canvas, Box(x - 3, y - 3, width + 6, height + 6))
-        place = inset_place(box, self._size)
-        canvas[place.y : place.y + place.height, place.x : place.x + place.width] = inset
-        outline(canvas, place)
-        return canvas
+        around = surroundings(box, self._frame.size)
+        return resized(self._region(around, 2 * side_px), fitted((around.width, around.height), side_px))
 
     def _region(self, box: Box, most_px: int) -> Pixels:
-        step = -(-box.size // most_px)
-        picture = self._frame.bgr(slice(box.y, box.y + box.height, step), slice(box.x, box.x + box.width, step))
-        blank_private(picture, self._zones, self._size, (box.x, box.y), step)
-        return picture
+        return self._frame.bgr(box, -(-box.size // most_px))
+
+
+def snapshot(view: Pixels, crop: Pixels, message: EventMessage) -> Pixels:
+    """The whole view, with the target enlarged in the corner that is furthest from it."""
+    assert message.frame_size
+    box, scale = Box(*message.box), _VIEW_PX / max(message.frame_size)
+    rows, columns = (max(0, _LEAST_CANVAS_PX - side) for side in view.shape[:2])
+    canvas = np.asarray(cv2.copyMakeBorder(view, 0, rows, 0, columns, cv2.BORDER_CONSTANT), np.uint8)
+    route = np.reshape(message.path, (-1, 2)) * scale
+    cv2.polylines(canvas, [route.astype(np.int32)], False, AMBER, 1, cv2.LINE_AA)
+
+    around, place = surroundings(box, message.frame_size), inset_place(box, message.frame_size)
+    x, y, width, height = (round(value * scale) for value in around)
+    outline(canvas, Box(x - 3, y - 3, width + 6, height + 6))
+    inset = canvas[place.y : place.y + place.height, place.x : place.x + place.width]
+    inset[:] = crop
+    _draw_scale(inset, around.width, message)
+    outline(canvas, place)
+    _draw_caption(canvas, place, message)
+    return canvas
+
+
+def _draw_scale(inset: Pixels, shown_px: int, message: EventMessage) -> None:
+    """A bar of a round length: in metres where the target's range is known, and otherwise in the frame's pixels."""
+    height_m = message.position and message.position.height_m
+    shown, unit = (shown_px * height_m / message.box[3], "m") if height_m else (shown_px, "px")
+    decade = 10 ** math.floor(math.log10(shown / 3))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= shown / 3)
+    left, bottom = _MARGIN_PX, len(inset) - _MARGIN_PX
+    right = left + round(length / shown * inset.shape[1])
+    for colour, thickness in ((_BLACK, 6), (_WHITE, 2)):
+        cv2.line(inset, (left, bottom), (right, bottom), colour, thickness)
+    _write(inset, f"{length:g} {unit}", right + _MARGIN_PX, bottom + 4)
+
+
+def _draw_caption(canvas: Pixels, inset: Box, message: EventMessage) -> None:
+    """Beside the inset, on the side that faces the middle: the target is in the opposite corner."""
+    time = message.time.astimezone(timezone.utc)
+    lines = message.device, f"{time:%Y-%m-%d %H:%M:%S} UTC" + ("" if message.time_trusted else " (clock not set)")
+    top = inset.y + inset.height + _LINE_PX if inset.y == _MARGIN_PX else inset.y - _LINE_PX - _MARGIN_PX
+    for row, text in enumerate(lines):
+        width = cv2.getTextSize(text, *_FONT, 1)[0][0]
+        left = inset.x if inset.x == _MARGIN_PX else inset.x + inset.width - width
+        _write(canvas, text, left, top + row * _LINE_PX)
+
+
+def _write(picture: Pixels, text: str, left: int, baseline: int) -> None:
+    (width, height), depth = cv2.getTextSize(text, *_FONT, 1)
+    cv2.rectangle(picture, (left - 3, baseline - height - 3), (left + width + 3, baseline + depth), _BLACK, cv2.FILLED)
+    cv2.putText(picture, text, (left, baseline), *_FONT, _WHITE, 1, cv2.LINE_AA)
 
 
 def view_size(frame_size: tuple[int, int]) -> tuple[int, int]:
     """The size of the whole view, which lies at the top left of a snapshot."""
-    return _fitted(frame_size, _VIEW_PX)
+    return fitted(frame_size, _VIEW_PX)
 
 
 def inset_place(box: Box, frame_size: tuple[int, int]) -> Box:
     """Where the snapshot of a target has its inset. The console cuts it out again by this."""
-    around, view = _surroundings(box, frame_size), view_size(frame_size)
-    size = _fitted((around.width, around.height), _CROP_PX)
+    around, view = surroundings(box, frame_size), view_size(frame_size)
+    size = fitted((around.width, around.height), _CROP_PX)
     corner = []
     for axis in (0, 1):
         canvas_px, centre = max(view[axis], _LEAST_CANVAS_PX), around[axis] + around[axis + 2] / 2
@@ -92,12 +118,16 @@ def inset_place(box: Box, frame_size: tuple[int, int]) -> Box:
     return Box(corner[0], corner[1], *size)
 
 
-def _fitted(size: tuple[int, int], longer_px: int) -> tuple[int, int]:
+def fitted(size: tuple[int, int], longer_px: int) -> tuple[int, int]:
     return max(1, round(size[0] * longer_px / max(size))), max(1, round(size[1] * longer_px / max(size)))
 
 
-def _surroundings(box: Box, frame_size: tuple[int, int]) -> Box:
-    side = max(_LEAST_CROP_PX, box.size * 3 // 2)
+def surroundings(box: Box, frame_size: tuple[int, int]) -> Box:
+    return square_around(box, max(_LEAST_CROP_PX, box.size * 3 // 2), frame_size)
+
+
+def square_around(box: Box, side: int, frame_size: tuple[int, int]) -> Box:
+    """It is moved, and if need be cut, to fit the frame."""
     width, height = min(side, frame_size[0]), min(side, frame_size[1])
     x = min(max(0, box.x + (box.width - width) // 2), frame_size[0] - width)
     y = min(max(0, box.y + (box.height - height) // 2), frame_size[1] - height)
@@ -106,5 +136,17 @@ def _surroundings(box: Box, frame_size: tuple[int, int]) -> Box:
 
 def outline(picture: Pixels, box: Box) -> None:
     """Amber on black shows on any background."""
-    cv2.rectangle(picture, box, (0, 0, 0), 4)
+    cv2.rectangle(picture, box, _BLACK, 4)
     cv2.rectangle(picture, box, AMBER, 2)
+
+
+def blank_inset(picture: Pixels) -> bool:
+    """Paint out a snapshot's inset, which is known by its outline. Return whether there was one."""
+    found = False
+    for corner in (picture, picture[::-1], picture[:, ::-1], picture[::-1, ::-1]):
+        edges = np.vstack(
+            [corner[_MARGIN_PX, _MARGIN_PX:_LEAST_CROP_PX], corner[_MARGIN_PX:_LEAST_CROP_PX, _MARGIN_PX]]
+        )
+        if np.abs(np.median(edges, axis=0) - AMBER).max() < 100:
+            corner[: _CROP_PX + 2 * _MARGIN_PX, : _CROP_PX + 2 * _MARGIN_PX], found = 0, True
+    return found

@@ -11,6 +11,7 @@ from farwatch.edge.config import card
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.loading import Layer
+from farwatch.edge.config.privacy import Framing, PrivacyRules, PrivateZone, private_zones
 from farwatch.edge.config.remote import without_secrets
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import FarwatchError, InputError
@@ -44,11 +45,22 @@ class Settled(NamedTuple):
     signed: Signed[ConfigDocument] | None = None
     fault: str | None = None
     """Why the last good config is set aside."""
+    held: tuple[PrivateZone, ...] = ()
+    """The privacy zones of a config that is set aside."""
+
+    def privacy(self, in_force: DeviceConfig, on_trial: Layer | None = None) -> PrivacyRules:
+        """A new zone counts from the moment that its config is taken, and an old one until that config has passed."""
+        names = _privacy_set_by(self.signed.document.config) if self.signed else ()
+        zones = (*private_zones(self.camera.config, names), *self.held, *private_zones(in_force.config, accepted=False))
+        if on_trial is not None:
+            zones += _private_zones_of(on_trial, self.local, accepted=False)
+        framing = Framing.of(in_force.config)
+        return PrivacyRules(zones, framing, self.signed is not None, framing != Framing.of(self.local.config))
 
 
 def settle(local: DeviceConfig, prepare: Callable[[DeviceConfig], None] = lambda _: None) -> Settled:
     """The last good config over the local file or, if that has stopped working, the local file alone."""
-    fault = None
+    fault, signed = None, None
     try:
         if local.config.fleet.public_keys and (good := read_ledger(local.state_dir, local.id).good):
             signed = unseal(good.encode(), ConfigDocument, local.id)
@@ -57,7 +69,33 @@ def settle(local: DeviceConfig, prepare: Callable[[DeviceConfig], None] = lambda
     except FarwatchError as error:
         fault = f"the fleet's config is set aside: {error}"
     prepare(local)
-    return Settled(local, local, fault=fault)
+    return Settled(local, local, fault=fault, held=_private_zones_of(signed.document.config, local) if signed else ())
+
+
+def stored_privacy(settled: Settled) -> PrivacyRules:
+    """For a command that runs beside the daemon, or in its place. Unlike a `ConfigChooser`, this writes nothing."""
+    on_trial, local = None, settled.local
+    with contextlib.suppress(FarwatchError):  # `settle` has reported it
+        if trial := read_ledger(local.state_dir, local.id).trial:
+            on_trial = unseal(trial.envelope.encode(), ConfigDocument, local.id).document.config
+    return settled.privacy(settled.camera, on_trial)
+
+
+def _private_zones_of(layer: Layer, local: DeviceConfig, *, accepted: bool = True) -> tuple[PrivateZone, ...]:
+    """Those that a signed config sets, even if the rest of it no longer fits the local file."""
+    names = _privacy_set_by(layer)
+    source = {
+        key: value for key, value in layer.get("source", {}).items() if key in ("rotation", "size", "sensor_mode")
+    }
+    for part in (layer, {"zones": {name: layer["zones"][name] for name in names}, "source": source}):
+        with contextlib.suppress(InputError):
+            zones = private_zones(local.under(part).config, names, accepted=accepted)
+            return tuple(zone for zone in zones if zone.signed)
+    return ()
+
+
+def _privacy_set_by(layer: Layer) -> list[str]:
+    return [name for name, zone in layer.get("zones", {}).items() if {"polygon", "privacy"} & set(zone)]
 
 
 class ConfigChooser:
@@ -84,6 +122,9 @@ class ConfigChooser:
         """Whoever can edit the local list has the last word."""
         local, keyring = self.settled.local.config.fleet.public_keys, self._ledger.keyring
         return keyring.public_keys if keyring and set(keyring.replaces) == set(local) else local
+
+    def privacy(self, in_force: DeviceConfig) -> PrivacyRules:
+        return self.settled.privacy(in_force, self._on_trial.document.config if self._probation else None)
 
     @property
     def has_trial(self) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received
@@ -20,7 +21,7 @@ _MOST_FAREWELLS = 10  # the old broker may be gone for good
 
 
 class FleetClient:
-    """The network thread only leaves the latest payloads here. All else happens in `tend`."""
+    """The network thread only leaves the latest payloads here. All else happens on its owner's thread."""
 
     def __init__(self, chooser: ConfigChooser) -> None:
         self._chooser, device = chooser, chooser.settled.local.id
@@ -28,7 +29,7 @@ class FleetClient:
             topics.topic(device, level) for level in (topics.DESIRED, topics.KEYS, topics.REPORTED)
         )
         self._inbox: dict[str, bytes] = {}
-        self._latest_desired = b""
+        self._latest_desired, self._reading = b"", False
         self._link: EventLink | None = None
         self._report, self._news_reported = b"", -1
         self._farewell: threading.Thread | None = None
@@ -40,8 +41,16 @@ class FleetClient:
             link.subscribe(topic, self._receive)
         self.report()
 
-    def tend(self, frames: int, camera_fault: str | None) -> None:
-        chooser = self._chooser
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether every document that waited on the broker has been acted on. One may bring a privacy zone."""
+        if not self._chooser.public_keys:
+            return True
+        return bool(self._link and self._link.caught_up) and not (self._inbox or self._reading)
+
+    def read_inbox(self, then: Callable[[], None]) -> None:
+        """`then` acts on whatever the documents have changed."""
+        chooser, self._reading = self._chooser, True
         if (payload := self._inbox.pop(self._keys, None)) is not None:
             trusted = chooser.public_keys
             chooser.offer_keys(payload)
@@ -50,6 +59,11 @@ class FleetClient:
         if (payload := self._inbox.pop(self._desired, None)) is not None:
             self._latest_desired = payload
             chooser.offer(payload)
+        then()
+        self._reading = False
+
+    def tend(self, frames: int, camera_fault: str | None) -> None:
+        chooser = self._chooser
         if chooser.has_trial:
             chooser.tick(self._vitals(frames, camera_fault))
         self.report()

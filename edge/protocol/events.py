@@ -89,7 +89,8 @@ class Notice(Message):
 class Picture(NamedTuple):
     event: str
     frame: int
-    jpeg: bytes
+    content: bytes
+    """A JPEG, or for a clip an MP4."""
 
 
 class MarkedEvent(EventMessage):

@@ -1,11 +1,9 @@
 import gc
 import itertools
-import json
 import sys
 import tracemalloc
 from datetime import datetime, timezone
 
-import cv2
 import numpy as np
 import pytest
 
@@ -18,9 +16,9 @@ from farwatch.tools.synthetic.walk import walk, walker_in
 FPS = 10
 
 
-def watching(evidence_dir=None, **settings):
+def watching(**settings):
     clock = clock_from(datetime(2026, 6, 1, tzinfo=timezone.utc))
-    return Pipeline(WatchSettings.model_validate(settings), fps=FPS, clock=clock, evidence_dir=evidence_dir)
+    return Pipeline(WatchSettings.model_validate(settings), fps=FPS, clock=clock)
 
 
 def play(pipeline, pictures, start=0):
@@ -35,9 +33,9 @@ def states(steps):
     return [sight for sight, _ in itertools.groupby(tuple(step.sight) for step in steps)]
 
 
-def test_a_crossing_is_one_event_with_its_evidence(tmp_path):
+def test_a_crossing_is_one_event():
     zone = {"polygon": [[0, 0.3], [1, 0.3], [1, 0.7], [0, 0.7]]}
-    pipeline = watching(tmp_path, detector={"chip": [64, 64]}, zones={"../<b>#": zone}, events={"update_s": 0.5})
+    pipeline = watching(detector={"chip": [64, 64]}, zones={"../<b>#": zone}, events={"update_s": 0.5})
     steps = [*play(pipeline, walk(visible=range(70, 110))), pipeline.close()]
     start, *updates, end = sent = messages(steps)
     assert [message.type for message in sent] == ["start", *["update"] * len(updates), "end"]
@@ -53,25 +51,11 @@ def test_a_crossing_is_one_event_with_its_evidence(tmp_path):
     assert Box(*start.box).size <= 44
     assert start.chips[0].score == pytest.approx(steps[start.frame - 1].scores.max(), abs=1e-5)
 
-    (snapshot,) = steps[start.frame - 1].pictures
-    (folder,) = tmp_path.iterdir()
-    assert (folder / f"snapshot-{start.frame}.jpg").read_bytes() == snapshot.jpeg
-    assert cv2.imdecode(np.frombuffer(snapshot.jpeg, np.uint8), cv2.IMREAD_COLOR).shape == (720, 960, 3)
-    assert 2 <= len([*folder.glob("crop-*.jpg")]) <= 4
-    assert json.loads((folder / "event.json").read_text())["id"] == end.id
-
 
 def test_no_event_starts_while_the_scene_is_learned():
     steps = play(watching(), walk(frames=70, visible=range(40)))
     assert states(steps) == [("learning", None), ("watching", None)]
     assert not messages(step for step in steps if step.sight.state == "learning")
-
-
-def test_pictures_can_be_turned_off(tmp_path):
-    steps = play(watching(tmp_path, evidence={"pictures": False}), walk())
-    assert messages(steps)
-    assert not any(step.pictures or step.crops for step in steps)
-    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

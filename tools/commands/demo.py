@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from farwatch.edge.delivery.publisher import Publisher
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.evidence.pictures import Photographer
+from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.protocol.events import EventMessage
@@ -49,17 +49,19 @@ def main(
         pipeline = Pipeline(settings, device=DEVICE, fps=scene.fps)
         messages: list[EventMessage] = []
 
-        def take(step: Step) -> None:
+        def take(step: Step, frame: Frame | None) -> None:
             messages.extend(step.events)
             if publisher:
-                publisher.send(step.events, step.notices, step.pictures)
+                publisher.send(step.events, step.notices)
+                for shot in pipeline.photograph(step, frame):
+                    publisher.send_picture(shot.kind, shot.picture())
 
         peaks = np.zeros((1, 1))
         for frame in with_progress(scene.frames(FRAMES), "Watching (the first run compiles)", FRAMES):
-            take(pipeline.process(frame))
+            take(pipeline.process(frame), frame)
             if not pipeline.detector.learning:
                 peaks = np.maximum(peaks, pipeline.detector.cells)
-        take(pipeline.close())
+        take(pipeline.close(), None)
 
     print(f"A {WALKER_PX}-pixel walker enters a {scene.width}x{scene.height} scene at frame {WALKER_FRAMES.start}.")
     found = [message for message in messages if scene.is_on_walker(Box(*message.box), message.frame)]
@@ -83,10 +85,10 @@ def _describe(message: EventMessage, on_walker: bool) -> str:
 
 def _picture(frame: Frame, message: EventMessage, peaks: NDArray[np.float64], pipeline: Pipeline) -> Pixels:
     """The heat is each cell's highest surprise so far, on a logarithmic scale from half the threshold."""
-    detector, photographer = pipeline.detector, Photographer(frame, {})
+    detector, photographer = pipeline.detector, Photographer(pipeline.privacy.masked(frame))
     strengths = (peaks - detector.resting).clip(0) / (message.threshold - detector.resting)
     view = heat_over(photographer.view, np.log10((2 * strengths).clip(1)) / 3, detector.cell_px * photographer.scale)
-    picture = photographer.snapshot(Box(*message.box), [], view)
+    picture = snapshot(view, photographer.crop(Box(*message.box)), message.model_copy(update={"path": ()}))
     caption = f"{frame.width} x {frame.height} pixels, a walker {WALKER_PX} pixels tall. The glow is surprise."
     cv2.putText(picture, caption, (14, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (40, 25, 10), 1, cv2.LINE_AA)
     return picture

@@ -48,8 +48,7 @@ def main(
 
     with open_footage(footage, fps) as source, contextlib.ExitStack() as outputs:
         device = settings.device.id or "scan"
-        watched = settings if report else settings.without_pictures()
-        pipeline = Pipeline(watched, device=device, fps=source.fps, clock=clock, explain=bool(report))
+        pipeline = Pipeline(settings, device=device, fps=source.fps, clock=clock, explain=bool(report))
         scan_log = ScanLog()
         page = ScanReport(path_text(footage.resolve().name), pipeline, scan_log) if report else None
         steps = ((pipeline.process(frame), frame) for frame in source)
@@ -64,7 +63,7 @@ def main(
                 events_file.writelines(f"{message.model_dump_json()}\n" for message in step.events)
             if scores_file and frame:
                 scores_file.write(_score_rows(step, frame, settings.detector.chip))
-            if page and frame:
+            if page:
                 page.add(step, frame)
 
         try:

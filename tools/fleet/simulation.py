@@ -8,6 +8,7 @@ import tomlkit
 
 from farwatch.edge.config.device import DeviceConfig, load_device
 from farwatch.edge.config.loading import Layer, merge
+from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.daemon.reloader import Reloader
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.delivery.outbox import Outbox
@@ -30,10 +31,13 @@ class SimulatedDevice:
 
     def __init__(self, config: Path) -> None:
         settled = settle(load_device(config))
-        self.camera, self._frames = settled.camera, 0
+        self._reloader, self._frames = Reloader(settled, self), 0
         self._outbox = Outbox(self.camera.state_dir, self.camera.config.outbox)
-        self._reloader = Reloader(settled, self)
         self._connect()
+
+    @property
+    def camera(self) -> DeviceConfig:
+        return self._reloader.in_force
 
     def prepare(self, camera: DeviceConfig) -> None:
         camera.source.login()
@@ -41,9 +45,11 @@ class SimulatedDevice:
     def reserve(self, camera: DeviceConfig) -> None:
         """It shares nothing with another process."""
 
-    def switch_to(self, camera: DeviceConfig) -> None:
-        old, self.camera = self.camera, camera
-        if camera.config.mqtt != old.config.mqtt:
+    def protect(self, rules: PrivacyRules) -> None:
+        """It takes no pictures."""
+
+    def switch_from(self, old: DeviceConfig) -> None:
+        if self.camera.config.mqtt != old.config.mqtt:
             self._link.close()
             self._connect()
 

@@ -7,7 +7,9 @@ from typing import get_args
 from farwatch.edge.events.confirm import Objection
 from farwatch.edge.events.sightings import Sighting
 from farwatch.edge.events.tracks import Track
+from farwatch.edge.evidence.mask import WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
+from farwatch.edge.frame import Box
 from farwatch.edge.pipeline import Step
 
 LISTED_PER_OBJECTION = 24
@@ -39,7 +41,7 @@ class NearMisses:
             if known is None or (_ORDER.index(objection), strength) > _closeness(known):
                 rivals = self.listed[objection][LISTED_PER_OBJECTION - 1 :]
                 listable = not rivals or strength > rivals[0].sighting.strength
-                crop = to_jpeg(photographer.crop(track.sighting.box, _CROP_PX)) if photographer and listable else None
+                crop = _crop(photographer, track.sighting.box) if photographer and listable else None
                 self._pending[track] = NearMiss(objection, step.frame, seconds, track.sighting, track.travel_px, crop)
 
     def settle(self, now: float | None = None) -> None:
@@ -50,6 +52,13 @@ class NearMisses:
                 self.counts[miss.objection] += 1
                 strongest = sorted([*self.listed[miss.objection], miss], key=_closeness, reverse=True)
                 self.listed[miss.objection] = strongest[:LISTED_PER_OBJECTION]
+
+
+def _crop(photographer: Photographer, box: Box) -> bytes | None:
+    try:
+        return to_jpeg(photographer.crop(box, _CROP_PX))
+    except WithheldError:
+        return None
 
 
 def _closeness(miss: NearMiss) -> tuple[int, float]:

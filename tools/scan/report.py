@@ -1,14 +1,15 @@
 """A scan as one HTML page that needs no other file. Its size and memory are bounded, however long the footage."""
 
 import base64
+import contextlib
 import math
 from importlib import resources
 
 import jinja2
 import numpy as np
 
-from farwatch.edge.events.zones import PRIVATE, ZoneMap, blank_private
-from farwatch.edge.evidence.pictures import Photographer, to_jpeg
+from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
+from farwatch.edge.evidence.pictures import Photographer, to_jpeg, view_size
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.protocol.events import Picture
@@ -42,23 +43,33 @@ class ScanReport:
         self._peaks: list[tuple[float, float]] = []
         """For each run of `_frames_per_peak` frames: its time and its highest strength."""
         self._frames_per_peak = 1
-        self._size = (0, 0)
+        self._size, self._tied = (0, 0), pipeline.privacy.tied
 
-    def add(self, step: Step, frame: Frame) -> None:
-        detector, threshold = self._pipeline.detector, self._settings.threshold
-        photographer = Photographer(frame, self._settings.zones)
-        if self._size != (frame.width, frame.height):
-            self._size, self._view, self._scale = (frame.width, frame.height), photographer.view, photographer.scale
-            self._public = ZoneMap(self._settings.zones, *self._size, detector.cell_px).layers != PRIVATE
-            self._frames_over = np.zeros(self._public.shape, np.uint32)
+    def add(self, step: Step, frame: Frame | None) -> None:
+        for shot in self._pipeline.photograph(step, frame):
+            event = shot.message.event
+            if shot.kind != "clip" and (event in self._pictures or len(self._log.events) <= PICTURED_EVENTS):
+                self._pictures.setdefault(event, []).append(shot.picture())
+        if frame:
+            self._add_frame(step, frame)
+
+    def _add_frame(self, step: Step, frame: Frame) -> None:
+        detector, threshold, privacy = self._pipeline.detector, self._settings.threshold, self._pipeline.privacy
+        masked, is_new_size = privacy.masked(frame), self._size != (frame.width, frame.height)
+        if is_new_size or not privacy.tied.lies_as(self._tied):
+            self._tied = tied = privacy.tied
+            roughly = MaskedFrame(frame, lambda: tied.last_known_outlines(frame))
+            self._public = roughly.public(roughly.whole, detector.cell_px) > 0
+        if is_new_size:
+            self._size, self._frames_over = masked.size, np.zeros(self._public.shape, np.uint32)
+            self._view = np.full((*view_size(self._size)[::-1], 3), 90, np.uint8)
+            with contextlib.suppress(WithheldError):
+                self._view = Photographer(masked).view if self._settings.evidence.pictures else self._view
         top_score = detector.resting if detector.learning else self._top_score(step)
         if top_score > threshold:
             self._frames_over += detector.cells_above(threshold) & self._public
         self._note_peak(step.frame, frame.time, (top_score - detector.resting) / (threshold - detector.resting))
-        for picture in step.pictures + step.crops:
-            if picture.event in self._pictures or len(self._log.events) <= PICTURED_EVENTS:
-                self._pictures.setdefault(picture.event, []).append(picture)
-        self._misses.add(step, frame.time, photographer if self._settings.evidence.pictures else None)
+        self._misses.add(step, frame.time, Photographer(masked) if self._settings.evidence.pictures else None)
         self._misses.settle(self._pipeline.now)
 
     def render(self) -> str:
@@ -66,15 +77,14 @@ class ScanReport:
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
         environment.filters |= {"jpeg": _data_url, "clock": clock_text, "counted": counted, "height": _timeline_height}
         template = resources.files("farwatch.tools.scan").joinpath("report.html").read_text("utf-8")
-        view = self._view if self._settings.evidence.pictures else np.full_like(self._view, 90)
         return environment.from_string(template).render(
             title=self._title,
             log=self._log,
             settings=self._settings,
             size=self._size,
             peaks=self._peaks,
-            view=to_jpeg(view),
-            heat_map=to_jpeg(self._heat_map(view)),
+            view=to_jpeg(self._view),
+            heat_map=to_jpeg(self._heat_map(self._view)),
             most_frames_over=int(self._frames_over.max()),
             pictures=self._pictures,
             pictured_events=PICTURED_EVENTS,
@@ -102,9 +112,7 @@ class ScanReport:
     def _heat_map(self, view: Pixels) -> Pixels:
         heat = np.log1p(self._frames_over) / math.log1p(max(self._frames_over.max(), 1))
         grey = np.repeat(view.mean(axis=2, keepdims=True) * 0.6, 3, axis=2).astype(np.uint8)
-        picture = heat_over(grey, heat, self._pipeline.detector.cell_px * self._scale)
-        blank_private(picture, self._settings.zones, (picture.shape[1], picture.shape[0]), (0, 0), 1)
-        return picture
+        return heat_over(grey, heat, self._pipeline.detector.cell_px * view.shape[1] / self._size[0])
 
 
 def _data_url(jpeg: bytes) -> str:

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
+from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.delivery.viewfinder import TOO_OFTEN
 from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
+from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Frame
 from farwatch.edge.protocol.commands import PictureCommand
 from farwatch.tools.synthetic.walk import walk
@@ -26,7 +28,9 @@ def command(name="a", expires_in_s=60, **fields):
 def look_at(pixels, chip=None, zones=None):
     settings = WatchSettings(detector={"chip": (64, 64)}, zones=zones or {})
     scores = np.ones([-(-side // 64) for side in pixels.shape])
-    return live_picture(command(chip=chip), ScoredFrame(Frame(pixels, 0), scores, settings))
+    return live_picture(
+        command(chip=chip), ScoredFrame(Privacy(PrivacyRules.of(settings)).masked(Frame(pixels, 0)), scores, settings)
+    )
 
 
 def decoded(text):

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.evidence.pictures import Photographer
+from farwatch.edge.evidence.mask import MaskedFrame
+from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.heard import HeardEvent
@@ -115,9 +116,11 @@ def test_a_file_that_cannot_be_used_is_left_alone(tmp_path):
 @pytest.mark.parametrize("size", [(640, 480), (2000, 300), (300, 1100)])
 @pytest.mark.parametrize("box", [Box(5, 5, 10, 10), Box(280, 250, 8, 20), Box(0, 0, 290, 100)])
 def test_the_target_is_cut_from_the_right_part_of_a_snapshot(size, box):
-    photographer = Photographer(Frame(np.random.default_rng(0).integers(0, 255, size[::-1], np.uint8), 0), {})
+    photographer = Photographer(MaskedFrame(Frame(np.random.default_rng(0).integers(0, 255, size[::-1], np.uint8), 0)))
     alert = fold(None, heard(1, box=box, frame_size=size), NOW)
     x, y, width, height = alert.inset
-    cut = photographer.snapshot(box, [])[y : y + height, x : x + width]
-    assert np.array_equal(cut[3:-3, 3:-3], photographer.crop(box)[3:-3, 3:-3])
+    picture = snapshot(photographer.view, photographer.crop(box), event(box=box, frame_size=size))
+    cut = picture[y : y + height, x : x + width]
+    above_the_scale = np.s_[3:-30, 3:-3]
+    assert np.array_equal(cut[above_the_scale], photographer.crop(box)[above_the_scale])
     assert photographer.view.shape[1::-1] == alert.view

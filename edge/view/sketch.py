@@ -1,0 +1,76 @@
+"""A frame reduced to where things are, whatever the light."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.frame import Frame, Pixels
+
+RELIEF_PX = 480
+FLAT = 128
+CAPTION_SHARE = 0.08
+"""Of the height, at the top and the bottom. A burned-in clock there stays put when the scene does not."""
+
+_LAYOUT_SHRINK = 6
+
+Motion = Literal["none", "moved", "unlike", "unknown"]
+
+
+class Sketch(NamedTuple):
+    relief: Pixels
+    """Edges, `RELIEF_PX` long, as departures from `FLAT`. Shade and sunlight give them about the same depth."""
+    layout: NDArray[np.float32]
+    """Only the broad shapes, which outlast a downpour or a change to infrared."""
+
+    @classmethod
+    def of(cls, frame: Frame, rotation: int = 0) -> "Sketch":
+        """`rotation` is undone, so that it does not matter how the picture was turned after the sensor."""
+        longer = max(frame.width, frame.height)
+        step = max(1, longer // (2 * RELIEF_PX))
+        sample = replace(frame, pixels=np.ascontiguousarray(frame.pixels[::step, ::step]), chroma=None).grey()
+        method = cv2.INTER_AREA if longer > RELIEF_PX else cv2.INTER_LINEAR
+        small = cv2.resize(sample, relief_size(frame), interpolation=method)
+        small = np.rot90(small, rotation // 90).astype(np.float32, order="C")
+        edges = _band(small, 1, 2.5)
+        relief = cv2.divide(edges, cv2.blur(np.abs(edges), (21, 21)) + 1, scale=50) + FLAT
+        return cls(relief.clip(0, 255).astype(np.uint8), _layout(small))
+
+    def motion_since(self, earlier: "Sketch") -> Motion:
+        """What the broad shapes say, to within about 2% of the width."""
+        if self.layout.shape != earlier.layout.shape:
+            return "moved"
+        if np.mean(np.abs(earlier.layout) > 0.5) < 0.2:  # a lone walker on a bare wall is no view
+            return "unknown"
+        if (likeness := _correlation(self.layout, earlier.layout)) > 0.7:
+            return "none"
+        (across, down), _ = cv2.phaseCorrelate(self.layout.copy(), earlier.layout.copy())
+        slid = np.roll(self.layout, (round(down), round(across)), (0, 1))
+        if _correlation(slid, earlier.layout) > likeness + 0.3:
+            return "moved"
+        return "unknown" if likeness > 0.4 else "unlike"
+
+
+def relief_size(frame: Frame, rotation: int = 0) -> tuple[int, int]:
+    """Width and height."""
+    scale = RELIEF_PX / max(frame.width, frame.height)
+    width, height = max(1, round(scale * frame.width)), max(1, round(scale * frame.height))
+    return (height, width) if rotation % 180 else (width, height)
+
+
+def _layout(small: NDArray[np.float32]) -> NDArray[np.float32]:
+    caption = round(CAPTION_SHARE * len(small))
+    middle = small[caption : len(small) - caption]
+    size = [max(2, side // _LAYOUT_SHRINK) for side in middle.shape[::-1]]
+    shapes = _band(cv2.resize(middle, size, interpolation=cv2.INTER_AREA), 0.8, 3)
+    return np.asarray(shapes - shapes.mean(axis=1, keepdims=True))  # a horizon looks the same after a pan
+
+
+def _band(picture: cv2.typing.MatLike, fine: float, coarse: float) -> NDArray[np.float32]:
+    return np.asarray(cv2.GaussianBlur(picture, (0, 0), fine) - cv2.GaussianBlur(picture, (0, 0), coarse), np.float32)
+
+
+def _correlation(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
+    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
