@@ -111,7 +111,7 @@ def test_a_hang_starves_the_watchdog(tmp_path, monkeypatch, quiet, systemd, hung
         monkeypatch.setattr(watch, "_STUCK_AFTER_S", -8)
         monkeypatch.setattr(capture, "open_source", lambda _: time.sleep(1.5))
     else:
-        monkeypatch.setattr(watch.Watch, "_score", lambda self, frame: time.sleep(1.5))
+        monkeypatch.setattr(watch.Watch, "advance", lambda self, timeout_s: time.sleep(1.5))
     source = "/dev/video250" if hung == "driver" else quiet
     with running(write_config(tmp_path, source, source={"timeout_s": 0.1})):
         eventually(lambda: systemd() == "READY=1")
