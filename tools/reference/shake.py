@@ -75,7 +75,7 @@ class Meter:
         if self._side < 24:
             return self.shift
         self._room = np.array(luma.shape) - 2 * REACH - 2 - self._side
-        self._travel = np.minimum(int(0.04 * luma.shape[1]), self._room // 4)
+        self._travel = np.minimum(max(int(0.04 * luma.shape[1]) - 8, 0), self._room // 4)
         if self._frames == 1:
             self._usual = self._outlines(luma, (0, 0))[0][..., REACH:-REACH]
             self._survey(luma)
@@ -116,7 +116,7 @@ class Meter:
         return np.array([down, [outline(luma.T, left, top, self._side) for top, left in corners]]), centre
 
     def _survey(self, luma: Image) -> None:
-        bins = self._travel // 4
+        bins = (self._travel + 8) // 4
         starts = bins + np.clip(np.array(self.shift) // 4, -bins, bins)
         self._surveyed = self._frames
         self._known = [

@@ -10,7 +10,8 @@ from farwatch.kernels.planes import U8
 
 _TILES_A_SIDE = 4
 _TILE_SIDES = range(24, 129)
-_TRAVEL_SHARE = 0.04  # of the width: a swing of 2% either way, seen from one of its ends
+_SURE_REACH = 8  # tiles are moved for as much of a shift as goes beyond this
+_REACH_SHARE = 0.04  # of the width: a swing of 2% either way, seen from one of its ends
 _SETTLING_FRAMES = 30
 _SURVEY_FRAMES = 32
 _MOST_VAIN_SEARCHES = 8
@@ -30,7 +31,7 @@ class _Survey:
     """Guesses a large shift to a few pixels, from the profiles of the whole picture."""
 
     def __init__(self, shape: tuple[int, int], travel: Shift) -> None:
-        self._travel = [pixels // shake.BIN_PX for pixels in travel]
+        self._travel = [(pixels + _SURE_REACH) // shake.BIN_PX for pixels in travel]
         self._down = np.empty((shake.STRIPS, shape[0] // shake.BIN_PX), np.int32)
         self._across = np.empty((shake.STRIPS, shape[1] - shape[1] % shake.BIN_PX), np.int32)
         self._known: list[NDArray[np.int64]] = []
@@ -70,7 +71,7 @@ class ShakeMeter:
         self._side = min((min(shape) - 2 * shake.MARGIN) // _TILES_A_SIDE, _TILE_SIDES[-1])
         count = _TILES_A_SIDE if self._side in _TILE_SIDES else 0
         rooms = [size - 2 * shake.MARGIN - self._side for size in shape]
-        down, right = (min(int(_TRAVEL_SHARE * shape[1]), room // 4) for room in rooms)
+        down, right = (min(max(int(_REACH_SHARE * shape[1]) - _SURE_REACH, 0), room // 4) for room in rooms)
         self._travel = down, right
         self.reach = down + shake.REACH, right + shake.REACH
         """No shift is as large as this."""

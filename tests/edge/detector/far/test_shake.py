@@ -39,7 +39,7 @@ def test_a_swing_of_2_percent_of_the_width_is_measured_to_the_pixel(size, still)
 
 def test_the_meter_equals_its_reference_also_where_it_loses_the_picture():
     meter, plain, locked = ShakeMeter((200, 642)), Meter(), []
-    for picture in swaying(642, 200, np.vstack([swings(20, 40, still=2), swings(60, 30), swings(9, 20)])):
+    for picture in swaying(642, 200, np.vstack([swings(18, 40, still=2), swings(60, 30), swings(9, 20)])):
         assert meter.update(picture) == plain.update(picture.astype(float))
         locked.append(meter.locked)
     assert all(locked[1:42])
