@@ -39,18 +39,23 @@ def layered(local: Layer, path: Path, origin: str = "") -> Config:
     return validate(Config, merge(_preset_under(local, path), local), origin or str(path), path.absolute().parent)
 
 
-def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:
-    """Parse a TOML file, keeping its comments."""
+def read_text(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
         if len(data) > most_bytes:
             raise InputError(f"{path}: this file may have at most {most_bytes:,} bytes")
-        return tomlkit.parse(data.decode("utf-8-sig"))
+        return data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:
+    """Parse a TOML file, keeping its comments."""
+    try:
+        return tomlkit.parse(read_text(path, most_bytes))
     except (TOMLKitError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 

@@ -2,13 +2,17 @@
 
 import re
 from datetime import datetime
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Annotated, NamedTuple
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, Field
 
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_NUMBERS = {spelling: number for number, name in enumerate(_DAY_NAMES) for spelling in (name, name[:3])}
 _DAY_MINUTES = 24 * 60
 _FORM = re.compile(r"(?P<days>[a-z][a-z, -]*)?(?:(?P<start>\d\d?:\d\d) *- *(?P<stop>\d\d?:\d\d))?")
+_time_zones = cache(available_timezones)  # each call walks the disk, and a fleet has many zones
 
 
 class Span(NamedTuple):
@@ -38,6 +42,26 @@ def parse_span(text: str) -> Span:
     if start in (stop, _DAY_MINUTES):
         raise ValueError(f"{text!r} starts when it stops, or at 24:00; for whole days, give the days alone")
     return Span(days, start, stop - start if stop > start else stop - start + _DAY_MINUTES)
+
+
+def _checked_span(text: str) -> str:
+    parse_span(text)
+    return text
+
+
+def _checked_time_zone(name: str) -> str:
+    if name not in _time_zones():
+        raise ValueError(f'{name!r} is not a time zone: use an IANA name such as "Europe/Oslo" or "UTC"')
+    return name
+
+
+Schedule = Annotated[tuple[Annotated[str, AfterValidator(_checked_span)], ...], Field(min_length=1, max_length=64)]
+TimeZoneName = Annotated[str, AfterValidator(_checked_time_zone)]
+
+
+def holds(schedule: Schedule | None, local: datetime) -> bool:
+    """Without a schedule, every hour counts."""
+    return not schedule or any(parse_span(text).holds(local) for text in schedule)
 
 
 def _parse_days(text: str) -> frozenset[int]:

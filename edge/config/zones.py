@@ -1,29 +1,22 @@
 """The `[zones.NAME]` tables."""
 
-import functools
 from datetime import datetime
 from typing import Annotated
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from farwatch.edge.config.schedule import parse_span
+from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
 from farwatch.edge.config.section import Section
 
 MAX_ZONES = 64
-_time_zones = functools.cache(available_timezones)  # each call walks the disk, and a fleet has many zones
 
 
 def _checked_name(name: str) -> str:
     if not (name.strip() and name.isprintable() and len(name) <= 64):
         raise ValueError("a zone's name is 1 to 64 printable characters")
     return name
-
-
-def _checked_span(text: str) -> str:
-    parse_span(text)
-    return text
 
 
 ZoneName = Annotated[str, AfterValidator(_checked_name)]
@@ -50,11 +43,9 @@ class Zone(Section):
     """As `max_size_px`, in metres at the target's range. It needs `[site]`."""
     min_travel_px: float | None = Field(default=None, ge=0)
     """Replaces `events.min_travel_px` here."""
-    schedule: tuple[Annotated[str, AfterValidator(_checked_span)], ...] | None = Field(
-        default=None, min_length=1, max_length=64
-    )
+    schedule: Schedule | None = None
     """When events can start here, such as ["mon-fri 18:00-06:00", "sat,sun"]. The default is always."""
-    time_zone: str | None = None
+    time_zone: TimeZoneName | None = None
     """The schedule's time zone, such as "Europe/Oslo"."""
 
     @field_validator("polygon")
@@ -73,13 +64,6 @@ class Zone(Section):
             raise ValueError("two edges cross: list the corners in order around the area")
         return polygon
 
-    @field_validator("time_zone")
-    @classmethod
-    def _check_time_zone(cls, name: str | None) -> str | None:
-        if name is not None and name not in _time_zones():
-            raise ValueError(f'{name!r} is not a time zone: use an IANA name such as "Europe/Oslo" or "UTC"')
-        return name
-
     @model_validator(mode="after")
     def _check_rules(self) -> "Zone":
         if self.schedule and not self.time_zone:
@@ -95,7 +79,4 @@ class Zone(Section):
         return bool(self.min_size_m or self.max_size_m)
 
     def is_armed(self, when: datetime) -> bool:
-        if not (self.schedule and self.time_zone):
-            return True
-        local = when.astimezone(ZoneInfo(self.time_zone))
-        return any(parse_span(text).holds(local) for text in self.schedule)
+        return not self.time_zone or holds(self.schedule, when.astimezone(ZoneInfo(self.time_zone)))

@@ -12,7 +12,11 @@ def make_test_event(device: str, when: WallTime) -> tuple[list[EventMessage], li
     """A start, its end and its picture."""
     fields = {"device": device, "time": when.time, "time_trusted": when.trusted, "event": (event := new_id())}
     fields |= {"test": True, "seq": 0, "frame": 0, "score": 0, "threshold": 0, "box": (0, 0, 0, 0), "chips": ()}
+    picture = Picture(event, 0, make_test_card())
+    return [MarkedEvent.model_validate(fields | {"type": kind}) for kind in ("start", "end")], [picture]
+
+
+def make_test_card() -> bytes:
     card = np.full((360, 640), 40, np.uint8)
     cv2.putText(card, "farwatch test", (100, 200), cv2.FONT_HERSHEY_SIMPLEX, 2, (255,), 3, cv2.LINE_AA)
-    picture = Picture(event, 0, cv2.imencode(".jpg", card)[1].tobytes())
-    return [MarkedEvent.model_validate(fields | {"type": kind}) for kind in ("start", "end")], [picture]
+    return cv2.imencode(".jpg", card)[1].tobytes()

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field
 
 from farwatch.edge.config.section import Name
 from farwatch.edge.protocol.commands import Index, Side
+from farwatch.edge.protocol.events import Position
 from farwatch.edge.protocol.payload import Payload
 
 Word = Annotated[str, Field(max_length=128)]
@@ -36,6 +37,7 @@ class HeardEvent(HeardMessage):
     margin: Score | None = None
     box: tuple[Index, Index, Index, Index]
     frame_size: tuple[Side, Side] | None = None
+    position: Position | None = None
     zones: tuple[Word, ...] = Field(default=(), max_length=64)
     path: tuple[tuple[Score, Score], ...] = Field(default=(), max_length=256)
     duration_s: Score = 0
