@@ -3,7 +3,7 @@
 from farwatch.edge.evidence.pictures import inset_place, view_size
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.payload import Payload
-from farwatch.tools.console.heard import HeardEvent
+from farwatch.tools.subscriber.heard import HeardEvent
 
 _MAX_ZONES = 64
 

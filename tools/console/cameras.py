@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from farwatch.edge.protocol import topics
-from farwatch.tools.console.heard import HeardHealth, HeardReport
+from farwatch.tools.subscriber.heard import HeardHealth, HeardReport
 
 MAX_CAMERAS = 20_000
 LEVELS = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console.alerts import Alert, fold
-from farwatch.tools.console.heard import Count, HeardEvent, HeardNotice
+from farwatch.tools.subscriber.heard import Count, HeardEvent, HeardNotice
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap
 
 FORMAT_VERSION = 1

@@ -21,9 +21,9 @@ from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console import cameras
-from farwatch.tools.console.heard import HeardEvent, HeardMessage, HeardNotice
 from farwatch.tools.console.history import History
 from farwatch.tools.subscriber.alerts import AlertSubscriber
+from farwatch.tools.subscriber.heard import HeardEvent, HeardMessage, HeardNotice
 from farwatch.tools.subscriber.progress import Gap
 from farwatch.tools.subscriber.subscription import Subscription
 

@@ -13,8 +13,8 @@ from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame
 from farwatch.tools.console.alerts import fold
-from farwatch.tools.console.heard import HeardEvent
 from farwatch.tools.console.history import Filter, History
+from farwatch.tools.subscriber.heard import HeardEvent
 from farwatch.tools.subscriber.progress import Gap
 from support.messages import event
 

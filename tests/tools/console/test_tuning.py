@@ -5,8 +5,8 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.console.alerts import fold
-from farwatch.tools.console.heard import HeardEvent
 from farwatch.tools.console.tuning import Edit, kept_below
+from farwatch.tools.subscriber.heard import HeardEvent
 from farwatch.tools.synthetic.walk import walk
 
 LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]

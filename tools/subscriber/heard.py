@@ -1,4 +1,4 @@
-"""What the console reads of the devices' messages. All of it is untrusted, and a later device may say more."""
+"""What subscribers read of the devices' messages. All of it is untrusted, and a later device may say more."""
 
 from datetime import datetime, timezone
 from typing import Annotated, Any
