@@ -7,7 +7,7 @@ from pydantic import Field, StrictBool
 
 from farwatch.edge.config.section import Name
 from farwatch.edge.frame import MAX_SIDE
-from farwatch.edge.protocol.payload import Payload, Seq, Timestamp, absent_by_default
+from farwatch.edge.protocol.payload import Payload, Seq, Side, Timestamp, absent_by_default
 
 
 class Command(Payload):
@@ -60,7 +60,6 @@ class ResendReply(Reply):
 
 
 Index = Annotated[int, Field(ge=0, le=MAX_SIDE)]
-Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
 class PictureCommand(Command):

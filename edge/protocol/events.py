@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from farwatch.edge.protocol.payload import Payload, Timestamp, absent_by_default, new_id
+from farwatch.edge.protocol.payload import Open, Payload, Seq, Side, Timestamp, Word, absent_by_default, new_id
 
 EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
 PictureKind = Literal["snapshot", "crop", "clip"]
@@ -13,7 +13,7 @@ NoticeType = Literal["flood", "flood_over", "turned"]
 
 class Message(Payload):
     schema_version: int = Field(default=1, alias="schema")
-    id: str = Field(default_factory=new_id)
+    id: Word = Field(default_factory=new_id)
     """Unique to this message, and kept on a resend."""
     device: str
     time: Timestamp
@@ -21,6 +21,10 @@ class Message(Payload):
     """False if the device's clock was not set."""
     frame: int
     """The number of the frame, from 1."""
+
+    def when(self, received: float) -> float:
+        """In Unix time, for a reader. A wrong clock must neither bury an alert nor pin it to the top of a list."""
+        return min(self.time.timestamp(), received) if self.time_trusted else received
 
 
 class ChipScore(Payload):
@@ -45,12 +49,12 @@ class Position(Payload):
 class EventMessage(Message):
     """The start, course or end of one target's passage."""
 
-    event: str
+    event: Word
     """Shared by one event's messages."""
-    type: Literal["start", "update", "end"]
-    seq: int
+    type: Open[Literal["start", "update", "end"]]
+    seq: Seq
     """Rises by one with each event message, so that a gap shows."""
-    stream: str | None = absent_by_default()
+    stream: Word | None = absent_by_default()
     """Changes whenever `seq` cannot be continued, which then starts again at 1. Judge gaps within one stream."""
     score: float
     """The target's latest score. In `end`, its highest."""
@@ -62,24 +66,24 @@ class EventMessage(Message):
     """x, y, width and height in source pixels, around the surprise itself."""
     chips: tuple[ChipScore, ...]
     """The chips that the box touches; of a large box, the 16 that score highest."""
-    frame_size: tuple[int, int] | None = None
+    frame_size: tuple[Side, Side] | None = None
     """The frame's width and height."""
     position: Position | None = absent_by_default()
     """From a camera with `[site]`."""
-    zones: tuple[str, ...] = ()
+    zones: tuple[Word, ...] = ()
     """The zones that the target is in. In `end`, all that it has been in."""
     path: tuple[tuple[int, int], ...] = ()
     """Up to 32 points from where the target appeared to where it was last seen."""
     duration_s: float = 0.0
     """From the target's first sighting to its latest."""
-    reason: EndReason | None = None
+    reason: Open[EndReason] | None = None
     """In `end`, why the event ended."""
 
 
 class Notice(Message):
     """News about the camera, and not about a target."""
 
-    type: NoticeType
+    type: Open[NoticeType]
     text: str
     """A sentence for a person."""
     held_back: int = 0

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from farwatch.edge.config.section import Name
-from farwatch.edge.protocol.payload import Payload, Seq, Timestamp
+from farwatch.edge.protocol.payload import Open, Payload, Seq, Timestamp
 
 State = Literal["learning", "watching", "degraded", "blind", "no_signal"]
 
@@ -31,7 +31,7 @@ class Health(Payload):
     time_trusted: bool
     version: str
     uptime_s: int
-    state: State
+    state: Open[State]
     reason: str | None
     armed: bool
     problems: tuple[str, ...]
@@ -44,8 +44,8 @@ class Health(Payload):
     """The median time from a frame's arrival until its events are in the outbox."""
     source: dict[str, Any]
     """The camera's settings in force."""
-    stream: str | None = None
-    seq: int = 0
+    stream: Name | None = None
+    seq: Seq = 0
     """Of the latest event message, so that a subscriber can tell that it has missed some."""
     outbox: OutboxHealth
     temperature_c: float | None

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from farwatch.edge.protocol.documents import Revision
-from farwatch.edge.protocol.payload import Payload
+from farwatch.edge.protocol.payload import Open, Payload
 
 ConfigState = Literal["local", "probation", "applied", "deferred", "rolled_back", "refused"]
 
@@ -36,7 +36,7 @@ class Report(Payload):
     """Of the config in force. With 0, the device runs its own file alone."""
     hash: str
     """The SHA-256 of that document's `config`."""
-    state: ConfigState
+    state: Open[ConfigState]
     """The latest news."""
     reason: str | None = None
     config: dict[str, Any]

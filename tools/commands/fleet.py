@@ -19,7 +19,7 @@ from farwatch.edge.protocol.documents import MAX_NOTE, MAX_REVISION, public_key_
 from farwatch.tools import options
 from farwatch.tools.fleet import display, flashing
 from farwatch.tools.fleet.file import Fleet, load_fleet
-from farwatch.tools.fleet.issuing import Issuer, Work
+from farwatch.tools.fleet.issuing import DueDocuments, Issuer
 from farwatch.tools.fleet.keys import generate_key, load_key
 from farwatch.tools.fleet.planning import plan_device
 from farwatch.tools.fleet.rollout import Outcome, Rollout
@@ -192,7 +192,7 @@ def _user_at_host() -> str:
 
 def _roll_out(
     fleet: Fleet,
-    prepare: Callable[[dict[str, DeviceView]], Work],
+    prepare: Callable[[dict[str, DeviceView]], DueDocuments],
     pace: Callable[[Rollout], list[Outcome]],
     timeout_s: float | None,
     as_json: bool,

@@ -6,13 +6,16 @@ import logging
 import signal
 import threading
 from collections import OrderedDict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from farwatch.edge.delivery.broker import Received
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.events import MarkedEvent, Message, Notice
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.hearing import hear
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools import options
 from farwatch.tools.subscriber.alerts import AlertSubscriber
@@ -22,7 +25,6 @@ from farwatch.tools.terminal import printable
 log = logging.getLogger(__name__)
 
 _REMEMBERED = 10_000
-_MAX_MESSAGE_BYTES = 1 << 16
 
 
 def main(
@@ -68,7 +70,7 @@ class Printer:
     def show(self, message: Received) -> None:
         try:
             line = self._line(message)
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError:
             log.warning("skipped a malformed message on %r", message.topic)
             return
         if line:
@@ -92,28 +94,29 @@ class Printer:
         _, device, level = message.topic.split("/")
         if not message.payload or (self._as_json and level not in (topics.EVENT, topics.NOTICE)):
             return None
-        if len(message.payload) > _MAX_MESSAGE_BYTES:
-            raise ValueError("too long")
         if level == topics.AVAILABILITY:
+            if message.payload not in (topics.ONLINE, topics.OFFLINE):
+                raise ValueError("it is neither online nor offline")
             return self._if_changed(message.topic, f"{device} {message.payload.decode()}")
-        fields = json.loads(message.payload)
         if level == topics.HEALTH:
-            state = ": ".join(filter(None, (fields["state"], fields.get("reason"))))
-            return self._if_changed(message.topic, "; ".join([f"{device} {state}", *fields.get("problems", ())]))
-        if not isinstance(fields["id"], str):
-            raise ValueError("no id")
+            health = hear(Health, device, message.payload)
+            state = ": ".join(filter(None, (health.state, health.reason)))
+            return self._if_changed(message.topic, "; ".join([f"{device} {state}", *health.problems]))
+        header = hear(Message, device, message.payload)
         if self._as_json:
-            return json.dumps(fields)
-        when = f"{fields['time']}{'' if fields.get('time_trusted', True) else '?'}"
-        return f"{when} {device} {fields['text'] if level == topics.NOTICE else self._describe(fields)}"
+            return json.dumps(json.loads(message.payload))  # on one line, and with any fields of a later version
+        when = header.model_dump(mode="json")["time"] + ("" if header.time_trusted else "?")
+        if level == topics.NOTICE:
+            return f"{when} {device} {hear(Notice, device, message.payload).text}"
+        return f"{when} {device} {self._describe(hear(MarkedEvent, device, message.payload))}"
 
     @staticmethod
-    def _describe(event: dict[str, Any]) -> str:
-        x, y, width, height = event["box"]
-        words = [f"{event['type']:6} {event['event'][:8]} score {event['score']:.3g} at {x},{y} size {width}x{height}"]
-        if zones := event.get("zones"):
-            words.append(f"in {', '.join(zones)}")
-        if event.get("test"):
+    def _describe(event: MarkedEvent) -> str:
+        x, y, width, height = event.box
+        words = [f"{event.type:6} {event.event[:8]} score {event.score:.3g} at {x},{y} size {width}x{height}"]
+        if event.zones:
+            words.append(f"in {', '.join(event.zones)}")
+        if event.test:
             words.append("(test)")
         return " ".join(words)
 

@@ -1,15 +1,21 @@
 """An event's messages folded into one alert."""
 
+from functools import partial
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
 from farwatch.edge.evidence.pictures import inset_place, view_size
 from farwatch.edge.frame import Box
+from farwatch.edge.protocol.events import MarkedEvent
+from farwatch.edge.protocol.hearing import from_fields
 from farwatch.edge.protocol.payload import Payload
-from farwatch.tools.subscriber.heard import HeardEvent
 
 _MAX_ZONES = 64
 
 
 class Alert(Payload):
-    latest: HeardEvent
+    latest: Annotated[MarkedEvent, BeforeValidator(partial(from_fields, MarkedEvent))]
     peak: float
     zones: tuple[str, ...]
     updated: float
@@ -20,9 +26,9 @@ class Alert(Payload):
     """The size of the whole view in the snapshot."""
 
 
-def fold(alert: Alert | None, message: HeardEvent, when: float) -> Alert:
+def fold(alert: Alert | None, message: MarkedEvent, when: float) -> Alert:
     """Messages may come in any order, and any may be missing."""
-    alert = alert or Alert(latest=message, peak=message.score, zones=(), updated=when)
+    alert = alert or Alert.model_construct(latest=message, peak=message.score, zones=(), updated=when)
     changes: dict[str, object] = {
         "peak": max(alert.peak, message.score),
         "zones": tuple(sorted({*alert.zones, *message.zones}))[:_MAX_ZONES],

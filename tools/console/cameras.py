@@ -3,26 +3,31 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from farwatch.edge.config.loading import Layer
 from farwatch.edge.protocol import topics
-from farwatch.tools.subscriber.heard import HeardHealth, HeardReport
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.hearing import hear
+from farwatch.edge.protocol.report import Report
 
 MAX_CAMERAS = 20_000
 LEVELS = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED)
 
 _ONLINE = {topics.ONLINE: True, topics.OFFLINE: False}
+_HEALTH_SHOWN = {"state", "reason", "fps", "version", "armed", "problems", "temperature_c"}
+_TUNED_TABLES = ("detector", "zones")
 
 
 @dataclass(frozen=True, slots=True)
 class CameraState:
     online: bool | None = None
-    health: HeardHealth | None = None
-    report: HeardReport | None = None
+    health: Health | None = None
+    report: Report | None = None
 
     def row(self) -> dict[str, Any]:
         """An offline camera's last health is no longer true, so it is left out."""
         row: dict[str, Any] = {"state": "learning" if self.online else "offline"}
         if self.health and self.online is not False:
-            row = self.health.model_dump()
+            row = self.health.model_dump(include=_HEALTH_SHOWN)
         return row | {"config": self.report and self.report.model_dump(include={"revision", "state", "reason"})}
 
 
@@ -39,9 +44,9 @@ class Cameras:
             raise ValueError(f"the console shows at most {MAX_CAMERAS:,} cameras")
         state = self.states.get(device, CameraState())
         if level == topics.HEALTH:
-            state = replace(state, health=HeardHealth.model_validate_json(payload) if payload else None)
+            state = replace(state, health=hear(Health, device, payload) if payload else None)
         elif level == topics.REPORTED:
-            state = replace(state, report=HeardReport.model_validate_json(payload) if payload else None)
+            state = replace(state, report=_trimmed(hear(Report, device, payload)) if payload else None)
         elif payload and payload not in _ONLINE:
             raise ValueError("it is neither online nor offline")
         else:
@@ -56,3 +61,12 @@ class Cameras:
         """Before subscribing again: what was cleared on the broker meanwhile would otherwise stay."""
         self.states = {}
         self.changes += 1
+
+
+def _trimmed(report: Report) -> Report:
+    """Only the tables that the console tunes, since thousands of whole configs would fill its memory."""
+
+    def tuned(config: Layer) -> Layer:
+        return {name: table for name in _TUNED_TABLES if isinstance(table := config.get(name), dict)}
+
+    return report.model_copy(update={"config": tuned(report.config), "local": tuned(report.local), "document": None})

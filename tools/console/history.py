@@ -11,14 +11,15 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.protocol.payload import new_id
+from farwatch.edge.protocol.events import MarkedEvent, Notice
+from farwatch.edge.protocol.payload import Seq, new_id
 from farwatch.tools.console.alerts import Alert, fold
-from farwatch.tools.subscriber.heard import Count, HeardEvent, HeardNotice
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap
 
 FORMAT_VERSION = 1
 MAX_PICTURES_PER_ALERT = 32
 
+_LONGEST_NOTICE = 2000
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN;
@@ -53,7 +54,7 @@ class Filter(BaseModel):
     kind: Literal["alert"] | None = None
     since: float | None = None
     until: float | None = None
-    before: Count | None = None
+    before: Seq | None = None
     """The number of the last entry on the page before."""
     limit: int = Field(default=30, ge=1, le=200)
 
@@ -91,7 +92,7 @@ class History:
         except sqlite3.Error as error:
             raise InputError(f"{path}: {error}; give another --state-dir, or move this file away") from None
 
-    def add_event(self, message: HeardEvent, received: float) -> None:
+    def add_event(self, message: MarkedEvent, received: float) -> None:
         device, when = message.device, message.when(received)
         with self._writing():
             known = self._database.execute(
@@ -120,9 +121,11 @@ class History:
         with self._writing():
             self._add_gap(gap, noticed)
 
-    def add_notice(self, notice: HeardNotice, received: float) -> None:
+    def add_notice(self, notice: Notice, received: float) -> None:
         with self._writing():
-            self._add(notice.device, "notice", notice.id, notice.when(received), {"text": notice.text})
+            self._add(
+                notice.device, "notice", notice.id, notice.when(received), {"text": notice.text[:_LONGEST_NOTICE]}
+            )
 
     def add_picture(self, device: str, event: str, kind: str, frame: int, jpeg: bytes) -> None:
         """A picture travels apart from its event, and may come first."""
@@ -171,7 +174,7 @@ class History:
             "crops": [number for kind, number in found if kind == "crop"],
         }
 
-    def _fill_gap(self, message: HeardEvent) -> None:
+    def _fill_gap(self, message: MarkedEvent) -> None:
         query = "SELECT number, time, body FROM entries WHERE (device, kind) = (?, 'gap')"
         for number, when, body in self._database.execute(query, (message.device,)).fetchall():
             gap = Gap(message.device, **{"stream": NO_STREAM} | json.loads(body))

@@ -11,8 +11,8 @@ from cheroot import wsgi
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.system import state
+from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.history import History
-from farwatch.tools.console.station import Station
 from farwatch.tools.console.tuning import Tuner
 from farwatch.tools.console.web import create_app
 
@@ -30,10 +30,8 @@ def serving(
     state.claim(folder)
     with contextlib.ExitStack() as stack:
         history = stack.enter_context(contextlib.closing(History(folder / "history.sqlite", quota_mb)))
-        station = stack.enter_context(contextlib.closing(Station(broker, history, folder / "progress.sqlite")))
-        server = wsgi.Server(
-            (HOST, port), create_app(station, Tuner(station, fleet)), numthreads=16, shutdown_timeout=1
-        )
+        client = stack.enter_context(contextlib.closing(BrokerClient(broker, history, folder / "progress.sqlite")))
+        server = wsgi.Server((HOST, port), create_app(client, Tuner(client, fleet)), numthreads=16, shutdown_timeout=1)
         try:
             server.prepare()
         except OSError:

@@ -17,8 +17,8 @@ from farwatch.edge.config.zones import Zone
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.events.zones import ZoneMap
 from farwatch.tools.console.alerts import Alert
+from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.history import Filter
-from farwatch.tools.console.station import Station
 from farwatch.tools.fleet import Fleet, Survey, edit_device, load_fleet, plan_device
 from farwatch.tools.fleet.planning import local_of
 from farwatch.tools.fleet.toml_editing import Key
@@ -65,8 +65,8 @@ class Edit(BaseModel):
 
 
 class Tuner:
-    def __init__(self, station: Station, fleet_file: Path | None) -> None:
-        self._station, self._path = station, fleet_file
+    def __init__(self, client: BrokerClient, fleet_file: Path | None) -> None:
+        self._client, self._path = client, fleet_file
         self._loaded: tuple[int, Fleet] | None = None
         self._lock = threading.RLock()
 
@@ -77,20 +77,20 @@ class Tuner:
         return [*self._loaded[1].devices] if self._loaded else []
 
     def in_force(self, device: str) -> WatchSettings | None:
-        state = self._station.cameras.states.get(device)
+        state = self._client.cameras.states.get(device)
         if not (state and state.report and state.report.config):
             return None
-        tables = state.report.config
-        detector = {key: tables.detector[key] for key in ("profile", "threshold") if key in tables.detector}
-        return validate(WatchSettings, {"detector": detector, "zones": tables.zones}, f"the config of {device}")
+        own, zones = (state.report.config.get(table, {}) for table in ("detector", "zones"))
+        detector = {key: own[key] for key in ("profile", "threshold") if key in own}
+        return validate(WatchSettings, {"detector": detector, "zones": zones}, f"the config of {device}")
 
     def starting_point(self, device: str) -> dict[str, Any]:
         """What the fleet file asks for, which may not have been rolled out yet. Without one, what is in force."""
         fleet, settings = self._fleet(), self.in_force(device)
         obstacle = "To save here, start the console with --fleet FLEET.toml."
         if fleet and device in fleet.devices:
-            state = self._station.cameras.states.get(device)
-            local = state.report.local.model_dump() if state and state.report else None
+            state = self._client.cameras.states.get(device)
+            local = state.report.local if state and state.report else None
             obstacle, settings = "", fleet.devices[device].config(local)
         elif fleet:
             obstacle = f"To save here, add [devices.{device}] to {fleet.path}."
@@ -106,7 +106,7 @@ class Tuner:
 
     def preview(self, device: str, edit: Edit) -> dict[str, Any]:
         settings = edit.checked()
-        entries = self._station.history.entries(Filter(device=device, kind="alert", limit=RECENT_ALERTS))
+        entries = self._client.history.entries(Filter(device=device, kind="alert", limit=RECENT_ALERTS))
         alerts = [
             entry | {"kept_below": kept_below(Alert.model_validate(entry), settings)}
             for entry in entries
@@ -120,7 +120,7 @@ class Tuner:
         with self._lock:
             if (fleet := self._fleet()) is None:
                 raise InputError("there is no fleet file: start the console with --fleet FLEET.toml")
-            with Survey(self._station.settings, [device]) as survey:
+            with Survey(self._client.settings, [device]) as survey:
                 view, member = survey.views[device], fleet.device(device)
             for name in edit.base.zones.keys() - edit.draft.zones.keys():
                 if name in (local_of(member, view) or {}).get("zones", {}):

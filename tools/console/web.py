@@ -13,8 +13,8 @@ from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.commands import Index
 from farwatch.tools.console.cameras import CameraState
+from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.history import Filter
-from farwatch.tools.console.station import Station
 from farwatch.tools.console.tuning import Edit, Tuner
 
 MAX_REQUEST_BYTES = 4 << 20
@@ -32,11 +32,11 @@ class _Device(BaseConverter):
     regex = NAME_PATTERN
 
 
-class _Look(BaseModel):
+class _PictureRequest(BaseModel):
     chip: tuple[Index, Index] | None = None
 
 
-def create_app(station: Station, tuner: Tuner) -> Flask:
+def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.url_map.converters["device"] = _Device
@@ -45,10 +45,10 @@ def create_app(station: Station, tuner: Tuner) -> Flask:
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(FarwatchError, lambda error: ({"error": str(error)}, 503))
-    history = station.history
+    history = client.history
 
     def camera_rows(devices: set[str]) -> list[dict[str, Any]]:
-        states, last_alerts = station.cameras.states, history.last_alerts()
+        states, last_alerts = client.cameras.states, history.last_alerts()
         return [
             states.get(device, CameraState()).row() | {"device": device, "last_alert": last_alerts.get(device)}
             for device in sorted(devices)
@@ -60,11 +60,11 @@ def create_app(station: Station, tuner: Tuner) -> Flask:
 
     @app.get("/api/status")
     def status() -> dict[str, Any]:
-        return station.status()
+        return client.status()
 
     @app.get("/api/cameras")
     def cameras() -> list[dict[str, Any]]:
-        return camera_rows({*station.cameras.states.copy(), *tuner.devices()})
+        return camera_rows({*client.cameras.states.copy(), *tuner.devices()})
 
     @app.get("/api/cameras/<device:device>")
     def camera(device: str) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def create_app(station: Station, tuner: Tuner) -> Flask:
     @app.get("/api/choices")
     def choices() -> dict[str, Any]:
         return {
-            "devices": sorted({*station.cameras.states.copy(), *history.last_alerts()}),
+            "devices": sorted({*client.cameras.states.copy(), *history.last_alerts()}),
             "zones": history.zone_names(),
         }
 
@@ -85,9 +85,9 @@ def create_app(station: Station, tuner: Tuner) -> Flask:
     def picture(number: int) -> Response:
         return Response(history.picture(number) or abort(404), mimetype="image/jpeg")
 
-    @app.post("/api/cameras/<device:device>/look")
-    def look(device: str) -> dict[str, Any]:
-        return station.look(device, _body(_Look).chip).model_dump()
+    @app.post("/api/cameras/<device:device>/picture")
+    def live_picture(device: str) -> dict[str, Any]:
+        return client.live_picture(device, _body(_PictureRequest).chip).model_dump()
 
     @app.get("/api/cameras/<device:device>/zones")
     def zones(device: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ _ROLLBACKS_REMEMBERED = 16
 
 
 @dataclass(slots=True)
-class Work:
+class DueDocuments:
     """By device id."""
 
     send: dict[str, Signed[Any]] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Issuer:
         if self._public_key not in self._operators:
             raise InputError(f"{fleet.path}: rollout.public_keys lacks the key that you sign with, {self._public_key}")
 
-    def apply(self, names: Collection[str], *, force: bool) -> Work:
+    def apply(self, names: Collection[str], *, force: bool) -> DueDocuments:
         plans = [plan_device(self._fleet, name, self._views[name]) for name in names]
         for planned in plans:
             if planned.action == "blocked" and not force:
@@ -57,14 +57,14 @@ class Issuer:
         if final := [name for name, signed in send.items() if signed.document.previous is None]:
             cause = "is signed by a key that is not in rollout.public_keys, so `rollback` will not restore it"
             log.warning("the present config of %d devices, such as %s, %s", len(final), final[0], cause)
-        return Work(
+        return DueDocuments(
             send=send,
             await_={
                 p.device: desired for p in plans if p.action == "wait" and (desired := self._views[p.device].desired)
             },
         )
 
-    def rollback(self, names: Collection[str] | None) -> Work:
+    def rollback(self, names: Collection[str] | None) -> DueDocuments:
         """Undo the last change of the named devices, or else the fleet's last change. A rollback is never undone."""
         latest = {name: found[0] for name in names or self._views if (found := self._views[name].documents)}
         if not latest:
@@ -73,7 +73,7 @@ class Issuer:
             latest = _of_the_last_change(latest)
         if all(last.document.previous == last.document.config and not last.document.undoes for last in latest.values()):
             raise FarwatchError("the last change only signed the config again: to go back, apply an earlier fleet file")
-        work, revision = Work(), self.next_revision(self._views)
+        due, revision = DueDocuments(), self.next_revision(self._views)
         for name, signed in latest.items():
             view, last = self._views[name], signed.document
             if signed.key not in self._operators:
@@ -81,36 +81,36 @@ class Issuer:
                 raise InputError(f"device {name}: revision {last.revision} is signed by {signed.key}; {fix}")
             if last.undoes is not None:
                 if is_on_its_way(view, last.hash):
-                    work.await_[name] = signed
+                    due.await_[name] = signed
                 elif view.report and view.report.hash != last.hash:
-                    work.send[name] = self._sign(name, revision, last.config, undoes=last.undoes, rollout=last.rollout)
+                    due.send[name] = self._sign(name, revision, last.config, undoes=last.undoes, rollout=last.rollout)
             elif last.previous is None:
-                work.impossible[name] = "its earlier config had a stranger's signature: apply an earlier fleet file"
+                due.impossible[name] = "its earlier config had a stranger's signature: apply an earlier fleet file"
             elif last.previous != last.config:
                 undoing = {"undoes": last.revision, "rollout": last.rollout}
-                work.send[name] = self._sign(name, revision, last.previous, last.hash, **undoing)
-        return work
+                due.send[name] = self._sign(name, revision, last.previous, last.hash, **undoing)
+        return due
 
-    def keys(self, names: Collection[str]) -> Work:
+    def keys(self, names: Collection[str]) -> DueDocuments:
         """Make each device trust exactly `rollout.public_keys`."""
-        wanted, work = self._fleet.rollout.public_keys, Work()
+        wanted, due = self._fleet.rollout.public_keys, DueDocuments()
         if not wanted:
             raise InputError(f"{self._fleet.path}: list the keys that devices are to trust in rollout.public_keys")
         for name in names:
             report, pending = self._views[name].report, self._views[name].pending_keys
             if pending and set(pending.document.public_keys) == set(wanted):
-                work.await_[name] = pending
+                due.await_[name] = pending
             elif report and not pending and set(report.public_keys) == set(wanted):
                 continue
             elif self._public_key not in (report.public_keys if report else [pending.key] if pending else wanted):
                 # Replacing a list that is on its way could leave the device with only keys that no one holds.
                 when = "run this again once it has taken the last list" if pending else "sign with a key that it does"
-                work.impossible[name] = f"it does not trust this key: {when}"
+                due.impossible[name] = f"it does not trust this key: {when}"
             else:
                 revision = 1 + max(report.keys_revision if report else 0, pending.document.revision if pending else 0)
                 values = {"device": name, "revision": revision, "public_keys": wanted}
-                work.send[name] = sign(KeysDocument.model_validate(self._heading | values), self._key)
-        return work
+                due.send[name] = sign(KeysDocument.model_validate(self._heading | values), self._key)
+        return due
 
     def config(self, name: str, revision: int, **more: object) -> Signed[ConfigDocument]:
         """The device's share of the fleet file."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from farwatch.edge.fleet.probation import MOST_PREPARING_S
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed
 from farwatch.tools.fleet.file import Fleet
-from farwatch.tools.fleet.issuing import Work
+from farwatch.tools.fleet.issuing import DueDocuments
 from farwatch.tools.fleet.survey import DeviceView, Survey
 
 log = logging.getLogger(__name__)
@@ -30,20 +30,25 @@ class Outcome(NamedTuple):
 
 
 class Rollout:
-    """`planned` holds the views that the work was made from. `timeout_s` replaces each device's own allowance."""
+    """`planned` holds the views that the documents were made from. `timeout_s` replaces each device's own allowance."""
 
     def __init__(
-        self, fleet: Fleet, survey: Survey, planned: Mapping[str, DeviceView], work: Work, timeout_s: float | None
+        self,
+        fleet: Fleet,
+        survey: Survey,
+        planned: Mapping[str, DeviceView],
+        due: DueDocuments,
+        timeout_s: float | None,
     ) -> None:
-        self._fleet, self._survey, self._planned, self._work, self._timeout_s = fleet, survey, planned, work, timeout_s
-        self._documents = work.await_ | work.send
-        self._outcomes = {name: Outcome(name, "failed", None, why) for name, why in work.impossible.items()}
+        self._fleet, self._survey, self._planned, self._due, self._timeout_s = fleet, survey, planned, due, timeout_s
+        self._documents = due.await_ | due.send
+        self._outcomes = {name: Outcome(name, "failed", None, why) for name, why in due.impossible.items()}
 
     def staged(self) -> list[Outcome]:
         """Halt after the first wave with a failure. Offline devices are served last, with what the others proved."""
         online, offline = self._by_availability()
-        waves = [[name for name in online if name in self._work.await_]]
-        waves += _growing_waves(self._fleet, [name for name in online if name in self._work.send])
+        waves = [[name for name in online if name in self._due.await_]]
+        waves += _growing_waves(self._fleet, [name for name in online if name in self._due.send])
         if all(map(self._run_wave, filter(None, waves))):
             self._leave_for(offline)
         return self._final_outcomes()
@@ -95,11 +100,11 @@ class Rollout:
         going = []
         for name in names:
             view, signed = self._survey.views[name], self._documents[name]
-            if name in self._work.send and _held(view, signed) != _held(self._planned[name], signed):
+            if name in self._due.send and _held(view, signed) != _held(self._planned[name], signed):
                 self._outcomes[name] = _lost(view, signed)
             else:
                 going.append(name)
-        self._survey.send([self._work.send[name] for name in going if name in self._work.send])
+        self._survey.send([self._due.send[name] for name in going if name in self._due.send])
         return going
 
     def _final_outcomes(self) -> list[Outcome]:

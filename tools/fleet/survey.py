@@ -6,35 +6,26 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.config.loading import Model
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.documents import (
-    MAX_DOCUMENT_BYTES,
     AnyDocument,
     ConfigDocument,
     KeysDocument,
     Signed,
     unseal,
 )
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.hearing import hear_or_none
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.protocol.report import Report
 
-_MAX_REPORT_BYTES = 8 * MAX_DOCUMENT_BYTES
 _BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages
 _WINDOW = 10  # documents in flight, so that a long round trip does not set the pace
 _QUIET_S = 0.1  # for brokers that send retained messages some time after they acknowledge a subscription
 _MOST_QUIET_WAITS = 10
-
-
-class HealthSummary(BaseModel):
-    state: str
-    reason: str | None = None
-    version: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +34,7 @@ class DeviceView:
 
     id: str
     availability: str | None = None
-    health: HealthSummary | None = None
+    health: Health | None = None
     report: Report | None = None
     confirmed: Signed[ConfigDocument] | None = None
     """The last config that passed probation, from the report."""
@@ -90,9 +81,9 @@ class DeviceView:
                 known = payload in (topics.ONLINE, topics.OFFLINE)
                 return replace(self, availability=payload.decode() if known else None)
             case topics.HEALTH:
-                return replace(self, health=_parsed(HealthSummary, payload))
+                return replace(self, health=hear_or_none(Health, self.id, payload))
             case topics.REPORTED:
-                report = _parsed(Report, payload)
+                report = hear_or_none(Report, self.id, payload)
                 document = (report and report.document) or ""
                 return replace(self, report=report, confirmed=self._unsealed(document.encode(), ConfigDocument))
             case topics.DESIRED:
@@ -166,9 +157,3 @@ class Survey:
         _, device, level = message.topic.split("/", 2)
         self.views[device] = self.views[device].after(level, message.payload)
         self._changed.set()
-
-
-def _parsed(model: type[Model], payload: bytes) -> Model | None:
-    with contextlib.suppress(ValidationError):
-        return model.model_validate_json(payload) if len(payload) <= _MAX_REPORT_BYTES else None
-    return None

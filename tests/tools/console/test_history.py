@@ -1,4 +1,5 @@
 import contextlib
+import json
 import sqlite3
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,9 +13,9 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame
+from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.history import Filter, History
-from farwatch.tools.subscriber.heard import HeardEvent
 from farwatch.tools.subscriber.progress import Gap
 from support.messages import event
 
@@ -23,7 +24,7 @@ NOW = 1_800_000_000
 
 def heard(seq, kind="start", **fields):
     defaults = {"id": f"m{seq}", "event": f"e{seq}", "time": datetime.fromtimestamp(NOW - 9000 + seq, timezone.utc)}
-    return HeardEvent.model_validate_json(event(kind, seq=seq, **defaults | fields).model_dump_json())
+    return MarkedEvent.model_validate_json(event(kind, seq=seq, **defaults | fields).model_dump_json())
 
 
 def filled(messages, path=Path(":memory:"), quota_mb=10):
@@ -124,3 +125,16 @@ def test_the_target_is_cut_from_the_right_part_of_a_snapshot(size, box):
     above_the_scale = np.s_[3:-30, 3:-3]
     assert np.array_equal(cut[above_the_scale], photographer.crop(box)[above_the_scale])
     assert photographer.view.shape[1::-1] == alert.view
+
+
+def test_an_alert_that_the_first_release_stored_is_shown_and_continued():
+    latest = {"id": "m4", "device": "cam", "time": "2026-06-01T12:00:00Z", "time_trusted": True, "event": "e4"}
+    latest |= {"type": "start", "seq": 4, "score": 9.5, "threshold": 3.0, "margin": 3.1, "box": [84, 108, 20, 24]}
+    latest |= {"frame_size": [320, 240], "zones": [], "path": [[83.0, 121.0]], "duration_s": 0.4, "reason": None}
+    body = {"latest": latest | {"test": False}, "peak": 9.5, "zones": [], "updated": 1.0, "inset": None, "view": None}
+    history = filled([heard(4)])
+    history._ask("UPDATE entries SET body = ?", json.dumps(body))
+    assert history.entries(Filter())[0].items() >= body.items()
+    history.add_event(heard(5, "end", event="e4"), NOW)
+    (alert,) = history.entries(Filter())
+    assert (alert["latest"]["type"], alert["peak"]) == ("end", 9.5)

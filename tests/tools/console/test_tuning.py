@@ -4,9 +4,9 @@ from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.tuning import Edit, kept_below
-from farwatch.tools.subscriber.heard import HeardEvent
 from farwatch.tools.synthetic.walk import walk
 
 LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]
@@ -20,7 +20,7 @@ def alerts_under(watch_settings):
     pipeline, alerts = Pipeline(watch_settings, fps=10), {}
     steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(walk(95))]
     for message in (message for step in [*steps, pipeline.close()] for message in step.events):
-        heard = HeardEvent.model_validate_json(message.model_dump_json())
+        heard = MarkedEvent.model_validate_json(message.model_dump_json())
         alerts[message.event] = fold(alerts.get(message.event), heard, 0)
     return [*alerts.values()]
 

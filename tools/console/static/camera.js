@@ -1,4 +1,4 @@
-// One camera, live: its view under a heat map, and a close look at one chip.
+// One camera, live: its view under a heat map, and a close-up of one chip.
 
 import { dated, entryOf } from "./alerts.js";
 import { api, fill, html, liveList, sleep, svg } from "./dom.js";
@@ -96,7 +96,7 @@ export function cameraView({ device, signal }) {
       if (Date.now() > touched + IDLE_MS) setPaused(true);
       const pace = sleep(LOOK_MS), wanted = turn % 3 ? chip : null;
       try {
-        const reply = !paused && !document.hidden && await api(`cameras/${device}/look`, { chip: wanted });
+        const reply = !paused && !document.hidden && await api(`cameras/${device}/picture`, { chip: wanted });
         if (reply && !wanted) view = reply, showView();
         else if (reply && wanted === chip) showCloseUp(reply);
         if (reply && !paused) say(null);

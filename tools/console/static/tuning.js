@@ -112,7 +112,7 @@ function tuning(device, { draft: base, resting, usual_threshold, obstacle }, bod
     noteChanges();
   }
 
-  api(`cameras/${device}/look`, {}).then(
+  api(`cameras/${device}/picture`, {}).then(
     ({ jpeg }) => { live = true; fill(backdrop, html("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: "The camera's view" })); },
     (error) => fill(caption, `No live picture: ${error.message}. The latest alert's stands in, if there is one.`));
   fill(body, html("div.split.tuning",

@@ -4,8 +4,9 @@ import json
 import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.protocol.hearing import MAX_MESSAGE_BYTES
+from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.history import Filter, History
-from farwatch.tools.console.station import MAX_MESSAGE_BYTES, Station
 from farwatch.tools.console.tuning import Tuner
 from farwatch.tools.console.web import create_app
 from support.broker import Subscriber, eventually, mosquitto
@@ -31,14 +32,14 @@ def device(broker):
 def listening(broker, folder):
     with (
         contextlib.closing(History(folder / "history", 10)) as history,
-        contextlib.closing(Station(MqttSettings(url=broker.url), history, folder / "progress")) as station,
+        contextlib.closing(BrokerClient(MqttSettings(url=broker.url), history, folder / "progress")) as client,
     ):
-        eventually(lambda: not station.status()["fault"])
-        yield station
+        eventually(lambda: not client.status()["fault"])
+        yield client
 
 
-def events_of(station):
-    return [entry["latest"]["event"] for entry in station.history.entries(Filter(kind="alert"))]
+def events_of(client):
+    return [entry["latest"]["event"] for entry in client.history.entries(Filter(kind="alert"))]
 
 
 def test_what_was_sent_while_the_console_was_off_is_collected(broker, device, tmp_path):
@@ -48,18 +49,18 @@ def test_what_was_sent_while_the_console_was_off_is_collected(broker, device, tm
         device.publish(f"farwatch/cam/crop/old/{number}", b"\xff\xd8\xff")
         device.client.publish("farwatch/cam/health", '{"state": "watching"}', qos=1)
     device.publish(EVENTS, event().model_dump_json())
-    with listening(broker, tmp_path) as station:
-        assert eventually(lambda: events_of(station)) == ["e1"]
+    with listening(broker, tmp_path) as client:
+        assert eventually(lambda: events_of(client)) == ["e1"]
 
 
 def test_an_alert_that_cannot_be_written_stays_with_the_broker(broker, device, tmp_path):
-    with listening(broker, tmp_path) as station:
-        station.history._database.execute("PRAGMA query_only = ON")
+    with listening(broker, tmp_path) as client:
+        client.history._database.execute("PRAGMA query_only = ON")
         device.publish(EVENTS, event().model_dump_json())
-        eventually(lambda: "the history cannot be written" in (station.status()["fault"] or ""))
-        with station.history._lock:
-            station.history._database.execute("PRAGMA query_only = OFF")
-        assert eventually(lambda: events_of(station)) == ["e1"]
+        eventually(lambda: "the history cannot be written" in (client.status()["fault"] or ""))
+        with client.history._lock:
+            client.history._database.execute("PRAGMA query_only = OFF")
+        assert eventually(lambda: events_of(client)) == ["e1"]
 
 
 def test_bad_messages_are_counted_and_a_later_version_is_understood(broker, device, tmp_path):
@@ -71,13 +72,13 @@ def test_bad_messages_are_counted_and_a_later_version_is_understood(broker, devi
     bad += [("farwatch/<b>/availability", "online"), ("farwatch/cam/availability", "asleep")]
     bad += [("farwatch/cam/health", "{}"), ("farwatch/cam/config/reported", "[]"), ("farwatch/cam/notice", "{}")]
     bad += [("farwatch/cam/snapshot/e1/1", "<svg/>"), ("farwatch/cam/snapshot/e1/one", b"\xff\xd8\xff")]
-    with listening(broker, tmp_path) as station:
+    with listening(broker, tmp_path) as client:
         for topic, payload in bad:
             device.publish(topic, payload)
         device.publish(EVENTS, json.dumps(good | {"event": "new", "schema": 2, "type": "pause", "colour": "red"}))
-        eventually(lambda: station.status()["skipped"]["count"] == len(bad))
-        assert eventually(lambda: events_of(station)) == ["new"]
-        assert station.cameras.states == {}
+        eventually(lambda: client.status()["skipped"]["count"] == len(bad))
+        assert eventually(lambda: events_of(client)) == ["new"]
+        assert client.cameras.states == {}
 
 
 def test_a_thousand_devices_come_through_a_default_broker(broker, device, tmp_path):
@@ -87,27 +88,27 @@ def test_a_thousand_devices_come_through_a_default_broker(broker, device, tmp_pa
     for number in range(1000):
         for level, payload in payloads.items():
             device.publish(f"farwatch/cam-{number}/{level}", payload, retain=True)
-    with listening(broker, tmp_path) as station:
+    with listening(broker, tmp_path) as client:
 
         def whole():
-            return sum(bool(s.online and s.health and s.report) for s in station.cameras.states.copy().values())
+            return sum(bool(s.online and s.health and s.report) for s in client.cameras.states.copy().values())
 
         eventually(lambda: whole() == 1000)
         for level in payloads:
             device.publish(f"farwatch/cam-0/{level}", b"", retain=True)
-        eventually(lambda: len(station.cameras.states) == 999)
+        eventually(lambda: len(client.cameras.states) == 999)
 
 
 def test_only_the_page_itself_is_served(broker, tmp_path):
     strangers = [{"Host": "other.example"}, {"Host": "localhost.other.example:80"}, {"Origin": "null"}]
     strangers += [{"Origin": "http://localhost:9"}, {"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}]
-    with listening(broker, tmp_path) as station:
-        client = create_app(station, Tuner(station, None)).test_client()
+    with listening(broker, tmp_path) as client:
+        browser = create_app(client, Tuner(client, None)).test_client()
         for headers in strangers:
-            assert client.get("/api/cameras", headers=headers).status_code == 403
-            assert client.post("/api/cameras/cam/look", json={}, headers=headers).status_code == 403
+            assert browser.get("/api/cameras", headers=headers).status_code == 403
+            assert browser.post("/api/cameras/cam/picture", json={}, headers=headers).status_code == 403
         own = {"Host": "127.0.0.1:8642", "Origin": "http://127.0.0.1:8642", "Sec-Fetch-Site": "same-origin"}
-        assert client.post("/api/cameras/cam/look", json={}, headers=own).json == {"error": "the camera is offline"}
-        assert client.post("/api/cameras/+/look", json={}).status_code == 404
-        assert client.post("/api/cameras/cam/look", data="{}").status_code == 415
-        assert client.get("/api/alerts?limit=0").status_code == 400
+        assert browser.post("/api/cameras/cam/picture", json={}, headers=own).json == {"error": "the camera is offline"}
+        assert browser.post("/api/cameras/+/picture", json={}).status_code == 404
+        assert browser.post("/api/cameras/cam/picture", data="{}").status_code == 415
+        assert browser.get("/api/alerts?limit=0").status_code == 400

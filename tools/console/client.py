@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent import futures
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -19,26 +19,24 @@ from farwatch.edge.delivery.broker import Received
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
+from farwatch.edge.protocol.events import MarkedEvent, Notice
+from farwatch.edge.protocol.hearing import hear
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console import cameras
 from farwatch.tools.console.history import History
 from farwatch.tools.subscriber.alerts import AlertSubscriber
-from farwatch.tools.subscriber.heard import HeardEvent, HeardMessage, HeardNotice
 from farwatch.tools.subscriber.progress import Gap
 from farwatch.tools.subscriber.subscription import Subscription
 
-MAX_MESSAGE_BYTES = 64 << 10
 PICTURE_WAIT_S = 15.0
 
-_MAX_BYTES = {topics.SNAPSHOT: 2 << 20, topics.CROP: 2 << 20, topics.REPLY: 4 << 20, "config": 2 << 20}
+_MAX_PICTURE_BYTES = 2 << 20
 _CLOCK_SLACK = timedelta(minutes=1)
 _TOPIC = re.compile(rf"{topics.ROOT}/({NAME_PATTERN})/(.+)")
 _PICTURE_LEVELS = re.compile(rf"({topics.SNAPSHOT}|{topics.CROP})/([^/]{{1,128}})/([0-9]{{1,15}})")
 
-Heard = TypeVar("Heard", bound=HeardMessage)
 
-
-class Station:
+class BrokerClient:
     def __init__(self, settings: MqttSettings, history: History, progress: Path) -> None:
         self.settings, self.history, self.cameras = settings, history, cameras.Cameras()
         self._skipped: dict[str, Any] = {"count": 0, "latest": None}
@@ -62,7 +60,7 @@ class Station:
         changes = {"cameras": self.cameras.changes, "history": self.history.changes}
         return {"broker": public_url(self.settings.url), "fault": fault, "skipped": self._skipped, "changes": changes}
 
-    def look(self, device: str, chip: tuple[int, int] | None) -> PictureReply:
+    def live_picture(self, device: str, chip: tuple[int, int] | None) -> PictureReply:
         """Ask a camera for a picture, or raise `FarwatchError` with the reason why there is none."""
         connection, state = self._live.connection, self.cameras.states.get(device)
         if connection is None:
@@ -109,25 +107,25 @@ class Station:
         if not (named := _TOPIC.fullmatch(message.topic)):
             raise ValueError("that is not a device's id")
         (device, level), payload = named.groups(), message.payload
-        if len(payload) > (limit := _MAX_BYTES.get(level.partition("/")[0], MAX_MESSAGE_BYTES)):
-            raise ValueError(f"it is over {limit:,} bytes")
         if level in cameras.LEVELS:
             self.cameras.hear(device, level, payload)
         elif level == topics.EVENT:
-            self.history.add_event(_sent_by(device, HeardEvent.model_validate_json(payload)), time.time())
+            self.history.add_event(hear(MarkedEvent, device, payload), time.time())
         elif level == topics.NOTICE:
-            self.history.add_notice(_sent_by(device, HeardNotice.model_validate_json(payload)), time.time())
+            self.history.add_notice(hear(Notice, device, payload), time.time())
         elif level.startswith(topics.REPLY):
-            self._take_reply(message)
+            self._take_reply(device, message)
+        elif len(payload) > _MAX_PICTURE_BYTES:
+            raise ValueError(f"it is over {_MAX_PICTURE_BYTES:,} bytes")
         elif (picture := _PICTURE_LEVELS.fullmatch(level)) and payload.startswith(b"\xff\xd8\xff"):
             self.history.add_picture(device, picture[2], picture[1], int(picture[3]), payload)
         else:
             raise ValueError("it is not an event's JPEG")
 
-    def _take_reply(self, message: Received) -> None:
+    def _take_reply(self, device: str, message: Received) -> None:
         if message.topic in self._requests:  # others answer someone else
-            reply = Reply.model_validate_json(message.payload)
-            reply = PictureReply.model_validate_json(message.payload) if reply.ok else reply
+            reply = hear(Reply, device, message.payload)
+            reply = hear(PictureReply, device, message.payload) if reply.ok else reply
             if answer := self._requests.pop(message.topic, None):
                 answer.set_result(reply)
 
@@ -138,12 +136,6 @@ def _writing_history() -> Iterator[None]:
         yield
     except sqlite3.Error as error:
         raise FarwatchError(f"the history cannot be written ({error}), so the broker keeps new alerts") from None
-
-
-def _sent_by(device: str, message: Heard) -> Heard:
-    if message.device != device:  # the broker's ACL vouches only for the topic
-        raise ValueError("it claims to be from another device")
-    return message
 
 
 def _cause(error: ValueError) -> str:

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from farwatch.edge.protocol.events import MarkedEvent, Notice
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.hearing import MAX_MESSAGE_BYTES, hear, hear_or_none
+from farwatch.edge.protocol.report import Report
+
+LINES = Path(__file__).with_name("version-1.jsonl").read_text().splitlines()  # as the first release wrote them
+RELEASED = dict(zip((MarkedEvent, Notice, Health, Report), map(json.loads, LINES), strict=True))
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=2),
+)
+
+
+def changed(kind, **fields):
+    return json.dumps(RELEASED[kind] | fields).encode()
+
+
+@pytest.mark.parametrize("kind", RELEASED)
+def test_a_released_camera_is_heard_whole(kind):
+    heard = hear(kind, "cam", changed(kind)).model_dump(mode="json")
+    heard.get("outbox", {}).pop("earlier_streams", None)
+    assert {key: heard[key] for key in RELEASED[kind]} == RELEASED[kind]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("kind", "field"),
+    [(MarkedEvent, "type"), (MarkedEvent, "reason"), (Notice, "type"), (Health, "state"), (Report, "state")],
+)
+def test_a_later_camera_may_use_new_words_and_fields_but_this_one_may_not(kind, field):
+    later = changed(kind, **{field: "asleep", "schema": 2, "time_ns": 1 << 70})
+    assert json.loads(hear(kind, "cam", later).model_dump_json())[field] == "asleep"
+    with pytest.raises(ValidationError, match=field):
+        kind(**json.loads(later))
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"device": "other"}, "another device"),
+        ({"id": None}, "id"),
+        ({"padding": "x" * MAX_MESSAGE_BYTES}, "over 65,536 bytes"),
+        ({"event": "e" * 129}, "at most 128"),
+        ({"type": "t" * 129}, "type"),
+        ({"frame_size": [0, 0]}, "frame_size"),
+        ({"margin": 1e300}, "margin: the number is too large"),
+        ({"path": [[1, 1 << 70]]}, "path: the number is too large"),
+        ({"path": [[1, 1]] * 257}, "path: it has over 256"),
+        ({"time": "0001-01-01T00:00:00+12:00"}, "time: the year"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused_with_its_cause(fields, cause):
+    with pytest.raises(ValueError, match=cause):
+        hear(MarkedEvent, "cam", changed(MarkedEvent, **fields))
+
+
+def test_a_message_without_an_id_is_not_given_one():
+    assert hear_or_none(Notice, "cam", LINES[1].replace('"id"', '"di"').encode()) is None
+
+
+@settings(max_examples=200)
+@given(st.sampled_from([(kind, field) for kind in RELEASED for field in RELEASED[kind]]), JSON)
+def test_whatever_is_heard_can_be_stored_and_heard_again(place, value):
+    kind, field = place
+    if heard := hear_or_none(kind, "cam", changed(kind, **{field: value})):
+        stored = heard.model_dump_json()
+        assert hear(kind, "cam", stored.encode()).model_dump_json() == stored
