@@ -50,7 +50,7 @@ def main(
 ) -> None:
     """Measure accuracy on camouflaged targets under noise, as Voorhies, Elazary and Itti did.
 
-    Backgrounds and sprites that you do not give are generated. docs/experiment.md has the details.
+    Backgrounds and sprites that you do not give are generated. docs/reference/evaluate.md has the details.
     """
     chosen = choose_methods(options.split_list(methods, "--methods"))
     options.check_outputs(plot)

@@ -1,4 +1,4 @@
-"""The tables of docs/accuracy.md: `python -m farwatch.tools.evaluation.accuracy CORPUS`, or `make accuracy`."""
+"""The tables of docs/figures/accuracy.md: `python -m farwatch.tools.evaluation.accuracy CORPUS`, or `make accuracy`."""
 
 import dataclasses
 import sys

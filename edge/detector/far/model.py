@@ -1,4 +1,4 @@
-"""The `far` profile. docs/far.md gives its formulas and the reason for each term."""
+"""The `far` profile. docs/how-it-works/far.md gives its formulas and the reason for each term."""
 
 import math
 from collections.abc import Callable

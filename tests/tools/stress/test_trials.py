@@ -1,4 +1,4 @@
-"""The default settings against nuisances and real footage. docs/nuisances.md has the figures."""
+"""The default settings against nuisances and real footage. docs/figures/events.md has the figures."""
 
 import subprocess
 import sys

@@ -25,7 +25,7 @@ from farwatch.tools.parity.backends import BackendComparison
 from farwatch.tools.parity.trial import hard_values
 from farwatch.tools.synthetic import integer_scene
 
-# All are listed for int32, and Conv for float32, in docs/operators.md of onnx-tensorrt 8.4.
+# All are listed for int32, and Conv for float32, in the table of operators of onnx-tensorrt 8.4.
 TENSORRT_OPERATORS = "Abs Add Cast Concat Conv Div Gather Identity Less Max Min Mul Slice Sub Transpose Where"
 
 
