@@ -29,7 +29,7 @@ lint: .venv/dev build/source/farwatch
 	$(BIN)/mypy $(PACKAGES:%=-p farwatch.%)
 	PYTHONPATH=build/source $(BIN)/lint-imports --no-cache
 
-# Leaves the site in build/manual. A broken link or anchor fails.
+# Leaves the site in build/manual. A broken link or anchor fails. With --quiet it would pass.
 docs: .venv/dev
 	$(BIN)/mkdocs build --strict
 

@@ -7,6 +7,7 @@ hooks: [.ci/mkdocs_hooks.py]
 theme:
   name: readthedocs
   highlightjs: false  # it would come from the internet
+extra_css: [manual.css]
 
 # Strict mode fails on warnings, and MkDocs would only mention these.
 validation:
@@ -25,7 +26,7 @@ nav:
       - guides/quieten.md
       - guides/missed.md
       - guides/fleet.md
-  - troubleshooting.md
+      - troubleshooting.md
   - Reference:
       - reference/config.md
       - reference/cameras.md
@@ -58,4 +59,5 @@ nav:
       - figures/speed.md
       - figures/daemon.md
       - figures/papers.md
-  - development.md
+  - For developers:
+      - development.md
