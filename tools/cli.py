@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.errors import OUT_OF_MEMORY, FarwatchError, InputError, is_out_of_memory
 
 
 class Command(NamedTuple):
@@ -93,7 +93,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         install = f'pip install ".[{EXTRA_OF_MODULE[error.name]}]"'
         return _fail(f"this needs {error.name}; in the farwatch checkout, run: {install}", InputError.exit_status)
-    except OSError as error:
+    except Exception as error:
+        if is_out_of_memory(error):
+            return _fail(OUT_OF_MEMORY, FarwatchError.exit_status)
+        if not isinstance(error, OSError):
+            raise
         return _fail(str(error), FarwatchError.exit_status)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

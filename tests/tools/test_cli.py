@@ -1,8 +1,11 @@
 import subprocess
 import sys
 
+import cv2
+import numpy as np
 import pytest
 
+from farwatch.edge.errors import OUT_OF_MEMORY
 from farwatch.tools.cli import COMMANDS, EXTRA_OF_MODULE, main
 
 
@@ -40,3 +43,14 @@ def test_the_overview_loads_no_heavy_library():
 def test_bad_usage_gives_one_line_and_status_2(arguments, capsys):
     assert main(arguments) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "exhaust",
+    [lambda: np.empty(1 << 50, np.uint8), lambda: cv2.resize(np.zeros((1, 1)), (1 << 24, 1 << 24))],
+    ids=["numpy", "opencv"],
+)
+def test_running_out_of_memory_gives_one_line(monkeypatch, capsys, exhaust):
+    monkeypatch.setattr("farwatch.tools.commands.scan.open_footage", lambda *_: exhaust())
+    assert main(["scan", "a.mp4"]) == 1
+    assert capsys.readouterr().err == f"farwatch: {OUT_OF_MEMORY}\n"
