@@ -6,37 +6,24 @@ import numpy as np
 import onnxruntime
 
 from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.detector.onnx import providers
 from farwatch.edge.detector.onnx.bank import Bank
 from farwatch.edge.detector.onnx.export import bank_for, build_model
 from farwatch.edge.errors import FarwatchError
 from farwatch.kernels.planes import Plane
-
-# Reduced precision is off, and so is cuDNN's search, which could settle on an inexact Winograd or FFT convolution.
-_CUDA = "CUDAExecutionProvider", {"use_tf32": "0", "cudnn_conv_algo_search": "DEFAULT"}
-PROVIDERS: dict[str, list[tuple[str, dict[str, str]]]] = {
-    "cpu": [("CPUExecutionProvider", {})],
-    "cuda": [_CUDA],
-    "tensorrt": [("TensorrtExecutionProvider", {"trt_fp16_enable": "False"}), _CUDA],
-}
 
 
 class Session:
     def __init__(
         self, bank: Bank, shape: tuple[int, int], settings: DetectorSettings, *, with_stages: bool = False
     ) -> None:
-        """Raises `FarwatchError` if the provider is missing: onnxruntime itself would quietly use the CPU."""
-        providers = PROVIDERS[settings.provider]
-        wanted = providers[0][0]
-        if wanted not in onnxruntime.get_available_providers():
-            raise FarwatchError(f"this build of onnxruntime has no {wanted}")
+        """Raises `FarwatchError` if the provider is missing."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads
         options.enable_mem_pattern = False  # it would hold a third more memory, for no gain in speed
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the kernels need the cores next
         model = build_model(bank, shape, settings.profile, with_stages=with_stages).SerializeToString()
-        self._session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
-        if wanted not in self._session.get_providers():
-            raise FarwatchError(f"{wanted} did not start")
+        self._session = providers.start(model, options, settings.provider)
         self._names = [output.name for output in self._session.get_outputs()]
 
     @classmethod
