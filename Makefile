@@ -47,8 +47,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# Some of what picamera2 requires needs a compiler, so the dev extra names only what it imports.
 .venv/dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps picamera2
 	touch $@ .venv/core
 
 # mypy and import-linter cannot follow pyproject.toml's folder mapping, so links spell it out.

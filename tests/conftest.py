@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from support import fake_libcamera, needs
 from support.broker import Subscriber, mosquitto
 
 # Seeded, and with no deadline because a kernel's first call compiles it.
@@ -18,3 +19,10 @@ def broker(tmp_path):
 def heard(broker):
     with Subscriber(broker) as subscriber:
         yield subscriber
+
+
+@pytest.fixture
+def pi():
+    """The camera that `picamera2://0` opens."""
+    needs.module("picamera2", "pip install --no-deps picamera2")
+    return fake_libcamera.attach_camera()

@@ -18,7 +18,7 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MAX_SIDE, check_frame_size
 
 Profile = Annotated[str | None, typer.Option(help=f"The detector: {', '.join(PROFILES)}.")]
-Fps = Annotated[float | None, typer.Option(help="The frame rate of a folder of images, or in place of a video's own.")]
+Fps = Annotated[float | None, typer.Option(help="The frame rate of images or raw MJPEG, or in place of a video's own.")]
 
 CONSOLE_PORT = 8642
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port on 127.0.0.1. With 0, any that is free.")]

@@ -20,7 +20,7 @@ class SourceSettings(Login):
     url: str = Field(min_length=1, repr=False)
     """picamera2://0, jetson://0, /dev/video0, an rtsp or http URL, a video file or a folder of images."""
     fps: float | None = Field(default=None, ge=0.01, le=1000)
-    """The most frames a second to look at. For a folder, the rate at which its images were taken."""
+    """The most frames a second to look at. For a folder or raw MJPEG, the rate at which it was taken."""
     rotation: Literal[0, 90, 180, 270] = 0
     """Degrees to turn the picture clockwise."""
     realtime: bool = False
@@ -34,7 +34,7 @@ class SourceSettings(Login):
     focus: Annotated[float, Field(ge=0)] | Literal["auto"] = 0.0
     """Pi and V4L2 cameras: where the lens is locked (0 is infinity; dioptres on a Pi), or "auto"."""
     max_exposure_ms: float | None = Field(default=None, ge=0.1, le=10_000)
-    """Pi and Jetson cameras: the longest exposure, which limits blur at dusk."""
+    """Pi and Jetson cameras: the longest exposure, which limits blur at dusk. Most Pi cameras stop at 66.7."""
     gain: float | None = Field(default=None, gt=0)
     """Local cameras: a fixed analogue gain. The default is automatic."""
     denoise: Literal["off", "fast", "high_quality"] = "off"

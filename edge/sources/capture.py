@@ -1,17 +1,22 @@
 """Capture on a thread of its own: the newest frame waits, and a camera that fails is opened again for ever."""
 
 import dataclasses
+import logging
 import threading
 import time
+import traceback
 from typing import NamedTuple
 
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.urls import public_url
-from farwatch.edge.errors import FarwatchError
+from farwatch.edge.errors import OUT_OF_MEMORY, FarwatchError, is_out_of_memory
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source
 from farwatch.edge.sources.configured import open_source
 from farwatch.edge.system.backoff import Backoff
+from farwatch.edge.system.threads import Worker
+
+log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE_S = 30.0
 _STEADY_S = 10.0  # a stream that lasted this long earns a quick retry
@@ -37,13 +42,14 @@ class Capture:
         """Why footage that plays once could not be read to its end."""
         self.last_progress = self.last_arrival = time.monotonic()
         self._dropped = 0
+        self._logged: set[str] = set()
         self._last_time: float | None = None
         self._source: Source | None = None
         self._size: tuple[int, int] | None = None
         self._waiting: Captured | None = None
         self._changed = threading.Condition()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
+        self._thread = Worker("capture", self._run)
         self._thread.start()
 
     @property
@@ -83,9 +89,7 @@ class Capture:
                 with open_source(self.settings) as source:
                     self._read(source)
             except Exception as error:  # camera stacks raise all sorts, and none may end the watch
-                # Only farwatch's own messages are known to hold no password.
-                safe = isinstance(error, FarwatchError) or self.settings.kind != "network"
-                self.fault = str(error) if safe else f"the stream failed ({type(error).__name__})"
+                self.fault = self._explain(error)
                 if plays_once:
                     self.failure = error if isinstance(error, FarwatchError) else FarwatchError(self.fault)
                     return
@@ -95,6 +99,21 @@ class Capture:
                 self._stopping.wait(pauses.next())
             if plays_once:
                 return
+
+    def _explain(self, error: Exception) -> str:
+        """The fault in one line. What was not foreseen is logged too, once for each place that raises it."""
+        if isinstance(error, FarwatchError):
+            return str(error)
+        if is_out_of_memory(error):
+            return OUT_OF_MEMORY
+        # Only farwatch's own messages are known to hold no password. The frames show source code, and no values.
+        name = type(error).__name__
+        what = name if self.settings.kind == "network" else f"{name}: {error}"
+        where = "".join(traceback.format_tb(error.__traceback__))
+        if where not in self._logged:
+            self._logged.add(where)
+            log.error("capture failed unexpectedly\nTraceback (most recent call last):\n%s%s", where, what)
+        return f"capture failed ({what}): see the log"
 
     def _read(self, source: Source) -> None:
         self._source = source

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, check_frame_size
@@ -26,7 +25,7 @@ def open_source(settings: SourceSettings) -> Source:
     """Open a camera or footage once, with its rotation and rate limit. A camera's frames end only in an error."""
     if settings.kind != "footage":
         return _Adjusted(_CAMERAS[settings.kind](settings), settings)
-    return _Adjusted(open_footage(settings.url, settings.fps if Path(settings.url).is_dir() else None), settings)
+    return _Adjusted(open_footage(settings.url, fallback_fps=settings.fps), settings)
 
 
 class _Adjusted(Source):

@@ -1,18 +1,24 @@
-"""What every FFmpeg source needs: the right stream, a size limit, steady times, and pictures as `Frame`s."""
+"""What every FFmpeg source needs: the right stream, a size limit, its rate, and pictures as `Frame`s."""
 
+import contextlib
 import dataclasses
+import re
+from collections.abc import Callable
 from typing import Any
 
 import av
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.format import Flags
+from av.sidedata.sidedata import SideDataContainer, Type
 from av.stream import Disposition
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MAX_PIXELS, Frame, Pixels, check_frame_size
+from farwatch.edge.sources.depth import ToneMapper, Values
 
 # With this option a decoder refuses a picture before it allocates one. FFmpeg counts padded rows, hence the margin.
 SIZE_LIMIT = {"max_pixels": str(MAX_PIXELS + (MAX_PIXELS >> 4))}
@@ -20,11 +26,12 @@ SIZE_LIMIT = {"max_pixels": str(MAX_PIXELS + (MAX_PIXELS >> 4))}
 # Before version 19, PyAV raises on a title that is not UTF-8 unless told not to. Since then it has no such option.
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
-_UNSTATED_FPS = 25.0
+UNSTATED_FPS = 25.0
 _MAX_FPS = 1000  # above this a container is stating its clock, not its frame rate
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg offers to render text files as video
 _QUARTER_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 _PLANAR_420 = {"yuv420p", "yuvj420p"}
+_NARROW_LEVELS = 16  # a deep colour picture whose middle half spans fewer of 256 levels was not graded for display
 
 
 def video_stream(container: InputContainer) -> av.VideoStream:
@@ -40,36 +47,49 @@ def video_stream(container: InputContainer) -> av.VideoStream:
     raise InputError("it holds no video that FFmpeg can decode")
 
 
-def frame_rate(stream: av.VideoStream) -> float:
-    rates = (stream.average_rate, stream.guessed_rate)
-    return next((float(rate) for rate in rates if rate and rate <= _MAX_FPS), _UNSTATED_FPS)
+def is_stamped(container: InputContainer) -> bool:
+    """False for a bare run of pictures, such as .h264 or MJPEG, for which FFmpeg makes up 25 a second."""
+    return not (Flags.no_timestamps in Flags(container.format.flags) or container.format.name.endswith("_pipe"))
 
 
-class Timeline:
-    """Turns a stream's stamps, which may be missing, repeat or jump, into times that start at 0 and rise."""
-
-    _LONGEST_GAP_PERIODS = 1000
-
-    def __init__(self, fps: float) -> None:
-        self._period = 1 / fps
-        self._last = -self._period
-        self._offset: float | None = None
-
-    def time_of(self, stamp: float | None) -> float:
-        time = self._last + self._period
-        if stamp is not None:
-            step = 0.0 if self._offset is None else stamp + self._offset - self._last
-            if 1e-6 < step < self._LONGEST_GAP_PERIODS * self._period:
-                time = self._last + step
-            self._offset = time - stamp
-        self._last = time
-        return time
+def stated_fps(container: InputContainer, stream: av.VideoStream) -> float | None:
+    rates = (stream.average_rate, stream.guessed_rate) if is_stamped(container) else (stream.codec_context.framerate,)
+    return next((float(rate) for rate in rates if rate and rate <= _MAX_FPS), None)
 
 
-def to_frame(picture: av.VideoFrame, time: float) -> Frame:
-    """Wrap a decoded picture, upright. 8-bit 4:2:0 and grey pictures are not copied."""
-    check_frame_size(picture.width, picture.height)
-    return rotated(_unrotated(picture, time), -picture.rotation)
+class FrameMaker:
+    """Wraps the decoded pictures of one stream, upright. 8-bit 4:2:0 and grey pictures are not copied."""
+
+    def __init__(self) -> None:
+        self._tones = ToneMapper()
+        self._maps_colour: bool | None = None
+
+    def frame_of(self, picture: av.VideoFrame, time: float) -> Frame:
+        check_frame_size(picture.width, picture.height)
+        is_deep = picture.format.components[0].bits > 8
+        frame = self._from_deep(picture, time) if is_deep else _from_8_bits(picture, time)
+        return rotated(_mirrored(frame) if _is_mirrored(picture) else frame, -picture.rotation)
+
+    def frame_of_array(self, values: Values, time: float) -> Frame:
+        """From grey or BGR values of any type."""
+        if values.ndim == 3 and values.dtype == np.uint16:  # which may be an ordinary photograph
+            return self.frame_of(av.VideoFrame.from_ndarray(values, "bgr48le"), time)
+        return Frame(values if values.dtype == np.uint8 else self._tones.map(values, time), time)
+
+    def _from_deep(self, picture: av.VideoFrame, time: float) -> Frame:
+        layout = picture.format
+        bits = layout.components[0].bits
+        if len(layout.components) < 3 or _is_float(layout):
+            return Frame(self._tones.map(_deep_values(picture), time, bits), time)
+        frame = _from_8_bits(picture, time)
+        if self._maps_colour is None and np.ptp(_deep_values(picture)[::4, ::4], axis=(0, 1)).any():
+            low, high = np.percentile(frame.grey()[::4, ::4], [25, 75])
+            self._maps_colour = high - low < _NARROW_LEVELS
+        if not self._maps_colour:
+            return frame
+        return dataclasses.replace(
+            frame, pixels=self._tones.map(_deep_values(picture), time, bits), limited_range=False
+        )
 
 
 def rotated(frame: Frame, degrees_clockwise: float) -> Frame:
@@ -77,15 +97,43 @@ def rotated(frame: Frame, degrees_clockwise: float) -> Frame:
     turns = round(degrees_clockwise / 90) % 4
     if turns == 0:
         return frame
-
-    def turn(plane: Pixels) -> Pixels:
-        return np.asarray(cv2.rotate(plane, _QUARTER_TURNS[turns]), np.uint8)
-
-    chroma = None if frame.chroma is None else (turn(frame.chroma[0]), turn(frame.chroma[1]))
-    return dataclasses.replace(frame, pixels=turn(frame.pixels), chroma=chroma)
+    return _each_plane(frame, lambda plane: cv2.rotate(plane, _QUARTER_TURNS[turns]))
 
 
-def _unrotated(picture: av.VideoFrame, time: float) -> Frame:
+def _mirrored(frame: Frame) -> Frame:
+    """Top to bottom, which with FFmpeg's angle gives each of the four mirrored orientations."""
+    return _each_plane(frame, lambda plane: cv2.flip(plane, 0))
+
+
+def _each_plane(frame: Frame, change: Callable[[Pixels], Any]) -> Frame:
+    chroma = frame.chroma and (change(frame.chroma[0]), change(frame.chroma[1]))
+    return dataclasses.replace(frame, pixels=change(frame.pixels), chroma=chroma)
+
+
+def _is_mirrored(picture: av.VideoFrame) -> bool:
+    # In PyAV 17, which Python 3.10 gets, `picture.side_data` raises on reaching the EXIF block that follows the matrix.
+    side_data: Any = SideDataContainer.__new__(SideDataContainer)
+    with contextlib.suppress(ValueError):
+        side_data.__init__(picture)
+    matrix = side_data.get(Type.DISPLAYMATRIX)
+    return matrix is not None and bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)
+
+
+def _is_float(layout: av.VideoFormat) -> bool:
+    return bool(re.search("f(16|32)", layout.name))
+
+
+def _deep_values(picture: av.VideoFrame) -> Values:
+    """Luma, or BGR, in the camera's own counts."""
+    layout = picture.format
+    if _is_float(layout):
+        values = picture.to_ndarray(format="gbrpf32le" if layout.is_rgb else "grayf32le")
+        return values[..., ::-1] if layout.is_rgb else values
+    wide: Values = _converted(picture, "bgr48le" if layout.is_rgb else "gray16le", limited=False).to_ndarray()
+    return wide >> max(0, 16 - layout.components[0].bits)
+
+
+def _from_8_bits(picture: av.VideoFrame, time: float) -> Frame:
     layout = picture.format
     if layout.is_rgb or layout.has_palette or layout.is_bayer:
         return Frame(np.asarray(picture.to_ndarray(format="bgr24"), np.uint8), time)

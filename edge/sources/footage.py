@@ -11,10 +11,11 @@ from farwatch.edge.sources.folder import ImageFolder
 from farwatch.edge.sources.video import VideoFile
 
 
-def open_footage(path: Path | str, fps: float | None = None) -> Source:
+def open_footage(path: Path | str, fps: float | None = None, *, fallback_fps: float | None = None) -> Source:
     """Open a video file or a folder of images, or raise `InputError` with the cause.
 
     `fps` is the rate at which a folder's images were taken. For a video it replaces the file's own timestamps.
+    `fallback_fps` is used only for footage that states no rate, such as a folder or raw MJPEG.
     A file that was cut short yields its readable frames, and then logs a warning.
     """
     path = Path(path)
@@ -25,7 +26,7 @@ def open_footage(path: Path | str, fps: float | None = None) -> Source:
     if not os.access(path, os.R_OK):
         raise InputError(f"{path}: {'permission denied' if os.path.lexists(path) else 'no such file or folder'}")
     if path.is_dir():
-        return ImageFolder(path, fps)
+        return ImageFolder(path, fps or fallback_fps)
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
-    return VideoFile(path, fps)
+    return VideoFile(path, fps, fallback_fps)

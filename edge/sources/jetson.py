@@ -2,27 +2,28 @@
 
 import contextlib
 import fcntl
+import math
 import os
 import re
 import select
 import shutil
 import subprocess
-import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import NamedTuple
 
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, Pixels, check_frame_size
 from farwatch.edge.sources.base import SENSOR_FPS, Source, SourceError, choose_mode
 from farwatch.edge.sources.buffers import BufferPool, split_i420
+from farwatch.edge.system.threads import Worker
 
 _LAUNCH = "gst-launch-1.0"
 _MODE = re.compile(r"GST_ARGUS: (\d+) x (\d+) FR = ([\d.]+) fps.*Exposure Range min (\d+), max (\d+)")
 _FLIP_METHOD = {0: 0, 90: 3, 180: 2, 270: 1}
 _TNR_MODE = {"off": 0, "fast": 1, "high_quality": 2}
+_SHORTEST_EXPOSURE_NS = 34_000  # older releases of nvarguscamerasrc ignore a range that starts below this
 
 
 class _Mode(NamedTuple):
@@ -42,7 +43,8 @@ class JetsonCamera(Source):
         modes = self._list_modes()
         self._number = choose_mode([mode[:3] for mode in modes], settings.sensor_mode)
         self._mode = modes[self._number]
-        self.fps = min(settings.fps or SENSOR_FPS, self._mode.fps)
+        # nvarguscamerasrc drops a rate's fraction. Frames beyond those wanted are dropped later.
+        self.fps = min(math.ceil(settings.fps or SENSOR_FPS), max(1, round(self._mode.fps)))
         self.rotation = settings.rotation
         width, height = (side & ~1 for side in settings.size or self._mode[:2])
         check_frame_size(width, height)
@@ -53,7 +55,7 @@ class JetsonCamera(Source):
         self._child = _launch(self._pipeline(outlet), outlet)
         os.close(outlet)
         self._said: deque[str] = deque(maxlen=50)
-        self._listener = threading.Thread(target=self._said.extend, args=(self._child.stdout,), daemon=True)
+        self._listener = Worker("gstreamer", lambda: self._said.extend(self._child.stdout or ()))
         self._listener.start()
 
     def __iter__(self) -> Iterator[Frame]:
@@ -100,16 +102,18 @@ class JetsonCamera(Source):
         settings, mode = self._settings, self._mode
         camera = [*self._camera, f"sensor-mode={self._number}", f"tnr-mode={_TNR_MODE[settings.denoise]}"]
         if settings.max_exposure_ms:
-            longest_ns = min(max(settings.max_exposure_ms * 1e6, mode.shortest_ns), mode.longest_ns)
-            camera.append(f"exposuretimerange={mode.shortest_ns:.0f} {longest_ns:.0f}")
+            shortest_ns = max(mode.shortest_ns, _SHORTEST_EXPOSURE_NS)
+            longest_ns = min(max(settings.max_exposure_ms * 1e6, shortest_ns), mode.longest_ns)
+            camera.append(f"exposuretimerange={shortest_ns:.0f} {longest_ns:.0f}")
         if settings.gain:
             camera += [f"gainrange={settings.gain:g} {settings.gain:g}", "ispdigitalgainrange=1 1"]
-        rate = Fraction(self.fps).limit_denominator(100)
-        sensed = f"width={mode.width},height={mode.height},framerate={rate.numerator}/{rate.denominator}"
+        sensed = f"width={mode.width},height={mode.height},framerate={self.fps}/1"
+        # The default is the nearest neighbour, which can skip a target of a few pixels. The same size needs no filter.
+        scaling = ["interpolation-method=10-Tap"] if sorted(self._size) != sorted(mode[:2]) else []
         return [
             *camera,
             *("!", f"video/x-raw(memory:NVMM),{sensed}"),
-            *("!", "nvvidconv", f"flip-method={_FLIP_METHOD[self.rotation]}"),
+            *("!", "nvvidconv", f"flip-method={_FLIP_METHOD[self.rotation]}", *scaling),
             *("!", "video/x-raw,format=I420,width={},height={}".format(*self._size)),
             *("!", "fdsink", f"fd={outlet}", "sync=false"),
         ]

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,10 +14,8 @@ from farwatch.edge.sources.base import SENSOR_FPS, Source, SourceError, choose_m
 from farwatch.edge.sources.buffers import BufferPool, split_i420
 
 _DENOISE = {"off": "Off", "fast": "Fast", "high_quality": "HighQuality"}
-_NO_BUFFERS = (
-    "cannot allocate the camera's buffers: lower source.buffers or source.size, or enlarge the contiguous memory pool "
-    "with dtoverlay=vc4-kms-v3d,cma-512 in /boot/firmware/config.txt and reboot"
-)
+_START_UP_FRAMES = 8  # libcamera withholds up to this many while exposure settles
+_NO_BUFFERS = "cannot allocate the camera's buffers: lower source.buffers or source.size, or take a smaller sensor_mode"
 
 
 class PiCamera(Source):
@@ -30,13 +29,10 @@ class PiCamera(Source):
         except (ImportError, ValueError) as error:  # ValueError: apt's simplejpeg was built for numpy 1
             fix = "apt install python3-picamera2, and make farwatch's venv with --system-site-packages"
             if "dtype size changed" in str(error):
-                fix = "pip install --force-reinstall simplejpeg in farwatch's venv"
+                fix = "pip install --ignore-installed --no-deps simplejpeg in farwatch's venv"
             raise SourceError(f"cannot load picamera2 ({error}): {fix}") from None
         self._mapped = picamera2.MappedArray
-        try:
-            self._camera = picamera2.Picamera2(int(settings.url.rpartition("/")[2]))
-        except (RuntimeError, IndexError) as error:
-            raise SourceError(f"cannot open the camera ({error}): see `rpicam-hello --list-cameras`") from None
+        self._camera = _open(picamera2.Picamera2, int(settings.url.rpartition("/")[2]))
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._camera.close)
             try:
@@ -50,8 +46,9 @@ class PiCamera(Source):
         first_ns = last_ns = None
         while True:
             data = pool.take()
+            frames_s = (1 + _START_UP_FRAMES) / self._first_fps if first_ns is None else 1 / self.fps
             try:
-                request = self._camera.capture_request(wait=self._settings.timeout_s + 1 / self.fps)
+                request = self._camera.capture_request(wait=self._settings.timeout_s + frames_s)
             except concurrent.futures.TimeoutError:
                 raise SourceError("the camera stalled: check its ribbon cable") from None
             try:
@@ -63,6 +60,8 @@ class PiCamera(Source):
             now_ns = self._metadata["SensorTimestamp"]
             if first_ns is None or last_ns is None:
                 first_ns = now_ns
+                if self.fps != self._first_fps:
+                    self._camera.set_controls(_frame_rate(self.fps))
             else:
                 self.lost_frames += max(0, round((now_ns - last_ns) / 1e3 / self._metadata["FrameDuration"]) - 1)
             last_ns = now_ns
@@ -88,6 +87,7 @@ class PiCamera(Source):
         size = settings.size or mode["size"]
         check_frame_size(*size)
         self.fps = min(settings.fps or SENSOR_FPS, mode["fps"])
+        self._first_fps = min(max(self.fps, SENSOR_FPS), mode["fps"])  # or a slow camera would take minutes to start
         self.rotation = 180 if settings.rotation == 180 else 0  # the sensor can flip, but not transpose
         camera.configure(
             camera.create_video_configuration(
@@ -110,9 +110,9 @@ class PiCamera(Source):
         camera.start()
 
     def _controls(self, known: Any) -> dict[str, object]:
-        settings, frame_us = self._settings, round(1e6 / self.fps)
+        settings = self._settings
         controls: dict[str, object] = {
-            "FrameDurationLimits": (frame_us, frame_us),
+            **_frame_rate(self._first_fps),
             "NoiseReductionMode": getattr(known.draft.NoiseReductionModeEnum, _DENOISE[settings.denoise]),
         }
         if settings.focus == "auto":
@@ -137,3 +137,23 @@ class PiCamera(Source):
         if lux > 1.25 * self._capped_at_lux and self._metadata["AnalogueGain"] <= 1.05 * least_gain:
             self._camera.set_controls({"ExposureTime": 0})  # automatic again
             self._capped_at_lux = None
+
+
+def _frame_rate(fps: float) -> dict[str, object]:
+    return {"FrameDurationLimits": (round(1e6 / fps),) * 2}
+
+
+def _open(camera_class: Any, number: int) -> Any:
+    """A `Picamera2()` that fails leaves its pipe open, and sometimes the camera. So hold the object while it tries."""
+    camera = camera_class.__new__(camera_class)
+    try:
+        camera.__init__(number)
+    except (RuntimeError, IndexError, OSError) as error:
+        with contextlib.suppress(AttributeError, KeyError):  # it is only partly built
+            camera.close()
+        if hasattr(camera, "notifymeread") and not camera.notifymeread.closed:
+            camera.notifymeread.close()
+            os.close(camera.notifyme_w)
+        cause = error.__cause__ or error
+        raise SourceError(f"cannot open the camera ({cause}): see `rpicam-hello --list-cameras`") from None
+    return camera

@@ -1,6 +1,7 @@
 """Cameras for tests: a real RTSP server, real GStreamer posing as a Jetson, and JPEGs for the MJPEG server."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -11,8 +12,18 @@ import av
 import cv2
 import numpy as np
 
+from farwatch.edge.config.source import SourceSettings
+from farwatch.edge.sources import open_source
 from farwatch.tools.bench.loopback import HOST, free_port, wait_for_port
 from support import needs
+
+
+def opened(url, **settings):
+    return open_source(SourceSettings(url=str(url), **settings))
+
+
+def take(frames, count):
+    return list(itertools.islice(frames, count))
 
 
 def jpeg(picture):
@@ -45,15 +56,15 @@ def mediamtx(folder, password):
 
 
 @contextlib.contextmanager
-def publishing(url, width, height, fps=30):
-    """Send flat grey H.264 to an RTSP server."""
+def publishing(url, width, height, fps=30, true_fps=None):
+    """Send flat grey H.264 to an RTSP server, stamped at `fps`."""
     stopping = threading.Event()
 
     def publish():
         with av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"}) as container:
             options = {"tune": "zerolatency", "g": "5"}
             stream = container.add_stream("libx264", rate=fps, width=width, height=height, options=options)
-            while not stopping.wait(1 / fps):
+            while not stopping.wait(1 / (true_fps or fps)):
                 picture = av.VideoFrame.from_ndarray(np.full((height, width), 100, np.uint8), "gray")
                 container.mux(stream.encode(picture))
 
@@ -79,6 +90,7 @@ for width, height in {modes}:
           "Analog Gain range min 1.000000, max 10.625000; Exposure Range min 13000, max 683709000;", flush=True)
 swaps = {{"nvarguscamerasrc": ["videotestsrc", "is-live=true", "pattern=red"], "nvvidconv": ["videoscale"]}}
 nvidia = ("sensor-", "tnr-mode=", "exposuretimerange=", "gainrange=", "ispdigitalgainrange=", "flip-method=")
+nvidia += ("interpolation-method=",)
 words = [word.replace("(memory:NVMM)", ",colorimetry=bt601") for word in words if not word.startswith(nvidia)]
 os.execv({real!r}, ["gst-launch-1.0", *(new for word in words for new in swaps.get(word, [word]))])
 """

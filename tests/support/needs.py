@@ -1,5 +1,6 @@
 """Things that a test needs from the machine."""
 
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -11,8 +12,18 @@ def program(name, install):
     """Return the path of a system program. Without it the test skips, or fails in CI."""
     path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
     if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {name}: {install}")
+        _lack(name, install)
     return path
+
+
+def module(name, install):
+    """Likewise for a Python package that the `dev` extra cannot name."""
+    if importlib.util.find_spec(name) is None:
+        _lack(name, install)
+
+
+def _lack(name, install):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {name}: {install}")
 
 
 def corpus(*parts):

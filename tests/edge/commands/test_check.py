@@ -7,7 +7,6 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.bench.loopback import HOST, free_port
 from farwatch.tools.cli import main
 from farwatch.tools.synthetic.walk import walk
-from support import fake_picamera2
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import write_config
 from support.video import write_video
@@ -46,8 +45,8 @@ def test_a_site_is_told_how_far_it_sees_a_person_and_when_its_landmarks_do_not_f
     assert (status, found["site"].endswith("outside this 320x240 frame")) == (1, True)
 
 
-def test_each_fault_is_named_with_its_fix(tmp_path, check, monkeypatch):
-    fake_picamera2.install(monkeypatch)
+@pytest.mark.usefixtures("pi")
+def test_each_fault_is_named_with_its_fix(tmp_path, check):
     tables = {"source": {"buffers": 20}, "device": {"state_dir": "/dev/shm/farwatch-test"}}
     status, found = check(write_config(tmp_path, "picamera2://0", f"mqtt://me:hunter2@{HOST}:{free_port()}", **tables))
     assert status == 1

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from farwatch.edge.config.source import SourceSettings
-from farwatch.edge.sources import open_source
+from farwatch.edge.sources import network, open_source
 from farwatch.edge.sources.capture import Capture
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
 from farwatch.tools.synthetic.walk import walk
@@ -130,3 +130,45 @@ def test_an_https_camera_must_be_trusted_unless_the_config_says_otherwise(tmp_pa
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         with capturing(camera.url) as capture:
             frame_of_width(capture, 128)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing"))  # as Python's default is on Ubuntu 22.04
+        monkeypatch.setattr(network, "_SYSTEM_AUTHORITIES", certificate)
+        with capturing(camera.url) as capture:
+            frame_of_width(capture, 128)
+
+
+@pytest.mark.slow
+def test_a_camera_whose_stamps_run_slow_is_kept_and_timed_by_arrival(tmp_path, monkeypatch):
+    monkeypatch.setattr(network, "_MAX_LAG_S", 3)
+    with (
+        mediamtx(tmp_path, "pass") as url,
+        publishing(url, 128, 96, fps=50, true_fps=20),
+        capturing(url.replace("//", "//viewer:pass@")) as capture,
+    ):
+        frames = [frame_of_width(capture, 128)]
+
+        def runs_in_real_time():
+            frames.append(frame_of_width(capture, 128))
+            assert capture.fault is None
+            earlier, last = frames[-40:][0], frames[-1]
+            return len(frames) > 140 and last.frame.time - earlier.frame.time > 0.8 * (last.arrived - earlier.arrived)
+
+        eventually(runs_in_real_time, 60)
+
+
+@pytest.mark.parametrize(("url", "shown"), [(f"rtsp://me:hunter2@{HOST}/cam", False), ("picamera2://0", True)])
+def test_a_bug_s_traceback_is_logged_once_and_without_the_password(monkeypatch, caplog, url, shown):
+    tries = []
+
+    def buggy_open(settings):
+        tries.append(settings)
+        try:
+            raise OSError(settings.url)
+        except OSError as error:
+            raise KeyError(settings.url) from error
+
+    monkeypatch.setattr("farwatch.edge.sources.capture.open_source", buggy_open)
+    with capturing(url) as capture:
+        eventually(lambda: len(tries) > 2)
+    assert "KeyError" in capture.fault
+    assert caplog.text.count("in buggy_open") == 1
+    assert (url in caplog.text, "hunter2" in caplog.text + capture.fault) == (shown, False)

@@ -4,18 +4,18 @@ import subprocess
 import sys
 import wave
 import zlib
+from fractions import Fraction
 
 import av
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from PIL import ExifTags, Image
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.sources import open_footage
-from farwatch.edge.sources.decoding import Timeline
 from farwatch.tools.synthetic.walk import walk
+from support.cameras import jpeg, opened
 from support.video import write_video
 
 
@@ -152,8 +152,113 @@ def test_sound_that_outlasts_the_picture_is_not_truncation(tmp_path, caplog):
     assert not caplog.text
 
 
-@given(st.lists(st.none() | st.floats(-1e9, 1e9) | st.integers(0, 9), min_size=1))
-def test_times_start_at_zero_and_rise_whatever_the_stamps(stamps):
-    times = list(map(Timeline(10).time_of, stamps))
-    assert times[0] == 0
-    assert all(earlier < later for earlier, later in itertools.pairwise(times))
+def write_stamped(path, stamps_ms):
+    with av.open(str(path), "w") as container:
+        millisecond = Fraction(1, 1000)
+        stream = container.add_stream("libx264", 10, {"bf": "0"}, width=64, height=64, time_base=millisecond)
+        for stamp in stamps_ms:
+            picture = av.VideoFrame.from_ndarray(flat(100), "gray")
+            picture.pts, picture.time_base = int(stamp), millisecond
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.ts", "a.flv"])
+def test_an_hour_s_pause_is_kept_and_leaves_the_rate_alone(tmp_path, caplog, name):
+    times = np.arange(40) / 10 + 3600 * (np.arange(40) >= 5)
+    with open_footage(write_stamped(tmp_path / name, np.rint(1000 * times))) as source:
+        assert [frame.time for frame in source] == pytest.approx(times)
+        assert source.fps == pytest.approx(10)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.ts"])
+def test_stamps_in_pairs_give_even_times(tmp_path, name):
+    path = write_stamped(tmp_path / name, [200 * (number // 2) + number % 2 for number in range(40)])
+    assert [frame.time for frame in read(path)][4:] == pytest.approx(np.arange(4, 40) / 10, abs=0.002)
+
+
+def test_one_damaged_stamp_is_no_pause(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("mjpeg", 10, width=64, height=64, pix_fmt="yuvj420p")
+        for number in range(20):
+            (packet,) = stream.encode(av.VideoFrame.from_ndarray(flat(100), "gray"))
+            packet.pts += 300 * (number == 7)
+            container.mux(packet)
+    assert [frame.time for frame in read(tmp_path / "a.mkv")] == pytest.approx(np.arange(20) / 10)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "fps"),
+    [("a.h264", "libx264", 7.5), ("a.hevc", "libx265", 4), ("a.m2v", "mpeg2video", 30), ("a.avi", "libx264", 10)],
+)
+def test_a_stream_without_stamps_runs_at_the_rate_in_its_header(tmp_path, caplog, name, codec, fps):
+    path = write_video(tmp_path / name, walk(8), fps, codec, "yuv420p")
+    with open_footage(path, fallback_fps=1) as source:
+        assert [frame.time for frame in source] == pytest.approx(np.arange(8) / fps)
+        assert source.fps == fps
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.mjpeg", "a.mjpg", "saved"])
+def test_raw_mjpeg_says_which_rate_it_assumes_and_takes_another(tmp_path, caplog, name):
+    (tmp_path / name).write_bytes(b"".join(map(jpeg, walk(3))))
+    assert [frame.time for frame in read(tmp_path / name, fps=2)] == [0, 0.5, 1]
+    with opened(tmp_path / name, fps=2) as source:
+        assert [frame.time for frame in source] == [0, 0.5, 1]
+    assert not caplog.text
+    assert [frame.time for frame in read(tmp_path / name)] == [0, 0.04, 0.08]
+    assert "25 frames/s is assumed: give the true one with --fps" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+def test_every_exif_orientation_gives_the_upright_picture(tmp_path, suffix):
+    upright = flat((90, 90, 90), 96, 64)
+    upright[:16, :32] = (20, 60, 220)
+    turn = Image.Transpose
+    stored = [None, turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM]
+    stored += [turn.TRANSPOSE, turn.ROTATE_90, turn.TRANSVERSE, turn.ROTATE_270]
+    for orientation, change in enumerate(stored, 1):
+        image, exif = Image.fromarray(upright[..., ::-1]), Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        (image if change is None else image.transpose(change)).save(tmp_path / f"{orientation}{suffix}", exif=exif)
+    assert [abs(frame.bgr().astype(int) - upright).mean() < 3 for frame in read(tmp_path)] == [True] * 8
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        *itertools.product(
+            ["img{}_thumb.jpg", "thumb_img{}.png", "img{}-150x150.jpg", "img{}.jpg", "folder.jpg"], [(32, 24), (96, 64)]
+        ),
+        ("img{}.jpg", (192, 128)),
+    ],
+)
+def test_thumbnails_and_previews_change_nothing(tmp_path, caplog, name, size):
+    for number in range(1, 5):
+        cv2.imwrite(str(tmp_path / f"img{number}.bmp"), flat(10 * number, 192, 128))
+        cv2.imwrite(str(tmp_path / name.format(number)), flat(255, *size))
+    assert [(frame.bgr()[0, 0, 0], frame.time) for frame in read(tmp_path, 1)] == [(10, 0), (20, 1), (30, 2), (40, 3)]
+    assert [record.getMessage()[:8] for record in caplog.records] == ["left out"]
+
+
+@pytest.mark.parametrize(
+    ("widths", "kept"), [([128, 128, 64, 64], [128, 128, 64, 64]), ([128, 64] * 3, [128] * 3), ([64, 128], [64, 128])]
+)
+def test_a_camera_that_changed_its_size_is_told_from_numbered_thumbnails(tmp_path, widths, kept):
+    for number, width in enumerate(widths):
+        cv2.imwrite(str(tmp_path / f"img{number}.png"), flat(0, width))
+    assert [frame.width for frame in read(tmp_path)] == kept
+
+
+def test_a_damaged_or_huge_tiff_is_skipped_with_its_cause(tmp_path, caplog):
+    for number in range(3):
+        cv2.imwrite(str(tmp_path / f"{number}.tif"), flat(100))
+    (tmp_path / "1.tif").write_bytes(b"II*\0junk")
+    assert [frame.time for frame in read(tmp_path, 1)] == [0, 2]
+    assert "1.tif: not a TIFF picture" in caplog.text
+    (tmp_path / "huge").mkdir()
+    cv2.imwrite(str(tmp_path / "huge/0.tif"), flat(0, 40000))
+    with pytest.raises(InputError, match="too large"):
+        read(tmp_path / "huge")
