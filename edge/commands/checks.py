@@ -174,10 +174,8 @@ def _test_through_outbox(camera: DeviceConfig, mqtt: MqttSettings) -> Finding:
         camera.id, WallClock(trust_unsynchronised=camera.config.device.trust_clock).now()
     )
     uplink.send(events, [], pictures)
-    deadline = time.monotonic() + _TEST_WAIT_S
-    while uplink.waiting and not uplink.problems and time.monotonic() < deadline:
-        time.sleep(0.02)
-    uplink.flush(0.5)
+    uplink.drain(_TEST_WAIT_S, lambda: not uplink.problems, longest_s=_TEST_WAIT_S)
+    uplink.drain(0.5, lambda: uplink.connected, longest_s=0.5)
     waiting, problems = uplink.waiting, uplink.problems
     uplink.close()
     outbox.close()

@@ -10,6 +10,7 @@ from farwatch.edge.protocol.health import Health
 
 _NEWS = ("state", "reason", "armed", "problems", "time_trusted", "undervoltage", "connected")
 _DROPS_EVERY_S = 10.0
+_LULL_S = 2.0  # while events keep coming, each shows a subscriber its gaps; after the last, only health can
 
 
 class FrameMeter:
@@ -38,11 +39,18 @@ class HealthPacer:
     def __init__(self) -> None:
         self._sent: Health | None = None
         self._sent_at = -math.inf
+        self._latest_event: tuple[str | None, int] | None = None
+        self._lull_at = math.inf
 
     def is_due(self, health: Health, interval_s: float) -> bool:
         sent, now = self._sent, time.monotonic()
-        if sent and (health.outbox.dropped != sent.outbox.dropped or (sent.outbox.events and not health.outbox.events)):
+        if (health.stream, health.seq) != self._latest_event:
+            self._latest_event, self._lull_at = (health.stream, health.seq), now + _LULL_S
+        if sent and health.outbox.dropped != sent.outbox.dropped:
             interval_s = min(interval_s, _DROPS_EVERY_S)
+        if sent and now >= self._lull_at and not health.outbox.events:
+            is_behind = sent.outbox.events or (sent.stream, sent.seq) != self._latest_event
+            interval_s = 0 if is_behind else interval_s
         has_news = sent is None or any(getattr(health, name) != getattr(sent, name) for name in _NEWS)
         if has_news or now >= self._sent_at + interval_s or (sent and health.fps and not sent.fps):
             self._sent, self._sent_at = health, now

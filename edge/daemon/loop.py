@@ -4,6 +4,7 @@ import logging
 import queue
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.privacy import PrivacyRules
@@ -12,6 +13,7 @@ from farwatch.edge.daemon.hook import Hook
 from farwatch.edge.daemon.reloader import Reloader
 from farwatch.edge.daemon.reporter import Reporter
 from farwatch.edge.daemon.watch import Watch
+from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.broker import check_secrets
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.test_event import make_test_event
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 _FRAME_WAIT_S = 0.1
 _CHORES_EVERY_S = 0.5
 _DRAIN_PATIENCE_S = 5.0  # at the end of a file, for how long delivery may make no progress
+_STOP_S = 4.0  # of the 5 s in which the process must be gone
 
 
 def check_inputs(camera: DeviceConfig) -> None:
@@ -57,6 +60,7 @@ class Daemon:
         self._watchdog = Watchdog()
         self._reporter = Reporter(camera, self._clock, self._watchdog)
         self._hook = Hook(camera.id, camera.state_dir)
+        self._arming = Arming(camera.state_dir)
         self._outbox: Outbox | None = None
         self._uplink: Uplink | None = None
         self._chores_due = 0.0
@@ -140,7 +144,7 @@ class Daemon:
 
     def _score(self) -> None:
         watch = self._watch
-        watch.pipeline.armed = not (self._uplink and self._uplink.outbox.disarmed)
+        watch.pipeline.armed = self._arming.armed or not self._uplink
         if advanced := watch.advance(_FRAME_WAIT_S):
             self._deliver(*advanced)
             if watch.outage:
@@ -153,11 +157,9 @@ class Daemon:
         config, watch = self._camera.config, self._watch
         if not watch.is_stuck:
             self._watchdog.feed()
-        if self._outbox:
-            self._outbox.mend()
         self._hook.tend(config.hook, watch.outage_s, watch.outage or "")
         self._evidence.tend(self._outbox, expects_frames=not watch.outage)
-        problems = [self._reloader.fault, *self._evidence.problems]
+        problems = [self._reloader.fault, self._arming.problem, *self._evidence.problems]
         self._reporter.report(watch, self._uplink, problems, config.health.interval_s)
 
     def _deliver(self, step: Step, frame: Frame | None = None) -> None:
@@ -166,7 +168,7 @@ class Daemon:
         pipeline, config = self._watch.pipeline, self._camera.config
         self._evidence.add(pipeline.photograph(step, frame), step.events, config.evidence)
         if frame and self._uplink:
-            self._uplink.viewfinder.show(ScoredFrame(pipeline.privacy.masked(frame), step.scores, config))
+            self._uplink.live_pictures.show(ScoredFrame(pipeline.privacy.masked(frame), step.scores, config))
 
     def _send_picture(self, kind: PictureKind, picture: Picture) -> None:
         if uplink := self._uplink:
@@ -204,33 +206,28 @@ class Daemon:
                 self._camera.id,
                 self._outbox,
                 self._reloader.fleet.attach,
+                partial(self._arming.attach, allowed=config.commands.allow_disarm),
                 pictures_may_leave=self._pictures_may_leave,
             )
 
     def _shut_down(self) -> None:
-        """Once told to stop, the waits here add up to under 4 s."""
+        """Once told to stop, the waits here add up to `_STOP_S`. The outbox has whatever the others leave."""
         self._watchdog.stopping()
         self._deliver(self._watch.pipeline.close())
+        deadline = time.monotonic() + _STOP_S
         self._evidence.close(_DRAIN_PATIENCE_S if self._watch.capture.ended and not self._stopping else 0.7)
-        if self._uplink:
+        if uplink := self._uplink:
             if self._watch.capture.ended:
-                self._drain(self._uplink)
-            self._uplink.flush(1)
+                uplink.drain(_DRAIN_PATIENCE_S, self._may_linger)
+                deadline = time.monotonic() + _STOP_S
+            uplink.drain(0.8, lambda: uplink.connected, longest_s=0.8)
             self._reporter.start_afresh()
             self._do_chores()
-            self._uplink.close()
-            if waiting := self._uplink.waiting:
-                log.warning("%d messages wait in the outbox for the next run", waiting)
-        if self._outbox:
-            self._outbox.close()
+            uplink.close()
         self._watch.capture.stop(0.7)
+        if self._outbox:
+            self._outbox.close(max(0.1, deadline - time.monotonic()))
 
-    def _drain(self, uplink: Uplink) -> None:
-        waiting, deadline = 0, 0.0
-        while uplink.waiting and not self._stopping:
-            if uplink.waiting != waiting:
-                waiting, deadline = uplink.waiting, time.monotonic() + _DRAIN_PATIENCE_S
-            if time.monotonic() > deadline:
-                return
-            self._watchdog.feed()
-            time.sleep(0.02)
+    def _may_linger(self) -> bool:
+        self._watchdog.feed()
+        return not self._stopping

@@ -10,7 +10,6 @@ from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.tables import MetricsSettings
 from farwatch.edge.daemon.health import FrameMeter, HealthPacer
 from farwatch.edge.daemon.watch import Watch
-from farwatch.edge.delivery.store import Lane
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.health import Health, OutboxHealth
@@ -79,10 +78,9 @@ class Reporter:
             watch.pipeline.backend_fault,
             *([self._volatility, *uplink.problems] if uplink else []),
         ]
-        outbox = OutboxHealth()
-        if uplink:
-            depths = {lane.name.lower(): uplink.outbox.depth(lane) for lane in Lane}
-            outbox = OutboxHealth.model_validate({"dropped": uplink.outbox.dropped, **depths})
+        # In this order: if nothing waits, the broker has had every message up to `seq`.
+        latest = uplink.outbox.state if uplink else None
+        outbox = uplink.outbox.health if uplink else OutboxHealth()
         now = self._clock.now()
         return Health(
             device=self._device,
@@ -96,6 +94,8 @@ class Reporter:
             problems=tuple(filter(None, problems)),
             dropped_frames=watch.capture.dropped,
             source=watch.capture.in_force(),
+            stream=latest.stream if latest else None,
+            seq=latest.seq if latest else 0,
             outbox=outbox,
             temperature_c=board.temperature_c(),
             undervoltage=self._undervoltage(),

@@ -45,6 +45,10 @@ class RefusedError(BrokerError):
     """The broker is there, but the login or a certificate was not accepted."""
 
 
+class LostError(BrokerError):
+    """A connection that worked has ended."""
+
+
 class _HandshakeError(BrokerError):
     """The broker may speak another version of MQTT."""
 
@@ -161,13 +165,16 @@ class Connection:
     def unsubscribe(self, topic: str) -> None:
         self._client.unsubscribe(topic)
 
-    def confirm(self, receipt: Receipt, what: str, timeout_s: float = ANSWER_TIMEOUT_S) -> None:
-        """Wait for a receipt, and raise unless the broker accepted."""
+    def await_answer(self, receipt: Receipt, what: str, timeout_s: float = ANSWER_TIMEOUT_S) -> str | None:
         deadline = time.monotonic() + timeout_s
         while not wait([receipt], 0.1).done:
             if self.lost.is_set() or time.monotonic() > deadline:
                 raise BrokerError(self.failure or f"{self.name} did not acknowledge {what}")
-        if refusal := receipt.result():
+        return receipt.result()
+
+    def confirm(self, receipt: Receipt, what: str, timeout_s: float = ANSWER_TIMEOUT_S) -> None:
+        """Wait for a receipt, and raise unless the broker accepted."""
+        if refusal := self.await_answer(receipt, what, timeout_s):
             raise RefusedError(f"{self.name} refused {what}: {refusal}")
 
     def close(self) -> None:

@@ -1,64 +1,56 @@
-"""The device's standing connection: availability, retained state, subscriptions, and the events in the outbox."""
+"""The device's standing connection: availability, retained state, subscriptions, and alerts."""
 
 import contextlib
 import logging
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.delivery.broker import BrokerError, Connection, Receipt, Received, RefusedError, Will
-from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.sender import Sender
-from farwatch.edge.delivery.store import Lane
-from farwatch.edge.errors import FarwatchError
+from farwatch.edge.delivery.broker import BrokerError, Connection, Receipt, Received, Will
+from farwatch.edge.delivery.link import Link
+from farwatch.edge.delivery.short_forms import fitted
 from farwatch.edge.protocol import topics
-from farwatch.edge.system.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-_IDLE_S = 10.0
-_DEAF_AFTER_S = 10.0
-_HEAD_START_S = 0.02
-_STEADY_S = 5.0  # a connection that lasted this long earns a quick retry
+_CATCH_UP_S = 10.0
+_TWIN_SHOWN_S = 600.0
 
 
-class EventLink:
-    """Connects again for ever, and each time announces itself, subscribes, and sends its retained state."""
+class EventLink(Link):
+    """On each connection it announces itself, subscribes, and sends its retained state."""
 
-    def __init__(self, settings: MqttSettings, device: str, outbox: Outbox) -> None:
+    def __init__(self, settings: MqttSettings, device: str) -> None:
         self.device = device
-        self._settings, self._outbox = settings, outbox
         self._availability = topics.topic(device, topics.AVAILABILITY)
-        self._handlers: dict[str, Callable[[Received], None]] = {self._availability: self._on_availability}
-        self._retained: dict[str, bytes] = {}
-        self._refusals: dict[str, str] = {}
-        self.fault: str | None = None
-        """Why there is no connection."""
+        self._health = topics.topic(device, topics.HEALTH)
+        super().__init__("events", settings, f"farwatch-{device}", will=Will(self._availability, topics.OFFLINE))
         self.hears = False
         """Whether this connection has brought the device's own availability back to it."""
+        self.chores: list[Callable[[Connection], object]] = []
+        """Called at each `wake` while there is a connection. None may wait for the network."""
+        self._handlers: dict[str, Callable[[Received], None]] = {}
+        self._retained: dict[str, bytes] = {}
+        self._refusals: dict[str, str] = {}
         self._receipts: dict[str, Receipt] = {}
-        self._connection: Connection | None = None
-        self._connected_at = 0.0
-        self._senders: list[Sender] = []
         self._state_lock = threading.RLock()  # so that an older retained state is never sent after a newer one
-        self._work, self._retry, self._stopping = threading.Event(), threading.Event(), threading.Event()
-        self._looked = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="events", daemon=True)
-
-    @property
-    def connected(self) -> bool:
-        return self._connection is not None
-
-    @property
-    def caught_up(self) -> bool:
-        """Whether the retained messages of every subscription have come, or an ACL seems to deny reading."""
-        return self.connected and (self.hears or time.monotonic() > self._connected_at + _DEAF_AFTER_S)
+        self._connected_at, self._connections = math.inf, 0
+        self._known_healths: deque[int] = deque(maxlen=1024)
+        self._twin_heard_at = deque([-math.inf] * 2, maxlen=2)
 
     @property
     def problems(self) -> list[str]:
-        found = [*(sender.problem for sender in self._senders), *list(self._refusals.values())]
-        return [problem for problem in found if problem]
+        twin = f"another device uses the device.id {self.device!r}, and each cuts the other off: give each its own"
+        has_twin = time.monotonic() < self._twin_heard_at[0] + _TWIN_SHOWN_S
+        return [*super().problems, *[twin] * has_twin, *[*self._refusals.values()]]
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether this connection has brought all retained messages, or the ACL seems to let it read none."""
+        return self.connected and (self.hears or time.monotonic() > self._connected_at + _CATCH_UP_S)
 
     def was_accepted(self, *names: str) -> bool:
         """Whether this connection's broker has accepted the latest retained state, or subscription, of each topic."""
@@ -69,33 +61,19 @@ class EventLink:
         """Before `start`, name a topic without wildcards. The handler runs on the network thread."""
         self._handlers[topic] = handler
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def wake(self) -> None:
-        """The outbox has something new. Give it a moment to leave, before the write of a picture locks the outbox."""
-        self._looked.clear()
-        self._work.set()
-        if self.connected:
-            self._looked.wait(_HEAD_START_S)
-
-    def retry_now(self) -> None:
-        """Cut any pause short, because someone may have mended its cause."""
-        for sender in self._senders:
-            sender.resume_at = 0
-        self._retry.set()
-        self._work.set()
-
     def send(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         """Send if connected, and otherwise forget."""
-        if connection := self._connection:
+        if connection := self.connection:
             connection.publish(topic, payload, retain=retain)
 
     def retain(self, topic: str, payload: bytes) -> None:
         """Set a state that the broker should always have."""
         with self._state_lock:
             self._retained[topic] = payload
-            if connection := self._connection:
+            if connection := self.connection:
+                if topic == self._health:
+                    payload = fitted(topics.HEALTH, payload, connection.room_on(topic))
+                    self._known_healths.append(hash(payload))
                 self._watch(connection.publish(topic, payload, retain=True), topic)
 
     def announce(self) -> None:
@@ -103,66 +81,28 @@ class EventLink:
             for topic, payload in self._retained.items():
                 self.retain(topic, payload)
 
-    def close(self) -> None:
-        """Go offline. This takes 2 s at most."""
-        self._stopping.set()
-        self.retry_now()
-        self._thread.join(2 if self.connected else 0.2)
-
-    def _run(self) -> None:
-        # A TLS handshake costs kilobytes, so a broker that says no is asked less often than one that is away.
-        when_away, when_refused = Backoff(0.1, 30), Backoff(0.5, 600)
-        while not self._stopping.is_set():
-            pauses, began = when_away, time.monotonic()
-            try:
-                self._serve(self._connect())
-                self.fault = "the broker's connection was lost"
-                if time.monotonic() > began + _STEADY_S:
-                    when_away.reset()
-                    when_refused.reset()
-            except FarwatchError as error:
-                self.fault = str(error)
-                pauses = when_refused if isinstance(error, RefusedError) else when_away
-            except Exception:  # were this thread to end, alerts would stop in silence
-                log.exception("delivery failed, and starts again")
-            self._retry.wait(pauses.next())
-            self._retry.clear()
-
-    def _connect(self) -> Connection:
-        will = Will(self._availability, topics.OFFLINE)
-        client_id = f"farwatch-{self.device}"
-        return Connection(self._settings, client_id, will=will, on_message=self._dispatch, on_lost=self._work.set)
-
-    def _serve(self, connection: Connection) -> None:
-        lanes = (Lane.EVENTS, Lane.NOTICES)
-        self._senders = [Sender(self._outbox, lane, connection, self.device, self._work.set) for lane in lanes]
-        try:
-            if not self._stopping.is_set():
-                self._greet(connection)
-            while not (connection.lost.is_set() or self._stopping.is_set()):
-                self._work.clear()
-                for sender in self._senders:
-                    sender.advance()
-                self._looked.set()
-                self._work.wait(1 if self.problems or self._outbox.problems else _IDLE_S)
-        finally:
-            with self._state_lock:
-                self._connection, self._senders = None, []
-            self._leave(connection)
-
     def _greet(self, connection: Connection) -> None:
         log.info("connected to %s", connection.name)
         with self._state_lock:
             self._receipts, self.hears, self._connected_at = {}, False, time.monotonic()
-            self._connection, self.fault = connection, None
+            self.connection, self.fault = connection, None
+            self._connections += 1
             self._watch(connection.publish(self._availability, topics.ONLINE, retain=True), self._availability)
-            for topic in reversed(self._handlers):  # availability is last, so its echo follows all that is retained
+            connection.subscribe(self._health, qos=0)  # for the retained one alone: an echo of each would cost data
+            connection.unsubscribe(self._health)
+            for topic in [*self._handlers, self._availability]:  # last, so that its echo follows all that is retained
                 self._receipts[topic] = connection.subscribe(topic)
             self.announce()
 
+    def _advance(self, connection: Connection) -> None:
+        for chore in self.chores:
+            chore(connection)
+
     def _leave(self, connection: Connection) -> None:
+        with self._state_lock:
+            self.connection = None
         with contextlib.suppress(BrokerError):
-            connection.confirm(connection.publish(self._availability, topics.OFFLINE, retain=True), "offline", 1)
+            connection.confirm(connection.publish(self._availability, topics.OFFLINE, retain=True), "offline", 0.5)
             connection.close()
         connection.abort()  # if the goodbye failed, the will says it
 
@@ -176,8 +116,12 @@ class EventLink:
         self._receipts[topic] = receipt
         receipt.add_done_callback(note)
 
-    def _dispatch(self, message: Received) -> None:
-        if handler := self._handlers.get(message.topic):
+    def _hear(self, message: Received) -> None:
+        if message.topic == self._availability:
+            self._on_availability(message)
+        elif message.topic == self._health:
+            self._on_retained_health(message)
+        elif handler := self._handlers.get(message.topic):
             handler(message)
 
     def _on_availability(self, message: Received) -> None:
@@ -186,3 +130,11 @@ class EventLink:
             self.hears = True
             if message.payload == topics.OFFLINE:
                 self.send(self._availability, topics.ONLINE, retain=True)
+
+    def _on_retained_health(self, message: Received) -> None:
+        """One that this process did not send is from an earlier run or, if that keeps happening, from a twin."""
+        with self._state_lock:
+            if self._connections == 1:
+                self._known_healths.append(hash(message.payload))
+            elif hash(message.payload) not in self._known_healths:
+                self._twin_heard_at.append(time.monotonic())

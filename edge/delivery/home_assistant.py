@@ -8,7 +8,6 @@ from importlib.metadata import version
 from typing import Any
 
 from farwatch.edge.config.tables import Config
-from farwatch.edge.delivery.arming import ARM
 from farwatch.edge.delivery.broker import Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.protocol import topics
@@ -80,7 +79,7 @@ def discovery(device: str, config: Config) -> dict[str, Any]:
         components["armed"] = {
             "platform": "switch",
             "name": "Armed",
-            "command_topic": topics.topic(device, ARM),
+            "command_topic": topics.topic(device, topics.ARM),
             "command_template": _ARM_TEMPLATE,
             "payload_on": "true",
             "payload_off": "false",

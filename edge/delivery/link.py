@@ -4,7 +4,7 @@ import threading
 import time
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.delivery.broker import BrokerError, Connection, Received, RefusedError, Will
+from farwatch.edge.delivery.broker import Connection, LostError, Received, RefusedError, Will
 from farwatch.edge.delivery.size_limit import SizeLimit
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.system.backoff import Backoff
@@ -59,6 +59,11 @@ class Link:
         """Cut any pause short, because someone may have mended its cause."""
         self._retry.set()
         self.wake()
+
+    def cut_off(self) -> None:
+        """End the connection now, with whatever is on its way."""
+        if connection := self.connection:
+            connection.abort()
 
     def close(self, timeout_s: float = 2) -> None:
         wait_s = timeout_s if self.connected else 0.1  # a connection that is being made says nothing more
@@ -128,7 +133,7 @@ class Link:
                 if connection.lost.is_set():
                     if self._size_limit.note_loss(connection.largest_unanswered):
                         self._when_away.reset()
-                    raise BrokerError(connection.failure or "the broker's connection was lost")
+                    raise LostError(connection.failure or "the broker's connection was lost")
                 self._woken.wait(_TURN_S)
                 if self._is_wanted():
                     wanted_at = time.monotonic()

@@ -1,228 +1,200 @@
-"""Messages wait here until the broker has acknowledged them: on disk, or in memory while the disk fails."""
+"""Messages wait here until the broker has acknowledged them. Events stay on after that, to be fetched again."""
 
-import contextlib
-import os
-import sqlite3
+import json
+import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from farwatch.edge.config.delivery import OutboxSettings
 from farwatch.edge.delivery.budget import Budget
-from farwatch.edge.delivery.store import Kind, Lane, OutgoingMessage, Queued, Store, salvage
+from farwatch.edge.delivery.outgoing import Kind, OutgoingMessage, Queue
+from farwatch.edge.delivery.state import Fields, OutboxState
+from farwatch.edge.delivery.storage import BATCH, Storage
+from farwatch.edge.delivery.store import Queued
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import EventMessage, Notice
+from farwatch.edge.protocol.health import OutboxHealth
+from farwatch.edge.system.threads import Worker
 
-_MEMORY_QUOTA_BYTES = 16e6
-_RETRY_S = 5.0
-_DAMAGE_SHOWN_S = 86400.0
+log = logging.getLogger(__name__)
+
+_MEND_EVERY_S = 1.0
+_MOST_UNSTORED = {Queue.EVENTS: 20_000, Queue.NOTICES: 1000, Queue.PICTURES: 100}  # while the card hangs
 
 
 class Outbox:
-    """Safe to share between threads. No method raises because of the disk: `problems` says what is wrong."""
+    """Safe to share between threads. Adding a message, or reading a property, never waits for the disk.
+
+    A thread of its own stores what is added, alerts first. Only then has an event its `seq`, and only then is it sent.
+    """
 
     def __init__(self, folder: Path, settings: OutboxSettings) -> None:
         self.settings = settings
         self.make_room: Callable[[int], bool] = lambda _: False
         """Deletes about so many bytes of other pictures from a full disk, and returns whether there were any."""
-        self._path = folder / "outbox.sqlite"
-        self._lock = threading.Lock()
-        self._disk: Store | None = None
-        self._memory = Store()
-        self._counters: dict[str, int] = {}
-        self._budget = Budget()
-        self._disk_fault: str | None = None
-        self._retry_at = 0.0
-        self._damage: tuple[float, str] | None = None
-        self._write([])
+        self.on_stored: Callable[[Queue], None] = lambda _: None
+        self.on_pictures_dropped: Callable[[], None] = lambda: None
+        self._storage = Storage(folder, lambda: self.settings.quota_mb * 1e6, lambda size: self.make_room(size))
+        self._budget = Budget(self.state.spent_bytes)
+        self._unstored: dict[Queue, deque[OutgoingMessage]] = {queue: deque() for queue in Queue}
+        self._overflow: deque[Kind] = deque()
+        self._lock, self._work, self._closing = threading.Lock(), threading.Event(), False
+        self._writer = Worker("outbox", self._run, restart=True)
+        self._unstored[Queue.EVENTS].extend(_unnumbered(end) for end in self.state.unended.values())
+        self._writer.start()
+
+    @property
+    def state(self) -> OutboxState:
+        return self._storage.state
 
     @property
     def problems(self) -> list[str]:
-        found = [f"the outbox cannot be written ({self._disk_fault}), so alerts wait in memory"] * bool(
-            self._disk_fault
-        )
-        if self._damage and time.monotonic() < self._damage[0] + _DAMAGE_SHOWN_S:
-            found.append(self._damage[1])
-        return found
+        return [*self._storage.problems, *filter(None, [self._writer.problem])]
 
     @property
-    def dropped(self) -> dict[str, int]:
-        """How many messages of each kind were ever dropped or shed."""
-        return {kind.name.lower(): self._counters.get(f"dropped {kind.name}", 0) for kind in Kind}
+    def is_stored(self) -> bool:
+        """Whether all that was added has been dealt with."""
+        return not any(self._unstored.values())
 
     @property
-    def disarmed(self) -> bool:
-        return bool(self._counters.get("disarmed"))
+    def health(self) -> OutboxHealth:
+        waiting, state = {queue.value: self.depth(queue) for queue in Queue}, self.state
+        return OutboxHealth(dropped=state.dropped.copy(), earlier_streams=state.earlier_streams, **waiting)
 
-    def remember_disarmed(self, disarmed: bool) -> None:
-        with self._lock:
-            self._counters["disarmed"] = disarmed
-            self._write([])
+    def depth(self, queue: Queue) -> int:
+        """Just as a message is stored it may count twice, but never not at all."""
+        unstored = len(self._unstored[queue])
+        return unstored + sum(count for kind, count in self._storage.waiting.items() if kind.queue == queue)
 
     def add(self, events: Sequence[EventMessage], notices: Sequence[Notice] = ()) -> None:
-        """Number the events, and store them with the counter in one transaction. A shed update takes no number."""
-        with self._lock:
-            letters = [
-                OutgoingMessage(Kind.NOTICE, topics.NOTICE, notice.model_dump_json().encode()) for notice in notices
-            ]
-            letters = list(filter(self._admits, letters))
-            for event in events:
-                seq = self._counters.get("seq", 0) + 1
-                payload = event.model_copy(update={"seq": seq}).model_dump_json().encode()
-                if self._admits(letter := OutgoingMessage(Kind[event.type.upper()], topics.EVENT, payload)):
-                    self._counters["seq"] = seq
-                    letters.append(letter)
-            if letters:
-                self._write(letters)
+        for event in events:
+            self._take(OutgoingMessage(Kind[event.type.upper()], topics.EVENT, event.model_dump_json().encode()))
+        for notice in notices:
+            self._take(OutgoingMessage(Kind.NOTICE, topics.NOTICE, notice.model_dump_json().encode()))
+        self._work.set()
 
-    def add_picture(self, topic: str, jpeg: bytes) -> None:
-        with self._lock:
-            if self._admits(letter := OutgoingMessage(Kind.PICTURE, topic, jpeg)):
-                self._write([letter])
+    def add_picture(self, topic: str, content: bytes) -> None:
+        self._take(OutgoingMessage.of(topic, content))
+        self._work.set()
 
     def drop_pictures(self) -> bool:
-        """Drop every picture that waits. Return whether the disk is rid of them."""
-        with self._lock:
-            self._count_dropped(Kind.PICTURE, self._memory.drop_pictures())
-            with self._guarded():
-                self._count_dropped(Kind.PICTURE, (self._disk or self._open()).drop_pictures())
-                return True
-            return False
+        """Drop every picture that waits or is being sent, and have the broker forget the one that it retains.
 
-    def head(self, lane: Lane, count: int) -> list[Queued]:
+        This waits for the disk, and returns whether no byte of them is left there.
+        """
         with self._lock:
-            oldest: list[Queued] = []
-            with self._guarded(reading=True):
-                oldest = self._disk.head(lane, count) if self._disk and self._disk.depth(lane) else []
-            return oldest + self._memory.head(lane, count - len(oldest))
+            self.on_pictures_dropped()
+            unstored = self._unstored[Queue.PICTURES]
+            self.state.count_dropped(Counter(unstored.popleft().kind for _ in range(len(unstored))))
+            return self._storage.drop_pictures()
 
-    def remove(self, delivered: Sequence[Queued]) -> None:
-        """Forget the oldest letters of one lane."""
+    def note_snapshot_cleared(self, is_current: Callable[[], bool]) -> None:
+        """`is_current` says that no pictures were dropped since."""
         with self._lock:
-            for last in {queued.store: queued for queued in delivered}.values():
-                if last.store in (self._disk, self._memory):
-                    with self._guarded():
-                        last.store.remove_through(last.letter.kind.lane, last.position)
+            if is_current():
+                self.state.snapshot_is_stale = False
+                self._storage.save()
 
-    def give_up(self, queued: Queued) -> None:
+    def head(self, queue: Queue, count: int, skipped: Collection[Kind] = ()) -> list[Queued]:
+        """The next messages to send, but for the kinds that are `skipped`."""
+        if not self.depth(queue):
+            return []
         with self._lock:
-            self._count_dropped(queued.letter.kind, 1)
-        self.remove([queued])
+            return self._storage.head(queue, count, skipped)
 
-    def depth(self, lane: Lane) -> int:
+    def remove(self, done: Sequence[Queued], given_up: Sequence[Queued] = (), why: str | None = None) -> None:
+        """These wait no more. Those of them that were `given_up` are counted, and `why` is shown for a day."""
         with self._lock:
-            on_disk = 0
-            with self._guarded(reading=True):
-                on_disk = self._disk.depth(lane) if self._disk else 0
-            return on_disk + self._memory.depth(lane)
+            self.state.count_dropped(Counter(queued.message.kind for queued in given_up))
+            if given_up and why:
+                self._storage.tell(given_up[0].message.kind.queue.value, why)
+            self._storage.remove(done)
 
-    def mend(self) -> None:
-        """Try a failed disk again, now and then, and move to it what waits in memory."""
+    def find(self, stream: str, first: int, last: int, count: int) -> list[OutgoingMessage]:
+        """The first `count` event messages that are still here, of a range."""
         with self._lock:
-            if self._disk_fault and time.monotonic() >= self._retry_at:
-                self._write([])
+            return self._storage.find(stream, first, last, count)
 
-    def close(self) -> None:
+    def can_afford(self, size: int) -> bool:
+        """Charge the budget for bytes that are sent on request, unless it is spent."""
         with self._lock:
-            self._retry_at = 0
-            self._write([])
-            self._let_go()
+            return self._admits(Kind.UPDATE, size)
 
-    def _admits(self, letter: OutgoingMessage) -> bool:
-        daily_mb = self.settings.daily_budget_mb
-        admitted = daily_mb is None or self._budget.admits(letter, daily_mb * 1e6)
-        self._counters["spent"] = round(self._budget.spent_bytes)
-        self._count_dropped(letter.kind, not admitted)
+    def close(self, timeout_s: float = 30) -> None:
+        """Store the rest, and say what is left."""
+        self._closing = True
+        self._work.set()
+        self._writer.join(timeout_s)
+        in_memory = self._storage.in_memory.total()
+        if waiting := self._storage.waiting.total() - in_memory:
+            log.warning("%d messages wait in the outbox for the next run", waiting)
+        if lost := in_memory + sum(map(len, self._unstored.values())):
+            log.error("%d messages could not be stored, and are lost", lost)
+
+    def _take(self, message: OutgoingMessage) -> None:
+        queue = message.kind.queue
+        if len(self._unstored[queue]) < _MOST_UNSTORED[queue]:
+            self._unstored[queue].append(message)
+        else:
+            self._overflow.append(message.kind)
+
+    def _run(self) -> None:
+        mend_at = time.monotonic() + _MEND_EVERY_S
+        while not (self._closing and self.is_stored):
+            if self.is_stored:
+                self._work.wait(_MEND_EVERY_S)
+                self._work.clear()
+            with self._lock:
+                self.state.count_dropped(Counter(self._overflow.popleft() for _ in range(len(self._overflow))))
+                stored = self._store_alerts() or self._store_picture()
+                if time.monotonic() >= mend_at:
+                    mend_at = time.monotonic() + _MEND_EVERY_S
+                    self._storage.mend()
+            for queue in stored:
+                self.on_stored(queue)
+        with self._lock:
+            self._storage.close()
+
+    def _store_alerts(self) -> list[Queue]:
+        """A shed update takes no number."""
+        batches = {queue: _oldest(self._unstored[queue], BATCH) for queue in (Queue.EVENTS, Queue.NOTICES)}
+        events, notices = (list(filter(self._passes_budget, batch)) for batch in batches.values())
+        if events or notices:
+            self._storage.add_alerts([json.loads(event.payload) for event in events], notices)
+        for queue, batch in batches.items():
+            for _ in batch:
+                self._unstored[queue].popleft()
+        return [queue for queue, batch in batches.items() if batch]
+
+    def _store_picture(self) -> list[Queue]:
+        if not (unstored := self._unstored[Queue.PICTURES]):
+            return []
+        try:
+            if self._passes_budget(unstored[0]):
+                self._storage.add_picture(unstored[0])
+        finally:
+            unstored.popleft()
+        return [Queue.PICTURES]
+
+    def _passes_budget(self, message: OutgoingMessage) -> bool:
+        admitted = self._admits(message.kind, len(message.topic) + len(message.payload))
+        self.state.count_dropped({message.kind: not admitted})
         return admitted
 
-    def _count_dropped(self, kind: Kind, count: int) -> None:
-        name = f"dropped {kind.name}"
-        self._counters[name] = self._counters.get(name, 0) + count
-
-    def _write(self, letters: list[OutgoingMessage]) -> None:
-        behind_others = self._memory.depth(Lane.EVENTS) or self._memory.depth(Lane.NOTICES)
-        if not behind_others or time.monotonic() >= self._retry_at:
-            with self._guarded():
-                self._write_to_disk(letters)
-                return
-        self._add_to(self._memory, letters, _MEMORY_QUOTA_BYTES)
-
-    def _write_to_disk(self, letters: list[OutgoingMessage]) -> None:
-        disk = self._disk or self._open()
-        stranded = [self._memory.head(lane) for lane in (Lane.EVENTS, Lane.NOTICES)]
-        letters = [queued.letter for lane in stranded for queued in lane] + letters
-        try:
-            self._add_to(disk, letters)
-        except sqlite3.OperationalError as error:
-            if "full" not in str(error) or all(letter.kind == Kind.PICTURE for letter in letters):
-                raise
-            self._count_dropped(Kind.PICTURE, disk.drop_pictures())
-            self._add_to(disk, letters)
-        for lane in filter(None, stranded):
-            self._memory.remove_through(lane[-1].letter.kind.lane, lane[-1].position)
-        # On a full disk, counters alone can still be rewritten in place: that shows nothing.
-        if letters or "full" not in str(self._disk_fault):
-            self._disk_fault = None
-        self._retry_at = time.monotonic() + _RETRY_S
-
-    def _add_to(self, store: Store, letters: list[OutgoingMessage], most_bytes: float = float("inf")) -> None:
-        for kind, count in store.add(letters, self._counters, min(self.settings.quota_mb * 1e6, most_bytes)).items():
-            self._count_dropped(kind, count)
-
-    def _open(self) -> Store:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            self._disk = Store(self._path)
-        except (sqlite3.Error, UnicodeError) as error:
-            if not _is_damage(error):
-                raise
-            self._disk = self._rebuild(error)
-        self._take_counters(self._disk.counters)
-        return self._disk
-
-    def _take_counters(self, stored: dict[str, int]) -> None:
-        for name, value in stored.items():
-            known = self._counters.setdefault(name, value)
-            self._counters[name] = known if name == "disarmed" else max(known, value)
-        self._budget.spent_bytes = self._counters.get("spent", 0)
-
-    def _rebuild(self, error: Exception) -> Store:
-        """Replace a damaged database with what can be read of it, and keep the old file for a closer look."""
-        letters, counters = salvage(self._path)
-        self._take_counters(counters)
-        fresh, damaged = self._path.with_suffix(".new"), self._path.with_suffix(".damaged")
-        fresh.unlink(missing_ok=True)
-        with contextlib.closing(Store(fresh)) as store:
-            self._add_to(store, letters)
-        for database in (fresh, self._path):
-            Path(f"{database}-journal").unlink(missing_ok=True)
-        self._path.replace(damaged)
-        fresh.replace(self._path)
-        report = f"the outbox was damaged ({error}): {len(letters)} messages were saved, and the file is {damaged}"
-        self._damage = (time.monotonic(), report)
-        return Store(self._path)
-
-    @contextlib.contextmanager
-    def _guarded(self, *, reading: bool = False) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, UnicodeError) as error:
-            self._disk_fault = getattr(error, "strerror", None) or str(error)
-            self._retry_at = time.monotonic() + _RETRY_S
-            # SQLite never tries again to write a file that it had to open read-only, so that takes a reopening too.
-            writable_again = "readonly" in str(error) and os.access(self._path, os.W_OK)
-            if reading or writable_again or _is_damage(error):
-                self._let_go()
-            if _is_damage(error):
-                with contextlib.suppress(sqlite3.Error, OSError):
-                    self._disk, self._disk_fault = self._rebuild(error), None
-
-    def _let_go(self) -> None:
-        if self._disk:
-            self._disk.close()
-        self._disk = None
+    def _admits(self, kind: Kind, size: int) -> bool:
+        daily_mb = self.settings.daily_budget_mb
+        admitted = daily_mb is None or self._budget.admits(kind, size, daily_mb * 1e6)
+        self.state.spent_bytes = round(self._budget.spent_bytes)
+        return admitted
 
 
-def _is_damage(error: Exception) -> bool:
-    return type(error) is sqlite3.DatabaseError or isinstance(error, UnicodeError) or "no such " in str(error)
+def _oldest(messages: deque[OutgoingMessage], count: int) -> list[OutgoingMessage]:
+    """By index, since another thread may be appending."""
+    return [messages[index] for index in range(min(count, len(messages)))]
+
+
+def _unnumbered(end: Fields) -> OutgoingMessage:
+    return OutgoingMessage(Kind.END, topics.EVENT, json.dumps(end).encode())

@@ -1,80 +1,81 @@
 """Pictures travel on a connection of their own, so that no event waits behind one on a slow link."""
 
-import threading
-import time
 from collections.abc import Callable
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.delivery.broker import TOO_LARGE, BrokerError, Connection, RefusedError
+from farwatch.edge.delivery.broker import Connection
+from farwatch.edge.delivery.link import Link
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.store import Lane, Queued
+from farwatch.edge.delivery.outgoing import Kind, OutgoingMessage, Queue
+from farwatch.edge.delivery.sender import Sender
+from farwatch.edge.delivery.store import Queued
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
-from farwatch.edge.system.backoff import Backoff
 
-_LINGER_S = 30.0  # then the connection closes, and costs an idle device nothing
-_SEND_TIMEOUT_S = 300.0
-_MOST_ATTEMPTS = 5  # a broker may answer a picture that it finds too large by hanging up
+_FAILURES_SHOWN_FROM = 3
 
 
-class PictureLink:
-    def __init__(self, settings: MqttSettings, device: str, outbox: Outbox, way_is_clear: Callable[[], bool]) -> None:
-        self.problem: str | None = None
-        self._settings, self._device, self._outbox, self._way_is_clear = settings, device, outbox, way_is_clear
-        self._connection: Connection | None = None
-        self._attempts = 0
-        self._work, self._stopping = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="pictures", daemon=True)
-        self._thread.start()
+class PictureLink(Link):
+    """With `ends_on_newest`, the newest snapshot is sent once more if older ones followed it.
 
-    def wake(self) -> None:
-        self._work.set()
+    That is for a viewer who shows whichever came last.
+    """
 
-    def close(self) -> None:
-        self._stopping.set()
-        self._work.set()
-        self._thread.join(0.3)
+    def __init__(
+        self, settings: MqttSettings, device: str, outbox: Outbox, may_send: Callable[[], bool], *, ends_on_newest: bool
+    ) -> None:
+        super().__init__("pictures", settings, f"farwatch-{device}-pictures")
+        self._outbox, self._may_send, self._ends_on_newest = outbox, may_send, ends_on_newest
+        self._sender = Sender(outbox, Queue.PICTURES, device, self.wake)
+        self._newest: Queued | None = None
+        self._overtaken = False
+        self._failures = self._cuts = 0
 
-    def _run(self) -> None:
-        pauses, last_sent = Backoff(0.2, 600), time.monotonic()
-        while not self._stopping.is_set():
-            self._work.clear()
-            if self._way_is_clear() and (waiting := self._outbox.head(Lane.PICTURES, 1)):
-                try:
-                    self._send(waiting[0])
-                    self.problem, last_sent = None, time.monotonic()
-                    pauses.reset()
-                except FarwatchError as error:
-                    self.problem = str(error)
-                    self._hang_up()
-                    self._stopping.wait(pauses.next())
-                continue
-            if time.monotonic() > last_sent + _LINGER_S:
-                self._hang_up()
-            self._work.wait(0.5)
-        self._hang_up()
+    @property
+    def problems(self) -> list[str]:
+        is_stuck = self._failures >= _FAILURES_SHOWN_FROM and self._outbox.depth(Queue.PICTURES)
+        faults = [f"pictures cannot be sent: {self.fault}"] if is_stuck and self.fault else []
+        return [*super().problems, *self._sender.problems, *faults]
 
-    def _send(self, queued: Queued) -> None:
-        if self._connection is None or self._connection.lost.is_set():
-            self._connection = Connection(self._settings, f"farwatch-{self._device}-pictures")
-        _, name, jpeg = queued.letter
-        receipt = self._connection.publish(topics.topic(self._device, name), jpeg, retain=name == topics.LAST_SNAPSHOT)
-        try:
-            self._connection.confirm(receipt, "a picture", _SEND_TIMEOUT_S)
-        except RefusedError:
-            if receipt.result() != TOO_LARGE:
-                raise
-            self._outbox.give_up(queued)
-        except BrokerError:
-            self._attempts += 1
-            if self._attempts < _MOST_ATTEMPTS:
-                raise
-            self._outbox.give_up(queued)
-        else:
-            self._outbox.remove([queued])
-        self._attempts = 0
+    def retry_now(self) -> None:
+        self._sender.retry_now()
+        super().retry_now()
 
-    def _hang_up(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection = None
+    def cut_off(self) -> None:
+        """The pictures have been dropped, so the one that is on its way must not arrive."""
+        self._cuts, self._newest = self._cuts + 1, None
+        super().cut_off()
+
+    def _is_wanted(self) -> bool:
+        return self._must_clear or (self._may_send() and self._sender.has_work)
+
+    @property
+    def _must_clear(self) -> bool:
+        """Without `last_snapshot`, the event link clears whatever is retained."""
+        return self._settings.last_snapshot and self._outbox.state.snapshot_is_stale
+
+    def _advance(self, connection: Connection) -> None:
+        cuts = self._cuts
+        if self._must_clear:
+            # On this connection, so that it comes after any picture that was on its way, and before any new one.
+            cleared = self._sender.publish(connection, OutgoingMessage.of(topics.LAST_SNAPSHOT, b""))
+            connection.await_answer(cleared, "the clearing of last_snapshot")
+            self._outbox.note_snapshot_cleared(lambda: cuts == self._cuts)
+        dropped = self._outbox.state.dropped.total()
+        for queued in self._sender.advance(connection, may_send=self._may_send()):
+            self._failures = 0
+            if queued.message.kind == Kind.SNAPSHOT and self._ends_on_newest:
+                newest = self._newest
+                self._overtaken = bool(newest and newest.store is queued.store and newest.position > queued.position)
+                self._newest = newest if self._overtaken else queued
+        if cuts != self._cuts:
+            self._newest = None
+        if self._outbox.state.dropped.total() > dropped:
+            self._size_limit.forget()  # a guess may cost the picture that led to it, and no other
+        if (newest := self._newest) and self._overtaken and not self._outbox.depth(Queue.PICTURES):
+            self._sender.publish(connection, newest.message)
+            self._overtaken = False
+
+    def _fail(self, error: FarwatchError) -> None:
+        super()._fail(error)
+        self._failures += 1

@@ -1,168 +1,286 @@
-"""Queued messages and a few counters in one SQLite database, on disk or in memory."""
+"""Messages and their state in one SQLite database, on disk or in memory.
+
+Each row ends in a label, the payload and a checksum of both, so that `rescue` can find it in a file that SQLite can
+no longer read. A delivered event stays where it is, behind a mark, until its room is needed.
+"""
 
 import contextlib
+import io
+import json
+import os
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from enum import IntEnum
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-FORMAT_VERSION = 1
+from pydantic_core import to_json
 
+from farwatch.edge.delivery.outgoing import Kind, OutgoingMessage, Queue
+from farwatch.edge.delivery.state import OutboxState, Records, Tally
+
+FILE_NAME = "outbox.sqlite"
+FORMAT_VERSION = 2
+STATE, UNENDED = "state", "unended"
+PAGE_BYTES = 4096
+
+_JOURNAL_BYTES = 1 << 19
+_SEALED = "label BLOB, payload BLOB, crc INT"
+_QUEUES = "".join(
+    f"CREATE TABLE {queue.value} (position INTEGER PRIMARY KEY, kind INT, stream TEXT, seq INT, {_SEALED});"
+    f"CREATE INDEX {queue.value}_by_kind ON {queue.value} (kind);"
+    for queue in Queue
+)
+# The state is there twice, in pages apart, so that one bad block cannot end the stream.
 _SCHEMA = f"""
+PRAGMA page_size = {PAGE_BYTES};
 BEGIN;
-CREATE TABLE queue (position INTEGER PRIMARY KEY AUTOINCREMENT, lane INT, kind INT, topic BLOB, payload BLOB, crc INT);
-CREATE INDEX queue_by_lane ON queue (lane, position);
-CREATE INDEX queue_by_kind ON queue (kind, position);
-CREATE TABLE counters (name TEXT PRIMARY KEY, value INT) WITHOUT ROWID;
+CREATE TABLE state ({_SEALED});
+{_QUEUES}
+CREATE INDEX events_by_seq ON events (stream, seq);
+CREATE TABLE unended (event TEXT, {_SEALED});
+CREATE TABLE ballast (zeros BLOB);
+CREATE TABLE spare_state ({_SEALED});
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# A journal that persists keeps its space, so delivered messages can still be deleted on a full disk.
-_PRAGMAS = """
-PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 262144; PRAGMA synchronous = FULL;
-PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;
+# A journal that persists keeps its room on a full disk. FAST leaves no stale copy of a row in a page that is in use.
+_PRAGMAS = f"""
+PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = {_JOURNAL_BYTES}; PRAGMA synchronous = FULL;
+PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;
 """
-_SELECT = "SELECT position, kind, topic, payload, crc FROM queue"
-
-
-class Lane(IntEnum):
-    """Each lane is delivered in order, and none waits for another."""
-
-    EVENTS = 0
-    NOTICES = 1
-    PICTURES = 2
-
-
-class Kind(IntEnum):
-    """In the order in which they are dropped."""
-
-    PICTURE = 0
-    UPDATE = 1
-    NOTICE = 2
-    END = 3
-    START = 4
-
-    @property
-    def lane(self) -> Lane:
-        return {Kind.PICTURE: Lane.PICTURES, Kind.NOTICE: Lane.NOTICES}.get(self, Lane.EVENTS)
-
-
-class OutgoingMessage(NamedTuple):
-    kind: Kind
-    topic: str
-    """The levels under the device's own."""
-    payload: bytes
+_PICTURES = [kind for kind in Kind if kind.queue == Queue.PICTURES]
+_FIELD_BYTES = 600  # what stays in its table's own page of a blob that otherwise fills whole pages
+_MOST_BALLAST_PAGES = 1 << 14  # in one row
 
 
 class Queued(NamedTuple):
     store: "Store"
     position: int
-    letter: OutgoingMessage
+    message: OutgoingMessage
 
 
 class Store:
-    """Raises `sqlite3.Error`, of exactly the class `DatabaseError` for damage. One thread at a time may use it."""
+    """Raises `sqlite3.Error`, also for a file of another version. One thread at a time may use it."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._delivered = dict.fromkeys(Lane, 0)  # remembered here too, for a disk on which nothing can be deleted
-        self._depths: dict[Lane, int] = {}
-        self._database = database = sqlite3.connect(path or ":memory:", timeout=0.2, check_same_thread=False)
+        self.path, self.state, self.tally = path, OutboxState(), Tally()
+        """`state` is as it was last written. `tally` is replaced and never changed, so any thread may read it."""
+        self._gone: set[int] = set()  # pictures that are yet to be deleted, which a read-only disk never lets be
+        self._database = self._connect()
         try:
-            database.executescript(_PRAGMAS)
-            version = self._ask("PRAGMA user_version")
-            if version == 0:
-                database.executescript(_SCHEMA)
-            elif version != FORMAT_VERSION:
-                raise sqlite3.NotSupportedError(f"its format is version {version}, from a later farwatch")
-            if self._ask("PRAGMA quick_check(1)") != "ok":
-                raise sqlite3.DatabaseError("it fails SQLite's own check")
-            self.counters: dict[str, int] = dict(database.execute("SELECT name, value FROM counters"))
-        except sqlite3.Error:
-            database.close()
+            self._load()
+        except Exception:
+            self.close()
             raise
 
-    def add(self, letters: Iterable[OutgoingMessage], counters: Mapping[str, int], quota_bytes: float) -> Counter[Kind]:
-        """Write letters and counters together or not at all. Return what was dropped to stay within the quota."""
-        rows = ((kind.lane, kind, topic.encode(), data, _crc(topic.encode(), data)) for kind, topic, data in letters)
-        dropped = Counter[Kind]()
-        with self._transaction():
-            self._database.executemany("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?, ?)", rows)
-            self._database.executemany("REPLACE INTO counters VALUES (?, ?)", counters.items())
-            while self._used_bytes() > quota_bytes:
-                least = self._database.execute("SELECT position, kind FROM queue ORDER BY kind, position").fetchone()
-                if least is None:
-                    break
-                self._database.execute("DELETE FROM queue WHERE position = ?", least[:1])
-                dropped[Kind(least[1])] += 1
-        return dropped
+    def write(
+        self, state: OutboxState, messages: Iterable[OutgoingMessage], quota_bytes: float, in_memory: Counter[Kind]
+    ) -> None:
+        """Store all of it or nothing. What the quota costs is counted in `self.state`."""
+        with self._changing(state) as (state, tally):
+            tally.in_memory = in_memory
+            for kind, topic, payload, stream, seq in messages:
+                tally.position += 1
+                tally.waiting[kind] += 1
+                row = tally.position, kind, stream, seq, *seal(f"{topic}#{tally.position}", payload)
+                self._database.execute(f"INSERT INTO {kind.queue.value} VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            if self.used_bytes > quota_bytes:
+                self._keep_within(quota_bytes, state, tally)
 
-    def head(self, lane: Lane, count: int = -1) -> list[Queued]:
-        """The oldest letters of a lane. By default, all."""
-        query = f"{_SELECT} WHERE lane = ? AND position > ? ORDER BY position LIMIT ?"
-        rows = self._database.execute(query, (lane, self._delivered[lane], count)).fetchall()
-        return [Queued(self, row[0], _letter(row)) for row in rows]
+    def head(self, queue: Queue, count: int, skipped: Collection[Kind] = ()) -> list[Queued]:
+        """The next messages to send, but for the kinds that are `skipped`."""
+        kinds = [kind for kind in Kind if kind.queue == queue and kind not in skipped and self.count(kind)]
+        if not kinds or count <= 0:
+            return []
+        order = "DESC" if queue == Queue.PICTURES else "ASC"
+        query = (
+            f"SELECT position, label, payload, crc FROM {queue.value} NOT INDEXED WHERE position > ? "
+            f"AND kind IN ({_listed(kinds)}) AND position NOT IN ({_listed(self._gone)}) "
+            f"ORDER BY position {order} LIMIT ?"
+        )
+        rows = self._database.execute(query, (self.tally.delivered[queue], count)).fetchall()
+        if len(rows) < min(count, sum(map(self.count, kinds))):
+            raise sqlite3.DatabaseError("messages are missing")
+        return [Queued(self, position, _message(*sealed)) for position, *sealed in rows]
 
-    def remove_through(self, lane: Lane, position: int) -> None:
-        self._delivered[lane] = position
-        with self._transaction():
-            self._database.execute("DELETE FROM queue WHERE lane = ? AND position <= ?", (lane, position))
+    def find(self, stream: str, first: int, last: int, count: int) -> list[OutgoingMessage]:
+        """Event messages, delivered or not, in order."""
+        query = "SELECT label, payload, crc FROM events WHERE stream = ? AND seq BETWEEN ? AND ? ORDER BY seq"
+        rows = self._database.execute(f"{query} LIMIT ?", (stream, first, last, count)).fetchall()
+        return [_message(*sealed) for sealed in rows]
 
-    def drop_pictures(self) -> int:
-        with self._transaction():
-            return self._database.execute("DELETE FROM queue WHERE kind = ?", (Kind.PICTURE,)).rowcount
+    def count(self, kind: Kind) -> int:
+        return self.tally.waiting[kind]
 
-    def depth(self, lane: Lane) -> int:
-        if lane not in self._depths:
-            query = "SELECT count(*) FROM queue WHERE lane = ? AND position > ?"
-            self._depths[lane] = self._ask(query, lane, self._delivered[lane])
-        return self._depths[lane]
+    def pass_over(self, queue: Queue, position: int) -> None:
+        """Stop offering a picture, or all events or notices up to one. The next write stores that."""
+        if queue == Queue.PICTURES:
+            self._pass_over_pictures("position = ?", position)
+        elif position > self.tally.delivered[queue]:
+            tally = self.tally.draft()
+            query = f"SELECT kind FROM {queue.value} NOT INDEXED WHERE position > ? AND position <= ?"
+            tally.waiting.subtract(
+                Kind(kind) for (kind,) in self._database.execute(query, (tally.delivered[queue], position))
+            )
+            tally.delivered[queue] = position
+            self.tally = tally
+
+    def pass_over_all(self, *kinds: Kind) -> Counter[Kind]:
+        """Likewise for the pictures of these kinds, or of all. Return how many they were."""
+        return sum((self._pass_over_pictures("kind = ?", kind) for kind in kinds or _PICTURES), Counter[Kind]())
+
+    def give_up_room(self, state: OutboxState, wanted_bytes: int, *, pictures: bool) -> bool:
+        """Delete the least wanted pictures, or else delivered events. Return whether there were any."""
+        goal, found = self.used_bytes - wanted_bytes, False
+        with self._changing(state) as (state, tally):
+            while self.used_bytes > goal and (
+                self._drop_least(_PICTURES, state, tally) if pictures else self._drop_delivered(tally)
+            ):
+                found = True
+        return found
+
+    def reserve(self, file_bytes: float) -> None:
+        """Take room from the disk now. A page that the file has is its own, whoever fills the disk later."""
+        if self._journal.stat().st_size < _JOURNAL_BYTES:
+            self._blank_journal()
+        if (missing := int(file_bytes) // PAGE_BYTES - self._ask("PRAGMA page_count")) > 0:
+            self._blank_free_pages(missing)
+
+    def scrub(self) -> None:
+        """Leave no byte of a deleted picture in the files."""
+        with self._database:  # this frees the table's own pages, which hold the start of each picture
+            self._database.execute("DELETE FROM pictures")
+        self._blank_free_pages(0)
+        self._blank_journal()
+
+    def copy_to(self, path: Path) -> None:
+        self._database.execute("VACUUM INTO ?", (os.fspath(path),))
+
+    def reconnect(self) -> None:
+        """SQLite never tries again to write a file that it had to open read-only."""
+        with contextlib.closing(self._database):
+            self._database = self._connect()
 
     def close(self) -> None:
         self._database.close()
 
+    @property
+    def used_bytes(self) -> int:
+        return int(self._ask("PRAGMA page_count") - self._ask("PRAGMA freelist_count")) * PAGE_BYTES
+
+    @property
+    def _journal(self) -> Path:
+        return Path(f"{self.path}-journal")
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self.path or ":memory:", timeout=0.2, check_same_thread=False)
+        database.executescript(_PRAGMAS)
+        return database
+
+    def _load(self) -> None:
+        with self.path.open("rb") if self.path else io.BytesIO() as file:
+            if file.read(19)[18:] > b"\x02":  # SQLite would take this for a newer file, that it may only read
+                raise sqlite3.DatabaseError("its header is spoilt")
+        version = self._ask("PRAGMA user_version")
+        if version == 0:
+            self._database.executescript(_SCHEMA)
+        elif version != FORMAT_VERSION:
+            raise sqlite3.DatabaseError(f"its format is version {version}")
+        if self._ask("PRAGMA quick_check(1)") != "ok":
+            raise sqlite3.DatabaseError("it fails SQLite's own check")
+        for sealed in self._database.execute("SELECT * FROM state").fetchall():
+            records = Records.model_validate_json(unseal(*sealed)[1])
+            self.state, self.tally = records.state, records.tally
+        if self._ask("SELECT max(position) FROM events") and not self.tally.position:
+            raise sqlite3.DatabaseError("its state is missing")
+        for event, *sealed in self._database.execute("SELECT * FROM unended").fetchall():
+            self.state.unended[event] = json.loads(unseal(*sealed)[1])
+
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._depths.clear()
-        try:
-            yield
-            self._database.commit()
-        finally:
-            self._database.rollback()
+    def _changing(self, state: OutboxState) -> Iterator[tuple[OutboxState, Tally]]:
+        state, tally, execute = state.draft(), self.tally.draft(), self._database.execute
+        with self._database:
+            execute("DELETE FROM notices WHERE position <= ?", (tally.delivered[Queue.NOTICES],))
+            self._database.executemany("DELETE FROM pictures WHERE position = ?", [(gone,) for gone in self._gone])
+            yield state, tally
+            for event in {*self.state.unended, *state.unended}:
+                if (end := state.unended.get(event)) != self.state.unended.get(event):
+                    execute("DELETE FROM unended WHERE event = ?", (event,))
+                    if end:
+                        execute("INSERT INTO unended VALUES (?, ?, ?, ?)", (event, *seal(UNENDED, to_json(end))))
+            sealed = seal(STATE, to_json({"schema": FORMAT_VERSION, "state": state, "tally": tally}))
+            for table in ("state", "spare_state"):
+                execute(f"REPLACE INTO {table} (rowid, label, payload, crc) VALUES (1, ?, ?, ?)", sealed)
+        self.state, self.tally, self._gone = state, tally, set()
 
-    def _used_bytes(self) -> int:
-        pages = self._ask("PRAGMA page_count") - self._ask("PRAGMA freelist_count")
-        return int(pages * self._ask("PRAGMA page_size"))
+    def _pass_over_pictures(self, condition: str, value: int) -> Counter[Kind]:
+        rows = self._database.execute(f"SELECT position, kind FROM pictures WHERE {condition}", (value,))
+        found = {position: Kind(kind) for position, kind in rows if position not in self._gone}
+        tally = self.tally.draft()
+        tally.waiting.subtract(found.values())
+        self.tally, self._gone = tally, self._gone | found.keys()
+        return Counter(found.values())
 
-    def _ask(self, query: str, *values: int) -> Any:
-        return self._database.execute(query, values).fetchone()[0]
+    def _keep_within(self, quota_bytes: float, state: OutboxState, tally: Tally) -> None:
+        """Pictures go first, but keep half of the quota, or a long history would leave new alerts without any."""
+        crowding = _PICTURES if self._ask("SELECT total(length(payload)) FROM pictures") > quota_bytes / 2 else []
+        while self.used_bytes > quota_bytes and (
+            self._drop_least(crowding, state, tally)
+            or self._drop_delivered(tally)
+            or self._drop_least(Kind, state, tally)
+        ):
+            pass
+
+    def _drop_delivered(self, tally: Tally) -> bool:
+        query = "DELETE FROM events WHERE position IN (SELECT position FROM events WHERE position <= ? LIMIT 4)"
+        return self._database.execute(query, (tally.delivered[Queue.EVENTS],)).rowcount > 0
+
+    def _drop_least(self, kinds: Iterable[Kind], state: OutboxState, tally: Tally) -> bool:
+        for kind in (kind for kind in kinds if tally.waiting[kind] > 0):
+            oldest = f"SELECT min(position) FROM {kind.queue.value} WHERE kind = ? AND position > ?"
+            query = f"DELETE FROM {kind.queue.value} WHERE position = ({oldest})"
+            if self._database.execute(query, (kind, tally.delivered[kind.queue])).rowcount:
+                tally.waiting[kind] -= 1
+                state.count_dropped({kind: 1})
+                return True
+        return False
+
+    def _blank_free_pages(self, more_pages: int) -> None:
+        """Fill them, and so many more, with zeros. SQLite journals no free page, so a full disk allows it."""
+        with self._database:
+            while (pages := min(self._ask("PRAGMA freelist_count") + more_pages, _MOST_BALLAST_PAGES)) > 0:
+                zeros = pages * (PAGE_BYTES - 4) + _FIELD_BYTES  # each page starts with the number of the next
+                self._database.execute("INSERT INTO ballast VALUES (zeroblob(?))", (zeros,))
+                more_pages = 0
+        with self._database:
+            self._database.execute("DELETE FROM ballast")
+
+    def _blank_journal(self) -> None:
+        with self._journal.open("r+b") as journal:
+            journal.write(bytes(_JOURNAL_BYTES))
+            journal.flush()
+            os.fsync(journal.fileno())
+
+    def _ask(self, query: str) -> Any:
+        return self._database.execute(query).fetchone()[0]
 
 
-def salvage(path: Path) -> tuple[list[OutgoingMessage], dict[str, int]]:
-    """What a damaged database still yields of its counters, and of its events and notices, in order."""
-    letters: dict[int, OutgoingMessage] = {}
-    counters: dict[str, int] = {}
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        with contextlib.suppress(sqlite3.Error, UnicodeError):
-            counters = dict(database.execute("SELECT name, value FROM counters WHERE typeof(value) = 'integer'"))
-        for direction in ("ASC", "DESC"):  # up to the damage from each end
-            with contextlib.suppress(sqlite3.Error, UnicodeError):
-                for row in database.execute(f"{_SELECT} NOT INDEXED WHERE kind > 0 ORDER BY position {direction}"):
-                    with contextlib.suppress(sqlite3.DatabaseError):
-                        letters[row[0]] = _letter(row)
-    return [letters[position] for position in sorted(letters)], counters
+def seal(label: str, payload: bytes) -> tuple[bytes, bytes, int]:
+    return label.encode(), payload, zlib.crc32(payload, zlib.crc32(label.encode()))
 
 
-def _letter(row: tuple[Any, ...]) -> OutgoingMessage:
-    _, kind, topic, payload, crc = row
-    if not (
-        isinstance(topic, bytes) and isinstance(payload, bytes) and kind in [*Kind] and crc == _crc(topic, payload)
-    ):
+def unseal(label: object, payload: object, crc: object) -> tuple[str, bytes]:
+    if not (isinstance(label, bytes) and isinstance(payload, bytes) and crc == zlib.crc32(payload, zlib.crc32(label))):
         raise sqlite3.DatabaseError("a message fails its checksum")  # SQLite itself does not notice a flipped bit
-    return OutgoingMessage(Kind(kind), topic.decode(), payload)
+    return label.decode(), payload
 
 
-def _crc(topic: bytes, payload: bytes) -> int:
-    return zlib.crc32(payload, zlib.crc32(topic))
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(str(int(number)) for number in numbers)
+
+
+def _message(*sealed: object) -> OutgoingMessage:
+    label, payload = unseal(*sealed)
+    return OutgoingMessage.of(label.partition("#")[0], payload)

@@ -18,8 +18,13 @@ def write_whole(path: Path, content: bytes, mode: int = 0o600, group: str | None
     with contextlib.suppress(PermissionError):  # FAT has no modes
         draft.chmod(mode)
     draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)

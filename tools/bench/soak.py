@@ -23,7 +23,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received
-from farwatch.edge.delivery.store import Lane, Store
+from farwatch.edge.delivery.outgoing import Queue
+from farwatch.edge.delivery.store import FILE_NAME, Store
 from farwatch.edge.protocol import topics
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, Mosquitto, find_mosquitto, free_port
 from farwatch.tools.terminal import print_table
@@ -148,8 +149,8 @@ def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tup
 
 def _last_sent(state: Path) -> int:
     """The number of the last event that left the outbox."""
-    with contextlib.closing(Store(state / "outbox.sqlite")) as outbox:
-        return outbox.counters.get("seq", 0) - outbox.depth(Lane.EVENTS)
+    with contextlib.closing(Store(state / FILE_NAME)) as outbox:
+        return outbox.state.seq - len(outbox.head(Queue.EVENTS, outbox.state.seq))
 
 
 def _scene(width: int, height: int) -> list[bytes]:

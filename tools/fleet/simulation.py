@@ -11,7 +11,6 @@ from farwatch.edge.config.loading import Layer, merge
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.daemon.reloader import Reloader
 from farwatch.edge.delivery.event_link import EventLink
-from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.fleet.chooser import settle
 
 _TEND_EVERY_S = 0.1
@@ -32,7 +31,6 @@ class SimulatedDevice:
     def __init__(self, config: Path) -> None:
         settled = settle(load_device(config))
         self._reloader, self._frames = Reloader(settled, self), 0
-        self._outbox = Outbox(self.camera.state_dir, self.camera.config.outbox)
         self._connect()
 
     @property
@@ -61,11 +59,10 @@ class SimulatedDevice:
     def close(self) -> None:
         self._reloader.stop()
         self._link.close()
-        self._outbox.close()
 
     def _connect(self) -> None:
         assert self.camera.config.mqtt
-        self._link = EventLink(self.camera.config.mqtt, self.camera.id, self._outbox)
+        self._link = EventLink(self.camera.config.mqtt, self.camera.id)
         self._reloader.fleet.attach(self._link)
         self._link.start()
 

@@ -1,58 +1,146 @@
+"""Made must equal arrived plus counted, and only damaged blocks may count any."""
+
+import contextlib
+import json
+import multiprocessing
+import os
 import random
-import subprocess
-import sys
+import re
+import signal
 import time
-from pathlib import Path
+from collections import Counter
 
 import pytest
 
-from support.broker import Subscriber, eventually, mosquitto
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.delivery import link
+from farwatch.tools.subscriber.alerts import AlertSubscriber
+from support import tireless_device
+from support.broker import eventually, mosquitto
+from support.disks import blocks_with, small_disk, spoil
 
-# The daemon's own outbox and uplink, fed with made-up events. An id is printed once `send` has returned.
-DEVICE = """
-import sys, time
-from pathlib import Path
-from farwatch.edge.config import Config
-from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.uplink import Uplink
-from farwatch.edge.protocol.events import Picture
-from support.messages import event
-
-config = Config.model_validate({"mqtt": {"url": sys.argv[1]}})
-uplink = Uplink(config, config.mqtt, "cam", Outbox(Path(sys.argv[2]), config.outbox))
-while sys.argv[3] == "produce":
-    message = event()
-    uplink.send([message], pictures=[Picture(message.id, 1, bytes(2000))])
-    sys.stdout.write(message.id + "\\n")
-    sys.stdout.flush()
-    time.sleep(0.002)
-while uplink.waiting:
-    time.sleep(0.01)
-"""
+FAULTS = int(os.environ.get("FARWATCH_FAULTS", 60))
+SEED = int(os.environ.get("FARWATCH_SEED", 5))
+EVENTS_PER_FAULT = 20
+KINDS = ("kill", "broker restart", "full disk", "damaged blocks", "subscriber restart")
 
 
-@pytest.mark.parametrize(("kills", "least"), [(2, 40), pytest.param(50, 1000, marks=pytest.mark.slow)])
-def test_no_event_is_lost_through_kills_and_broker_restarts(tmp_path, kills, least):
-    chance, accepted = random.Random(5), []
-    with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
-        command = [sys.executable, "-c", DEVICE, broker.url, tmp_path / "state"]
-        tests = Path(__file__).parents[2]
-        for _ in range(kills):
-            with subprocess.Popen([*command, "produce"], cwd=tests, stdout=subprocess.PIPE, text=True) as device:
-                accepted += [device.stdout.readline().strip() for _ in range(least // kills)]
-                broker.stop()
-                time.sleep(chance.uniform(0, 0.05))
-                broker.start()
-                time.sleep(chance.uniform(0, 0.3))
-                device.kill()
-                accepted += device.stdout.read().split()
-        subprocess.run([*command, "drain"], cwd=tests, check=True, timeout=120)
-        eventually(lambda: accepted[-1].encode() in b"".join(heard.payloads("event")[-99:]))
+class Site:
+    def __init__(self, folder, disk, broker):
+        self.disk, self.broker, self.chance = disk, broker, random.Random(SEED)
+        self.log, self.progress = folder / "made", folder / "progress"
+        self.log.touch()
+        self.arrivals, self.reported, self.destroyed, self.health = [], set(), set(), {}
+        self.processes = multiprocessing.get_context("forkserver")
+        self.processes.set_forkserver_preload(["farwatch.edge.delivery.uplink", "pytest"])
+        self.listen()
+        self.start()
 
-    deliveries = heard.json("event")
-    arrivals = list({message["id"]: message for message in deliveries}.values())
-    print(f"{len(accepted)} events, {kills} kills and broker restarts, {len(deliveries) - len(arrivals)} sent twice")
-    assert [message["seq"] for message in arrivals] == list(range(1, len(arrivals) + 1))
-    known = set(accepted)  # a kill may also fall between storing an event and printing its id
-    assert [message["id"] for message in arrivals if message["id"] in known] == accepted
-    assert len(set(heard.payloads("event"))) == len(arrivals), "a resend must be the same bytes"
+    def start(self, events_per_s=200):
+        arguments = self.disk.folder, self.broker.url, self.log, self.chance.random(), events_per_s
+        self.device = self.processes.Process(target=tireless_device.run, args=arguments)
+        self.device.start()
+
+    def kill(self):
+        assert self.device.is_alive()
+        self.device.kill()
+        self.device.join()
+
+    def listen(self):
+        settings = MqttSettings(url=self.broker.url)
+        self.subscriber = AlertSubscriber(settings, "desk", self.take, self.note_gap, state=self.progress)
+        self.subscriber.start()
+
+    def take(self, message):
+        if message.topic.endswith("/event"):
+            self.arrivals.append(json.loads(message.payload))
+        elif message.topic.endswith("/health"):
+            self.health = json.loads(message.payload)
+
+    def note_gap(self, gap):
+        self.reported |= {(gap.stream, seq) for seq in range(gap.first, gap.last + 1)}
+
+    def made(self):
+        return {(stream, int(seq)) for stream, seq in map(str.split, self.log.read_text().splitlines())}
+
+    def arrived(self):
+        return {(message["stream"], message["seq"]) for message in list(self.arrivals)}
+
+    def let_it_work(self):
+        """Until more events are made or, where none can be synced, for a moment."""
+        goal = self.log.read_bytes().count(b"\n") + self.chance.randint(5, 2 * EVENTS_PER_FAULT)
+        given_up = time.monotonic() + (0.5 if (self.disk.folder / "filler").exists() else 30)
+        eventually(lambda: self.log.read_bytes().count(b"\n") >= goal or time.monotonic() > given_up, 60)
+
+    def suffer(self, fault):
+        """An outage and a full disk often last into the next fault."""
+        if self.chance.random() < 0.6:
+            self.recover()
+        if fault == "broker restart":
+            self.broker.process.kill()
+            self.broker.process.wait()
+        elif fault == "full disk":
+            self.disk.fill()
+        elif fault == "subscriber restart":
+            self.subscriber.close(30)
+            self.let_it_work()
+            self.listen()
+        elif fault == "damaged blocks":
+            os.kill(self.device.pid, signal.SIGSTOP)
+            self.damage()
+            os.kill(self.device.pid, signal.SIGCONT)
+        if fault == "kill" or (fault == "damaged blocks" and self.chance.random() < 0.7):
+            self.kill()
+            self.start()
+        self.let_it_work()
+
+    def damage(self):
+        """One block with some of the latest messages, and one of SQLite's own first pages or any other in use."""
+        path, seq = self.disk.folder / "outbox.sqlite", self.log.read_text().split()[-1]
+        latest = blocks_with(path, f'"seq":{max(1, int(seq) - self.chance.randrange(10))},'.encode())
+        others = self.chance.choice([range(13), blocks_with(path, b"event#")])
+        held = spoil(path, [*latest[-1:], self.chance.choice(others)], self.chance.random())
+        found = re.findall(rb'"seq":(\d+),[^{]*?"stream":"(\w+)"', held)
+        self.destroyed |= {(stream.decode(), int(seq)) for seq, stream in found}
+
+    def recover(self):
+        self.disk.empty()
+        if self.broker.process.poll() is not None:
+            self.broker.start()
+
+    def close(self):
+        self.device.kill()
+        self.device.join()
+        self.subscriber.close()
+
+
+@pytest.mark.slow
+def test_no_event_is_lost_through_kills_forgetful_brokers_full_disks_and_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "_STEADY_S", 0)
+    with (
+        small_disk(tmp_path / "disk", 32) as disk,
+        mosquitto(tmp_path, "allow_anonymous true\npersistence false\nmax_queued_messages 1000") as broker,
+        contextlib.closing(Site(tmp_path, disk, broker)) as site,
+    ):
+        site.let_it_work()
+        faults = Counter()
+        while faults.total() - faults["subscriber restart"] < FAULTS or len(site.made()) < EVENTS_PER_FAULT * FAULTS:
+            faults[fault := site.chance.choice(KINDS)] += 1
+            site.suffer(fault)
+        site.recover()
+        site.kill()
+        site.start(events_per_s=0)
+        made, began = site.made(), time.monotonic()
+        # A gap that is only slow to fill is reported too, and then does not count.
+        while made - site.arrived() - (site.reported & site.destroyed) and time.monotonic() < began + 240:
+            time.sleep(0.2)
+
+    arrived = made & site.arrived()
+    counted = made & site.reported - arrived
+    print(f"\n{dict(faults)}: {len(made)} made, {len(arrived)} arrived, {len(counted)} counted as lost")
+    print(f"{len(made & site.destroyed)} lay in damaged blocks; the device dropped {site.health['outbox']['dropped']}")
+    assert made == arrived | counted
+    assert counted <= site.destroyed
+    assert len({message["id"] for message in site.arrivals}) == len(site.arrivals) == len(site.arrived())
+    started, ended = ({m["event"] for m in site.arrivals if m["type"] == kind} for kind in ("start", "end"))
+    assert len(started - ended) <= len(site.reported - site.arrived()) + faults["damaged blocks"]

@@ -1,42 +1,23 @@
-import contextlib
 import json
 import signal
 import subprocess
 from datetime import datetime, timedelta, timezone
+from importlib.resources import files
 
 import jinja2
 import pytest
 
-from farwatch.edge.config import Config
-from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.store import Lane
-from farwatch.edge.delivery.uplink import Uplink
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.delivery.outgoing import Queue
+from farwatch.edge.delivery.sender import Sender
+from farwatch.edge.protocol.events import EventMessage, Picture
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
+from support.delivery import linked, opened, report_health, retained
 from support.link import Link
 from support.messages import event
 from support.tls import self_signed
 
 SQUARE = {"polygon": [[0, 0], [1, 0], [1, 1]]}
-
-
-@contextlib.contextmanager
-def linked(folder, url, mqtt=None, **tables):
-    config = Config.model_validate({"mqtt": {"url": url} | (mqtt or {})} | tables)
-    with (
-        contextlib.closing(Outbox(folder, config.outbox)) as outbox,
-        contextlib.closing(Uplink(config, config.mqtt, "cam", outbox)) as uplink,
-    ):
-        yield uplink
-
-
-def retained(broker, level):
-    """What a new subscriber is given."""
-    with Subscriber(broker) as late:
-        late.publish("sync", b"")
-        eventually(lambda: late.payloads("sync"))
-        return late.payloads(level)
 
 
 def test_events_wait_out_an_outage_and_arrive_in_order(tmp_path, broker, heard):
@@ -85,9 +66,127 @@ def test_a_picture_on_a_slow_link_holds_up_no_event(tmp_path, broker, heard):
 def test_a_picture_too_large_for_the_broker_is_dropped_and_counted(tmp_path):
     settings = "allow_anonymous true\nmax_packet_size 2000"
     with mosquitto(tmp_path, settings) as broker, Subscriber(broker) as heard, linked(tmp_path, broker.url) as uplink:
-        uplink.send([], pictures=[Picture("e1", 1, bytes(5000)), Picture("e2", 1, b"small")])
+        uplink.send([], pictures=[Picture("e1", 1, b"small"), Picture("e2", 1, bytes(5000))])
         assert eventually(lambda: heard.payloads("snapshot")) == [b"small"]
-        assert uplink.outbox.dropped["picture"] == 1
+        eventually(lambda: uplink.outbox.health.dropped["picture"] == 1)
+
+
+def test_after_an_outage_the_newest_picture_goes_first_and_is_the_one_that_stays_shown(tmp_path, broker, heard):
+    def after_an_outage(mqtt, count, **tables):
+        heard.messages.clear()
+        with linked(tmp_path, stopped.url, mqtt) as uplink:
+            uplink.send([], pictures=[Picture(name, 1, name.encode()) for name in "abc"])
+        with linked(tmp_path, broker.url, mqtt, **tables):
+            eventually(lambda: len(heard.payloads("snapshot")) == count)
+        return b"".join(heard.payloads("snapshot"))
+
+    with mosquitto(tmp_path) as stopped:
+        pass
+    assert after_an_outage({}, 4, home_assistant={"discovery": True}) == b"cbac"
+    assert after_an_outage({"last_snapshot": True}, 3) == b"cba"
+    assert heard.payloads("last_snapshot") == [b"c"]
+
+
+def test_dropping_pictures_cuts_off_the_one_on_its_way_and_clears_the_retained_one(tmp_path, broker, heard):
+    keeps = {"last_snapshot": True}
+    with Link(broker, bytes_per_s=200_000) as link, linked(tmp_path, link.url, keeps) as uplink:
+        uplink.send([], pictures=[Picture("e1", 1, b"old")])
+        eventually(lambda: not uplink.waiting)
+        uplink.send_picture("clip", Picture("e1", 1, bytes(1_000_000)))
+        eventually(lambda: sum(link.chunks) > 10_000)
+        assert uplink.outbox.drop_pictures()
+        eventually(lambda: heard.payloads("last_snapshot") == [b"old", b""])
+        link.bytes_per_s = None
+        uplink.send([], pictures=[Picture("e2", 1, b"new")])
+        eventually(lambda: not uplink.waiting)
+    assert (retained(broker, "last_snapshot"), heard.payloads("clip")) == ([b"new"], [])
+    with opened(tmp_path) as outbox:
+        outbox.drop_pictures()
+    with linked(tmp_path, broker.url, keeps) as uplink:
+        eventually(lambda: not uplink.outbox.state.snapshot_is_stale)
+        assert retained(broker, "last_snapshot") == []
+
+
+def test_a_kind_of_picture_that_the_acl_denies_holds_up_no_other_and_health_names_the_line(tmp_path):
+    shipped = files("farwatch.firmware_config").joinpath("mosquitto.acl").read_text()
+    acl, lines = tmp_path / "acl", [f"pattern write farwatch/%u/{kind}/#" for kind in ("clip", "crop")]
+    acl.write_text(shipped.replace(lines[0], "").replace(lines[1], ""))
+    with (
+        mosquitto(tmp_path, f"allow_anonymous true\nacl_file {acl}") as broker,
+        Subscriber(broker, ("operator", "")) as heard,
+        linked(tmp_path, broker.url, {"username": "cam", "crops": True}) as uplink,
+    ):
+        for number in range(25):
+            for kind in ("snapshot", "crop", "clip"):
+                uplink.send_picture(kind, Picture(f"e{number}", 1, b"picture"))
+        eventually(lambda: len(heard.payloads("snapshot")) == 25 == uplink.outbox.health.dropped["clip"])
+        assert sorted(problem.split("`")[1] for problem in uplink.problems) == lines
+        acl.write_text(shipped)
+        broker.process.send_signal(signal.SIGHUP)
+        eventually(lambda: len(heard.payloads("crop")) == 25)
+        uplink.send_picture("clip", Picture("e", 1, b"clip"))
+        eventually(lambda: heard.payloads("clip") and not uplink.problems)
+    assert "farwatch/cam/clip/e" in [message.topic for message in heard.messages]
+
+
+def test_clips_can_be_turned_off(tmp_path, broker, heard):
+    with linked(tmp_path, broker.url, {"clips": False}) as uplink:
+        uplink.send_picture("clip", Picture("e1", 1, b"clip"))
+        assert not uplink.waiting
+
+
+@pytest.mark.parametrize(
+    ("limit", "version"), [("max_packet_size", "5"), ("max_packet_size", "3.1.1"), ("message_size_limit", "5")]
+)
+def test_a_message_that_is_too_large_goes_in_a_shorter_form(tmp_path, limit, version):
+    large = event(id="large", zones=["gate"], path=[(1000 + x, 2000) for x in range(32)])
+    with (
+        mosquitto(tmp_path, f"allow_anonymous true\n{limit} 512") as broker,
+        Subscriber(broker) as heard,
+        linked(tmp_path, broker.url, {"version": version}) as uplink,
+    ):
+        uplink.send([large, event(id="wordy", zones=["x" * 300]), event(id="small")])
+        eventually(lambda: "small" in [got["id"] for got in heard.json("event")])
+        assert not any(uplink.outbox.health.dropped.values())
+    short, shorter, whole = heard.json("event")
+    assert (short["short"], short["zones"], shorter["id"], "short" in whole) == (True, ["gate"], "wordy", False)
+    assert EventMessage.model_validate(short).box == EventMessage.model_validate(shorter).box == large.box
+
+
+def test_what_still_does_not_fit_is_set_aside_and_reported(tmp_path):
+    with (
+        mosquitto(tmp_path, "allow_anonymous true\nmax_packet_size 512") as broker,
+        Subscriber(broker) as heard,
+        linked(tmp_path, broker.url) as uplink,
+    ):
+        uplink.send([event(id="x" * 300), event(id="next")])
+        assert eventually(lambda: heard.json("event"))[0]["id"] == "next"
+        assert (uplink.outbox.health.dropped["start"], "set aside" in uplink.problems[0]) == (1, True)
+
+
+def test_two_devices_with_one_id_say_so_and_one_that_merely_reconnects_does_not(tmp_path, broker, heard):
+    def report(*uplinks):
+        for uplink in uplinks:
+            report_health(uplink)
+        return all("device.id" in str(uplink.problems) for uplink in uplinks)
+
+    heard.publish("farwatch/cam/health", b"of an earlier run", retain=True)
+    with Link(broker) as link, linked(tmp_path / "one", link.url) as one:
+        for count in range(1, 4):
+            eventually(lambda count=count: heard.payloads("availability").count(b"online") >= count and one._link.hears)
+            assert not report(one)
+            link.cut_unnoticed()
+        with linked(tmp_path / "two", broker.url) as two:
+            eventually(lambda: report(one, two))
+
+
+def test_a_bug_in_the_picture_thread_is_reported_and_does_not_end_it(tmp_path, broker, heard, monkeypatch):
+    with linked(tmp_path, broker.url) as uplink:
+        with monkeypatch.context() as patch:
+            patch.setattr(Sender, "publish", lambda *_: 1 / 0)
+            uplink.send([], pictures=[Picture("e1", 1, b"jpeg")])
+            assert "pictures thread raised ZeroDivisionError" in eventually(lambda: uplink.problems)[0]
+        assert eventually(lambda: heard.payloads("snapshot")) == [b"jpeg"]
 
 
 def test_the_last_snapshot_is_retained_only_while_the_config_allows(tmp_path, broker):
@@ -114,7 +213,7 @@ def test_a_refused_login_and_an_acl_denial_are_named_and_the_event_is_kept(tmp_p
         assert eventually(lambda: uplink.fault) == f"{broker.url} refused the login: Not authorized"
         secret.write_text("right")
         assert "refused farwatch/cam/event: Not authorized" in eventually(lambda: uplink.problems)[0]
-        assert uplink.outbox.depth(Lane.EVENTS) == 2
+        assert uplink.outbox.depth(Queue.EVENTS) == 2
         acl.write_text("user me\ntopic #\n")
         broker.process.send_signal(signal.SIGHUP)
         eventually(lambda: len(heard.json("event")) == 2 and not uplink.problems)
@@ -162,13 +261,13 @@ def test_disarming_needs_permission_and_a_fresh_command_and_outlasts_a_restart(t
         for junk in (b"\xff", b"[]", command("a/b"), command("text", armed="no")):
             heard.publish("farwatch/cam/command/arm", junk)
         ask(heard, command("sync", expires_in_s=-1))
-        assert not uplink.outbox.disarmed
+        assert uplink.arming.armed
         assert ask(heard, command("off"))["ok"]
     with linked(tmp_path, broker.url, **allowed) as uplink:
-        assert uplink.outbox.disarmed
+        assert not uplink.arming.armed
     with linked(tmp_path, broker.url) as uplink:
         assert "allow_disarm" in ask(heard, command("again"))["error"]
-        assert not uplink.outbox.disarmed
+        assert uplink.arming.armed
     assert [reply["id"] for reply in heard.json("reply")] == ["late", "sync", "off", "again"]
 
 
@@ -190,7 +289,7 @@ def test_home_assistant_gets_a_sensor_for_each_zone_and_a_working_switch(tmp_pat
         assert set(motion_after(event("end", zones=[odd])).values()) == {"OFF"}
         helpers = {"utcnow": lambda: datetime.now(timezone.utc), "timedelta": timedelta}
         ask(heard, jinja2.Template(entities["Armed"]["command_template"]).render(value="false", **helpers))
-        assert uplink.outbox.disarmed
+        assert not uplink.arming.armed
 
 
 def test_discovery_is_sent_again_after_either_side_restarts(tmp_path, broker, heard):

@@ -8,7 +8,7 @@ import pytest
 
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.delivery.viewfinder import TOO_OFTEN
+from farwatch.edge.delivery.live_picture_link import TOO_OFTEN
 from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
 from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Frame
