@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from farwatch.edge.config.section import Name
 from farwatch.edge.protocol.payload import Open, Payload, Seq, Side, Timestamp, Word, absent_by_default, new_id
 
 EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
@@ -54,7 +55,7 @@ class EventMessage(Message):
     type: Open[Literal["start", "update", "end"]]
     seq: Seq
     """Rises by one with each event message, so that a gap shows."""
-    stream: Word | None = absent_by_default()
+    stream: Name | None = absent_by_default()
     """Changes whenever `seq` cannot be continued, which then starts again at 1. Judge gaps within one stream."""
     score: float
     """The target's latest score. In `end`, its highest."""
@@ -102,6 +103,8 @@ class MarkedEvent(EventMessage):
 
     test: bool = False
     """True in an event from `farwatch check --send-test`. Other events leave it out."""
+    short: bool | None = absent_by_default()
+    """True if it was too large for the broker, and holds only what identifies and places the event."""
 
 
 class Motion(Payload):

@@ -9,29 +9,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.config.section import Name
 from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import Reply, ResendCommand, ResendReply
-from farwatch.edge.protocol.health import OutboxHealth
-from farwatch.edge.protocol.payload import Seq, short_id
+from farwatch.edge.protocol.events import EventMessage, Notice
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.hearing import hear_or_none
+from farwatch.edge.protocol.payload import short_id
 from farwatch.edge.system.backoff import Backoff
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress
 from farwatch.tools.subscriber.subscription import Subscription
 
 log = logging.getLogger(__name__)
 
-Parsed = TypeVar("Parsed", bound=BaseModel)
-
 OVERDUE_S = 30.0
 """A gap is reported once its camera has filled nothing for this long."""
 
-_MAX_MESSAGE_BYTES = 1 << 17
 _MAX_STREAMS = 32
 _GRACE_S = 0.5  # what seems to be missing may be on its way
 _PAUSES_S = (3, 1800)
@@ -42,19 +37,6 @@ _CLOCK_SLACK = timedelta(days=1)
 # At QoS 0, states and replies are not queued for a session, where they would crowd alerts out.
 # Availability is asked for last, so that "offline" follows a dead camera's last health.
 _LEVELS = {topics.EVENT: 1, topics.NOTICE: 1, f"{topics.REPLY}/+": 0, topics.HEALTH: 0, topics.AVAILABILITY: 0}
-
-
-class _Alert(BaseModel):
-    id: str = Field(max_length=128)
-    seq: Seq | None = None
-    stream: Name | None = None
-
-
-class _Health(BaseModel):
-    time: AwareDatetime
-    stream: Name
-    seq: Seq
-    outbox: OutboxHealth = OutboxHealth()
 
 
 @dataclass
@@ -112,40 +94,42 @@ class AlertSubscriber(Subscription):
                 self._take_alert(device, message)
             else:
                 self._on_message(message)
-                if level == topics.HEALTH and (health := _parsed(_Health, message)):
+                if level == topics.HEALTH and (health := hear_or_none(Health, device, message.payload)):
                     self._take_health(device, health)
 
-    def _take_alert(self, device: str, message: Received, *, fetched: bool = False) -> None:
-        alert = _parsed(_Alert, message)
-        is_new = not (alert and self._progress.has_seen(device, alert.id))
-        if is_new:
+    def _take_alert(self, device: str, message: Received, *, fetched_from: str | None = None) -> None:
+        kind = EventMessage if message.topic.endswith(topics.EVENT) else Notice
+        alert = hear_or_none(kind, device, message.payload)
+        if is_new := not (alert and self._progress.has_seen(device, alert.id)):
             self._on_message(message)
         if alert:
             self._progress.note_seen(device, alert.id)
-        if alert and alert.seq is not None:
-            self._progress.note_event(device, alert.stream or NO_STREAM, alert.seq, is_new=is_new and not fetched)
-            if not alert.stream:
+        if isinstance(alert, EventMessage):
+            # What waited through a camera's upgrade belongs to a stream, but does not name it.
+            stream = alert.stream or fetched_from or NO_STREAM
+            self._progress.note_event(device, stream, alert.seq, is_new=is_new and not fetched_from)
+            if stream == NO_STREAM:
                 self._report_overdue(device)
 
-    def _take_health(self, device: str, health: _Health) -> None:
+    def _take_health(self, device: str, health: Health) -> None:
         earlier = health.outbox.earlier_streams
         # Messages that still wait will show any gap themselves.
-        if not health.outbox.events and len(earlier) <= _MAX_STREAMS:
+        if health.stream and not health.outbox.events and len(earlier) <= _MAX_STREAMS:
             self._progress.note_health(device, earlier | {health.stream: health.seq}, health.time)
 
     def _take_reply(self, message: Received) -> None:
         if (asked := self._asked.get(message.topic)) is None:  # it answers someone else
             return
         fetch, now = self._fetch_for(asked.device), time.monotonic()
-        if (reply := _parsed(ResendReply, message)) is None:
-            refusal = _parsed(Reply, message)
+        if (reply := hear_or_none(ResendReply, asked.device, message.payload)) is None:
+            refusal = hear_or_none(Reply, asked.device, message.payload)
             log.warning("%r did not resend: %r", asked.device, refusal and refusal.error)
             fetch.due = now + fetch.pauses.next()
             return
         for event in reply.events:
             payload = json.dumps(event, separators=(",", ":")).encode()
             event_topic = topics.topic(asked.device, topics.EVENT)
-            self._take_alert(asked.device, Received(event_topic, payload, False), fetched=True)
+            self._take_alert(asked.device, Received(event_topic, payload, False), fetched_from=asked.stream)
         covered = asked._replace(first=max(asked.first, reply.first), last=min(asked.last, reply.last))
         for gap in self._progress.unreported(covered):
             self._on_gap(gap)
@@ -191,10 +175,3 @@ class AlertSubscriber(Subscription):
         for gap in self._progress.overdue(device):
             self._on_gap(gap)
             self._progress.note_reported(gap)
-
-
-def _parsed(kind: type[Parsed], message: Received) -> Parsed | None:
-    try:
-        return kind.model_validate_json(message.payload) if len(message.payload) <= _MAX_MESSAGE_BYTES else None
-    except ValidationError:
-        return None

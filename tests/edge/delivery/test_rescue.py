@@ -72,7 +72,7 @@ def test_damage_while_it_runs_keeps_history_pictures_and_open_events(tmp_path):
     path = tmp_path / "outbox.sqlite"
     with opened(tmp_path) as outbox:
         outbox.add_picture("snapshot/e/1", bytes(9000))
-        stored(outbox, event(event="open"), event("end", id="bad"), event("end", zones=["x" * 5000]))
+        stored(outbox, event(event="open"), event("end", id="bad"), event("end", zones=["x" * 60] * 80))
         outbox.remove(outbox.head(Queue.EVENTS, 1))
         with path.open("r+b") as file:
             file.seek(path.read_bytes().index(b'"bad"'))

@@ -77,5 +77,7 @@ def test_answers_fit_a_small_packet_limit(tmp_path):
         Subscriber(broker) as heard,
         linked(tmp_path, broker.url) as uplink,
     ):
-        deliver(uplink, [event("end", id="x" * 300), *ends(3, event="e" * 32, path=[(1000, 1000)] * 32)])
+        deliver(
+            uplink, [event("end", id="x" * 128, event="e" * 128), *ends(3, event="e" * 32, path=[(1000, 1000)] * 32)]
+        )
         assert [message["seq"] for message in fetched(ask(heard, 1, 4))] == [2, 3, 4]

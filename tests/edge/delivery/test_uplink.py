@@ -145,7 +145,7 @@ def test_a_message_that_is_too_large_goes_in_a_shorter_form(tmp_path, limit, ver
         Subscriber(broker) as heard,
         linked(tmp_path, broker.url, {"version": version}) as uplink,
     ):
-        uplink.send([large, event(id="wordy", zones=["x" * 300]), event(id="small")])
+        uplink.send([large, event(id="wordy", zones=["x" * 60] * 5), event(id="small")])
         eventually(lambda: "small" in [got["id"] for got in heard.json("event")])
         assert not any(uplink.outbox.health.dropped.values())
     short, shorter, whole = heard.json("event")
@@ -155,11 +155,11 @@ def test_a_message_that_is_too_large_goes_in_a_shorter_form(tmp_path, limit, ver
 
 def test_what_still_does_not_fit_is_set_aside_and_reported(tmp_path):
     with (
-        mosquitto(tmp_path, "allow_anonymous true\nmax_packet_size 512") as broker,
+        mosquitto(tmp_path, "allow_anonymous true\nmax_packet_size 400") as broker,
         Subscriber(broker) as heard,
         linked(tmp_path, broker.url) as uplink,
     ):
-        uplink.send([event(id="x" * 300), event(id="next")])
+        uplink.send([event(id="x" * 128, event="e" * 128), event(id="next")])
         assert eventually(lambda: heard.json("event"))[0]["id"] == "next"
         assert (uplink.outbox.health.dropped["start"], "set aside" in uplink.problems[0]) == (1, True)
 
