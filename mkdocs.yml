@@ -43,6 +43,7 @@ nav:
       - reference/console.md
       - reference/evaluate.md
       - reference/parity.md
+      - reference/bench.md
       - reference/onnx.md
   - How it works:
       - how-it-works/far.md

@@ -30,7 +30,7 @@ COMMANDS = {
     "record": Command("edge.commands.record", "Save footage from the camera."),
     "calibrate": Command("tools.commands.calibrate", "Set thresholds from a budget of false events."),
     "parity": Command("tools.commands.parity", "Check the integer kernels against the float reference."),
-    "bench": Command("tools.commands.bench", "Measure speed and memory beside OpenCV's MOG2."),
+    "bench": Command("tools.commands.bench", "Measure speed, footprint, event cost, soak and fleet."),
     "evaluate": Command("tools.commands.evaluate", "Measure accuracy on labelled clips, beside other methods."),
     "experiment": Command("tools.commands.experiment", "Measure accuracy on camouflaged targets under noise."),
     "export-onnx": Command("tools.commands.export_onnx", "Write a profile's filter banks as an ONNX model."),
@@ -63,7 +63,8 @@ def _dispatch(arguments: list[str]) -> object:
         program += f" {name}"
         entry = importlib.import_module(f"farwatch.{COMMANDS[name].module}").main
         if isinstance(entry, typer.Typer):  # a command with commands of its own
-            app.info.help, app.registered_commands = entry.info.help, entry.registered_commands
+            app.info.help, app.info.cls = entry.info.help, entry.info.cls
+            app.registered_commands = entry.registered_commands
         else:
             app.command()(entry)
     else:

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from farwatch.edge.config.profiles import PROFILES
-from farwatch.tools.bench.listings import digest
-from farwatch.tools.bench.loops import vector_loops
+from farwatch.tools.bench.machine_code import digest
+from farwatch.tools.bench.vector_loops import vector_loops
 
 ROOT = Path(__file__).parents[2]
 
@@ -71,7 +71,7 @@ def test_this_machine_computes_the_pinned_bits(profile):
 
 
 def check(python, unit, profiles, listings, **environment):
-    command = [*python, "-m", "farwatch.tools.bench.listings", listings, *profiles]
+    command = [*python, "-m", "farwatch.tools.bench.machine_code", listings, *profiles]
     printed = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
     assert json.loads(printed) == {profile: DIGESTS[profile] for profile in profiles}
     found = {name: len(vector_loops((listings / f"{name}.s").read_text())) for name in GROUPS[profiles]}

@@ -2,17 +2,14 @@
 
 import contextlib
 import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import tomlkit
 
 from farwatch.edge.config.device import load_device
 from farwatch.edge.config.loading import merge
 from farwatch.edge.daemon.loop import Daemon
-
-FARWATCH = Path(sys.executable).with_name("farwatch")
+from farwatch.tools.bench.daemon_process import FARWATCH
 
 
 def write_config(folder, source, broker=None, /, **tables):

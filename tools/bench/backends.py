@@ -5,8 +5,9 @@ import time
 from farwatch.edge import Detector
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools.bench import timing
+from farwatch.tools.bench.report import FULL_SIZE, Row
 from farwatch.tools.bench.speed import FRAIM_SIZE
-from farwatch.tools.bench.timing import FPS, FULL_SIZE, Entrant, Plan, Row
+from farwatch.tools.bench.timing import FPS, Entrant, Plan
 
 
 def backends(plan: Plan) -> list[Row]:

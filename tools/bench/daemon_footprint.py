@@ -1,29 +1,26 @@
-"""The whole daemon's memory and delay on large raw frames: `python -m farwatch.tools.bench.daemon_footprint`."""
+"""The whole daemon's memory and delay on large raw frames."""
 
-import contextlib
 import os
-import signal
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Annotated
 
-import cv2
-import numpy as np
 import typer
 
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
+from farwatch.edge.errors import FarwatchError
+from farwatch.tools import options
+from farwatch.tools.bench.daemon_process import Listener, daemon_process, memory_mb
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
-from farwatch.tools.bench.soak import Listener, memory_mb
+from farwatch.tools.bench.report import FULL_SIZE_TEXT, AsJson, SizeText, check_profile, print_rows
+from farwatch.tools.synthetic.desert import Desert
 
-_WIDTH, _HEIGHT, _FPS = 4864, 3248, 3
-_FRAMES, _CROSSING = 40, range(25, 37)
+_FRAMES, _WALKER_FRAMES = 40, range(26, 38)
 _PATIENCE_S = 900
 _CONFIG = """
-device = {{id = "soak", state_dir = "state"}}
+device = {{id = "bench", state_dir = "state"}}
 source = {{url = "raw.y4m", realtime = true, loop = true}}
 detector = {{profile = "{profile}"}}
 mqtt = {{url = "{broker}"}}
@@ -32,45 +29,37 @@ events = {{lost_s = 1}}
 
 
 def main(
-    profile: Annotated[str, typer.Option(help="The detector.")] = DEFAULT_PROFILE,
+    profile: options.Profile = DEFAULT_PROFILE,
+    size: SizeText = FULL_SIZE_TEXT,
     events: Annotated[int, typer.Option(min=1, help="How many events to wait for.")] = 5,
     cold: Annotated[bool, typer.Option("--cold", help="Compile the kernels too, as after an upgrade.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Play 1 GB of raw video at a camera's pace, with events and their pictures, through mosquitto on loopback."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes are stopped too
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        broker = stack.enter_context(Mosquitto(find_mosquitto(), folder))
-        listener = Listener(broker)
-        _write_video(folder / "raw.y4m")
-        (config := folder / "camera.toml").write_text(_CONFIG.format(profile=profile, broker=broker.url))
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as in the unit
-        environment |= {"NUMBA_CACHE_DIR": str(folder)} if cold else {}
-        command = [Path(sys.executable).with_name("farwatch"), "run", "-c", config]
-        daemon = stack.enter_context(subprocess.Popen(command, env=environment))  # type: ignore[arg-type]
-        stack.callback(daemon.terminate)
-        deadline = time.monotonic() + _PATIENCE_S
-        while len(listener.delays_s) < events:
-            if daemon.poll() is not None or time.monotonic() > deadline:
-                sys.exit("the daemon sent too few events")
-            time.sleep(0.5)
-        print(f"{_WIDTH}x{_HEIGHT}, {profile}: peak {memory_mb(daemon.pid, 'VmHWM'):.0f} MB, frame buffers included")
-        print(f"median {1e3 * statistics.median(listener.delays_s):.0f} ms from a frame's arrival to a subscriber")
+    """Measure the whole daemon's peak memory and delay.
+
+    It plays raw video at a camera's pace, with events and their pictures, through mosquitto on loopback. At the
+    default size, the video takes 1 GB in the temporary folder.
+    """
+    check_profile(profile)
+    scene = Desert(*options.parse_size(size), walker_px=24, walker_frames=_WALKER_FRAMES)
+    with tempfile.TemporaryDirectory() as folder, Mosquitto(find_mosquitto(), Path(folder)) as broker:
+        listener, config = Listener(broker), Path(folder, "camera.toml")
+        _write_video(Path(folder, "raw.y4m"), scene)
+        config.write_text(_CONFIG.format(profile=profile, broker=broker.url))
+        with listener.connection, daemon_process(config, **{"NUMBA_CACHE_DIR": folder} if cold else {}) as daemon:
+            deadline = time.monotonic() + _PATIENCE_S
+            while len(listener.delays_s) < events:
+                if daemon.poll() is not None or time.monotonic() > deadline:
+                    raise FarwatchError("the daemon sent too few events")
+                time.sleep(0.5)
+            row = {"peak MB": memory_mb(daemon.pid, "VmHWM"), "median ms": 1e3 * statistics.median(listener.delays_s)}
+    title = f"{size}, {profile}: memory with the frame buffers, and time from a frame's arrival to a subscriber"
+    print_rows(title, [row], as_json=as_json)
 
 
-def _write_video(path: Path) -> None:
-    """Noisy ground that a small, dark block crosses."""
-    noise = np.random.default_rng(0)
-    ground = cv2.resize(noise.integers(90, 130, (_HEIGHT // 16, _WIDTH // 16), np.uint8), (_WIDTH, _HEIGHT))
+def _write_video(path: Path, scene: Desert) -> None:
     with path.open("wb") as file:
-        file.write(f"YUV4MPEG2 W{_WIDTH} H{_HEIGHT} F{_FPS}:1 Ip C420jpeg\n".encode())
-        for number in range(_FRAMES):
-            luma = ground + noise.integers(0, 4, ground.shape, np.uint8)
-            if number in _CROSSING:
-                luma[1600:1624, 2000 + 5 * number : 2010 + 5 * number] = 20
-            file.write(b"FRAME\n" + luma.tobytes() + b"\x80" * (luma.size // 2))
+        file.write(f"YUV4MPEG2 W{scene.width} H{scene.height} F{scene.fps:.0f}:1 Ip C420jpeg\n".encode())
+        for frame in scene.frames(_FRAMES):
+            file.writelines([b"FRAME\n", *(plane.tobytes() for plane in (frame.pixels, *(frame.chroma or ())))])
         os.fsync(file.fileno())  # or the outbox's first sync would wait for all of this
-
-
-if __name__ == "__main__":
-    typer.run(main)

@@ -10,7 +10,8 @@ from farwatch.edge.config.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
 from farwatch.edge.detector.workers import Job, Workers
 from farwatch.edge.frame import MAX_PIXELS, MIN_SIDE, Frame
 from farwatch.tools.bench import timing
-from farwatch.tools.bench.timing import FULL_SIZE, Entrant, Plan, Row, against
+from farwatch.tools.bench.report import FULL_SIZE, Row, against
+from farwatch.tools.bench.timing import Entrant, Plan
 from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.terminal import with_progress
 

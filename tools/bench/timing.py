@@ -18,9 +18,7 @@ from farwatch.tools.terminal import with_progress
 
 Size = tuple[int, int]
 """Width and height."""
-Row = dict[str, Any]
 
-FULL_SIZE = 4864, 3248
 FPS = 3.0
 _DISTINCT_FRAMES = 10
 
@@ -89,12 +87,3 @@ def race(entrants: Mapping[str, Entrant], rounds: int, label: str) -> dict[str, 
                 step(frame)
                 seconds[name].append(time.perf_counter() - started)
     return {name: statistics.median(times[-rounds:]) for name, times in seconds.items()}
-
-
-def against(value: float, *, least: float | None = None, most: float | None = None) -> Row:
-    """The two columns that say whether a figure meets its target."""
-    if least is not None:
-        return {"target": f"at least {least:g}", "met": value >= least}
-    if most is not None:
-        return {"target": f"at most {most:g}", "met": value <= most}
-    return {"target": None, "met": None}

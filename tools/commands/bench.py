@@ -1,27 +1,37 @@
-"""`farwatch bench`: speed and memory."""
+"""`farwatch bench`: the measurements that can be repeated on a board."""
 
 import json
 import os
 import platform
+import signal
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import llvmlite.binding
 import typer
+from typer.core import TyperGroup
 
-from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.tools import options
-from farwatch.tools.bench import backends, footprint, speed
-from farwatch.tools.bench.timing import Plan, Row
-from farwatch.tools.terminal import print_table
+from farwatch.tools.bench import (
+    backends,
+    daemon_footprint,
+    event_cost,
+    full_size,
+    memory_and_start_up,
+    rollout,
+    soak,
+    speed,
+)
+from farwatch.tools.bench.report import FULL_SIZE_TEXT, AsJson, Row, SizeText, check_profile, print_rows
+from farwatch.tools.bench.timing import Plan
 
 SUITES: dict[str, Callable[[Plan], list[Row]]] = {
     "speed": speed.beside_mog2,
     "threads": speed.threads,
     "scaling": speed.scaling,
-    "memory": footprint.memory,
-    "start-up": footprint.start_up,
+    "memory": memory_and_start_up.memory,
+    "start-up": memory_and_start_up.start_up,
     "kernels": speed.kernels,
     "backends": backends.backends,
 }
@@ -29,7 +39,14 @@ _USUAL_SUITES = ["speed", "threads", "scaling", "memory", "start-up"]
 _USUAL_PROFILES = ["far", "flicker", "surprise", "fraim"]
 
 
-def main(
+class _DetectorsByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a benchmark's processes are stopped too
+        named = args and args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if named else ["detectors", *args])
+
+
+def detectors(
     suites: Annotated[
         list[str] | None,
         typer.Argument(metavar="SUITE", help=f"Of {', '.join(SUITES)}. Default: {', '.join(_USUAL_SUITES)}."),
@@ -37,32 +54,38 @@ def main(
     profile: Annotated[
         list[str] | None, typer.Option(help=f"May be repeated. Default: {', '.join(_USUAL_PROFILES)}.")
     ] = None,
-    size: Annotated[str, typer.Option(metavar="WxH", help="The frame. Targets are for the default.")] = "4864x3248",
+    size: SizeText = FULL_SIZE_TEXT,
     rounds: Annotated[int, typer.Option(min=1, max=10_000, help="Frames timed for each median.")] = 21,
     provider: Annotated[str, typer.Option(help="ONNX's, in the backends suite: cpu, cuda or tensorrt.")] = "cpu",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Measure the detectors beside OpenCV's MOG2 on a seeded scene. Run it on an otherwise idle machine."""
-    for kind, given, known in (("suite", suites, SUITES), ("profile", profile, PROFILES)):
-        if unknown := [name for name in given or () if name not in known]:
-            raise InputError(f"there is no {kind} {unknown[0]!r}; choose from {', '.join(known)}")
+    """Measure the detectors' speed and memory beside OpenCV's MOG2."""
+    if unknown := [name for name in suites or () if name not in SUITES]:
+        raise InputError(f"there is no suite {unknown[0]!r}; `farwatch bench --help` lists the suites and commands")
+    for name in profile or ():
+        check_profile(name)
     plan = Plan(size=options.parse_size(size), profiles=profile or _USUAL_PROFILES, rounds=rounds, provider=provider)
     machine = f"{platform.machine()} {llvmlite.binding.get_host_cpu_name()}, {os.cpu_count()} cores"
     results = {}
     for name in suites or _USUAL_SUITES:
-        rows = results[name] = SUITES[name](plan)
-        if rows and not as_json:
-            header = [key.capitalize() if key.islower() else key for key in rows[0]]
-            print_table(
-                f"{name} ({machine}). {SUITES[name].__doc__}", header, ([*map(_text, r.values())] for r in rows)
-            )
+        results[name] = SUITES[name](plan)
+        if not as_json:
+            print_rows(f"{name} ({machine}). {SUITES[name].__doc__}", results[name])
     if as_json:
         print(json.dumps({"machine": machine, **results}, indent=2))
 
 
-def _text(value: str | float | bool | None) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "NO"
-    if isinstance(value, float):
-        return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
-    return str(value or "")
+main = typer.Typer(
+    cls=_DetectorsByDefault,
+    help=f"""Measure farwatch on this machine, which should be otherwise idle.
+
+    Without a command, this runs `detectors`, so `farwatch bench speed --profile far` works too. Its suites are
+    {", ".join(SUITES)}. Its options are --profile, --size, --rounds, --provider and --json.
+    """,
+)
+main.command("detectors")(detectors)
+main.command("event-cost")(event_cost.main)
+main.command("full-size")(full_size.main)
+main.command("footprint")(daemon_footprint.main)
+main.command("soak")(soak.main)
+main.command("fleet")(rollout.main)

@@ -1,1 +1,1 @@
-"""Nuisances and full-size scenes that try the event code. `python -m farwatch.tools.stress` runs them."""
+"""Nuisances that try the event code. `python -m farwatch.tools.stress` runs them."""

@@ -2,13 +2,17 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from farwatch.tools.bench.timing import Entrant, against, race
+from farwatch.tools.bench import timing
+from farwatch.tools.bench.report import against
+from farwatch.tools.bench.timing import Entrant, race
 from farwatch.tools.cli import main
 from farwatch.tools.parity.table import KERNELS
 from farwatch.tools.synthetic import integer_scene
+from support import needs
 
 SMALL = ["--size", "320x240", "--rounds", "2", "--profile", "far"]
 
@@ -19,10 +23,31 @@ def results(capsys, *suites):
     return [{row["what"]: row for row in report[suite]} for suite in suites]
 
 
-def test_ratios_come_from_the_times_of_the_same_run(capsys):
+def figures(capsys, command):
+    assert main(["bench", *command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_ratios_come_from_the_times_of_the_same_run(capsys, monkeypatch):
+    """On a clock that only the entrants move, by known amounts."""
+    now_ms = [0]
+
+    def costing(*milliseconds):
+        costs = iter([900] * 3 + list(milliseconds))  # the first three are the warm-up
+        return lambda frames, *_, **__: Entrant(frames, lambda _: now_ms.append(now_ms[-1] + next(costs)))
+
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: now_ms[-1] / 1000))
+    monkeypatch.setattr(timing, "frame_copy", costing(2, 2, 2))
+    monkeypatch.setattr(timing, "running_average", costing(30, 30, 30))
+    monkeypatch.setattr(timing, "mog2", costing(100, 5000, 90))
+    monkeypatch.setattr(timing, "detector", costing(7, 8, 70))
+    report = figures(capsys, "speed --size 64x64 --rounds 3 --profile flicker")
+    row = next(row for row in report["speed"] if row["what"] == "flicker")
+    assert (row["ms"], row["frame copies"], row["times as fast as MOG2"]) == pytest.approx((8, 4, 12.5))
+
+
+def test_the_timed_suites_run_and_set_no_target_for_another_size(capsys):
     speed, threads, scaling = results(capsys, "speed", "threads", "scaling")
-    assert speed["far"]["times as fast as MOG2"] == pytest.approx(speed["MOG2"]["ms"] / speed["far"]["ms"])
-    assert speed["far"]["frame copies"] == pytest.approx(speed["far"]["ms"] / speed["copy of a frame"]["ms"])
     assert speed["far"]["met"] is None
     assert threads["far"]["same bits"]
     assert {"0.0768 MP", "0.307 MP"} < scaling["far"].keys()
@@ -50,9 +75,47 @@ def test_memory_and_every_kernel_are_measured(capsys):
     assert list(kernels) == list(KERNELS)
 
 
+@pytest.mark.slow
+def test_a_walker_is_the_one_event_in_a_desert(capsys):
+    (row,) = figures(capsys, "full-size --frames 300 --size 1920x1080")
+    assert (row["false events"], row["events on the walker"]) == (0, 1)
+
+
+@pytest.mark.slow
+def test_the_event_stage_is_timed_on_the_loads_that_its_scenes_claim(capsys):
+    rows = figures(capsys, "event-cost --size 1024x810")
+    assert [(row["chips firing"], row["events"]) for row in rows] == [(0, 0), (1, 12), (1, 12), (1, 0)]
+
+
+@pytest.mark.slow
+def test_the_footprint_is_of_a_daemon_that_sends_events(capsys):
+    needs.program("mosquitto", "apt-get install mosquitto")
+    (row,) = figures(capsys, "footprint --size 640x480 --events 1")
+    assert (row["peak MB"] > 50, row["median ms"] > 0) == (True, True)
+
+
+@pytest.mark.slow
+def test_more_devices_confirm_than_fit_a_brokers_queue(capsys):
+    needs.program("mosquitto", "apt-get install mosquitto")
+    assert [row["confirmed"] for row in figures(capsys, "fleet 400")] == [400]
+
+
+def test_help_shows_every_measurement(capsys):
+    assert main(["bench", "--help"]) == 0
+    intro, _, commands = capsys.readouterr().out.partition("Commands:")
+    assert {"soak", "footprint", "event-cost", "full-size", "fleet"} < {*commands.split()}
+    assert ("kernels" in intro, "--rounds" in intro, "..." in commands) == (True, True, False)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["sped"], "no suite 'sped'"), (["--profile", "x"], "no profile"), (["--size", "9x9"], "small")],
+    [
+        (["sped"], "no suite 'sped'"),
+        (["--profile", "x"], "no profile"),
+        (["--size", "9x9"], "small"),
+        (["footprint", "--profile", "x"], "no profile"),
+        (["fleet", "0"], "sizes"),
+    ],
 )
 def test_bad_options_are_named(arguments, cause, capsys):
     assert main(["bench", *arguments]) == 2

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import subprocess
-import sys
 from importlib.resources import files
 
 import pytest
@@ -262,11 +261,3 @@ def test_under_the_shipped_acl_a_flashed_device_works_and_writes_only_its_own_to
         denied += ["farwatch/a/config/desired", "farwatch/a/config/keys", "farwatch/a/command/arm"]
         with Connection(MqttSettings(url=broker.url, username="a", password_file=secret), "test") as link:
             assert [topic for topic in allowed + denied if link.publish(topic, b"").result(10) is None] == allowed
-
-
-@pytest.mark.slow
-def test_the_benchmark_confirms_more_devices_than_fit_a_brokers_queue():
-    needs.program("mosquitto", "apt-get install mosquitto")
-    command = [sys.executable, "-m", "farwatch.tools.fleet.benchmark", "400", "--json"]
-    (timing,) = json.loads(subprocess.run(command, stdout=subprocess.PIPE, timeout=600).stdout)
-    assert timing["confirmed"] == 400

@@ -13,7 +13,6 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import open_footage
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.events import watch_clip
-from farwatch.tools.stress.full_size import keep_vigil, measure_cost
 from farwatch.tools.stress.trials import Trial, generated_background, recorded_background
 from farwatch.tools.synthetic.nuisances import NUISANCES, Episode
 from support.needs import corpus
@@ -79,12 +78,6 @@ def test_wind_water_and_shimmer_start_no_event(name):
 def test_far_targets_give_events():
     figures = [watch_clip(clip, DEFAULT_PROFILE) for clip in load_clips(corpus("far"))]
     assert sum(bool(each.delays_s) for each in figures) >= 18
-
-
-@pytest.mark.slow
-def test_the_full_size_benchmarks_at_a_smaller_size():
-    assert keep_vigil(300, (1920, 1080))[:2] == (0, 1)
-    assert [cost[1:3] for cost in measure_cost((1024, 810))] == [(0, 0), (1, 12), (1, 12), (1, 0)]
 
 
 @pytest.mark.slow

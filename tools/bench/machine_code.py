@@ -1,6 +1,6 @@
 """Compile profiles afresh, and save each kernel's machine code beside a digest of the scores that it computed.
 
-    NUMBA_CACHE_DIR=$(mktemp -d) python -m farwatch.tools.bench.listings FOLDER PROFILE...
+    NUMBA_CACHE_DIR=$(mktemp -d) python -m farwatch.tools.bench.machine_code FOLDER PROFILE...
 
 Numba has no listing of a kernel that it loaded from its cache, hence the empty one.
 """

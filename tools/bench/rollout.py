@@ -1,4 +1,4 @@
-"""Time `farwatch fleet apply` on simulated devices: `python -m farwatch.tools.fleet.benchmark`."""
+"""Time `farwatch fleet apply` on simulated devices."""
 
 import contextlib
 import json
@@ -16,12 +16,14 @@ import tomlkit
 import typer
 
 from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol.documents import public_key_of
+from farwatch.tools.bench.daemon_process import FARWATCH
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
+from farwatch.tools.bench.report import AsJson, print_rows
 from farwatch.tools.fleet.keys import generate_key
 from farwatch.tools.fleet.simulation import Simulation, write_device
 from farwatch.tools.fleet.survey import Survey
-from farwatch.tools.terminal import print_table
 
 _DEVICES_PER_PROCESS = 125  # paho calls select(), which takes no descriptor above 1023
 _START_UP_S = 600
@@ -36,23 +38,21 @@ class Timing(NamedTuple):
 
 
 def main(
-    sizes: Annotated[list[int] | None, typer.Argument(help="The default is 250 500 1000.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    sizes: Annotated[list[int] | None, typer.Argument(min=1, help="The default is 250 500 1000.")] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Roll one change out to fleets of these sizes, through mosquitto on loopback. Exit 1 unless all confirm."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its processes are stopped too
+    """Time a rollout to simulated fleets of these sizes.
+
+    One change goes out through mosquitto on loopback. Exit 1 unless every device confirms it.
+    """
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))  # for the broker
     timings = []
     for size in sizes or (250, 500, 1000):
         with tempfile.TemporaryDirectory() as folder, Mosquitto(find_mosquitto(), Path(folder), _BROKER) as broker:
             timings.append(_roll_out(Path(folder), broker.url, size))
-    if as_json:
-        print(json.dumps([timing._asdict() for timing in timings]))
-    else:
-        header = ["Devices", "Confirmed", "Seconds", "ms a device", "Operator's CPU, s"]
-        rows = [[str(n), str(done), f"{s:.1f}", f"{1e3 * s / n:.1f}", f"{cpu:.1f}"] for n, done, s, cpu in timings]
-        print_table("From the launch of `fleet apply` to its exit", header, rows)
+    rows = [timing._asdict() for timing in timings]
+    print_rows("From the launch of `fleet apply` to its exit", rows, as_json=as_json)
     raise typer.Exit(int(any(timing.confirmed < timing.devices for timing in timings)))
 
 
@@ -72,7 +72,7 @@ def _roll_out(folder: Path, broker_url: str, size: int) -> Timing:
             stack.callback(worker.join)
             stack.callback(worker.kill)
         _wait_until_online(broker_url, names)
-        command = [str(Path(sys.executable).with_name("farwatch")), "fleet", "apply", str(fleet), "--json"]
+        command = [str(FARWATCH), "fleet", "apply", str(fleet), "--json"]
         began, cpu_s = time.monotonic(), _children_cpu_s()
         outcomes = json.loads(subprocess.run([*command, "--key", str(key)], stdout=subprocess.PIPE).stdout)
         confirmed = sum(outcome["result"] == "confirmed" for outcome in outcomes)
@@ -91,13 +91,9 @@ def _wait_until_online(broker_url: str, names: list[str]) -> None:
     with Survey(MqttSettings(url=broker_url), names) as survey:
         while not all(view.online and view.report for view in survey.views.values()):
             if time.monotonic() > deadline:
-                sys.exit("the simulated devices did not come online")
+                raise FarwatchError("the simulated devices did not come online")
             time.sleep(0.2)
 
 
 def _children_cpu_s() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
-if __name__ == "__main__":
-    typer.run(main)

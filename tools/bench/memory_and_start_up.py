@@ -11,8 +11,9 @@ from typing import NamedTuple
 from farwatch.edge.config.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import MIN_SIDE
+from farwatch.tools.bench.report import FULL_SIZE, Row, against
 from farwatch.tools.bench.speed import FRAIM_SIZE
-from farwatch.tools.bench.timing import FULL_SIZE, Plan, Row, Size, against
+from farwatch.tools.bench.timing import Plan, Size
 from farwatch.tools.terminal import with_progress
 
 _MOST_MB = {"far": 350, "flicker": 350, "surprise": 600, "fraim": 500}

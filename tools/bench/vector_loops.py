@@ -1,6 +1,6 @@
 """The vector loops in saved listings, and what llvm-mca expects them to cost on a Pi 5-class core.
 
-python -m farwatch.tools.bench.loops FOLDER [LLVM-MCA]
+python -m farwatch.tools.bench.vector_loops FOLDER [LLVM-MCA]
 """
 
 import re
