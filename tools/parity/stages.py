@@ -6,6 +6,7 @@ Errors here include all that earlier stages and earlier frames have passed on.
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from farwatch.edge.config.detector import DetectorSettings
@@ -66,10 +67,12 @@ class Declaration(NamedTuple):
     """For chips: at most 5% of the way from the resting score to the default threshold, or 1% of the score."""
     cells: Tolerance | None = None
     """For the finer scores, where that differs."""
+    faint_cells: Tolerance | None = None
+    """For those below 1, where events start from scores that `cells` would not tell from nothing."""
 
 
 DECLARED = {
-    "far": Declaration(_far_stages, Tolerance(0.15, 0.01), cells=Tolerance(0.3, 0.05)),
+    "far": Declaration(_far_stages, Tolerance(0.15, 0.01), Tolerance(0.1, 0.05), faint_cells=Tolerance(0.005, 0.25)),
     "flicker": Declaration(_surprise_stages, Tolerance(relative=0.002)),
     "surprise": Declaration(_surprise_stages, Tolerance(relative=0.01)),
     **{name: Declaration(fraim.stages, scores) for name, scores in fraim.SCORES.items()},
@@ -111,11 +114,11 @@ class Comparison(Tally):
 
     def update(self, frame: Frame) -> None:
         chips, plain_chips = self.detector.update(frame), self._twin.update(frame)
-        pairs = [
-            *self._declared.stages(self.detector.model, self._twin.model),
-            ("cell scores", self._declared.cells or self._declared.scores, self.detector.cells, self._twin.cells),
-            ("chip scores", self._declared.scores, chips, plain_chips),
-        ]
-        for pair in pairs:
-            self.compare(*pair)
+        cells, plain_cells = self.detector.cells, self._twin.cells
+        for stage in self._declared.stages(self.detector.model, self._twin.model):
+            self.compare(*stage)
+        if faint := self._declared.faint_cells:
+            self.compare("faint cell scores", faint, np.minimum(cells, 1), np.minimum(plain_cells, 1))
+        self.compare("cell scores", self._declared.cells or self._declared.scores, cells, plain_cells)
+        self.compare("chip scores", self._declared.scores, chips, plain_chips)
         self.count(self.detector.model.cells)

@@ -78,6 +78,13 @@ def test_parity_fails_when_a_table_is_corrupted(profile, table, capsys):
     assert main(["parity", "--profile", profile, "--frames", "10"]) == 0
 
 
+@pytest.mark.parametrize("up_to", [0.02, 0.2])
+def test_parity_fails_when_only_the_faintest_scores_are_wrong(up_to, monkeypatch):
+    table = evidence.SURPRISE_Q20
+    monkeypatch.setattr(evidence, "SURPRISE_Q20", np.where(table < up_to * 2**evidence.SCORE_BITS, table // 2, table))
+    assert "faint cell scores" in [stage.name for stage in failures(compared(integer_scene.frames(20, 171, 139)))]
+
+
 @pytest.mark.parametrize("wrong", [1.02, np.nan, np.inf])
 def test_a_comparison_notices_one_wrong_value(wrong):
     worst = Worst("stage", Tolerance(0.001, 0.01))
