@@ -11,6 +11,7 @@ from farwatch.edge.config.loading import Layer, layered, read_document, validate
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.config.remote import check_remote, logins, overlay
 from farwatch.edge.config.source import SourceSettings
+from farwatch.edge.config.spelling import respelt
 from farwatch.edge.config.tables import Config, FleetSettings
 from farwatch.edge.errors import InputError
 
@@ -65,6 +66,7 @@ def _card_setting(local: Layer) -> Layer:
 
 
 def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None = None) -> DeviceConfig:
+    local = respelt(Config, local)
     values = overlay(local, signed or {})
     places = [place / card.SECRETS for place in (folder, path.absolute().parent) if place]
     for table, login in logins(values):

@@ -2,8 +2,8 @@
 
 import difflib
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -13,14 +13,14 @@ from tomlkit.exceptions import TOMLKitError
 
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.config.section import NAME_PATTERN
-from farwatch.edge.config.tables import Config
+from farwatch.edge.config.spelling import respelt, stray_in
+from farwatch.edge.config.tables import BOARDS, PRESETS, Config
 from farwatch.edge.errors import InputError
 
 Layer = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_CONFIG_BYTES = 1 << 20
-_PRESETS = files("farwatch.firmware_config") / "boards"
 _PLAIN_WORDS = {
     "Input should be a valid tuple": "give a list, in [square brackets]",
     f"Input is not a valid path for {Path}": "give a path, in quotes",
@@ -36,7 +36,8 @@ def load_config(path: Path | str) -> Config:
 
 def layered(local: Layer, path: Path, origin: str = "") -> Config:
     """Lay the values of the file at `path` over their preset, and check the result."""
-    return validate(Config, merge(_preset_under(local, path), local), origin or str(path), path.absolute().parent)
+    values = merge(_preset_under(respelt(Config, local), path), local)
+    return validate(Config, values, origin or str(path), path.absolute().parent)
 
 
 def read_text(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> str:
@@ -55,9 +56,9 @@ def read_text(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> str:
 def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:
     """Parse a TOML file, keeping its comments."""
     try:
-        return tomlkit.parse(read_text(path, most_bytes))
+        return tomlkit.parse(text := re.sub(r"\r\n?", "\n", read_text(path, most_bytes)))
     except (TOMLKitError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        raise InputError(f"{path}: not valid TOML: {error}{stray_in(text, getattr(error, 'line', 0))}") from None
 
 
 def merge(lower: Layer, upper: Layer) -> Layer:
@@ -72,26 +73,21 @@ def merge(lower: Layer, upper: Layer) -> Layer:
 def validate(model: type[Model], values: Layer, origin: str, folder: Path = Path()) -> Model:
     """Check values from `origin`. The error never repeats a value, since it may be a password."""
     try:
-        return model.model_validate(values, context={"folder": folder})
+        return model.model_validate(respelt(model, values), context={"folder": folder})
     except ValidationError as error:
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")  # a typo explains most
         raise InputError(f"{origin}: {_explain(model, faults[0])}") from None
 
 
-@functools.cache
-def boards() -> list[str]:
-    return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir())
-
-
 def preset(board: object, origin: str = "device.board") -> Layer:
-    if board not in boards():
-        raise InputError(f"{origin}: there is no preset {board!r}; choose from {', '.join(boards())}")
+    if board not in BOARDS:
+        raise InputError(f"{origin}: there is no preset {board!r}; choose from {', '.join(BOARDS)}")
     return dict(_read_preset(board))
 
 
 @functools.cache
 def _read_preset(board: str) -> Layer:
-    return tomlkit.parse((_PRESETS / f"{board}.toml").read_text("utf-8")).unwrap()
+    return tomlkit.parse((PRESETS / f"{board}.toml").read_text("utf-8")).unwrap()
 
 
 def _preset_under(local: Layer, path: Path) -> Layer:

@@ -1,6 +1,7 @@
 """Paths and passwords, as a config names them."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
@@ -62,3 +63,17 @@ class Login(Section):
             raise InputError(f"cannot read the password in {path}: {error.strerror}") from None
         except UnicodeError:
             raise InputError(f"cannot read the password in {path}: it is not UTF-8 text") from None
+
+    def doubt(self) -> str:
+        """The end of a message about a refused login. A password is sent as it stands, since any may be meant."""
+        password = self.login()[1]
+        if password is None or not (self.password_file or self.password_credential):
+            return ""
+        slips = {
+            "is empty: only the first line is read": not password,
+            "ends with a space or tab, which counts as part of it": password != password.rstrip(),
+            "begins with a space or tab, which counts as part of it": password != password.lstrip(),
+            "is in quotes, which count as part of it": re.fullmatch(r"""(["']).*\1""", password),
+        }
+        name = self.password_file or f"the credential {self.password_credential}"
+        return next((f"; the password in {name} {slip}" for slip, found in slips.items() if found), "")

@@ -1,6 +1,7 @@
 """A whole config, and its tables about the device itself."""
 
 import re
+from importlib.resources import files
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
@@ -12,6 +13,8 @@ from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.watch import WatchSettings
 
 MAX_PUBLIC_KEYS = 32
+PRESETS = files("farwatch.firmware_config") / "boards"
+BOARDS = sorted(file.name.removesuffix(".toml") for file in PRESETS.iterdir())
 
 
 def _checked_public_key(text: str) -> str:
@@ -29,7 +32,7 @@ class DeviceSettings(Section):
 
     id: Name | None = None
     """The name in topics and messages. The default joins host name, part of the machine id and the config's name."""
-    board: Name | None = None
+    board: Name | None = Field(default=None, json_schema_extra={"enum": [*BOARDS, None]})
     """A preset that lies under this file: pi4, pi5, jetson-orin or rtsp-box."""
     state_dir: ConfigPath | None = None
     """Where the outbox and pictures are kept. The default is systemd's state directory, else the user's."""

@@ -233,7 +233,8 @@ class Connection:
             raise _HandshakeError(f'{self.name} does not speak this version of MQTT; set mqtt.version = "auto"')
         if answers[0].is_failure:
             busy = answers[0].getName() in ("Server unavailable", "Server busy")
-            raise (BrokerError if busy else RefusedError)(f"{self.name} refused the login: {answers[0]}")
+            refusal = f"{self.name} refused the login: {answers[0]}"
+            raise BrokerError(refusal) if busy else RefusedError(refusal + settings.doubt())
 
     def _receipt(self, number: int) -> Receipt:
         receipt = self._receipts.setdefault(number, Future())  # the answer may have come first
@@ -299,5 +300,8 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext | None:
             loading = f"cert_file {settings.cert_file} and its key, which must have no passphrase"
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except (OSError, TypeError) as error:  # TypeError: text that is not ASCII
-        raise InputError(f"cannot load {loading}: {getattr(error, 'strerror', None) or error}") from None
+        cause = getattr(error, "strerror", None) or error
+        if isinstance(error, ssl.SSLError) and error.reason != "KEY_VALUES_MISMATCH":
+            cause = f"give whole PEM text in UTF-8, with LF or CRLF line ends; an empty or DER file fails too ({cause})"
+        raise InputError(f"cannot load {loading}: {cause}") from None
     return context

@@ -36,7 +36,7 @@ _SYSTEM_AUTHORITIES = Path("/etc/ssl/certs/ca-certificates.crt")
 class NetworkCamera(Source):
     def __init__(self, settings: SourceSettings) -> None:
         self._name, self._timeout_s = public_url(settings.url), settings.timeout_s
-        self._waited_s = 0.0
+        self._login_doubt, self._waited_s = settings.doubt(), 0.0
         options = _OPTIONS if settings.url.startswith("rtsp") else _OPTIONS | _UNSTAMPED_OPTIONS
         self._verifies = settings.verify_tls and scheme_of(settings.url) in ("https", "rtsps")
         options = options | {"tls_verify": str(int(self._verifies))}  # FFmpeg's default differs between versions
@@ -103,6 +103,8 @@ class NetworkCamera(Source):
             cause = "the connection broke" if error.errno == errno.EIO else error.strerror
             if error.errno == errno.EIO and self._verifies and not hasattr(self, "_container"):
                 cause = f"{cause}, or the system does not trust its certificate: see source.verify_tls"
+            if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
+                cause = f"{cause}{self._login_doubt}"
             raise SourceError(f"{self._name}: {cause}") from None
 
 

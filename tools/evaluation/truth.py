@@ -1,7 +1,12 @@
 """Ground truth in MOT text form, `frame,id,x,y,w,h,...`, as people and spreadsheets save it."""
 
+import contextlib
 import csv
+import functools
+import itertools
 import re
+import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +18,9 @@ MAX_TITLE_LINES = 20
 
 _NO_ROWS = "found no row of numbers; the file must be MOT text: frame,id,x,y,w,h"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
-_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #DIV/0!
+_TWO_READINGS = re.compile(r"[-+]?[1-9]\d?([.,])\d{3}")  # as thousands, a longer number would lie outside any frame
+_SURE_THOUSANDS = re.compile(r"(?<=\d)([\u00a0\u202f'\u2019](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))")
+_COMMENT = re.compile(r"\s*(```|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's error, such as #DIV/0!
 _MOT_COLUMNS = {"frame": 0, "id": 1, "x": 2, "y": 3, "width": 4, "height": 5, "scored": 6}
 _REQUIRED = ("frame", "x", "y", "width", "height")
 _HEADINGS = {
@@ -47,7 +54,9 @@ def read_truth(path: Path) -> dict[int, list[Box]]:
         raise InputError(f"{path}: ground truth may take at most {MAX_BYTES >> 20} MB")
     boxes: dict[int, list[Box]] = {}
     columns, titles = _MOT_COLUMNS, 0
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").split("\n"), 1):
+    lines = path.read_text("utf-8-sig", errors="replace").split("\n")
+    decimal_mark = functools.cache(lambda: _decimal_mark(lines))
+    for number, line in enumerate(lines, 1):
         try:
             comment = _COMMENT.match(line)
             fields = _split(line[comment.end() :] if comment else line)
@@ -61,7 +70,7 @@ def read_truth(path: Path) -> dict[int, list[Box]]:
                 if (titles := titles + 1) > MAX_TITLE_LINES:
                     raise ValueError(_NO_ROWS)
             else:
-                frame, box = _parse_row(fields, columns)
+                frame, box = _parse_row(fields, columns, decimal_mark)
                 boxes.setdefault(frame, []).append(box)
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
@@ -81,7 +90,29 @@ def _split(line: str) -> list[str]:
     spaced &= all(word.count(",") <= 1 for word in words)
     marks = [mark for mark in ";|\t" if mark in line.replace(",\t", ",")]
     separator = marks[0] if marks else " " if spaced else ","
-    return [field.strip() for field in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))]
+    fields = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+    plain = (unicodedata.normalize("NFKC", _SURE_THOUSANDS.sub("", field)) for field in fields)
+    return [field.strip().replace("\N{MINUS SIGN}", "-") for field in plain]
+
+
+def _decimal_mark(lines: list[str]) -> str | None:
+    """The mark in the first number that can be read only one way, such as 10.5. Plain MOT text has a point."""
+    for line in lines:
+        with contextlib.suppress(ValueError):  # that line's own turn will come
+            fields = _split(line)
+            numbers = filter(_NUMBER.fullmatch, fields if _is_numeric(fields) else ())
+            if mark := re.search("[.,]", "".join(itertools.filterfalse(_TWO_READINGS.fullmatch, numbers))):
+                return mark[0]
+    is_from_spreadsheet = any(re.search('[;"\t]', line) for line in lines)
+    return None if is_from_spreadsheet else "."
+
+
+def _number(name: str, text: str, decimal_mark: Callable[[], str | None]) -> float:
+    if (mark := _TWO_READINGS.fullmatch(text)) and mark[1] != decimal_mark():
+        if decimal_mark() is None:
+            raise ValueError(f"{name} is {text!r}, which may have decimals or thousands; save it without separators")
+        return float(text.replace(mark[1], ""))
+    return float(text.replace(",", "."))
 
 
 def _is_numeric(fields: list[str]) -> bool:
@@ -100,7 +131,7 @@ def _named_columns(fields: list[str]) -> dict[str, int] | None:
     return columns if all(name in columns for name in _REQUIRED) else None
 
 
-def _parse_row(fields: list[str], columns: dict[str, int]) -> tuple[int, Box]:
+def _parse_row(fields: list[str], columns: dict[str, int], decimal_mark: Callable[[], str | None]) -> tuple[int, Box]:
     needed = 1 + max(columns[name] for name in _REQUIRED)
     if len(fields) < needed:
         raise ValueError(f"found {len(fields)} of the {needed} values that a box needs (frame, id, x, y, w, h)")
@@ -108,7 +139,7 @@ def _parse_row(fields: list[str], columns: dict[str, int]) -> tuple[int, Box]:
     for name, position in columns.items():
         text = fields[position] if position < len(fields) else ""
         if _NUMBER.fullmatch(text):
-            values[name] = float(text.replace(",", "."))
+            values[name] = _number(name, text, decimal_mark)
         elif name in _REQUIRED:
             raise ValueError(f"{name} is {text[:40]!r}, which is not a number")
     frame, x, y, width, height = (values[name] for name in _REQUIRED)

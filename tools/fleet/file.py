@@ -14,7 +14,8 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, merge, preset, read_document, validate
 from farwatch.edge.config.remote import check_remote, logins, overlay
 from farwatch.edge.config.section import NAME_PATTERN, Section
-from farwatch.edge.config.tables import MAX_PUBLIC_KEYS, Config, PublicKey
+from farwatch.edge.config.spelling import chosen, respelt
+from farwatch.edge.config.tables import BOARDS, MAX_PUBLIC_KEYS, Config, PublicKey
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import hash_of
 from farwatch.tools.fleet.toml_editing import Key
@@ -172,9 +173,10 @@ def _device(name: str, file: FleetFile) -> Device:
             raise InputError(f"device {name}: groups: there is no group {group!r}{nearest(group, list(file.groups))}")
         layers[f"groups.{group}"] = dict(file.groups[group])
     layers[f"devices.{name}"] = own
+    layers = {origin: respelt(Config, layer) for origin, layer in layers.items()}
     board = None
     for origin, layer in layers.items():
-        board = layer.pop("board", board)
+        board = chosen(layer.pop("board", board), BOARDS)
         check_remote(layer, f"device {name}: {origin}")
     if board is not None:
         preset(board, f"device {name}: board")

@@ -1,4 +1,5 @@
 import contextlib
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,10 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farwatch.edge.config import Config, load_config
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import load_device
-from farwatch.edge.config.loading import boards, validate
+from farwatch.edge.config.loading import validate
+from farwatch.edge.config.tables import BOARDS
 from farwatch.edge.config.urls import public_url
+from farwatch.edge.delivery.broker import Connection, RefusedError
 from farwatch.edge.errors import InputError
+from support import needs
+from support.broker import mosquitto
 
 
 @pytest.fixture
@@ -36,7 +42,7 @@ def test_a_windows_file_reads_the_same_and_paths_lie_beside_it(write, tmp_path):
     assert config.source.url == str(tmp_path / "clips/a.mp4")
 
 
-@pytest.mark.parametrize("board", boards())
+@pytest.mark.parametrize("board", BOARDS)
 def test_the_local_file_lies_over_the_preset(write, board):
     config = load_config(write(f'device.board = "{board}"\nsource.url = "/dev/video0"\ndetector.threads = 7'))
     assert (config.source.kind, config.detector.threads) == ("v4l2", 7)
@@ -89,6 +95,25 @@ def test_no_password_shows_however_a_url_is_mistyped(table, start, rest):
     except InputError as error:
         shown = str(error)
     assert "hunter2" not in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("hunter2 \r\n", "ends with a space"),
+        ("\thunter2", "begins with"),
+        ("\nhunter2", "empty"),
+        ('"hunter2"', "quotes"),
+    ],
+)
+def test_a_refused_login_suggests_a_slip_in_the_password_s_file(write, tmp_path, text, doubt):
+    needs.program("mosquitto_passwd", "apt-get install mosquitto")
+    subprocess.run(["mosquitto_passwd", "-b", "-c", tmp_path / "passwords", "me", "hunter2"], check=True)
+    with mosquitto(tmp_path, f"password_file {tmp_path / 'passwords'}") as broker:
+        settings = MqttSettings(url=broker.url, username="me", password_file=write(text, "secret"))
+        with pytest.raises(RefusedError, match=f"Not authorized; the password in .*secret .*{doubt}") as error:
+            Connection(settings, "test")
+    assert "hunter2" not in str(error.value)
 
 
 def test_passwords_come_from_the_url_a_file_or_a_credential(write, tmp_path, monkeypatch):

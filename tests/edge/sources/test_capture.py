@@ -113,8 +113,10 @@ def test_rtsp_logs_in_and_follows_a_camera_that_restarts_at_another_size(tmp_pat
 
 @pytest.mark.slow
 def test_rtsp_reports_a_wrong_password(tmp_path):
-    with mediamtx(tmp_path, "right") as url, capturing(url.replace("//", "//viewer:hunter2@")) as capture:
+    (password := tmp_path / "password").write_text("hunter2 \n")
+    with mediamtx(tmp_path, "hunter2") as url, capturing(url, username="viewer", password_file=password) as capture:
         assert "401 Unauthorized" in eventually(lambda: capture.fault)
+        assert f"the password in {password} ends with a space" in capture.fault
         assert "hunter2" not in capture.fault
 
 

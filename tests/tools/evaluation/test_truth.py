@@ -38,6 +38,8 @@ def read(tmp_path_factory):
         "1.0e+00,7.0,1.05e+01,20,4,6\n12.0,-1,-3,2.25,30,40",
         "\n,,,,,\n" + CLEAN + "# the end\n\n",
         "Ground truth, gate 3\n\nframe,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("-", "\u2212").replace("10.5", "\uff11\uff10\uff0e\uff15"),
         "Gate 3\n2026-12-31\n" + CLEAN,
         "Bild,Nr,links,oben,Breite,Höhe\n".encode("cp1252") + CLEAN.encode(),
         "ID;Frame;Width (px);Height (px);X;Y\n7;1;4;6;10.5;20\n-1;12;30;40;-3;2.25",
@@ -57,6 +59,8 @@ def test_every_way_of_saving_gives_the_same_boxes(read, content):
         (CLEAN + "\n13,1,2,nan,4,5\n", "line 4: y is 'nan'"),
         (CLEAN + "and some words\n", "line 3"),
         ("#DIV/0!,7,10,20,4,6\n", "line 1: frame is '#DIV/0!'"),
+        ('1,7,"1,300",20,4,6\n', "line 1: x is '1,300', which may have decimals or thousands"),
+        ("1;7;1.300;20;4;6\n", "line 1: x is '1.300', which may have"),
         ("0,1,2,3,4,5\n", "line 1: frame is 0"),
         ("1.5,1,2,3,4,5\n", "line 1: frame is 1.5"),
         ("1,1,2,3,0,5\n", "line 1: the box measures 0x5"),
@@ -69,6 +73,23 @@ def test_every_way_of_saving_gives_the_same_boxes(read, content):
 def test_a_bad_file_is_refused_by_line(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("row", "x"),
+    [
+        ('1,7,"1,300",20.5,4,6', 1300),
+        ("1;7;1.300;20,5;4;6", 1300),
+        ("1;7;1\u00a0300;20;4;6", 1300),
+        ("1;7;1.300,5;20;4;6", 1300.5),
+        ('1,7,"1,300.5",20,4,6', 1300.5),
+        ("1;7;1,300;20,5;4;6", 1.3),
+        ("1,7,1.300,20,4,6", 1.3),
+        ("1\t7\t1.300\t120.000\t4\t6", 1.3),
+    ],
+)
+def test_thousands_are_told_from_decimals_by_the_file_s_other_numbers(read, row, x):
+    assert read(row)[1][0].x == x
 
 
 def test_confidence_zero_marks_a_box_as_unscored(read):
