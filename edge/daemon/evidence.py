@@ -59,14 +59,11 @@ class EvidenceService:
         for end in (message for message in messages if message.type == "end" and settings.pictures):
             self._keep(end.event, "event.json", end.model_dump_json().encode(), settings.quota_mb)
 
-    def obey(self, rules: PrivacyRules) -> None:
-        self.privacy.obey(rules)
-        self._cleared.waiting &= self.privacy.keys
-        self._cleared.stored &= self.privacy.keys
-
     def tend(self, outbox: Outbox | None, *, expects_frames: bool) -> None:
         """Begin whatever is due. Each chore waits its turn behind the pictures that were cut before it."""
         tied, accepted = self.privacy.tied, self.privacy.accepted_keys
+        self._cleared.waiting &= tied.keys  # a zone that comes back is a new one
+        self._cleared.stored &= tied.keys
         if outbox and not self.waiting_pictures_are_masked and self._begins("drop"):
             self._encoding.put(partial(self._drop, outbox, self.privacy.keys))
         if (

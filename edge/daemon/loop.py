@@ -113,7 +113,7 @@ class Daemon:
         self._reporter.serve_metrics(camera.config.metrics)
 
     def protect(self, rules: PrivacyRules) -> None:
-        self._evidence.obey(rules)
+        self._evidence.privacy.obey(rules)
         self._evidence.tend(self._outbox, expects_frames=True)
 
     def switch_from(self, old: DeviceConfig) -> None:
