@@ -42,6 +42,7 @@ class _Keyframe(_Record):
 class _Alignment(_Record):
     keyframes: list[_Keyframe]
     placement: _Matrix
+    undrifted: _Matrix
     state: State
 
 
@@ -65,7 +66,8 @@ class _Contents(_Record):
         zones = tuple(TiedZone(zone, None if tie is None else np.array(tie)) for zone, tie in self.zones)
         if (stored := self.alignment) is None:
             return TiedZones(zones, self.framing)
-        alignment = Alignment(tuple(map(_loaded, stored.keyframes)), np.array(stored.placement), stored.state)
+        keyframes, undrifted = tuple(map(_loaded, stored.keyframes)), np.array(stored.undrifted)
+        alignment = Alignment(keyframes, np.array(stored.placement), stored.state, undrifted=undrifted)
         return TiedZones(zones, self.framing, alignment)
 
 
@@ -98,7 +100,7 @@ class PrivacyFile:
             return False
         if old.is_unchecked and not new.is_unchecked:
             return True
-        has_changed = old.state != new.state or _reliefs(old) != _reliefs(new)
+        has_changed = old.state != new.state or _reliefs(old) != _reliefs(new) or old.undrifted is not new.undrifted
         return has_changed and (closing or time.monotonic() > self._saved_at + _VIEW_SAVED_EVERY_S)
 
     def save(self, tied: TiedZones, cleared: Cleared) -> None:
@@ -106,7 +108,10 @@ class PrivacyFile:
         if tied.alignment:
             keyframes = [_stored(keyframe, tied) for keyframe in tied.alignment.keyframes]
             alignment = _Alignment(
-                keyframes=keyframes, placement=tied.alignment.placement.tolist(), state=tied.alignment.state
+                keyframes=keyframes,
+                placement=tied.alignment.placement.tolist(),
+                undrifted=tied.alignment.undrifted.tolist(),
+                state=tied.alignment.state,
             )
         zones = [(zone, None if tie is None else tie.tolist()) for zone, tie in tied.zones]
         contents = _Contents(zones=zones, framing=tied.framing, alignment=alignment, cleared=cleared)

@@ -11,8 +11,8 @@ from farwatch.edge.config.privacy import Framing, PrivateZone
 from farwatch.edge.evidence.mask import Outline, WithheldError
 from farwatch.edge.frame import Frame
 from farwatch.edge.view.alignment import Alignment
-from farwatch.edge.view.landmarks import Placement, Points, placed
-from farwatch.edge.view.sketch import RELIEF_PX, Sketch, relief_size
+from farwatch.edge.view.landmarks import Placement, Points, distance_px, placed
+from farwatch.edge.view.sketch import Sketch, relief_size
 
 _MARGIN_PX = 2.0  # of a relief: the most by which landmarks that agree can differ
 _MARGIN_PER_PX_MOVED = 0.1  # for the lens's distortion, and for near things moving against far ones
@@ -62,10 +62,15 @@ class TiedZones:
         """Checked against this very frame, or else `WithheldError`."""
         if not self.zones:
             return []
-        placements = self.alignment.placements(Sketch.of(frame, self.framing.rotation)) if self.alignment else [None]
-        if not placements or any(map(self._is_for_other_optics, self.zones)):
+        if any(map(self._is_for_other_optics, self.zones)):
             raise WithheldError(self.advice)
-        return [outline for one in placements for outline in self._placed(frame, self.framing.rotation, one)]
+        rotation = self.framing.rotation
+        if self.alignment is None:
+            return self._placed(frame, rotation, None)
+        placements, doubt_px = self.alignment.placements(Sketch.of(frame, rotation))
+        if not placements:
+            raise WithheldError(self.advice)
+        return [outline for placement in placements for outline in self._placed(frame, rotation, placement, doubt_px)]
 
     def last_known_outlines(self, frame: Frame) -> list[Outline]:
         """One for each zone. This does not look at the pixels."""
@@ -85,10 +90,7 @@ class TiedZones:
             return False
         if (placement := self._last_placement) is None or (others := other._last_placement) is None:
             return placement is other._last_placement
-        square = np.array([(0, 0), (0, RELIEF_PX), (RELIEF_PX, 0), (RELIEF_PX, RELIEF_PX)], float)
-        return placement is others or bool(
-            np.abs(placed(square, placement) - placed(square, others)).max() < _MARGIN_PX
-        )
+        return distance_px(placement, others) < _MARGIN_PX
 
     def accepted(self) -> "TiedZones":
         return replace(self, zones=tuple(tied for tied in self.zones if tied.zone.accepted))
@@ -100,7 +102,7 @@ class TiedZones:
     def _is_for_other_optics(self, tied: TiedZone) -> bool:
         return tied.tie is None and tied.zone.framing.optics != self.framing.optics
 
-    def _placed(self, frame: Frame, rotation: int, placement: Placement | None) -> list[Outline]:
+    def _placed(self, frame: Frame, rotation: int, placement: Placement | None, doubt_px: float = 0) -> list[Outline]:
         size, relief = (frame.width, frame.height), np.array(relief_size(frame, rotation))
         outlines = []
         for tied in self.zones:
@@ -108,7 +110,7 @@ class TiedZones:
             if placement is not None and tied.tie is not None:
                 corners = placed(drawn, placement @ tied.tie) / relief
             moved_px = np.abs((corners - drawn) * relief).max(axis=1).min()
-            margin_px = (_MARGIN_PX + _MARGIN_PER_PX_MOVED * moved_px) * max(size) / relief.max()
+            margin_px = (_MARGIN_PX + doubt_px + _MARGIN_PER_PX_MOVED * moved_px) * max(size) / relief.max()
             outlines.append(Outline(_turned(corners, rotation) * size, margin_px))
         return outlines
 

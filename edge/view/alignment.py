@@ -4,17 +4,19 @@ The scene's coordinates are those of the first relief. Keyframes from other ligh
 placement does not drift with time.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from farwatch.edge.frame import Pixels
-from farwatch.edge.view.landmarks import LEAST_LANDMARKS, Fit, Keyframe, Placement
+from farwatch.edge.view.landmarks import LEAST_LANDMARKS, Fit, Keyframe, Placement, distance_px
 from farwatch.edge.view.sketch import Sketch
 
 _GOOD_SHARE, _LEAST_SHARE = 0.5, 0.15
 _MOST_KEYFRAMES = 6
+_JOLT_PX, _JOLT_CHECKS = 6, 10  # a move of at least this, from rest to rest within these
+_UNCHECKED_PX = 8  # the broad shapes may not show a smaller move
 _PLENTY = 3 * LEAST_LANDMARKS
 
 State = Literal["new", "found", "obscured", "faded", "lost"]
@@ -35,6 +37,10 @@ class Alignment:
     state: State = "new"
     previous: Sketch | None = None
     checks: int = 0
+    undrifted: Placement = field(default_factory=lambda: np.eye(3))
+    """Where the scene lies if only jolts moved the camera. In a view of cloud or water, a drift is not the camera's."""
+    rest: tuple[Placement, int] | None = None
+    """Where the scene last stood still, and at which check."""
 
     @classmethod
     def starting_at(cls, sketch: Sketch) -> "Alignment":
@@ -44,12 +50,15 @@ class Alignment:
     def is_unchecked(self) -> bool:
         return self.state not in ("found", "lost")
 
-    def placements(self, sketch: Sketch) -> list[Placement]:
-        """Every placement that the sketch bears out. There is none if the scene is lost."""
-        return self.found_in(sketch.relief) or ([] if self._state_without_fit(sketch) == "lost" else [self.placement])
+    def placements(self, sketch: Sketch) -> tuple[list[Placement], float]:
+        """Every placement that the sketch leaves open, and by how many pixels they may all be off. None if it is lost."""
+        if found := self.found_in(sketch.relief):
+            return [*found, self.undrifted], 0
+        state = self._state_without_fit(sketch)
+        return [] if state == "lost" else [self.placement, self.undrifted], 0 if state == "new" else _UNCHECKED_PX
 
     def found_in(self, relief: Pixels) -> list[Placement]:
-        """Those that landmarks bear out."""
+        """The placements that landmarks bear out."""
         return [fit.placement for fit in self._fits(relief)]
 
     def doubted(self) -> "Alignment":
@@ -60,7 +69,21 @@ class Alignment:
         """Take in a sketch, about half a second after the last."""
         fits = self._fits(sketch.relief)
         changed = self._following(sketch.relief, fits) if fits else self._without_fit(sketch)
+        if fits and fits[0].drifting is not None:
+            changed = changed._at_rest()
+        elif not fits or self.rest is None:
+            changed = replace(changed, rest=(self.rest[0] if self.rest else self.placement, self.checks))
         return replace(changed, previous=sketch, checks=self.checks + 1)
+
+    def _at_rest(self) -> "Alignment":
+        undrifted = self.undrifted
+        if (
+            self.rest
+            and self.checks - self.rest[1] <= _JOLT_CHECKS
+            and distance_px(self.placement, self.rest[0]) > _JOLT_PX
+        ):
+            undrifted = self.placement @ np.linalg.inv(self.rest[0]) @ undrifted
+        return replace(self, undrifted=undrifted, rest=(self.placement, self.checks))
 
     def _fits(self, relief: Pixels) -> list[Fit]:
         """The first is the one to follow."""

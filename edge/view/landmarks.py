@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.frame import Pixels
-from farwatch.edge.view.sketch import CAPTION_SHARE, FLAT
+from farwatch.edge.view.sketch import CAPTION_SHARE, FLAT, RELIEF_PX
 
 Points = NDArray[np.float64]
 Placement = NDArray[np.float64]
@@ -31,6 +31,12 @@ _MOST_RIVALS = 2
 def placed(points: Points, placement: Placement) -> Points:
     homogeneous = points @ placement[:, :2].T + placement[:, 2]
     return np.asarray(homogeneous[:, :2] / homogeneous[:, 2:].clip(0.01))  # what is behind the lens is merely far off
+
+
+def distance_px(placement: Placement, other: Placement) -> float:
+    """The most by which they differ, within the first view."""
+    corners = RELIEF_PX * np.array([(0, 0), (0, 1), (1, 0), (1, 1)], float)
+    return 0.0 if placement is other else float(np.abs(placed(corners, placement) - placed(corners, other)).max())
 
 
 @dataclass(frozen=True, slots=True, eq=False)

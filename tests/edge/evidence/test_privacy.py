@@ -68,7 +68,7 @@ def test_the_mask_follows_any_knock_rotation_and_size_and_hides_little_else(acro
     privacy.obey(rules(rotation=rotation, crop=str(scale)))
     picture = np.rot90(cv2.resize(view((across, down)), None, fx=scale, fy=scale), -rotation // 90)
     assert magenta(picture) > 0 == magenta(shown(privacy, picture))
-    assert hidden_share(shown(privacy, picture)) < 0.2  # the garden itself is a tenth
+    assert hidden_share(shown(having_seen(privacy, picture), picture)) < 0.2  # the garden itself is a tenth
 
 
 def test_a_sensor_mode_that_crops_the_view_moves_the_zone():

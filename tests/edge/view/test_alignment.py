@@ -29,6 +29,10 @@ def after(pictures):
     return alignment
 
 
+def placements(alignment, picture):
+    return alignment.placements(sketch(picture, 99))[0]
+
+
 def moved(picture, move):
     return cv2.warpPerspective(picture, move, SIZE, borderValue=120)
 
@@ -56,7 +60,7 @@ def error_px(placement, move):
 )
 def test_the_very_frame_of_a_move_is_placed(move):
     scene = ground()
-    assert error_px(after([scene] * 2).placements(sketch(moved(scene, move)))[0], move) < 2
+    assert error_px(placements(after([scene] * 2), moved(scene, move))[0], move) < 2
 
 
 def test_a_slow_pan_is_followed_beyond_the_first_view():
@@ -72,7 +76,7 @@ def test_another_view_is_lost_until_the_old_one_is_back_whatever_its_caption_say
         return picture
 
     home, away = (captioned(add_noise(ground(seed), 0, None)) for seed in (0, 1))
-    assert after([home] * 2).placements(sketch(away)) == []
+    assert placements(after([home] * 2), away) == []
     assert after([home, home, away, away, away]).state == "lost"
     assert after([home, home, away, away, home]).state == "found"
 
@@ -83,17 +87,28 @@ def test_drifting_cloud_does_not_carry_the_scene_along():
     assert (alignment.state, error_px(alignment.placement, slide(0)) < 1) == ("found", True)
 
 
+@pytest.mark.parametrize("px_a_check", [0.3, 1, 7])
+def test_in_a_view_of_cloud_alone_the_first_placement_stays_open(px_a_check):
+    clouds = [moved(ground(), slide(px_a_check * check)) for check in range(16)]
+    assert min(error_px(one, slide(0)) for one in placements(after(clouds), clouds[-1])) == 0
+
+
+def test_once_a_knocked_camera_is_at_rest_its_old_placement_is_closed():
+    knocked = moved(ground(), slide(60))
+    assert max(error_px(one, slide(60)) for one in placements(after([ground()] * 2 + [knocked] * 2), knocked)) < 2
+
+
 def test_a_scene_that_changes_little_by_little_is_kept_without_drift():
     day, night = ground(), ground(1) / 3
     alignment = after((1 - share) * day + share * night for share in np.linspace(0, 1, 20))
     assert (alignment.state, error_px(alignment.placement, slide(0)) < 1) == ("found", True)
-    assert error_px(alignment.placements(sketch(moved(day, slide(5))))[0], slide(5)) < 1
+    assert error_px(placements(alignment, moved(day, slide(5)))[0], slide(5)) < 1
 
 
 @pytest.mark.parametrize(("morning", "state"), [(0, "found"), (1, "lost")])
 def test_through_a_black_night_the_camera_is_taken_to_stay_and_is_checked_at_dawn(morning, state):
     dusk = [ground() * 0.8**step for step in range(25)]
-    assert len(after(dusk).placements(sketch(dusk[-1], 99))) == 1
+    assert error_px(placements(after(dusk), dusk[-1])[0], slide(0)) < 1
     assert after([*dusk, *[ground(morning)] * 3]).state == state
 
 
@@ -104,4 +119,4 @@ def test_a_sudden_blank_is_not_taken_for_dusk():
 def test_a_view_that_never_had_a_landmark_is_taken_to_stay():
     bare = np.full(SIZE[::-1], 120, np.uint8)
     passers_by = [cv2.circle(bare.copy(), (100 + 30 * step, 180), 12, 250, -1) for step in range(6)]
-    assert error_px(after([bare, *passers_by]).placements(sketch(bare))[0], slide(0)) == 0
+    assert error_px(placements(after([bare, *passers_by]), bare)[0], slide(0)) == 0
