@@ -42,13 +42,14 @@ class Sketch(NamedTuple):
         """What the broad shapes say, to within about 2% of the width."""
         if self.layout.shape != earlier.layout.shape:
             return "moved"
-        if np.mean(np.abs(earlier.layout) > 0.5) < 0.2:  # a lone walker on a bare wall is no view
+        # Without their rows' means, since a horizon looks the same after a pan.
+        now, before = (one.layout - one.layout.mean(axis=1, keepdims=True) for one in (self, earlier))
+        if np.mean(np.minimum(np.abs(before), np.abs(earlier.layout)) > 0.5) < 0.2:  # a lone walker is no view
             return "unknown"
-        if (likeness := _correlation(self.layout, earlier.layout)) > 0.7:
+        if (likeness := _correlation(now, before)) > 0.7:
             return "none"
-        (across, down), _ = cv2.phaseCorrelate(self.layout.copy(), earlier.layout.copy())
-        slid = np.roll(self.layout, (round(down), round(across)), (0, 1))
-        if _correlation(slid, earlier.layout) > likeness + 0.3:
+        (across, down), _ = cv2.phaseCorrelate(now.copy(), before.copy())
+        if _correlation(np.roll(now, (round(down), round(across)), (0, 1)), before) > likeness + 0.3:
             return "moved"
         return "unknown" if likeness > 0.4 else "unlike"
 
@@ -64,8 +65,7 @@ def _layout(small: NDArray[np.float32]) -> NDArray[np.float32]:
     caption = round(CAPTION_SHARE * len(small))
     middle = small[caption : len(small) - caption]
     size = [max(2, side // _LAYOUT_SHRINK) for side in middle.shape[::-1]]
-    shapes = _band(cv2.resize(middle, size, interpolation=cv2.INTER_AREA), 0.8, 3)
-    return np.asarray(shapes - shapes.mean(axis=1, keepdims=True))  # a horizon looks the same after a pan
+    return _band(cv2.resize(middle, size, interpolation=cv2.INTER_AREA), 0.8, 3)
 
 
 def _band(picture: cv2.typing.MatLike, fine: float, coarse: float) -> NDArray[np.float32]:

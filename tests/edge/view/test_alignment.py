@@ -120,3 +120,4 @@ def test_a_view_that_never_had_a_landmark_is_taken_to_stay():
     bare = np.full(SIZE[::-1], 120, np.uint8)
     passers_by = [cv2.circle(bare.copy(), (100 + 30 * step, 180), 12, 250, -1) for step in range(6)]
     assert error_px(placements(after([bare, *passers_by]), bare)[0], slide(0)) == 0
+    assert after([bare, *passers_by]).state == "new"
