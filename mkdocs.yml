@@ -33,6 +33,7 @@ nav:
       - reference/detectors.md
       - reference/events.md
       - reference/zones.md
+      - reference/privacy.md
       - reference/site.md
       - reference/evidence.md
       - reference/mqtt.md

@@ -27,6 +27,8 @@ from support.video import write_video
 PICTURE_LEVELS = ("snapshot", "crop", "clip", "last_snapshot")
 KEY = Ed25519PrivateKey.generate()
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def quick_chores(monkeypatch):
