@@ -43,19 +43,18 @@ class Prelude:
 
     def __init__(self) -> None:
         self._moments: deque[list[Patch]] = deque(maxlen=round(_BEFORE_S / _SPACING_S))
+        self._previous_frame_at = 0.0
 
     def add(self, frame: MaskedFrame, candidates: Sequence[Box], now: float) -> None:
-        if not candidates:
-            self._moments.clear()
-        elif not self._moments or now - self._moments[-1][0].time >= _SPACING_S:
+        self._previous_frame_at = now
+        if candidates and (not self._moments or now - self._moments[-1][0].time >= _SPACING_S):
             sides = ((box, max(_LEAST_CANDIDATE_PX, 6 * box.size)) for box in candidates[:_MOST_CANDIDATES])
             self._moments.append([Patch.cut(frame, square_around(*side, frame.size), now) for side in sides])
 
     def before(self, window: Box, now: float) -> list[Patch]:
         """Of each moment, the patch that fills most of the window."""
-        recent = [patches for patches in self._moments if now - patches[0].time <= _BEFORE_S] or list(self._moments)[
-            -1:
-        ]
+        since = min(now - _BEFORE_S, self._previous_frame_at)  # a slow camera's last frame is older
+        recent = [patches for patches in self._moments if patches[0].time >= since]
         best = (min(patches, key=lambda patch: patch.box.gap_to(window)) for patches in recent)
         return [patch for patch in best if patch.box.gap_to(window) < -window.size / 3]
 

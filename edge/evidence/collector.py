@@ -31,7 +31,7 @@ class EvidenceCollector:
         self._privacy, self._masked = privacy, privacy.keys
         self._updates = Counter[str]()
         self._prelude = Prelude()
-        self._clips: list[Clip] = []
+        self._clips: dict[Clip, Label] = {}
 
     def collect(
         self,
@@ -47,17 +47,17 @@ class EvidenceCollector:
             if message.type == "end":
                 del self._updates[message.event]
         if not (settings.pictures and self._privacy.keys <= self._masked):  # what was cut earlier shows too much
-            self._prelude, self._clips = Prelude(), []
+            self._prelude, self._clips = Prelude(), {}
         self._masked = self._privacy.keys
         if not settings.pictures:
             return []
         if frame is None:
-            return self._finish(self._clips)
+            return self._finish([*self._clips])
         shots = self._finish([clip for clip in self._clips if clip.start.frame_size != (frame.width, frame.height)])
         try:
             shots += self._cut(settings, messages, candidates, self._privacy.masked(frame), now)
         except WithheldError:
-            return shots + self._finish(self._clips)
+            return shots + self._finish([*self._clips])
         return shots + self._finish([clip for clip in self._clips if clip.is_whole])
 
     def _cut(
@@ -76,7 +76,8 @@ class EvidenceCollector:
             if message.type == "start":
                 kind: PictureKind = "snapshot"
                 draw = partial(snapshot, photographer.view, photographer.crop(box), message)
-                self._clips.append(Clip(message, frame, self._prelude, now))
+                clip = Clip(message, frame, self._prelude, now)
+                self._clips[clip] = self._label(message, clip.window)
             # Updates 1, 2, 4, 8 and so on: a few crops then span an event of any length.
             elif message.type == "update" and updates.bit_count() == 1 and updates.bit_length() <= settings.crops:
                 kind, draw = "crop", partial(photographer.crop(box).copy)
@@ -89,10 +90,7 @@ class EvidenceCollector:
         return shots
 
     def _finish(self, clips: list[Clip]) -> list[Shot]:
-        self._clips = [clip for clip in self._clips if clip not in clips]
-        return [
-            Shot("clip", clip.start, partial(clip.encode, self._label(clip.start, clip.window).text)) for clip in clips
-        ]
+        return [Shot("clip", clip.start, partial(clip.encode, self._clips.pop(clip).text)) for clip in clips]
 
     def _label(self, message: EventMessage, close_up: Box) -> Label:
         assert message.frame_size

@@ -51,7 +51,7 @@ class Alignment:
         return self.state not in ("found", "lost")
 
     def placements(self, sketch: Sketch) -> tuple[list[Placement], float]:
-        """Every placement that the sketch leaves open, and by how many pixels they may all be off. None if it is lost."""
+        """Every placement that the sketch leaves open, which is none if it is lost, and their doubt in pixels."""
         if found := self.found_in(sketch.relief):
             return [*found, self.undrifted], 0
         state = self._state_without_fit(sketch)
