@@ -22,6 +22,7 @@ nav:
       - guides/lens.md
       - guides/install.md
       - guides/broker.md
+      - guides/notify.md
       - guides/home-assistant.md
       - guides/quieten.md
       - guides/missed.md
@@ -41,6 +42,7 @@ nav:
       - reference/scan.md
       - reference/calibrate.md
       - reference/fleet.md
+      - reference/notify.md
       - reference/console.md
       - reference/evaluate.md
       - reference/parity.md

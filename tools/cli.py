@@ -23,6 +23,7 @@ COMMANDS = {
     "scan": Command("tools.commands.scan", "Find the events in a video or a folder of images."),
     "run": Command("edge.commands.run", "Watch a source and publish its events."),
     "tail": Command("tools.commands.tail", "Show a fleet's alerts as they come."),
+    "notify": Command("tools.commands.notify", "Relay alerts and camera faults to phones, chats and e-mail."),
     "console": Command("tools.commands.console", "Serve the page that shows and tunes a fleet's cameras."),
     "fleet": Command("tools.commands.fleet", "Plan, sign and roll out the configs of a fleet."),
     "check": Command("edge.commands.check", "Check a config, its camera and its broker on this board."),
@@ -37,6 +38,7 @@ COMMANDS = {
 }
 
 EXTRA_OF_MODULE = {
+    "apprise": "notify",
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "cheroot": "tools",

@@ -13,10 +13,12 @@ from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
 from farwatch.tools.fleet.file import FleetFile
+from farwatch.tools.notify.routes import RoutesFile
 
 _READ: dict[str, type[BaseModel]] = {
     "config": Config,
     "fleet": FleetFile,
+    "routes": RoutesFile,
     "envelope": Envelope,
     "document-config": ConfigDocument,
     "document-keys": KeysDocument,

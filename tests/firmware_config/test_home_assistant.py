@@ -21,6 +21,7 @@ from support import needs
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import running, write_config
 from support.messages import event
+from support.people import jpeg_of
 from support.video import write_video
 
 pytestmark = pytest.mark.slow
@@ -65,10 +66,6 @@ class HomeAssistant:
 
     def snapshot(self, name):
         self.publish(f"snapshot/{name}/1", jpeg_of(name))
-
-
-def jpeg_of(name):
-    return b"\xff\xd8\xff" + name.encode() * 1000 + b"\xff\xd9"
 
 
 def configuration(folder, port):

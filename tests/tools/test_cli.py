@@ -24,7 +24,9 @@ def test_help_keeps_its_brackets_and_cuts_no_summary_short(capsys):
         assert "..." not in capsys.readouterr().out.partition("Commands:")[2]
 
 
-@pytest.mark.parametrize(("arguments", "extra"), [("console mqtt://127.0.0.1", "tools"), ("export-onnx", "onnx")])
+@pytest.mark.parametrize(
+    ("arguments", "extra"), [("console mqtt://127.0.0.1", "tools"), ("notify", "notify"), ("export-onnx", "onnx")]
+)
 def test_a_command_without_its_extra_prints_the_install_line(arguments, extra):
     hide = f"import sys; sys.modules.update(dict.fromkeys({[*EXTRA_OF_MODULE]}))"
     run = f"from farwatch.tools.cli import main; sys.exit(main({arguments.split()}))"

@@ -19,6 +19,7 @@ from farwatch.tools.bench import (
     event_cost,
     full_size,
     memory_and_start_up,
+    relay,
     rollout,
     soak,
     speed,
@@ -89,3 +90,4 @@ main.command("full-size")(full_size.main)
 main.command("footprint")(daemon_footprint.main)
 main.command("soak")(soak.main)
 main.command("fleet")(rollout.main)
+main.command("notify")(relay.main)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from farwatch.tools.bench import timing
+from farwatch.tools.bench import ntfy, timing
 from farwatch.tools.bench.report import against
 from farwatch.tools.bench.timing import Entrant, race
 from farwatch.tools.cli import main
@@ -98,6 +98,13 @@ def test_the_footprint_is_of_a_daemon_that_sends_events(capsys):
 def test_more_devices_confirm_than_fit_a_brokers_queue(capsys):
     needs.program("mosquitto", "apt-get install mosquitto")
     assert [row["confirmed"] for row in figures(capsys, "fleet 400")] == [400]
+
+
+@pytest.mark.slow
+def test_the_relay_is_timed_with_its_pictures(capsys):
+    needs.program("ntfy", ntfy.INSTALL)
+    main(["bench", "notify", "--cameras", "2", "--json"])
+    assert all(row["figure"] > 0 for row in json.loads(capsys.readouterr().out) if row["target"])
 
 
 def test_help_shows_every_measurement(capsys):

@@ -1,0 +1,47 @@
+import pytest
+
+from farwatch.tools.notify.news import Alert
+from farwatch.tools.notify.pacing import MOST_SINGLES, Pacer
+from farwatch.tools.notify.store import Owed
+
+START = 1_800_000_000
+
+
+def notifications(arrivals_s, *, has_picture=True, age_s=0):
+    """Each one's count of alerts, and how long the oldest of them waited."""
+    pacer, waiting, sent = Pacer(), [], []
+    coming = [
+        Owed(number, Alert(device="mast", event="e", time=START + at - age_s), START + at, has_picture)
+        for number, at in enumerate(arrivals_s)
+    ]
+    for now in (START + tenth / 10 for tenth in range(round(10 * (arrivals_s[-1] + 90)))):
+        while coming and coming[0].received <= now:
+            waiting.append(coming.pop(0))
+        if choice := pacer.choose(waiting[: MOST_SINGLES + 1], waiting[-1].received if waiting else 0, now):
+            batch = waiting if choice == "digest" else [choice]
+            sent.append((len(batch), now - batch[0].received))
+            waiting = [] if choice == "digest" else [owed for owed in waiting if owed is not choice]
+            pacer.spend(has_sequel=False)
+    assert sum(count for count, _ in sent) == len(arrivals_s)
+    return sent
+
+
+@pytest.mark.parametrize("arrivals_s", [range(6), range(0, 600, 20)])
+def test_a_few_alerts_or_a_trickle_go_one_by_one_and_at_once(arrivals_s):
+    assert set(notifications(arrivals_s)) == {(1, 0)}
+
+
+def test_a_picture_is_waited_for_but_for_under_ten_seconds():
+    ((_, waited_s),) = notifications([0], has_picture=False)
+    assert 5 < waited_s < 10
+
+
+def test_a_backlog_is_one_digest_though_it_arrives_slowly():
+    assert [count for count, _ in notifications([step / 2 for step in range(30)], age_s=3600)] == [30]
+
+
+@pytest.mark.parametrize("apart_s", [0.1, 1, 5])
+def test_a_long_burst_is_told_within_a_minute_and_three_times_a_minute(apart_s):
+    sent = notifications([step * apart_s for step in range(round(300 / apart_s))])
+    assert len(sent) <= 6 + 3 * 5 + 1
+    assert max(waited_s for _, waited_s in sent) < 45
