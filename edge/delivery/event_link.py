@@ -37,7 +37,7 @@ class EventLink(Link):
         self._refusals: dict[str, str] = {}
         self._receipts: dict[str, Receipt] = {}
         self._state_lock = threading.RLock()  # so that an older retained state is never sent after a newer one
-        self._connected_at, self._connections = math.inf, 0
+        self._connected_at, self._heard_before, self._health_was_retained = math.inf, False, False
         self._known_healths: deque[int] = deque(maxlen=1024)
         self._twin_heard_at = deque([-math.inf] * 2, maxlen=2)
 
@@ -51,6 +51,10 @@ class EventLink(Link):
     def caught_up(self) -> bool:
         """Whether this connection has brought all retained messages, or the ACL seems to let it read none."""
         return self.connected and (self.hears or time.monotonic() > self._connected_at + _CATCH_UP_S)
+
+    def may_have_forgotten(self, within_s: float) -> bool:
+        """Whether the broker has just come back with no retained state, and so with no subscriber's session."""
+        return self._heard_before and not self._health_was_retained and time.monotonic() < self._connected_at + within_s
 
     def was_accepted(self, *names: str) -> bool:
         """Whether this connection's broker has accepted the latest retained state, or subscription, of each topic."""
@@ -84,9 +88,9 @@ class EventLink(Link):
     def _greet(self, connection: Connection) -> None:
         log.info("connected to %s", connection.name)
         with self._state_lock:
+            self._heard_before, self._health_was_retained = self._heard_before or self.hears, False
             self._receipts, self.hears, self._connected_at = {}, False, time.monotonic()
             self.connection, self.fault = connection, None
-            self._connections += 1
             self._watch(connection.publish(self._availability, topics.ONLINE, retain=True), self._availability)
             connection.subscribe(self._health, qos=0)  # for the retained one alone: an echo of each would cost data
             connection.unsubscribe(self._health)
@@ -134,7 +138,9 @@ class EventLink(Link):
     def _on_retained_health(self, message: Received) -> None:
         """One that this process did not send is from an earlier run or, if that keeps happening, from a twin."""
         with self._state_lock:
-            if self._connections == 1:
+            self._health_was_retained = True
+            self.wake()
+            if not self._heard_before:
                 self._known_healths.append(hash(message.payload))
             elif hash(message.payload) not in self._known_healths:
                 self._twin_heard_at.append(time.monotonic())

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from farwatch.edge.config.tables import Config
-from farwatch.edge.delivery.broker import Received
+from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import EventMessage, Motion
@@ -17,6 +17,7 @@ _ARM_TEMPLATE = (
     '{"id": "ha-{{ (utcnow().timestamp() * 1000000) | int }}", '
     '"expires": "{{ (utcnow() + timedelta(seconds=60)).isoformat() }}", "armed": {{ value }}}'
 )
+_RETURNS_WITHIN_S = 15.0  # it tries its broker every 10 s
 _GAUGES = {
     "fps": {"name": "Frame rate", "unit_of_measurement": "fps"},
     "temperature_c": {"name": "Temperature", "unit_of_measurement": "°C", "device_class": "temperature"},
@@ -32,10 +33,16 @@ class HomeAssistant:
         self._zones_by_event: dict[str, tuple[str, ...]] = {}
         self._motion: Motion | None = None
         self._discovery: dict[str, Any] = {}
+        self._greeted_on: Connection | None = None
         link.subscribe(f"{prefix}/status", self._on_status)
         link.subscribe(self._config_topic, self._on_earlier_discovery)
         self.describe(config)
         self.follow([])
+
+    @property
+    def may_be_away(self) -> bool:
+        """It cannot fetch what it missed, so after a broker's restart alerts wait a little for it to say hello."""
+        return self._link.may_have_forgotten(_RETURNS_WITHIN_S) and self._greeted_on is not self._link.connection
 
     def describe(self, config: Config) -> None:
         earlier, self._discovery = self._discovery, discovery(self._link.device, config)
@@ -62,7 +69,9 @@ class HomeAssistant:
 
     def _on_status(self, message: Received) -> None:
         if message.payload == topics.ONLINE:
+            self._greeted_on = self._link.connection
             self._link.announce()
+            self._link.wake()
 
     def _on_earlier_discovery(self, message: Received) -> None:
         """What the broker retained from before a restart may name zones that are gone."""

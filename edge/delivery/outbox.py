@@ -60,6 +60,11 @@ class Outbox:
         return not any(self._unstored.values())
 
     @property
+    def stored_kinds(self) -> set[Kind]:
+        """Those of which something is ready to be sent."""
+        return set(self._storage.waiting)
+
+    @property
     def health(self) -> OutboxHealth:
         waiting, state = {queue.value: self.depth(queue) for queue in Queue}, self.state
         return OutboxHealth(dropped=state.dropped.copy(), earlier_streams=state.earlier_streams, **waiting)

@@ -41,7 +41,7 @@ class Sender:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._outbox.head(self._queue, 1, self._paused()))
+        return any(kind.queue == self._queue for kind in self._outbox.stored_kinds - {*self._paused()})
 
     def retry_now(self) -> None:
         for refusal in [*self._refusals.values()]:

@@ -29,6 +29,7 @@ RESERVE_BYTES = 4e6
 _EVENT_BYTES = 1000
 _MEMORY_QUOTA_BYTES = 16e6
 _ROOM_BYTES = 1 << 17  # freed at a time
+_MOST_UNSAVED = 100  # of a backlog, so many may be sent again after a kill, rather than each costing a sync
 _RETRY_S = 2.0
 _NEWS_SHOWN_S = 86400.0
 _FAULTS = (sqlite3.Error, OSError, ValueError)
@@ -47,7 +48,7 @@ class Storage:
         self._memory = Store()
         self._restart_continues_stream = self._must_scrub = self._is_full = False
         self._fault: str | None = None
-        self._retry_at = 0.0
+        self._retry_at, self._unsaved = 0.0, 0
         self._news: dict[str, tuple[float, str]] = {}
         self._catch_up()
 
@@ -110,7 +111,9 @@ class Storage:
             if store in (self._disk, self._memory):
                 with self._guarded():
                     store.pass_over(message.kind.queue, position)
-        self.save()
+        self._unsaved += len(done)
+        if self._unsaved >= _MOST_UNSAVED or not any(kind.queue == Queue.EVENTS for kind in self.waiting):
+            self.save()
 
     def drop_pictures(self) -> bool:
         self._must_scrub, self._retry_at = True, 0
@@ -123,6 +126,7 @@ class Storage:
 
     def save(self) -> None:
         """Store what has changed in the state."""
+        self._unsaved = 0
         self._save(self.state, self.in_memory)
 
     def mend(self, *, now: bool = False) -> None:
@@ -130,6 +134,8 @@ class Storage:
         self._retry_at = 0 if now else self._retry_at
         if self._catch_up():
             self._reserve()
+        if self._unsaved:
+            self.save()
 
     def close(self) -> None:
         self.mend(now=True)

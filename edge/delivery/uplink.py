@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.tables import Config
-from farwatch.edge.delivery.broker import Received
+from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.delivery.home_assistant import HomeAssistant
 from farwatch.edge.delivery.live_picture_link import LivePictureLink
@@ -38,8 +38,7 @@ class Uplink:
         self._built_from = _tables_of(config)
         self._link = link = EventLink(mqtt, device)
         self._senders = [Sender(outbox, queue, device, link.wake) for queue in (Queue.EVENTS, Queue.NOTICES)]
-        link.chores += [sender.advance for sender in self._senders]
-        link.chores.append(Resender(link, outbox, allowed=config.commands.allow_resend).advance)
+        link.chores += [self._send_alerts, Resender(link, outbox, allowed=config.commands.allow_resend).advance]
         self.live_pictures = LivePictureLink(link, mqtt, config.commands)
         self._home_assistant = HomeAssistant(link, config) if config.home_assistant.discovery else None
         shows_latest = config.home_assistant.discovery and not mqtt.last_snapshot
@@ -118,6 +117,13 @@ class Uplink:
         self._pictures.close(0.3)
         self._link.close(1.2)
 
+    def _send_alerts(self, connection: Connection) -> None:
+        for sender in self._senders:
+            sender.advance(connection, may_send=self._is_listened_to())
+
+    def _is_listened_to(self) -> bool:
+        return not (self._home_assistant and self._home_assistant.may_be_away)
+
     def _wake(self, queue: Queue) -> None:
         (self._pictures if queue == Queue.PICTURES else self._link).wake()
 
@@ -126,7 +132,8 @@ class Uplink:
         self.live_pictures.cut_off()
 
     def _way_is_clear(self) -> bool:
-        return self.connected and self.outbox.depth(Queue.EVENTS) <= WINDOW and self._pictures_may_leave()
+        alerts_are_out = self.connected and self._is_listened_to() and self.outbox.depth(Queue.EVENTS) <= WINDOW
+        return alerts_are_out and self._pictures_may_leave()
 
     def _clear_retained(self, message: Received) -> None:
         """The broker must not keep a picture from when the config allowed it."""

@@ -15,6 +15,7 @@ from farwatch.edge.errors import InputError
 from farwatch.tools import options
 from farwatch.tools.bench import (
     backends,
+    backlog,
     daemon_footprint,
     event_cost,
     full_size,
@@ -89,5 +90,6 @@ main.command("event-cost")(event_cost.main)
 main.command("full-size")(full_size.main)
 main.command("footprint")(daemon_footprint.main)
 main.command("soak")(soak.main)
+main.command("outbox")(backlog.main)
 main.command("fleet")(rollout.main)
 main.command("notify")(relay.main)

@@ -13,6 +13,8 @@ from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, write_config
 from support.video import write_video
 
+EXIT_S = 5  # as the manual promises
+
 
 @pytest.fixture
 def video(tmp_path):
@@ -32,12 +34,15 @@ def test_without_a_broker_events_are_printed_and_nothing_optional_is_loaded(tmp_
 
 def test_a_killed_daemon_is_announced_and_its_successor_carries_on(tmp_path, video, capsys):
     with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
-        config = write_config(tmp_path, video, broker.url, source={"loop": True, "realtime": True})
+        config = write_config(
+            tmp_path, video, broker.url, source={"loop": True, "realtime": True}, events={"lost_s": 600}
+        )
         with farwatch("run", "-c", config) as daemon:
             eventually(lambda: heard.payloads("availability"), timeout=120)
             assert main(["check", "-c", str(config), "--seconds", "0.1", "--send-test"]) == 0
             assert "the running daemon sent a marked event" in capsys.readouterr().out
             eventually(lambda: heard.payloads("snapshot"))
+            eventually(lambda: not heard.json("event")[-1].get("test"), timeout=120)
         eventually(lambda: heard.payloads("availability") == [b"online", b"offline"])
         with farwatch("run", "-c", write_config(tmp_path, video, broker.url)) as daemon:
             assert daemon.wait(60) == 0
@@ -49,6 +54,8 @@ def test_a_killed_daemon_is_announced_and_its_successor_carries_on(tmp_path, vid
         ("end", True),
         ("start", None),
     ]
+    killed = [event for event in events if event["event"] == events[2]["event"]]
+    assert [event.get("reason") for event in killed if event["type"] == "end"] == ["interrupted"]
     assert (events[-1]["type"], heard.payloads("snapshot")[-1][:2]) == ("end", b"\xff\xd8")
     assert {message.qos for message in heard.messages} == {1}
 
@@ -62,7 +69,7 @@ def test_sighup_reloads_and_sigterm_ends_the_open_event(tmp_path, video):
             daemon.send_signal(signal.SIGHUP)
             eventually(lambda: "not valid TOML" in str(heard.json("health")[-1]["problems"]))
             daemon.terminate()
-            assert daemon.wait(60) == 0
+            assert daemon.wait(EXIT_S) == 0
         eventually(lambda: heard.payloads("availability")[-1] == b"offline")
     kinds = [event["type"] for event in heard.json("event")]
     assert kinds.count("start") == kinds.count("end")
@@ -79,7 +86,7 @@ def test_sigterm_is_obeyed_while_the_broker_hangs_and_a_second_daemon_is_refused
                 with farwatch("run", "-c", config, stderr=subprocess.PIPE) as second:
                     assert f"process {daemon.pid} is using" in second.stderr.read()
                 daemon.terminate()
-                assert daemon.wait(12) == 0
+                assert daemon.wait(EXIT_S) == 0
             finally:
                 broker.process.send_signal(signal.SIGCONT)
 

@@ -292,6 +292,24 @@ def test_home_assistant_gets_a_sensor_for_each_zone_and_a_working_switch(tmp_pat
         assert not uplink.arming.armed
 
 
+def test_a_backlog_waits_for_home_assistant_to_come_back_to_a_broker_that_forgot_it(tmp_path):
+    with (
+        mosquitto(tmp_path, "allow_anonymous true\npersistence false") as broker,
+        linked(tmp_path, broker.url, home_assistant={"discovery": True}) as uplink,
+    ):
+        report_health(uplink)
+        eventually(lambda: uplink._link.hears)
+        broker.stop()
+        eventually(lambda: not uplink.connected)
+        uplink.send([event()], pictures=[Picture("e1", 1, b"jpeg")])
+        broker.start()
+        eventually(lambda: uplink._link.caught_up)
+        with Subscriber(broker) as home_assistant:
+            assert uplink.waiting == 2
+            home_assistant.publish("homeassistant/status", b"online")
+            eventually(lambda: home_assistant.json("event") and home_assistant.payloads("snapshot"), 10)
+
+
 def test_discovery_is_sent_again_after_either_side_restarts(tmp_path, broker, heard):
     discovery = {"home_assistant": {"discovery": True}}
     with linked(tmp_path, broker.url, zones={"old": SQUARE}, **discovery):
