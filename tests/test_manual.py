@@ -1,5 +1,6 @@
 """`make docs` checks the links inside the manual. These check the ways into it."""
 
+import pkgutil
 import re
 from pathlib import Path
 
@@ -35,3 +36,13 @@ def test_the_readme_lists_every_page():
     pages = {path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").rglob("*.md")}
     assert pages
     assert pages - references(ROOT / "README.md") == set()
+
+
+def test_every_python_name_in_the_manual_exists():
+    text = "\n".join(page.read_text("utf-8") for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")))
+    names = set(re.findall(r"\bfarwatch\.(?:edge|kernels|tools)(?:\.\w+)*", text))
+    for module, imported in re.findall(r"^from (farwatch\S*) import (.+)", text, re.MULTILINE):
+        names |= {f"{module}.{name}" for name in imported.split(", ")}
+    assert {"farwatch.edge.Detector", "farwatch.edge.errors.InputError", "farwatch.tools.fleet.plan"} <= names
+    for name in names:
+        pkgutil.resolve_name(name)

@@ -17,7 +17,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 
 from farwatch.edge import Detector
 from farwatch.edge.frame import Frame
-from farwatch.tools.parity.digest import Digest
+from farwatch.tools.parity.stages import Tally
 from farwatch.tools.synthetic import integer_scene
 
 _WIDTH, _HEIGHT = 171, 139
@@ -25,14 +25,14 @@ _WIDTH, _HEIGHT = 171, 139
 
 def digest(profile: str) -> str:
     """Over a small built-in scene, as BGR and as video planes in turn, with every optional stage."""
-    detector, digest = Detector(_WIDTH, _HEIGHT, integer_scene.FPS, profile, colour=True, fine=True), Digest()
+    detector, tally = Detector(_WIDTH, _HEIGHT, integer_scene.FPS, profile, colour=True, fine=True), Tally()
     for index, frame in enumerate(integer_scene.frames(width=_WIDTH, height=_HEIGHT)):
         chroma = frame.pixels[::2, ::2, 0], frame.pixels[::2, ::2, 2]
         detector.update(
             Frame(frame.pixels[..., 1], frame.time, chroma, limited_range=True) if index % 8 == 1 else frame
         )
-        digest.update(detector.model.cells)
-    return str(digest)
+        tally.count(detector.model.cells)
+    return tally.digest
 
 
 def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,8 @@ from farwatch.tools.calibration.footage import LIVE_SECONDS, Footage
 from farwatch.tools.calibration.ladder import climb, threshold_at
 from farwatch.tools.calibration.limits import find_limits
 from farwatch.tools.calibration.result import Calibration
-from farwatch.tools.fleet import edit_device, load_fleet
+from farwatch.tools.fleet import edit_device
+from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.fleet.toml_editing import edited, save
 from farwatch.tools.terminal import with_progress
 

@@ -10,7 +10,7 @@ from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.delivery.broker import check_secrets
 from farwatch.tools import options
 from farwatch.tools.console.server import DEFAULT_QUOTA_MB, serving, wait_until_stopped
-from farwatch.tools.fleet import load_fleet
+from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.subscriber.progress import state_dir_for
 
 

@@ -21,6 +21,8 @@ from farwatch.tools.parity.tolerance import Worst
 from farwatch.tools.synthetic import integer_scene
 from farwatch.tools.terminal import print_table, with_progress
 
+_VERDICTS = {True: "ok", False: "FAIL"}
+
 
 def main(
     footage: Annotated[
@@ -103,14 +105,7 @@ def _records(results: Iterable[Worst]) -> list[dict[str, object]]:
 
 def _print(title: str, results: Iterable[Worst]) -> None:
     rows = [
-        (
-            w.name,
-            f"{w.error:.2g}",
-            f"{w.at_value:.4g}",
-            str(w.tolerance),
-            f"{w.share:.0%}",
-            "ok" if w.passed else "FAIL",
-        )
+        [w.name, f"{w.error:.2g}", f"{w.at_value:.4g}", str(w.tolerance), f"{w.share:.0%}", _VERDICTS[w.passed]]
         for w in results
     ]
     print_table(title, ("Stage", "Worst error", "At value", "Tolerance", "Used", "Result"), rows)

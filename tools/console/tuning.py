@@ -19,8 +19,10 @@ from farwatch.edge.events.zones import ZoneMap
 from farwatch.tools.console.alerts import Alert
 from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.history import Filter
-from farwatch.tools.fleet import Fleet, Survey, edit_device, load_fleet, plan_device
-from farwatch.tools.fleet.planning import local_of
+from farwatch.tools.fleet import edit_device
+from farwatch.tools.fleet.file import Fleet, load_fleet
+from farwatch.tools.fleet.planning import local_of, plan_device
+from farwatch.tools.fleet.survey import Survey
 from farwatch.tools.fleet.toml_editing import Key
 
 RECENT_ALERTS = 100

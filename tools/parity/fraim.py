@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.kernels import attention, log_gabor, temporal
 from farwatch.kernels.planes import FRACTION_BITS, I32, level_shape
-from farwatch.kernels.pyramid import reduce5
 from farwatch.tools.parity import image_trials
 from farwatch.tools.parity.tolerance import Tolerance
 from farwatch.tools.parity.trial import Case, Random, Shape, Trial, hard_values
@@ -118,7 +117,6 @@ def habituate(random: Random, shape: Shape) -> Trial:
 
 
 KERNELS = {
-    "reduce5 uint16": Case(partial(image_trials.blur, reduce5, np.uint16, np.uint16), Tolerance(0.003)),
     "blur5 int32": Case(partial(image_trials.blur, attention.blur5, np.int32, np.int32), Tolerance(0.00002)),
     "temporal band uint8": Case(partial(temporal_band, np.uint8)),
     "temporal band uint16": Case(partial(temporal_band, np.uint16), Tolerance(0.002)),

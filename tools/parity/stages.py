@@ -3,6 +3,7 @@
 Errors here include all that earlier stages and earlier frames have passed on.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +17,6 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels.features import MAP_BITS
 from farwatch.kernels.planes import Plane
 from farwatch.tools.parity import fraim
-from farwatch.tools.parity.digest import Digest
 from farwatch.tools.parity.far_trials import as_phases
 from farwatch.tools.parity.tolerance import EXACT, Tolerance, Worst
 from farwatch.tools.parity.twin import FloatDetector
@@ -83,13 +83,13 @@ class Tally:
     """After a stream, `stages` holds the worst of each, and `digest` names the integer scores."""
 
     def __init__(self) -> None:
-        self._digest = Digest()
+        self._digest = hashlib.sha256()
         self.stages: dict[str, Worst] = {}
         self.frames = 0
 
     @property
     def digest(self) -> str:
-        return str(self._digest)
+        return self._digest.hexdigest()[:16]
 
     @property
     def passed(self) -> bool:
@@ -102,7 +102,7 @@ class Tally:
         self.stages.setdefault(name, Worst(name, tolerance)).compare(fast, plain)
 
     def count(self, cells: Plane) -> None:
-        self._digest.update(cells)
+        self._digest.update(cells.astype("<i4").tobytes())
         self.frames += 1
 
 

@@ -1,6 +1,5 @@
 """Voorhies, Elazary and Itti, "Neuromorphic Bayesian Surprise for Far-Range Event Detection"."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -30,7 +29,7 @@ def ring_weights(offsets: Image) -> Image:
     return np.where(weights > 0.01 * weights.max(), weights, 0)
 
 
-def _weighted_mean(sums: Image, counts: Image, weights: Image) -> Image:
+def weighted_mean(sums: Image, counts: Image, weights: Image) -> Image:
     def convolve(images: Image) -> Image:
         padded = np.pad(images, [(0, 0)] * (images.ndim - 2) + [(len(weights) // 2,) * 2] * 2)
         return np.asarray(np.einsum("...ij,ij", sliding_window_view(padded, weights.shape, (-2, -1)), weights))
@@ -38,11 +37,6 @@ def _weighted_mean(sums: Image, counts: Image, weights: Image) -> Image:
     total_weight = convolve(counts)
     plain_mean = sums.sum((-2, -1), keepdims=True) / counts.sum()
     return np.where(total_weight > 0, convolve(sums) / np.maximum(total_weight, 1e-300), plain_mean)
-
-
-def exact_ring(maps: Image) -> Image:
-    """The paper's neighbourhood mean, with its 2,000 taps."""
-    return _weighted_mean(maps, np.ones(maps.shape[-2:]), ring_weights(np.arange(-26.0, 27)))
 
 
 @lru_cache(maxsize=16)
@@ -57,7 +51,7 @@ def ring_of_blocks(maps: Image) -> Image:
     """The same ring over blocks of 4×4 cells, giving one mean for each block."""
     (row_of, _), (column_of, _) = map(_blocks, maps.shape[-2:])
     counts = np.outer(row_of.sum(0), column_of.sum(0))
-    return _weighted_mean(row_of.T @ maps @ column_of, counts, ring_weights(np.arange(-24.0, 25, 4)))
+    return weighted_mean(row_of.T @ maps @ column_of, counts, ring_weights(np.arange(-24.0, 25, 4)))
 
 
 def block_ring(maps: Image) -> Image:
@@ -69,13 +63,13 @@ def block_ring(maps: Image) -> Image:
 class Chain:
     """Five stages of temporal and spatial surprise. Each stage passes its updated mean on as the next one's sample."""
 
-    def __init__(self, shape: tuple[int, ...], ring: Callable[[Image], Image] = block_ring) -> None:
-        self.means, self._ring = np.full((5, *shape), OFFSET), ring
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.means = np.full((5, *shape), OFFSET)
 
     def update(self, samples: Image) -> Image:
         product = np.ones_like(samples)
         for mean in self.means:
-            product *= surprise(mean, samples) + 0.1 * surprise(self._ring(samples), samples)
+            product *= surprise(mean, samples) + 0.1 * surprise(block_ring(samples), samples)
             mean += (1 - DECAY) * (samples - mean)
             samples = mean
         return np.asarray(product ** (1 / 15))

@@ -4,10 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from farwatch.edge.config.tables import HookSettings
-from farwatch.edge.daemon.hook import Hook
-from farwatch.edge.system import board, clock, state
-from support.broker import eventually
+from farwatch.edge.system import board
 
 MOUNTS = r"""
 1 0 179:2 / / rw - ext4 /dev/mmcblk0p2 rw
@@ -48,25 +45,3 @@ def test_state_in_ram_is_recognised(tmp_path, monkeypatch, path, size, backing):
     (tmp_path / "mountinfo").write_text(MOUNTS)
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_blocks=size, f_frsize=1))
     assert board.ram_backing(Path(path), tmp_path / "mountinfo") == backing
-
-
-def test_this_machines_shared_memory_is_volatile():
-    assert "is on tmpfs, so a power cut loses" in state.volatility(Path("/dev/shm/farwatch"))
-
-
-def test_a_set_clock_stays_trusted_offline_until_it_is_stepped(monkeypatch):
-    world = SimpleNamespace(time=lambda: world.now, monotonic=lambda: 5.0, now=1.8e9, synchronised=False)
-    monkeypatch.setattr(clock, "time", world)
-    monkeypatch.setattr(clock, "kernel_is_synchronised", lambda: world.synchronised)
-    wall, trust = clock.WallClock(), []
-    for world.synchronised, world.now in [(False, 1.8e9), (True, 1.9e9), (False, 1.9e9), (False, 1.8e9), (True, 99)]:
-        trust.append(wall.now().trusted)
-    assert trust == [False, True, True, False, False]
-
-
-def test_a_hook_that_hangs_is_killed(tmp_path, caplog):
-    hook, settings = Hook("cam", tmp_path), HookSettings(command=["sleep", "99"], after_s=5, timeout_s=0.05)
-    caplog.set_level("INFO")
-    hook.tend(settings, 4, "dark")
-    assert not caplog.text
-    eventually(lambda: hook.tend(settings, 5, "dark") or "status -9" in caplog.text)

@@ -11,7 +11,7 @@ from farwatch.edge.config import load_config
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.tools.calibration import limits
 from farwatch.tools.cli import main
-from farwatch.tools.fleet import load_fleet
+from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.synthetic.crossing import Crossing
 from farwatch.tools.synthetic.walk import walk
 from support.video import write_video

@@ -13,7 +13,7 @@ from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.tools.cli import main
 from farwatch.tools.console.demo import demo
 from farwatch.tools.console.server import serving
-from farwatch.tools.fleet import load_fleet
+from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, mosquitto

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from farwatch.edge.config.device import load_device
 from farwatch.edge.errors import InputError
 from farwatch.edge.fleet.chooser import ConfigChooser, settle
-from farwatch.tools.fleet import Change, DeviceView, edit_device, load_fleet, plan, plan_device
-from farwatch.tools.fleet.file import parse_fleet
+from farwatch.tools.fleet import edit_device, plan
+from farwatch.tools.fleet.file import load_fleet, parse_fleet
+from farwatch.tools.fleet.planning import Change, plan_device
 from farwatch.tools.fleet.simulation import write_device
+from farwatch.tools.fleet.survey import DeviceView
 
 EXAMPLE = (files("farwatch.firmware_config") / "fleet.toml").read_text()
 TRIANGLE = [[0, 0], [1, 0], [1, 1]]

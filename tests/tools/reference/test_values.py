@@ -31,6 +31,11 @@ def test_divergence_without_decay():
     assert gamma.divergence((5, 2), (2, 1)) == pytest.approx(0.226593536, abs=1e-9)
 
 
+def exact_ring(maps):
+    """The paper's neighbourhood mean, with its 2,000 taps."""
+    return surprise.weighted_mean(maps, np.ones(maps.shape[-2:]), surprise.ring_weights(np.arange(-26.0, 27)))
+
+
 def one_cell():
     samples = np.full((16, 16), 5.0)
     samples[8, 8] = 30
@@ -46,9 +51,10 @@ def one_cell():
         ([5, *[one_cell()] * 3], (0, 0), [0.358278, 0.358185, 0.358155, 0.358128]),
     ],
 )
-@pytest.mark.parametrize(("ring", "tolerance"), [(surprise.exact_ring, 1e-6), (surprise.block_ring, 2e-3)])
-def test_chain(frames, cell, scores, ring, tolerance):
-    chain = surprise.Chain((16, 16), ring)
+@pytest.mark.parametrize(("ring", "tolerance"), [(exact_ring, 1e-6), (surprise.block_ring, 2e-3)])
+def test_chain(frames, cell, scores, ring, tolerance, monkeypatch):
+    monkeypatch.setattr(surprise, "block_ring", ring)
+    chain = surprise.Chain((16, 16))
     found = [chain.update(np.full((16, 16), samples, float))[cell] for samples in frames]
     assert found == pytest.approx(scores, abs=tolerance)
 

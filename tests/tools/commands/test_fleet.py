@@ -12,11 +12,12 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import load_device
 from farwatch.edge.delivery.broker import Connection
 from farwatch.tools.cli import main
-from farwatch.tools.fleet import Survey, load_fleet
+from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.fleet.issuing import Issuer
 from farwatch.tools.fleet.keys import load_key
 from farwatch.tools.fleet.rollout import Rollout
 from farwatch.tools.fleet.simulation import Simulation, write_device
+from farwatch.tools.fleet.survey import Survey
 from support import needs
 from support.broker import eventually, mosquitto
 from support.fleet import Operator, public_key_of, signed
