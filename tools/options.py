@@ -19,6 +19,7 @@ from farwatch.edge.frame import MAX_SIDE, check_frame_size
 
 Profile = Annotated[str | None, typer.Option(help=f"The detector: {', '.join(PROFILES)}.")]
 Fps = Annotated[float | None, typer.Option(help="The frame rate of images or raw MJPEG, or in place of a video's own.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 CONSOLE_PORT = 8642
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port on 127.0.0.1. With 0, any that is free.")]

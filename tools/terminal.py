@@ -1,5 +1,6 @@
 """Tables on stdout and progress on stderr. Cells and labels are plain text, never markup."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -23,6 +24,10 @@ def printable(text: str) -> str:
 def path_text(path: str | os.PathLike[str]) -> str:
     """A file's name need not be UTF-8, as after unpacking a Windows archive, but JSON and HTML must be."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -5,8 +5,7 @@ import time
 from farwatch.edge import Detector
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools.bench import timing
-from farwatch.tools.bench.report import FULL_SIZE, Row
-from farwatch.tools.bench.speed import FRAIM_SIZE
+from farwatch.tools.bench.report import Row
 from farwatch.tools.bench.timing import FPS, Entrant, Plan
 
 
@@ -14,7 +13,7 @@ def backends(plan: Plan) -> list[Row]:
     """A whole frame on one thread, with the copies to and from the provider. Set-up builds and checks the graph."""
     import farwatch.edge.detector.onnx.session  # noqa: F401 - a missing extra is an error here, and not a fall-back
 
-    size = FRAIM_SIZE if plan.size == FULL_SIZE else plan.size  # on a CPU, larger graphs take gigabytes
+    size = plan.size_for(plan.profiles[0], "onnx")
     frames, rows = timing.scene_frames(size), list[Row]()
     for name in plan.profiles:
         numba, onnx = (Detector(*size, FPS, name, backend=each, provider=plan.provider) for each in ("numba", "onnx"))

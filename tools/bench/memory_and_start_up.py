@@ -8,11 +8,10 @@ import tempfile
 import time
 from typing import NamedTuple
 
-from farwatch.edge.config.profiles import DEFAULT_PROFILE, FRAIM_PROFILES
+from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import MIN_SIDE
 from farwatch.tools.bench.report import FULL_SIZE, Row, against
-from farwatch.tools.bench.speed import FRAIM_SIZE
 from farwatch.tools.bench.timing import Plan, Size
 from farwatch.tools.terminal import with_progress
 
@@ -45,7 +44,7 @@ def memory(plan: Plan) -> list[Row]:
     """The peak of a process with Python, Numba, a colour frame and the detector, and what one frame touches."""
     rows = list[Row]()
     for name in with_progress(plan.profiles, "memory"):
-        size = FRAIM_SIZE if name in FRAIM_PROFILES and plan.size == FULL_SIZE else plan.size
+        size = plan.size_for(name)
         _probe(name, _SMALLEST)  # fills the compile cache
         bare, short, long = _probe(name, _SMALLEST), _probe(name, size), _probe(name, size, frames=40)
         peak_mb, touched = long.peak_bytes / 1e6, (long.touched_bytes - bare.touched_bytes) / (size[0] * size[1])

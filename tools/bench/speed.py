@@ -1,5 +1,6 @@
 """Time per frame: beside OpenCV's MOG2, on two threads, at other sizes, and kernel by kernel."""
 
+import itertools
 import math
 import timeit
 from collections.abc import Sequence
@@ -15,8 +16,6 @@ from farwatch.tools.bench.timing import Entrant, Plan
 from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.terminal import with_progress
 
-FRAIM_SIZE = 1920, 1080
-
 _PIPELINE = f"{DEFAULT_PROFILE}, from raw frame to events"
 _LEAST_SPEED = {"far": 10, "flicker": 6, "surprise": 0.5, "fraim": 0.25, _PIPELINE: 6}
 _KERNEL_SHAPE = 256, 1216  # rows as long as those of a 16-megapixel frame's cells
@@ -24,9 +23,8 @@ _KERNEL_SHAPE = 256, 1216  # rows as long as those of a 16-megapixel frame's cel
 
 def beside_mog2(plan: Plan) -> list[Row]:
     """On one thread. MOG2 and the running average get the grey plane, and profiles get the colour planes too."""
-    fraim = [name for name in plan.profiles if name in FRAIM_PROFILES and plan.size == FULL_SIZE]
-    groups = (plan.size, [name for name in plan.profiles if name not in fraim]), (FRAIM_SIZE, fraim)
-    return [row for size, names in groups if names for row in _beside_mog2(timing.scene_frames(size), names, plan)]
+    groups = itertools.groupby(sorted(plan.profiles, key=plan.size_for, reverse=True), plan.size_for)
+    return [row for size, names in groups for row in _beside_mog2(timing.scene_frames(size), [*names], plan)]
 
 
 def _beside_mog2(frames: Sequence[Frame], profiles: Sequence[str], plan: Plan) -> list[Row]:

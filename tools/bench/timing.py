@@ -10,9 +10,11 @@ import cv2
 import numpy as np
 
 from farwatch.edge import Detector
+from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.bench.report import FULL_SIZE
 from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.terminal import with_progress
 
@@ -29,6 +31,11 @@ class Plan:
     profiles: Sequence[str]
     rounds: int
     provider: str = "cpu"
+
+    def size_for(self, profile: str, backend: str = "numba") -> Size:
+        """At the full size, FRAIM would shrink the frame, and on a CPU any ONNX graph would take gigabytes."""
+        is_costly = profile in FRAIM_PROFILES or backend == "onnx"
+        return (1920, 1080) if is_costly and self.size == FULL_SIZE else self.size
 
 
 class Entrant(NamedTuple):

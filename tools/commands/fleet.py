@@ -24,6 +24,7 @@ from farwatch.tools.fleet.keys import generate_key, load_key
 from farwatch.tools.fleet.planning import plan_device
 from farwatch.tools.fleet.rollout import Outcome, Rollout
 from farwatch.tools.fleet.survey import DeviceView, Survey
+from farwatch.tools.terminal import print_json
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,6 @@ Groups = Annotated[list[str] | None, typer.Option("--group", metavar="NAME", hel
 Note = Annotated[str, typer.Option("--message", "-m", help="Why. It is recorded with the revision.")]
 Author = Annotated[str | None, typer.Option(envvar="FARWATCH_AUTHOR", help="Who. The default is user@host.")]
 Timeout = Annotated[float | None, typer.Option(min=0.1, help="Seconds to wait for each wave to confirm.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 @main.command()
@@ -53,7 +53,7 @@ def plan(
     groups: Groups = None,
     everything: Annotated[bool, typer.Option("--all", help="Show the values that stay, too.")] = False,
     offline: Annotated[bool, typer.Option("--offline", help="Only check the file; ask no broker.")] = False,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
     _key: UnusedKey = None,
 ) -> None:
     """Show what `apply` would change. It checks every device's config, and names the layer of each value."""
@@ -62,21 +62,25 @@ def plan(
     views = {} if offline else _views_if_reachable(fleet, names, "so this compares with devices that have no config")
     plans = [plan_device(fleet, name, views.get(name), everything=everything) for name in names]
     if as_json:
-        display.print_json([display.plan_fields(planned) for planned in plans])
+        print_json([display.plan_fields(planned) for planned in plans])
     else:
         display.print_plans(plans)
 
 
 @main.command()
 def status(
-    path: FleetPath, devices: Devices = None, groups: Groups = None, as_json: AsJson = False, _key: UnusedKey = None
+    path: FleetPath,
+    devices: Devices = None,
+    groups: Groups = None,
+    as_json: options.AsJson = False,
+    _key: UnusedKey = None,
 ) -> None:
     """Show each device's health, revision and drift from the file."""
     fleet = load_fleet(path)
     with _survey(fleet, fleet.select(devices or (), groups or ())) as survey:
         views = dict(survey.views)
     rows = [display.status_fields(fleet, view) for view in views.values()]
-    (display.print_json if as_json else display.print_status)(rows)
+    (print_json if as_json else display.print_status)(rows)
 
 
 @main.command()
@@ -92,7 +96,7 @@ def apply(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Send a config that was rolled back.")] = False,
     timeout: Timeout = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> int:
     """Send what has changed, to canaries first and then in waves. Exit 0 only if every online device confirmed."""
     fleet = load_fleet(path)
@@ -109,7 +113,7 @@ def rollback(
     devices: Devices = None,
     groups: Groups = None,
     timeout: Timeout = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> int:
     """Undo the last change, of the fleet or the chosen devices. The config before it is sent as a new revision."""
     fleet = load_fleet(path)
@@ -127,7 +131,7 @@ def keys(
     devices: Devices = None,
     groups: Groups = None,
     timeout: Timeout = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> int:
     """Add or revoke operators. The devices then trust exactly the fleet file's rollout.public_keys."""
     fleet = load_fleet(path)
@@ -201,7 +205,7 @@ def _roll_out(
         views = dict(survey.views)
         outcomes = pace(Rollout(fleet, survey, views, prepare(views), timeout_s))
     if as_json:
-        display.print_json([outcome._asdict() for outcome in outcomes])
+        print_json([outcome._asdict() for outcome in outcomes])
     else:
         display.print_outcomes(outcomes)
     return int(any(outcome.result in ("failed", "not sent") for outcome in outcomes))

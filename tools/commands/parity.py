@@ -1,6 +1,5 @@
 """`farwatch parity`: the integer kernels against the float reference."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -19,7 +18,7 @@ from farwatch.tools.parity.stages import Comparison, Tally
 from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.parity.tolerance import Worst
 from farwatch.tools.synthetic import integer_scene
-from farwatch.tools.terminal import print_table, with_progress
+from farwatch.tools.terminal import print_json, print_table, with_progress
 
 _VERDICTS = {True: "ok", False: "FAIL"}
 
@@ -34,7 +33,7 @@ def main(
     provider: Annotated[str | None, typer.Option(help="For --backend onnx: cpu, cuda or tensorrt.")] = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frames.")] = None,
     fps: options.Fps = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Compare every stage with the float reference, and fail if one is outside its declared tolerance.
 
@@ -58,7 +57,7 @@ def main(
             name: {"frames": run.frames, "digest": run.digest, "stages": _records(run.stages.values())}
             for name, run in comparisons.items()
         }
-        print(json.dumps({"passed": not failed, "kernels": _records(kernels), "profiles": profiles}, indent=2))
+        print_json({"passed": not failed, "kernels": _records(kernels), "profiles": profiles})
     else:
         if kernels:
             _print("Kernels alone", kernels)

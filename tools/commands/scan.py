@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import logging
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +16,7 @@ from farwatch.edge.pipeline import Pipeline, Step, clock_from
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
-from farwatch.tools.terminal import path_text, print_table, with_progress
+from farwatch.tools.terminal import path_text, print_json, print_table, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ def main(
     scores: Annotated[Path | None, typer.Option(help="Write every chip's score to this CSV file.")] = None,
     events: Annotated[Path | None, typer.Option(help="Write every event message to this JSON Lines file.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with pictures and near misses.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Find the events in a video or a folder of images."""
     chip_size = None if chip is None else options.parse_chip(chip)
@@ -103,7 +102,7 @@ def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
     if all(span.sight.state == "learning" for span in scan_log.spans):
         log.warning("the footage is too short: all of it went on learning the scene, so no event could be found")
     if as_json:
-        print(json.dumps(scan_log.summary(), indent=2))
+        print_json(scan_log.summary())
         return
     length = f"{counted(scan_log.frames, 'frame')} ({clock_text(scan_log.seconds)})"
     title = f"{counted(len(scan_log.events), 'event')} in {length}"

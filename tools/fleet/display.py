@@ -17,10 +17,6 @@ _DRIFTS = {"none": "none", "wait": "pending", "send": "differs", "blocked": "rol
 _LONGEST_VALUE = 100
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
-
-
 def plan_fields(planned: DevicePlan) -> dict[str, Any]:
     fields = {"device": planned.device, "action": planned.action, "reason": planned.reason}
     return fields | {"changes": [change._asdict() for change in planned.changes], "warnings": planned.warnings}

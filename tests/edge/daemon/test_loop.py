@@ -99,7 +99,7 @@ def test_the_watchdog_is_fed_while_a_reload_compiles(tmp_path, monkeypatch, quie
     with running(config) as service:
         monkeypatch.setattr(daemon, "precompile", compile_slowly)
         service.reload(lambda: load_device(config))
-        compiling.wait(30)
+        assert compiling.wait(30)
         eventually(lambda: systemd() == "STATUS=watching")
         eventually(lambda: systemd() == "WATCHDOG=1")
         done.set()
