@@ -55,8 +55,12 @@ def read_text(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> str:
 
 def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:
     """Parse a TOML file, keeping its comments."""
+    return parse_document(read_text(path, most_bytes), path)
+
+
+def parse_document(text: str, path: Path) -> tomlkit.TOMLDocument:
     try:
-        return tomlkit.parse(text := re.sub(r"\r\n?", "\n", read_text(path, most_bytes)))
+        return tomlkit.parse(text := re.sub(r"\r\n?", "\n", text))
     except (TOMLKitError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}{stray_in(text, getattr(error, 'line', 0))}") from None
 

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.config import Config
-from farwatch.edge.config.loading import read_document
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.tools import options
 from farwatch.tools.calibration.budget import parse_budget
@@ -19,7 +18,7 @@ from farwatch.tools.calibration.limits import find_limits
 from farwatch.tools.calibration.result import Calibration
 from farwatch.tools.fleet import edit_device
 from farwatch.tools.fleet.file import load_fleet
-from farwatch.tools.fleet.toml_editing import edited, save
+from farwatch.tools.fleet.toml_editing import TomlFile
 from farwatch.tools.terminal import with_progress
 
 log = logging.getLogger(__name__)
@@ -91,9 +90,7 @@ def _write(path: Path, device: str | None, settings: Config, threshold: float, *
     if device:
         edit_device(path, device, {("detector", key): value for key, value in values.items()}, write=not rehearse)
         return
-    document = read_document(path)
-    _, text = edited(document, {("detector",): document.unwrap().get("detector", {}) | values})
-    if text is None:
-        raise InputError(f"{path}: cannot edit the file as it is laid out: give it a [detector] header")
+    file = TomlFile(path)
+    file.edit(("detector",), {(key,): value for key, value in values.items()})
     if not rehearse:
-        save(path, text)
+        file.save()

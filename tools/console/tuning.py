@@ -23,7 +23,7 @@ from farwatch.tools.fleet import edit_device
 from farwatch.tools.fleet.file import Fleet, load_fleet
 from farwatch.tools.fleet.planning import local_of, plan_device
 from farwatch.tools.fleet.survey import Survey
-from farwatch.tools.fleet.toml_editing import Key
+from farwatch.tools.fleet.toml_layout import Key
 
 RECENT_ALERTS = 100
 

@@ -18,7 +18,7 @@ from farwatch.edge.config.spelling import chosen, respelt
 from farwatch.edge.config.tables import BOARDS, MAX_PUBLIC_KEYS, Config, PublicKey
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import hash_of
-from farwatch.tools.fleet.toml_editing import Key
+from farwatch.tools.fleet.toml_layout import Key
 
 MAX_FLEET_BYTES = 16 << 20
 

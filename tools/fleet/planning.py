@@ -15,7 +15,7 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import hash_of
 from farwatch.tools.fleet.file import Device, Fleet, flatten, resolve
 from farwatch.tools.fleet.survey import DeviceView
-from farwatch.tools.fleet.toml_editing import Key
+from farwatch.tools.fleet.toml_layout import Key
 
 Action = Literal["none", "wait", "send", "blocked"]
 
