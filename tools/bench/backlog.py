@@ -29,7 +29,10 @@ def main(
     messages: Annotated[int, typer.Option(min=_TIMED, max=150_000, help="The long queue.")] = 100_000,
     as_json: AsJson = False,
 ) -> int:
-    """Measure how soon an event is synced in the current folder, and what draining a long queue costs a message."""
+    """Time the outbox in the current folder.
+
+    It shows how soon an event is synced, and what draining a long queue costs a message.
+    """
     short = min(_SHORT, messages)
     rows = [_measure(length) for length in (short, messages, short)]  # twice, so that a change in the load shows
     ratio = rows[1]["CPU ms a message"] / statistics.mean(row["CPU ms a message"] for row in rows[::2])

@@ -66,7 +66,7 @@ def main(
     cameras: Annotated[int, typer.Option(min=1, max=10_000, help="How many the relay follows.")] = 1000,
     as_json: AsJson = False,
 ) -> int:
-    """Time `farwatch notify` from a camera's message to a real ntfy server."""
+    """Time the relay, from a message to a real ntfy server."""
     rows = _measure(cameras)
     print_rows(f"One relay, with {cameras} cameras", rows, as_json=as_json)
     return int(any(row["met"] is False for row in rows))
