@@ -61,10 +61,10 @@ class PictureLink(Link):
             cleared = self._sender.publish(connection, OutgoingMessage.of(topics.LAST_SNAPSHOT, b""))
             connection.await_answer(cleared, "the clearing of last_snapshot")
             self._outbox.note_snapshot_cleared(lambda: cuts == self._cuts)
-        dropped = self._outbox.state.dropped.total()
-        for queued in self._sender.advance(connection, may_send=self._may_send()):
+        dropped, may_send = self._outbox.state.dropped.total(), self._may_send()
+        for queued in self._sender.advance(connection, may_send=may_send):
             self._failures = 0
-            if queued.message.kind == Kind.SNAPSHOT and self._ends_on_newest:
+            if self._ends_on_newest and queued.message.kind == Kind.SNAPSHOT:
                 newest = self._newest
                 self._overtaken = bool(newest and newest.store is queued.store and newest.position > queued.position)
                 self._newest = newest if self._overtaken else queued
@@ -72,7 +72,7 @@ class PictureLink(Link):
             self._newest = None
         if self._outbox.state.dropped.total() > dropped:
             self._size_limit.forget()  # a guess may cost the picture that led to it, and no other
-        if (newest := self._newest) and self._overtaken and not self._outbox.depth(Queue.PICTURES):
+        if (newest := self._newest) and self._overtaken and may_send and Kind.SNAPSHOT not in self._outbox.stored_kinds:
             self._sender.publish(connection, newest.message)
             self._overtaken = False
 
