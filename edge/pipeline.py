@@ -19,7 +19,8 @@ from farwatch.edge.evidence.tied_zones import TiedZones
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.protocol.events import EndReason, EventMessage, Notice
 from farwatch.edge.system.clock import WallTime
-from farwatch.edge.view.sight import CLEAR, FROZEN, TURNED, Sight, SightCheck
+from farwatch.edge.view.lookout import Lookout
+from farwatch.edge.view.sight import LEARNING, Sight
 
 Clock = Callable[[float], WallTime]
 """Gives the wall time of a frame from its timestamp."""
@@ -72,6 +73,7 @@ class Pipeline:
         fps: float = 3.0,
         clock: Clock | None = None,
         privacy: Privacy | None = None,
+        lookout: Lookout | None = None,
         explain: bool = False,
     ) -> None:
         """With `explain`, steps also list what was rejected in ignored zones. The events are the same.
@@ -87,8 +89,7 @@ class Pipeline:
         self.privacy, self._owns_privacy = privacy or Privacy(PrivacyRules.of(settings)), privacy is None
         self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(self.privacy)
         self._stream: _Stream | None = None
-        self._sight_check: SightCheck | None = None
-        self._sight, self._turned = Sight("learning"), False
+        self.lookout, self._sight = lookout or Lookout(), LEARNING
         self._frames, self._frame_time, self._interval = 0, 0.0, 1 / fps
 
     @property
@@ -113,15 +114,17 @@ class Pipeline:
         self.privacy.follow(frame, self.now)
         stream = self._stream_for(frame, step, wall)
         self._configure_finder(stream, frame)
-        view = self._check_sight(frame, step, wall)
         stream.backdrop.remember(frame, self.now)
         step.scores = stream.detector.update(frame, time=self.now)
-        if not stream.detector.learning:
+        self._check_sight(frame, step, wall)
+        if not (stream.detector.learning or self.lookout.adrift):
             found = stream.finder.update(self.moment(frame, step, wall))
             self._announce(found, step, wall, stream)
             step.candidates = [track.sighting.box for track, _ in found.rejections]
-            step.rejections, self._turned = found.rejections, False
-        step.sight = self._sight = self._overall(view, stream)
+            step.rejections = found.rejections
+        step.sight = self._sight = self.lookout.sight(
+            learning=stream.detector.learning, flooded=stream.finder.flood.active
+        )
         return step
 
     def photograph(self, step: Step, frame: Frame | None) -> list[Shot]:
@@ -164,7 +167,7 @@ class Pipeline:
             if not resized and self.detector.settings == self.settings.detector:
                 return self._stream
             self._end_events("interrupted", step, wall)
-            self._stream, self._sight_check = None, None if resized else self._sight_check
+            self._stream = None
         detector = Detector.from_settings(frame.width, frame.height, self.fps, self.settings.detector)
         finder = EventFinder(detector, self.settings, self.settings.threshold, explain=self._explain)
         self._stream = _Stream(detector, finder, Backdrop())
@@ -178,21 +181,15 @@ class Pipeline:
             zones = self.privacy.among(settings.zones, frame)
             stream.finder.configure(settings.model_copy(update={"zones": zones}), settings.threshold)
 
-    def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> Sight:
-        self._sight_check = self._sight_check or SightCheck(frame, self.now)
-        before, view = self._sight_check.sight, self._sight_check.update(frame, self.now)
-        if view == TURNED and before != TURNED:
-            self._end_events("interrupted", step, wall, relearn=True)
+    def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> None:
+        lookout = self.lookout
+        lookout.look(frame, self.now, self.detector, self.settings.view.revision)
+        if lookout.interrupted:
+            self._end_events("interrupted", step, wall, relearn=lookout.spoilt)
+        if lookout.spoilt:
+            step.scores = self.detector.update(frame, time=self.now)
+        if lookout.turned:
             step.notices.append(self._messages.notice("turned", step.frame, wall))
-            self._turned = True
-        elif before.state == "blind" and before != FROZEN and view.state != "blind":
-            self._end_events("interrupted", step, wall, relearn=True)  # it has been learning the cover
-        return CLEAR if view == TURNED else view
-
-    def _overall(self, view: Sight, stream: _Stream) -> Sight:
-        if view.state != "blind" and stream.detector.learning:
-            return TURNED if self._turned else Sight("learning")
-        return Sight("degraded", "storm") if view == CLEAR and stream.finder.flood.active else view
 
     def _last_step(self, reason: EndReason) -> Step:
         step = Step(self._frames, self._sight)

@@ -21,6 +21,13 @@ class EvidenceSettings(Section):
     """The oldest events' pictures are deleted to stay within this. With 0, none are stored."""
 
 
+class ViewSettings(Section):
+    """What the camera is expected to see."""
+
+    revision: int = Field(default=0, ge=0, lt=2**63)
+    """Change it to accept what the camera sees now as its view."""
+
+
 class WatchSettings(Section):
     """Every table that the pipeline reads."""
 
@@ -28,6 +35,7 @@ class WatchSettings(Section):
     events: EventSettings = EventSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     site: SiteSettings | None = None
+    view: ViewSettings = ViewSettings()
     zones: dict[ZoneName, Zone] = Field(default={}, max_length=MAX_ZONES)
     """Areas by name, as in [zones.gate]."""
 

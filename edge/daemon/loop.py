@@ -29,6 +29,7 @@ from farwatch.edge.sources import open_source
 from farwatch.edge.system import state
 from farwatch.edge.system.clock import WallClock
 from farwatch.edge.system.watchdog import Watchdog
+from farwatch.edge.view.memory import ViewMemory
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class Daemon:
             settled = settled._replace(fault=str(error))
         self._reloader = Reloader(settled, self)
         self._evidence = EvidenceService(camera.state_dir, self._reloader.privacy, self._send_picture)
+        self._views = ViewMemory(camera.state_dir)
 
     @property
     def _camera(self) -> DeviceConfig:
@@ -87,7 +89,7 @@ class Daemon:
 
     def run(self) -> None:
         """Watch until stopped, or until footage ends."""
-        self._watch = Watch(self._camera, self._clock, self._evidence.privacy)
+        self._watch = Watch(self._camera, self._clock, self._evidence.privacy, self._views)
         self._connect()
         self._watchdog.ready()
         try:
@@ -124,7 +126,7 @@ class Daemon:
         else:
             self._deliver(self._watch.pipeline.interrupt())
             self._watch.capture.stop(2)
-            self._watch = Watch(camera, self._clock, self._evidence.privacy)
+            self._watch = Watch(camera, self._clock, self._evidence.privacy, self._views)
             self._reporter.meter.pause()
         self._connect()
         self._reporter.start_afresh()
@@ -158,8 +160,9 @@ class Daemon:
         if not watch.is_stuck:
             self._watchdog.feed()
         self._hook.tend(config.hook, watch.outage_s, watch.outage or "")
+        self._views.protect(self._evidence.privacy.keys)
         self._evidence.tend(self._outbox, expects_frames=not watch.outage)
-        problems = [self._reloader.fault, self._arming.problem, *self._evidence.problems]
+        problems = [self._reloader.fault, self._arming.problem, self._views.problem, *self._evidence.problems]
         self._reporter.report(watch, self._uplink, problems, config.health.interval_s)
 
     def _deliver(self, step: Step, frame: Frame | None = None) -> None:
@@ -215,7 +218,9 @@ class Daemon:
         self._watchdog.stopping()
         self._deliver(self._watch.pipeline.close())
         deadline = time.monotonic() + _STOP_S
-        self._evidence.close(_DRAIN_PATIENCE_S if self._watch.capture.ended and not self._stopping else 0.7)
+        has_time = self._watch.capture.ended and not self._stopping
+        self._views.close(_DRAIN_PATIENCE_S if has_time else 0.1)
+        self._evidence.close(_DRAIN_PATIENCE_S if has_time else 0.7)
         if uplink := self._uplink:
             if self._watch.capture.ended:
                 uplink.drain(_DRAIN_PATIENCE_S, self._may_linger)

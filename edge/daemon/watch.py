@@ -2,23 +2,31 @@
 
 import time
 from datetime import timedelta
+from functools import partial
 
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.privacy import Privacy
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.protocol.health import State
 from farwatch.edge.sources.capture import Capture, Captured
 from farwatch.edge.system.clock import WallClock, WallTime
+from farwatch.edge.view.lookout import Lookout
+from farwatch.edge.view.memory import ViewMemory
 from farwatch.edge.view.sight import Sight
 
 _STUCK_AFTER_TIMEOUTS = 4
 _STUCK_AFTER_S = 60.0
+_MASK_PX = 96
 
 
 class Watch:
-    def __init__(self, camera: DeviceConfig, clock: WallClock, privacy: Privacy) -> None:
-        self.pipeline = Pipeline(camera.config, device=camera.id, clock=self._wall_time, privacy=privacy)
+    def __init__(self, camera: DeviceConfig, clock: WallClock, privacy: Privacy, views: ViewMemory) -> None:
+        self.pipeline = Pipeline(
+            camera.config, device=camera.id, clock=self._wall_time, privacy=privacy, lookout=Lookout(views)
+        )
+        self._views = views
         self.capture = Capture(camera.source)
         self.outage: str | None = None
         """Why no frames are coming."""
@@ -57,9 +65,19 @@ class Watch:
         self.pipeline.fps = captured.fps
         step = self.pipeline.process(captured.frame)
         self._sight = step.sight
+        if found := self.pipeline.lookout.view_to_remember(self.pipeline.now):
+            privacy = self.pipeline.privacy
+            self._views.offer(*found, privacy.keys, partial(_public, privacy.masked(captured.frame)))
         return step
 
     def _wall_time(self, frame_time: float) -> WallTime:
         if self.capture.is_live:  # by arrival, because a camera's own clock drifts
             return self._clock.at(self.arrived + frame_time - self._frame_time)
         return WallTime(self._began.time + timedelta(seconds=frame_time), self._began.trusted)
+
+
+def _public(frame: MaskedFrame) -> Pixels | None:
+    try:
+        return frame.public(frame.whole, step=max(min(frame.size) // _MASK_PX, 1))
+    except WithheldError:
+        return None

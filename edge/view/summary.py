@@ -10,7 +10,13 @@ from farwatch.edge.frame import Frame, Pixels
 
 Plane = NDArray[np.float32]
 
-_SAMPLE, _THUMBNAIL = (256, 192), (64, 48)
+NIGHT_BRIGHTNESS = 25
+GRID = 16, 12
+"""Squares across and down, by which parts of the view are judged."""
+
+_SAMPLE, _MARKS, _THUMBNAIL = (256, 192), (128, 96), (64, 48)
+_ROLLS = np.radians([-4, -3, -2, -1, 1, 2, 3, 4])
+_SLIDE_ACROSS, _SLIDE_DOWN = 14, 24  # in marks
 _TILES_ACROSS, _TILES_DOWN = 8, 6
 _PATCH_PX = 48
 
@@ -26,18 +32,33 @@ class FrameSummary:
     layout: Plane
     """A thumbnail without its smooth shading, so that it shows where things are and not how they are lit."""
     patches: Plane
-    """One row for each of some patches spread evenly: its texture at a scale of a few pixels."""
+    """For each of 6×8 patches spread evenly, its texture at a scale of a few pixels."""
     details: Plane
     """The contrast of each patch."""
+    marks: Plane
+    """A finer layout, from -1 to 1. It has no level lines, which look the same after a pan."""
+    light: Plane
+    """The brightness of each square."""
+    texture: Plane
+    """The contrast of each square, at the scale of `marks`."""
 
     @classmethod
     def at(cls, frame: Frame) -> "FrameSummary":
         sample = _luma(frame, _spread(frame.height, _SAMPLE[1], 1), _spread(frame.width, _SAMPLE[0], 1))
-        thumbnail = cv2.resize(sample.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
-        layout = _band(thumbnail, 0.8, 3.0)
-        burnt_share = np.count_nonzero(sample >= 248) / sample.size
-        patches = _patches(frame)
-        return cls(sample, float(thumbnail.mean()), burnt_share, layout, patches, patches.std(axis=1))
+        small = resized(sample.astype(np.float32), _MARKS)
+        thumbnail, relief, patches = resized(small, _THUMBNAIL), _band(small, 0.7, 1.5), _patches(frame)
+        marks = relief.clip(-1, 1)  # so that a caption or the edge of a cover does not outweigh what is around it
+        return cls(
+            sample=sample,
+            brightness=float(thumbnail.mean()),
+            burnt_share=np.count_nonzero(sample >= 248) / sample.size,
+            layout=_band(thumbnail, 0.8, 3.0),
+            patches=patches,
+            details=patches.std(axis=2),
+            marks=(marks - cv2.blur(marks, (9, 1))) / 2,
+            light=resized(thumbnail, GRID),
+            texture=resized(np.abs(relief), GRID),
+        )
 
     def changed_share(self, other: "FrameSummary") -> float:
         """The share of the view's tiles in which any pixel differs."""
@@ -46,14 +67,14 @@ class FrameSummary:
 
     def stillness(self, other: "FrameSummary") -> Plane:
         """For each patch, about 1 if its texture has stayed in place, and about 0 for waves or leaves."""
-        shared = (self.patches * other.patches).mean(axis=1)
+        shared = (self.patches * other.patches).mean(axis=2)
         return np.asarray(shared / (self.details * other.details + 0.01), np.float32).clip(-1, 1)
 
 
 def landmarks(layout: Plane) -> Plane:
     """Leave out the horizon, which looks the same after a pan, and let no one bright thing outweigh the rest."""
     marks = layout - layout.mean(axis=1, keepdims=True)
-    return np.asarray(np.tanh(marks / (np.quantile(np.abs(marks), 0.7) + 0.5)), np.float32)
+    return np.asarray(np.tanh(marks / (quantile(np.abs(marks), 0.7) + 0.5)), np.float32)
 
 
 def likeness(layout: Plane, other: Plane) -> float:
@@ -61,20 +82,69 @@ def likeness(layout: Plane, other: Plane) -> float:
     return max(_correlation(layout, other), _correlation(_edges(layout), _edges(other)))
 
 
-def shift(layout: Plane, other: Plane) -> float:
-    """How far the whole view has slid, as a share of its width. It is 0 if no one shift fits."""
-    window = cv2.createHanningWindow(_THUMBNAIL, cv2.CV_32F)
-    (across, down), fit = cv2.phaseCorrelate(layout * window, other * window)
-    return abs(complex(across, down)) / _THUMBNAIL[0] if fit > 0.5 else 0.0
+def slide(marks: Plane, earlier: Plane) -> complex | None:
+    """How far the whole view has slid right and down, as a share of its width and of its height, if one slide fits."""
+    middle = earlier[_SLIDE_DOWN:-_SLIDE_DOWN, _SLIDE_ACROSS:-_SLIDE_ACROSS]
+    if middle.std() < 0.1:  # mere noise
+        return None
+    fits = np.asarray(cv2.matchTemplate(marks, middle, cv2.TM_CCORR_NORMED), np.float32)
+    _, best, _, (x, y) = cv2.minMaxLoc(fits)
+    if best < 0.4 or not (0 < x < 2 * _SLIDE_ACROSS and 0 < y < 2 * _SLIDE_DOWN):
+        return None
+    if best < fits[_SLIDE_DOWN, _SLIDE_ACROSS] + 0.05:  # a fence fits anywhere along itself
+        return 0j
+    across, down = x + _peak(fits[y, x - 1 : x + 2]) - _SLIDE_ACROSS, y + _peak(fits[y - 1 : y + 2, x]) - _SLIDE_DOWN
+    return complex(across / _MARKS[0], down / _MARKS[1])
+
+
+def roll(marks: Plane, earlier: Plane, aspect: float) -> float:
+    """By how many radians the view has turned about its centre, roughly. `aspect` is height over width."""
+    stretch, centre, fits = _MARKS[0] * aspect / _MARKS[1], np.array(_MARKS) / 2, []
+    for angle in _ROLLS:
+        turn = np.array([[1, -angle * stretch], [angle / stretch, 1]])
+        turned = cv2.warpAffine(marks, np.column_stack([turn, centre - turn @ centre]), _MARKS)
+        fits.append(_correlation(np.asarray(turned, np.float32), earlier))
+    return float(_ROLLS[np.argmax(fits)]) if max(fits) > max(0.4, 1.5 * _correlation(marks, earlier)) else 0.0
+
+
+def slid_back(plane: Plane, by: complex) -> Plane:
+    if not by:
+        return plane
+    height, width = plane.shape
+    move = np.array([[1, 0, -by.real * width], [0, 1, -by.imag * height]])
+    return np.asarray(cv2.warpAffine(plane, move, (width, height), borderMode=cv2.BORDER_REPLICATE), np.float32)
+
+
+def agreement(marks: Plane, other: Plane) -> Plane:
+    """For each square with its surroundings, the size of the correlation. Infrared can swap light and dark."""
+    shared, own, others = (
+        cv2.GaussianBlur(resized(product, GRID), (3, 3), 0) for product in (marks * other, marks**2, other**2)
+    )
+    return np.asarray(np.abs(shared) / np.sqrt(own * others + 1e-7), np.float32)
+
+
+def resized(picture: Plane, size: tuple[int, ...]) -> Plane:
+    return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), np.float32)
+
+
+def quantile(values: NDArray[np.floating], share: float) -> float:
+    """The nearest value. NumPy's own takes ten times as long on so few."""
+    return float(np.sort(values, axis=None)[round(share * (values.size - 1))])
+
+
+def _peak(three: Plane) -> float:
+    """Of the parabola through them, from the middle one."""
+    before, middle, after = three.tolist()
+    return float((after - before) / (2 * (2 * middle - before - after) + 1e-9))
 
 
 def _patches(frame: Frame) -> Plane:
     rows, columns = _spread(frame.height, _TILES_DOWN, _PATCH_PX), _spread(frame.width, _TILES_ACROSS, _PATCH_PX)
     # Halving first leaves little of the sensor's noise, which a blurred lens would not remove.
-    halved = cv2.resize(_luma(frame, rows, columns).astype(np.float32), None, fx=0.5, fy=0.5)
+    halved = cv2.resize(_luma(frame, rows, columns), None, fx=0.5, fy=0.5).astype(np.float32)
     side = _PATCH_PX // 2
     patches = _band(halved, 0.7, 1.2).reshape(_TILES_DOWN, side, _TILES_ACROSS, side)[:, 4:-4, :, 4:-4]
-    return patches.swapaxes(1, 2).reshape(_TILES_DOWN * _TILES_ACROSS, -1)
+    return patches.swapaxes(1, 2).reshape(_TILES_DOWN, _TILES_ACROSS, -1)
 
 
 def _spread(length: int, runs: int, run_px: int) -> NDArray[np.intp]:

@@ -7,7 +7,19 @@ import pytest
 
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
-from farwatch.edge.view.sight import CLEAR, COVERED, DAZZLED, DEFOCUSED, FOG, FROZEN, NIGHT, TURNED, SightCheck
+from farwatch.edge.view.check import SightCheck
+from farwatch.edge.view.sight import (
+    CLEAR,
+    COVERED,
+    DAZZLED,
+    DEFOCUSED,
+    FOG,
+    FROZEN,
+    MOVING,
+    NIGHT,
+    PARTLY_COVERED,
+    TURNED,
+)
 from farwatch.tools.synthetic.desert import Desert
 from support.needs import corpus
 
@@ -83,6 +95,64 @@ def test_trouble_is_named_within_ten_seconds_and_passes_by_itself(camera, troubl
     assert camera.watch(9) == [sight, CLEAR]
 
 
+SIDES = {
+    "left": lambda x, y: x,
+    "right": lambda x, y: -x,
+    "top": lambda x, y: y,
+    "bottom": lambda x, y: -y,
+    "corner": lambda x, y: x + y,
+    "middle": lambda x, y: np.hypot(x - 0.5, y - 0.5),
+}
+
+
+def hiding(share, side="left", grey=25, weave=0):
+    @cache
+    def cover(height, width):
+        depth = SIDES[side](*np.meshgrid(np.linspace(0, 1, width), np.linspace(0, 1, height)))
+        threads = cv2.resize(np.random.default_rng(0).standard_normal((height // 8, width // 8)), (width, height))
+        mask = np.clip(0.5 + 50 * (np.quantile(depth, share) - depth), 0, 1)
+        return (1 - mask).astype(np.float32), (mask * (grey + weave * threads)).astype(np.float32)
+
+    return lambda picture: picture * cover(*picture.shape)[0] + cover(*picture.shape)[1]
+
+
+@pytest.mark.parametrize(("share", "sight"), [(0.5, PARTLY_COVERED), (0.75, COVERED)])
+@pytest.mark.parametrize("grey", [25, *(pytest.param(grey, marks=pytest.mark.slow) for grey in (100, 240))])
+@pytest.mark.parametrize("side", SIDES)
+def test_half_a_cover_is_degraded_and_three_quarters_are_blind(side, grey, share, sight):
+    camera = Camera(desert())
+    camera.watch(5)
+    assert camera.watch(5, hiding(share, side, grey)) == [CLEAR, sight]
+    assert camera.watch(5) == [sight, CLEAR]
+
+
+@pytest.mark.parametrize("weave", [0, 20])
+def test_half_a_cover_is_never_learned_whatever_the_exposure_does(camera, weave):
+    lens = hiding(0.5, grey=40, weave=weave)
+    assert camera.watch(60, lambda picture: 1.2 * lens(picture)) == [CLEAR, PARTLY_COVERED]
+
+
+def test_a_cover_that_creeps_in_is_noticed():
+    camera = Camera(desert())
+    camera.watch(5)
+    sights = [sight for tenths in range(1, 6) for sight in camera.watch(20, hiding(tenths / 10))]
+    assert (sights[0], sights[-1]) == (CLEAR, PARTLY_COVERED)
+
+
+def test_a_cover_that_knocks_the_camera_is_not_taken_for_its_new_view():
+    camera, lens = Camera(desert()), hiding(0.5)
+    camera.watch(5)
+    assert camera.watch(20, lambda picture: lens(np.roll(picture, 16, 1)))[-1] == PARTLY_COVERED
+
+
+def test_neither_a_hard_shadow_nor_a_change_to_infrared_is_a_cover():
+    camera, (rows, columns) = Camera(desert()), np.ogrid[:320, :480]
+    camera.watch(5)
+    assert camera.watch(10, lambda picture: picture * np.where(columns < 240, 0.5, 1)) == [CLEAR]
+    lamp = np.where(rows < 150, 0.05, 0.5 + np.exp(-(((columns - 240) / 150) ** 2)))
+    assert camera.watch(60, lambda picture: picture * lamp) == [CLEAR]
+
+
 def test_a_cover_is_never_learned_as_the_view():
     camera = Camera(desert())
     camera.watch(10)
@@ -113,7 +183,7 @@ def test_a_turned_camera_says_so_once_and_adopts_the_view(camera):
     def turned(picture):
         return np.roll(picture, (picture.shape[0] // 10, picture.shape[1] // 4), (0, 1))
 
-    assert camera.watch(9, turned) == [CLEAR, TURNED, CLEAR]
+    assert camera.watch(9, turned) == [CLEAR, MOVING, TURNED, CLEAR]
     assert camera.watch(20, turned) == [CLEAR]
 
 
