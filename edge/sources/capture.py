@@ -102,10 +102,10 @@ class Capture:
 
     def _explain(self, error: Exception) -> str:
         """The fault in one line. What was not foreseen is logged too, once for each place that raises it."""
-        if isinstance(error, FarwatchError):
-            return str(error)
         if is_out_of_memory(error):
             return OUT_OF_MEMORY
+        if isinstance(error, FarwatchError) or (isinstance(error, OSError) and self.settings.kind == "footage"):
+            return str(error)
         # Only farwatch's own messages are known to hold no password. The frames show source code, and no values.
         name = type(error).__name__
         what = name if self.settings.kind == "network" else f"{name}: {error}"

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import re
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -115,8 +116,10 @@ def _is_mirrored(picture: av.VideoFrame) -> bool:
     side_data: Any = SideDataContainer.__new__(SideDataContainer)
     with contextlib.suppress(ValueError):
         side_data.__init__(picture)
-    matrix = side_data.get(Type.DISPLAYMATRIX)
-    return matrix is not None and bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)
+    if (matrix := side_data.get(Type.DISPLAYMATRIX)) is None:
+        return False
+    a, b, _, c, d = struct.unpack_from("5i", matrix)
+    return bool(a * d < b * c)
 
 
 def _is_float(layout: av.VideoFormat) -> bool:
