@@ -53,7 +53,7 @@ class ResendReply(Reply):
     last: Seq
     """A `seq` from `first` to `last` that is not among `events` is no longer on the device."""
     skipped: bool | None = absent_by_default()
-    """True where `first` is later than was asked for, because of `since`."""
+    """True where `first` is later than was asked for, because of `since` or because the stream began later."""
     more: bool
     """Whether another answer follows. If the last one stops short of the request, ask for the rest."""
     events: list[dict[str, Any]]

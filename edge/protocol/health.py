@@ -41,7 +41,7 @@ class Health(Payload):
     frames: int
     dropped_frames: int
     delay_ms: float | None
-    """The median time from a frame's arrival until its events are in the outbox."""
+    """The median time from a frame's arrival until its events are handed to the outbox."""
     source: dict[str, Any]
     """The camera's settings in force."""
     stream: Name | None = None
