@@ -1,11 +1,13 @@
 """A folder of images."""
 
+import contextlib
 import itertools
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 import imagesize
@@ -120,7 +122,19 @@ def _read_tiff(path: Path) -> Values:
     values = None
     if (size := imagesize.get(path, exif_rotation=False)) != _UNKNOWN_SIZE:
         check_frame_size(*size)
-        values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        with _opencv_silenced():
+            values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if values is None:
         raise InputError("not a TIFF picture that can be read")
     return values
+
+
+@contextlib.contextmanager
+def _opencv_silenced() -> Iterator[None]:
+    """It would print a line for each of a camera maker's own tags, in every picture."""
+    logger: Any = getattr(cv2.utils, "logging", cv2)  # where it lies in OpenCV 5, and in 4.10
+    level = logger.setLogLevel(0)
+    try:
+        yield
+    finally:
+        logger.setLogLevel(level)

@@ -23,6 +23,8 @@ def usual_period(steps: Sequence[float]) -> float | None:
         return None
     bunches = [steps[start:end] for start, end in itertools.pairwise(ends)] or [steps[: ends[0]]]
     usual = statistics.median_low(bunch[-1] for bunch in bunches)
+    if len(bunches) == 1 and is_pause(usual, 0):  # one long step may as well be a pause as the camera's rate
+        return None
     return statistics.fmean(step for bunch in bunches if not is_pause(bunch[-1], usual) for step in bunch)
 
 

@@ -252,6 +252,11 @@ def test_a_camera_that_changed_its_size_is_told_from_numbered_thumbnails(tmp_pat
     assert [frame.width for frame in read(tmp_path)] == kept
 
 
+def test_a_tiff_with_its_maker_s_own_tags_is_read_in_silence(tmp_path, capfd):
+    Image.fromarray(flat(100)).save(tmp_path / "0.tif", tiffinfo={65000: "emissivity 0.98"})
+    assert (read(tmp_path)[0].pixels.mean(), capfd.readouterr().err) == (100, "")
+
+
 def test_a_damaged_or_huge_tiff_is_skipped_with_its_cause(tmp_path, caplog):
     for number in range(3):
         cv2.imwrite(str(tmp_path / f"{number}.tif"), flat(100))

@@ -76,6 +76,10 @@ def test_bunched_stamps_become_the_true_times(fps, bunch, apart_s):
     assert timeline_of(true - number % bunch * (1 / fps - apart_s), fps) == pytest.approx(true, abs=0.002)
 
 
+def test_a_pause_after_the_first_bunch_is_not_taken_for_the_rate():
+    assert timeline_of([0, 0, 60, 60, 60.2, 60.2]) == pytest.approx([0, 0.1, 60, 60.1, 60.2, 60.3])
+
+
 @pytest.mark.parametrize("stated_fps", [4, 10, 25])
 def test_uneven_bunches_become_steady_whatever_rate_is_stated(stated_fps):
     sizes = np.random.default_rng(0).integers(1, 6, 200)
