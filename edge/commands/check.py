@@ -8,7 +8,7 @@ import typer
 
 from farwatch.edge.commands.run import ConfigOption
 from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
-from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.chooser import settle, upcoming
 
 
 def main(
@@ -22,7 +22,7 @@ def main(
     camera = load_device(config)
     if config_only:
         return 0
-    _, camera, signed, fault, _ = settle(camera)
+    _, camera, signed, fault, _ = upcoming(settle(camera))
     origin = f"device {camera.id}, from {config}"
     origin += f", then the card in {camera.card}" if camera.card else ""
     origin += f", then revision {signed.document.revision}" if signed else ""

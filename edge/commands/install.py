@@ -1,5 +1,6 @@
 """`farwatch install`: the systemd service and its config."""
 
+import contextlib
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -68,9 +69,16 @@ def compose_config(
     for table, key, value in [("source", "url", source), ("mqtt", "url", broker), ("device", "board", board)]:
         if value:
             document.setdefault(table, {})[key] = value
-    if layered(document.unwrap(), given or target).source is None:
+    if not _has_fleet(target, document) and layered(document.unwrap(), given or target).source is None:
         raise InputError("the config needs a source.url: give --source")
     return tomlkit.dumps(document)
+
+
+def _has_fleet(target: Path, document: tomlkit.TOMLDocument) -> bool:
+    """A camera that trusts a key, in its file or on its card, may get its source from the fleet."""
+    with contextlib.suppress(InputError):
+        return bool(device_at(target, document.unwrap()).config.fleet.public_keys)
+    return False
 
 
 def _with_absolute_paths(path: Path) -> tomlkit.TOMLDocument:

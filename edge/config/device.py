@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from farwatch.edge.config import card
-from farwatch.edge.config.loading import Layer, layered, read_document, validate
+from farwatch.edge.config.loading import Layer, layered, merge, preset, read_document, validate
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.config.remote import check_remote, logins, overlay
-from farwatch.edge.config.source import SourceSettings
+from farwatch.edge.config.source import UNSET_URL, SourceSettings
 from farwatch.edge.config.spelling import respelt
-from farwatch.edge.config.tables import Config, FleetSettings
+from farwatch.edge.config.tables import BOARDS, Config, FleetSettings
 from farwatch.edge.errors import InputError
 
 SYSTEM_CONFIG_DIR = Path("/etc/farwatch")
@@ -68,6 +68,8 @@ def _card_setting(local: Layer) -> Layer:
 def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None = None) -> DeviceConfig:
     local = respelt(Config, local)
     values = overlay(local, signed or {})
+    if _awaits_url(values):
+        values = merge(values, {"source": {"url": UNSET_URL}})
     places = [place / card.SECRETS for place in (folder, path.absolute().parent) if place]
     for table, login in logins(values):
         name = str(login.get("password_credential", ""))
@@ -81,6 +83,15 @@ def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None 
     device = config.device.id or _default_id(path)
     state_dir = config.device.state_dir or _default_state_dir(path, device)
     return DeviceConfig(config, config.source, device, state_dir, path, local, folder)
+
+
+def _awaits_url(values: Layer) -> bool:
+    """Whether no layer names a source, though a signed config could."""
+    device, source, fleet = (values.get(table, {}) for table in ("device", "source", "fleet"))
+    if not all(isinstance(table, dict) for table in (device, source, fleet)):
+        return False
+    of_board = preset(device["board"])["source"] if device.get("board") in BOARDS else {}
+    return bool(fleet.get("public_keys")) and "url" not in of_board | source
 
 
 def service_folder(path: Path) -> str:

@@ -11,6 +11,8 @@ from farwatch.edge.config.urls import check_url, scheme_of
 from farwatch.edge.frame import check_frame_size
 
 SourceKind = Literal["picamera2", "jetson", "v4l2", "network", "footage"]
+UNSET_URL = "unset://source"
+"""Stands in where a fleet's camera has no URL of its own, so that it reaches the broker and can be given one."""
 _NETWORK_SCHEMES = ("rtsp", "rtsps", "http", "https")
 
 
@@ -58,7 +60,8 @@ class SourceSettings(Login):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str, info: ValidationInfo) -> str:
-        url = url.strip()
+        if (url := url.strip()) == UNSET_URL:
+            return url
         scheme = scheme_of(url)
         if url and scheme is None and not re.search(r":.*@|[?&]\w+=", url):  # else a URL that lost its scheme
             return str(beside_config(Path(url), info))

@@ -22,6 +22,7 @@ from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.evidence.live_picture import ScoredFrame
 from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.probation import Seeing
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
 from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
@@ -59,9 +60,9 @@ class Daemon:
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._clock = WallClock(trust_unsynchronised=camera.config.device.trust_clock)
         self._watchdog = Watchdog()
-        self._reporter = Reporter(camera, self._clock, self._watchdog)
-        self._hook = Hook(camera.id, camera.state_dir)
         self._arming = Arming(camera.state_dir)
+        self._reporter = Reporter(camera, self._clock, self._watchdog, self._arming)
+        self._hook = Hook(camera.id, camera.state_dir)
         self._outbox: Outbox | None = None
         self._uplink: Uplink | None = None
         self._chores_due = 0.0
@@ -77,6 +78,11 @@ class Daemon:
     @property
     def _camera(self) -> DeviceConfig:
         return self._reloader.in_force
+
+    @property
+    def _seeing(self) -> Seeing:
+        state, reason = self._watch.state
+        return Seeing(self._reporter.meter.frames, self._watch.pipeline.now, state, reason, reason == "storm")
 
     def stop(self) -> None:
         self._stopping = True
@@ -141,7 +147,7 @@ class Daemon:
         while not self._requests.empty():
             self._requests.get()()
         if time.monotonic() >= self._chores_due:
-            self._reloader.tend(self._reporter.meter.frames, self._watch.outage)
+            self._reloader.tend(self._seeing)
             self._do_chores()
 
     def _score(self) -> None:

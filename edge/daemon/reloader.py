@@ -11,6 +11,7 @@ from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.chooser import ConfigChooser, Settled, settle
 from farwatch.edge.fleet.client import FleetClient
+from farwatch.edge.fleet.probation import Seeing
 
 
 class Host(Protocol):
@@ -50,11 +51,11 @@ class Reloader:
         """Read the local config again. A bad one changes nothing."""
         threading.Thread(target=self._prepare_reload, args=(load,), daemon=True).start()
 
-    def tend(self, frames: int, camera_fault: str | None) -> None:
-        """Call this a few times a second, with the count of frames scored."""
-        self._frames, set_aside = frames, self._chooser.settled.fault
+    def tend(self, seeing: Seeing) -> None:
+        """Call this a few times a second."""
+        self._frames, set_aside = seeing.frames, self._chooser.settled.fault
         self.fleet.read_inbox(self._protect)
-        self.fleet.tend(frames, camera_fault)
+        self.fleet.tend(seeing)
         if self.fault == set_aside:
             self.fault = self._chooser.settled.fault
         self._follow_chooser()

@@ -10,6 +10,7 @@ from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.tables import MetricsSettings
 from farwatch.edge.daemon.health import FrameMeter, HealthPacer
 from farwatch.edge.daemon.watch import Watch
+from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.health import Health, OutboxHealth
@@ -26,8 +27,8 @@ _UNDERVOLTAGE_HELD_S = 600.0  # a weak supply sags every few seconds, and each c
 
 
 class Reporter:
-    def __init__(self, camera: DeviceConfig, clock: WallClock, watchdog: Watchdog) -> None:
-        self.meter = FrameMeter()
+    def __init__(self, camera: DeviceConfig, clock: WallClock, watchdog: Watchdog, arming: Arming) -> None:
+        self.meter, self._arming = FrameMeter(), arming
         self._device, self._clock, self._watchdog = camera.id, clock, watchdog
         self._version, self._began = version("farwatch"), time.monotonic()
         self._volatility = state.volatility(camera.state_dir)
@@ -91,6 +92,7 @@ class Reporter:
             state=watch.state[0],
             reason=watch.state[1],
             armed=watch.pipeline.armed,
+            disarmed_until=None if watch.pipeline.armed else self._arming.until,
             problems=tuple(filter(None, problems)),
             dropped_frames=watch.capture.dropped,
             source=watch.capture.in_force(),

@@ -2,12 +2,17 @@
 
 import contextlib
 import logging
+import math
+import re
+import time
+from datetime import datetime, timezone
 from pathlib import Path
 
 from farwatch.edge.delivery.commands import answer, listen
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.delivery.rescue import version_1_counters
 from farwatch.edge.delivery.store import FILE_NAME
+from farwatch.edge.errors import InputError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import ArmCommand
 from farwatch.edge.system.files import sync
@@ -15,50 +20,77 @@ from farwatch.edge.system.files import sync
 log = logging.getLogger(__name__)
 
 # The state is the name of an empty file, which a full disk has room for.
-_MARKERS = {True: "arming-v1.on", False: "arming-v1.off"}
+_MARKER = "arming-v1."
+_ON, _OFF, _TIMED = "on", "off", r"off-from-(\d+)-for-(\d+)"
 
 
 class Arming:
     def __init__(self, folder: Path) -> None:
-        self._folder, self.armed = folder, _is_armed(folder)
+        self._folder = folder
         self.problem: str | None = None
+        self._arm_after(_stored_pause_s(folder))
+
+    @property
+    def armed(self) -> bool:
+        return time.monotonic() >= self._arms_at
+
+    @property
+    def until(self) -> datetime | None:
+        """When a camera that was disarmed for a time will be armed again."""
+        return None if self.armed else self._until
 
     def attach(self, link: EventLink, *, allowed: bool) -> None:
         def handle(command: ArmCommand) -> None:
-            self._set(command.armed)
+            if command.armed and command.for_s:
+                raise InputError('for_s goes with "armed": false')
+            self._set(0 if command.armed else command.for_s or math.inf)
             answer(link, command, None)
 
         if not allowed:
-            self._set(True)  # or allowing it again, months on, would silence the camera
+            self._set(0)  # or allowing it again, months on, would silence the camera
         listen(link, topics.ARM, ArmCommand, handle, needs=("allow_disarm", allowed))
 
-    def _set(self, armed: bool) -> None:
-        if armed != self.armed or self.problem:
-            self.armed, self.problem, word = armed, None, "armed" if armed else "disarmed"
-            log.info(word)
+    def _arm_after(self, pause_s: float) -> None:
+        self._arms_at, is_timed = time.monotonic() + pause_s, 0 < pause_s < math.inf
+        self._until = datetime.fromtimestamp(time.time() + pause_s, timezone.utc) if is_timed else None
+
+    def _set(self, pause_s: float) -> None:
+        if pause_s != (0 if self.armed else math.inf) or self._until or self.problem:
+            self._arm_after(pause_s)
+            self.problem, word = None, "disarmed" if pause_s else "armed"
+            log.info("%s", f"disarmed for {pause_s:g} s" if self._until else word)
             try:
-                _store(self._folder, armed)
+                _store(self._folder, pause_s)
             except OSError as error:
                 self.problem = f"the camera is {word}, but that may not outlast a restart: {error.strerror}"
 
 
 def carry_over(folder: Path) -> None:
     """Call this before the outbox's file is replaced, since version 1 of it held the state."""
-    if not _is_armed(folder):
-        _store(folder, False)
+    if _stored_pause_s(folder) == math.inf:
+        _store(folder, math.inf)
 
 
-def _is_armed(folder: Path) -> bool:
+def _stored_pause_s(folder: Path) -> float:
+    """If a power cut left two markers, the one that arms sooner counts."""
     with contextlib.suppress(OSError):
-        for armed, name in _MARKERS.items():
-            if (folder / name).exists():
-                return armed
-        if (folder / FILE_NAME).exists():
-            return not version_1_counters(folder / FILE_NAME).get("disarmed")
-    return True
+        if markers := [path.name.removeprefix(_MARKER) for path in folder.glob(f"{_MARKER}*")]:
+            return min(map(_pause_s, markers))
+        if (folder / FILE_NAME).exists() and version_1_counters(folder / FILE_NAME).get("disarmed"):
+            return math.inf
+    return 0
 
 
-def _store(folder: Path, armed: bool) -> None:
-    (folder / _MARKERS[armed]).touch()
-    (folder / _MARKERS[not armed]).unlink(missing_ok=True)
+def _pause_s(marker: str) -> float:
+    if not (timed := re.fullmatch(_TIMED, marker)):
+        return math.inf if marker == _OFF else 0
+    elapsed_s = time.time() - int(timed[1])
+    return max(0, int(timed[2]) - elapsed_s) if elapsed_s >= 0 else 0  # a clock that went back must not prolong it
+
+
+def _store(folder: Path, pause_s: float) -> None:
+    marker = {0: _ON, math.inf: _OFF}.get(pause_s) or f"off-from-{int(time.time())}-for-{math.ceil(pause_s)}"
+    (kept := folder / (_MARKER + marker)).touch()
+    for other in set(folder.glob(f"{_MARKER}*")) - {kept}:
+        other.unlink()
     sync(folder)

@@ -13,10 +13,11 @@ from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.privacy import Framing, PrivacyRules, PrivateZone, private_zones
 from farwatch.edge.config.remote import without_secrets
+from farwatch.edge.config.source import UNSET_URL
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.ledger import Keyring, Ledger, Trial, read_ledger
-from farwatch.edge.fleet.probation import Probation, Vitals
+from farwatch.edge.fleet.probation import Probation, Terms, Vitals
 from farwatch.edge.protocol.documents import (
     MAX_DOCUMENT_BYTES,
     AnyDocument,
@@ -70,6 +71,25 @@ def settle(local: DeviceConfig, prepare: Callable[[DeviceConfig], None] = lambda
         fault = f"the fleet's config is set aside: {error}"
     prepare(local)
     return Settled(local, local, fault=fault, held=_private_zones_of(signed.document.config, local) if signed else ())
+
+
+def upcoming(settled: Settled) -> Settled:
+    """What a device that has no fleet config yet will run once it has taken its card's. This writes nothing."""
+    local = settled.local
+    if settled.signed or settled.fault or not (payload := _on_card(local)):
+        return settled
+    try:
+        signed = unseal(payload, ConfigDocument, local.id, local.config.fleet.public_keys)
+        return Settled(local, local.under(signed.document.config), signed)
+    except InputError as error:
+        return settled._replace(fault=f"the card's config is refused: {error}")
+
+
+def _on_card(local: DeviceConfig) -> bytes | None:
+    if local.card:
+        with contextlib.suppress(OSError), (local.card / card.DOCUMENT).open("rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)
+    return None
 
 
 def stored_privacy(settled: Settled) -> PrivacyRules:
@@ -170,6 +190,7 @@ class ConfigChooser:
 
     def tick(self, vitals: Vitals) -> None:
         probation = self._probation
+        reason = probation and probation.reason
         match probation and probation.judge(vitals):
             case "start":
                 self._start()
@@ -180,11 +201,17 @@ class ConfigChooser:
             case "pause" if probation:
                 log.warning("back on the last good config: %s", probation.reason)
                 self.stop()
+            case None if probation and probation.reason != reason:
+                self.news += 1
 
     def started(self, frames: int) -> None:
         """The config on trial is in force, after this many frames on others."""
         if self._probation and self._ledger.trial:
-            self._probation.run(self.wanted, self.settled.camera, frames, by_card=self._ledger.trial.by_card)
+            new, old, by_card = self.wanted, self.settled.camera, self._ledger.trial.by_card
+            new_link = new.config.mqtt != old.config.mqtt
+            needs_link = new.config.mqtt is not None and (new_link or not by_card)  # a card's camera may have none
+            may_await_signal = by_card or old.source.url == UNSET_URL or new.source == old.source
+            self._probation.run(Terms(needs_link, new_link, may_await_signal), frames)
             self.news += 1
 
     def fail(self, reason: str) -> None:
@@ -232,7 +259,7 @@ class ConfigChooser:
         if self._refused and self._refusal_is_news:
             return "refused", self._refused.reason
         if probation:
-            return ("deferred", probation.reason) if probation.phase == "waiting" else ("probation", probation.reason)
+            return "deferred" if probation.phase == "waiting" and probation.reason else "probation", probation.reason
         if failed and failed.revision == self._ledger.highest_revision:
             return "rolled_back", failed.reason
         return ("applied", None) if self.settled.signed else ("local", self.settled.fault)
@@ -326,17 +353,15 @@ class ConfigChooser:
 
     def _read_card(self) -> None:
         """A card is read once, so that it does not compete with what the broker brings later."""
-        if self.settled.local.card is None:
+        if (payload := _on_card(self.settled.local)) is None:
             return
-        with contextlib.suppress(OSError), (self.settled.local.card / card.DOCUMENT).open("rb") as file:
-            payload = file.read(MAX_DOCUMENT_BYTES + 1)
-            if (digest := digest_of(payload)) != self._ledger.card_digest:
-                if self._ledger.keyring:  # the way back in after a key was stolen or lost
-                    self._note(keyring=None)
-                self.offer(payload, by_card=True)
-                self._note(card_digest=digest)
-            elif self._ledger.highest_revision == 0:  # it was refused, and an upgrade may have cured that
-                self.offer(payload, by_card=True)
+        if (digest := digest_of(payload)) != self._ledger.card_digest:
+            if self._ledger.keyring:  # the way back in after a key was stolen or lost
+                self._note(keyring=None)
+            self.offer(payload, by_card=True)
+            self._note(card_digest=digest)
+        elif self._ledger.highest_revision == 0:  # it was refused, and an upgrade may have cured that
+            self.offer(payload, by_card=True)
 
     def _settled_layer(self) -> Layer:
         return self.settled.signed.document.config if self.settled.signed else {}

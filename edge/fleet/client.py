@@ -10,7 +10,7 @@ from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.fleet.chooser import ConfigChooser
-from farwatch.edge.fleet.probation import Vitals
+from farwatch.edge.fleet.probation import Seeing, Vitals
 from farwatch.edge.protocol import topics
 from farwatch.edge.system.backoff import Backoff
 
@@ -62,10 +62,10 @@ class FleetClient:
         then()
         self._reading = False
 
-    def tend(self, frames: int, camera_fault: str | None) -> None:
+    def tend(self, seeing: Seeing) -> None:
         chooser = self._chooser
         if chooser.has_trial:
-            chooser.tick(self._vitals(frames, camera_fault))
+            chooser.tick(self._vitals(seeing))
         self.report()
         self._tell_the_broker_left_behind()
 
@@ -79,11 +79,11 @@ class FleetClient:
     def _receive(self, message: Received) -> None:
         self._inbox[message.topic] = message.payload
 
-    def _vitals(self, frames: int, camera_fault: str | None) -> Vitals:
+    def _vitals(self, seeing: Seeing) -> Vitals:
         if (link := self._link) is None:
-            return Vitals(frames, camera_fault)
+            return Vitals(seeing)
         fault = link.fault or next(iter(link.problems), None)
-        return Vitals(frames, camera_fault, link.was_accepted(self._reported, self._desired), link.hears, fault)
+        return Vitals(seeing, link.was_accepted(self._reported, self._desired), link.hears, fault)
 
     def _tell_the_broker_left_behind(self) -> None:
         """Its operator is waiting there, and would otherwise see only a device that went offline."""

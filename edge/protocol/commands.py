@@ -33,6 +33,8 @@ class ArmCommand(Command):
     """A request on `command/arm`."""
 
     armed: StrictBool
+    for_s: float | None = Field(default=None, ge=0.1, le=366 * 86400)
+    """With `armed` false, the camera arms itself again after this long."""
 
 
 class ResendCommand(Command):

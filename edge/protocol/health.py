@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from farwatch.edge.config.section import Name
-from farwatch.edge.protocol.payload import Open, Payload, Seq, Timestamp
+from farwatch.edge.protocol.payload import Open, Payload, Seq, Timestamp, absent_by_default
 
 State = Literal["learning", "watching", "degraded", "blind", "no_signal"]
 
@@ -34,6 +34,8 @@ class Health(Payload):
     state: Open[State]
     reason: str | None
     armed: bool
+    disarmed_until: Timestamp | None = absent_by_default()
+    """When the camera will arm itself again, by its own clock."""
     problems: tuple[str, ...]
     """Faults that do not stop the watch, each as a sentence."""
     fps: float

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 
-from farwatch.edge.config.source import SourceSettings
+from farwatch.edge.config.source import UNSET_URL, SourceSettings
+from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame, check_frame_size
 from farwatch.edge.sources.base import Source
 from farwatch.edge.sources.decoding import rotated
@@ -23,6 +24,8 @@ _CAMERAS: dict[str, Callable[[SourceSettings], Source]] = {
 
 def open_source(settings: SourceSettings) -> Source:
     """Open a camera or footage once, with its rotation and rate limit. A camera's frames end only in an error."""
+    if settings.url == UNSET_URL:
+        raise InputError("source.url is missing: set it in the fleet file, and apply that")
     if settings.kind != "footage":
         return _Adjusted(_CAMERAS[settings.kind](settings), settings)
     return _Adjusted(open_footage(settings.url, fallback_fps=settings.fps), settings)

@@ -1,9 +1,12 @@
+import collections
+import importlib
 import subprocess
 import sys
 
 import cv2
 import numpy as np
 import pytest
+import typer
 
 from farwatch.edge.errors import OUT_OF_MEMORY
 from farwatch.tools.cli import COMMANDS, EXTRA_OF_MODULE, main
@@ -56,3 +59,18 @@ def test_running_out_of_memory_gives_one_line(monkeypatch, capsys, exhaust):
     monkeypatch.setattr("farwatch.tools.commands.scan.open_footage", lambda *_: exhaust())
     assert main(["scan", "a.mp4"]) == 1
     assert capsys.readouterr().err == f"farwatch: {OUT_OF_MEMORY}\n"
+
+
+def test_an_option_is_spelt_alike_in_every_command():
+    spellings = collections.defaultdict(set)
+    for command in COMMANDS.values():
+        app = entry = importlib.import_module(f"farwatch.{command.module}").main
+        if not isinstance(entry, typer.Typer):
+            (app := typer.Typer()).command()(entry)
+        group = typer.main.get_command(app)
+        for each in getattr(group, "commands", {"": group}).values():
+            for option in each.params:
+                for name in option.opts:
+                    spellings[name].add(tuple(sorted(option.opts)))
+    assert spellings["-c"] == {("--config", "-c")}
+    assert {name: found for name, found in spellings.items() if len(found) > 1} == {}

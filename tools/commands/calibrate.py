@@ -29,7 +29,9 @@ def main(
     footage: Annotated[
         Path | None, typer.Argument(metavar="INPUT", help="A video or a folder. The default is the config's source.")
     ] = None,
-    config: Annotated[Path | None, typer.Option(help="Read this config, and write the threshold into it.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="Read this config, and write the threshold into it.")
+    ] = None,
     fleet: Annotated[Path | None, typer.Option(help="Or do so with one device of this fleet file.")] = None,
     device: Annotated[str | None, typer.Option(metavar="ID", help="The device in the fleet file.")] = None,
     seconds: Annotated[

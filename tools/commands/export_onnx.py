@@ -15,7 +15,9 @@ def main(
     size: Annotated[str, typer.Option(metavar="WxH", help="The frame size that the graph is built for.")],
     out: Annotated[Path, typer.Option(help="The file to write.")],
     profile: options.Profile = None,
-    config: Annotated[Path | None, typer.Option(help="Export the detector as this file sets it up.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="Export the detector as this file sets it up.")
+    ] = None,
     grey: Annotated[bool, typer.Option("--grey", help="Leave out the colour input and its maps.")] = False,
 ) -> None:
     """Write the stateless front of a profile as an ONNX model, and list its inputs and outputs.

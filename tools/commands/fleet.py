@@ -13,7 +13,7 @@ import typer
 from farwatch.edge.config import card
 from farwatch.edge.config.device import SYSTEM_CONFIG, service_folder
 from farwatch.edge.config.login import SECRET_NAME
-from farwatch.edge.delivery.broker import RefusedError
+from farwatch.edge.delivery.broker import BrokerError, RefusedError
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.documents import MAX_NOTE, MAX_REVISION, public_key_of
 from farwatch.tools import options
@@ -59,7 +59,14 @@ def plan(
     """Show what `apply` would change. It checks every device's config, and names the layer of each value."""
     fleet = load_fleet(path)
     names = fleet.select(devices or (), groups or ())
-    views = {} if offline else _views_if_reachable(fleet, names, "so this compares with devices that have no config")
+    views: dict[str, DeviceView] = {}
+    if fleet.mqtt is None and not offline:
+        log.warning("%s names no broker, so this compares with devices that have no config", path)
+    elif not offline:
+        try:
+            views = _views(fleet, names)
+        except BrokerError as error:
+            raise BrokerError(f"{error}; to check the file alone, give --offline") from None
     plans = [plan_device(fleet, name, views.get(name), everything=everything) for name in names]
     if as_json:
         print_json([display.plan_fields(planned) for planned in plans])
@@ -77,8 +84,7 @@ def status(
 ) -> None:
     """Show each device's health, revision and drift from the file."""
     fleet = load_fleet(path)
-    with _survey(fleet, fleet.select(devices or (), groups or ())) as survey:
-        views = dict(survey.views)
+    views = _views(fleet, fleet.select(devices or (), groups or ()))
     rows = [display.status_fields(fleet, view) for view in views.values()]
     (print_json if as_json else display.print_status)(rows)
 
@@ -208,7 +214,7 @@ def _roll_out(
         print_json([outcome._asdict() for outcome in outcomes])
     else:
         display.print_outcomes(outcomes)
-    return int(any(outcome.result in ("failed", "not sent") for outcome in outcomes))
+    return int(any(outcome.result in ("failed", "deferred", "not sent") for outcome in outcomes))
 
 
 def _survey(fleet: Fleet, names: list[str]) -> Survey:
@@ -217,10 +223,14 @@ def _survey(fleet: Fleet, names: list[str]) -> Survey:
     return Survey(fleet.mqtt, names)
 
 
+def _views(fleet: Fleet, names: list[str]) -> dict[str, DeviceView]:
+    with _survey(fleet, names) as survey:
+        return dict(survey.views)
+
+
 def _views_if_reachable(fleet: Fleet, names: list[str], caveat: str) -> dict[str, DeviceView]:
     try:
-        with _survey(fleet, names) as survey:
-            return dict(survey.views)
+        return _views(fleet, names)
     except RefusedError:  # the broker is there, so a guess would hide a mistake in the login
         raise
     except FarwatchError as error:

@@ -28,7 +28,9 @@ def main(
         Path | None, typer.Argument(metavar="INPUT", help="A video or a folder of images. Default: a built-in scene.")
     ] = None,
     profile: Annotated[str | None, typer.Option(help=f"One of {', '.join(PROFILES)}. Default: each in turn.")] = None,
-    config: Annotated[Path | None, typer.Option(help="Check the detector as this file sets it up.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="Check the detector as this file sets it up.")
+    ] = None,
     backend: Annotated[str | None, typer.Option(help="With onnx, compare that back end with the kernels.")] = None,
     provider: Annotated[str | None, typer.Option(help="For --backend onnx: cpu, cuda or tensorrt.")] = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frames.")] = None,

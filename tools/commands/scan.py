@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 def main(
     footage: Annotated[Path, typer.Argument(metavar="INPUT", help="A video file or a folder of images.")],
-    config: Annotated[Path | None, typer.Option(help="Take the detector, events and zones from this file.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="Take the detector, events and zones from this file.")
+    ] = None,
     profile: options.Profile = None,
     chip: Annotated[str | None, typer.Option(metavar="WxH", help="The size of a chip, in pixels.")] = None,
     threshold: Annotated[float | None, typer.Option(help="In place of the profile's own.")] = None,

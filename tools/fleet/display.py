@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timezone
 from typing import Any
 
 from farwatch.edge.errors import InputError
@@ -50,6 +51,10 @@ def status_fields(fleet: Fleet, view: DeviceView) -> dict[str, Any]:
         "availability": view.availability or "never seen",
         "health": health and health.state,
         "health_reason": health and health.reason,
+        "armed": view.health and view.health.armed,
+        "disarmed_until": view.health and _iso(view.health.disarmed_until),
+        "last_heard": view.health and _iso(view.health.time),
+        "clock_trusted": view.health and view.health.time_trusted,
         "version": view.version,
         "revision": report and report.revision,
         "hash": report and report.hash,
@@ -66,8 +71,8 @@ def print_status(devices: Sequence[dict[str, Any]]) -> None:
     rows = [
         [
             row["device"],
-            row["availability"],
-            _joined(": ", row["health"], row["health_reason"]),
+            _joined(", ", row["availability"], _last_heard(row)),
+            _joined("; ", _disarmed(row), _joined(": ", row["health"], row["health_reason"])),
             row["version"],
             row["revision"],
             _joined(": ", row["state"], row["reason"]),
@@ -87,6 +92,20 @@ def print_outcomes(outcomes: Sequence[Outcome]) -> None:
     for line, names in lines.items():
         print(printable(f"{listed(names) if line.startswith(('confirmed', 'not sent')) else ', '.join(names)}: {line}"))
     print(_tally(outcome.result for outcome in outcomes) or "Nothing to send.")
+
+
+def _iso(time: datetime | None) -> str | None:
+    return time.astimezone(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ") if time and time.timestamp() else None
+
+
+def _last_heard(row: dict[str, Any]) -> str | None:
+    if row["availability"] == "online" or not row["last_heard"]:
+        return None
+    return f"last heard {row['last_heard']}" + ("" if row["clock_trusted"] else " by a clock that was not set")
+
+
+def _disarmed(row: dict[str, Any]) -> str | None:
+    return _joined(" until ", "disarmed", row["disarmed_until"]) if row["armed"] is False else None
 
 
 def _tally(words: Iterable[str]) -> str:

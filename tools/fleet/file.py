@@ -35,7 +35,7 @@ class RolloutSettings(Section):
     public_keys: tuple[PublicKey, ...] = Field(default=(), max_length=MAX_PUBLIC_KEYS)
     """Every operator's key. `flash` and `keys` give them to devices, and `rollback` trusts only what they signed."""
     canaries: tuple[str, ...] = ()
-    """The devices that get a change first. The default is the first one that is online."""
+    """The devices that get a change first. The default is the first one that is online and sees well."""
     wave_size: int = Field(default=100, ge=1, le=250)
     """Each wave is twice the last, up to this many devices."""
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from farwatch.edge.fleet.probation import MOST_PREPARING_S
+from farwatch.edge.fleet.probation import AWAITS_SIGNAL, MOST_LEARNING_S, MOST_PREPARING_S
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.issuing import DueDocuments
@@ -16,10 +16,12 @@ from farwatch.tools.fleet.survey import DeviceView, Survey
 log = logging.getLogger(__name__)
 
 _SLACK_S = 30.0
+_MOST_GETTING_READY_S = MOST_PREPARING_S + MOST_LEARNING_S
 _LOOK_EVERY_S = 0.05
 _PROGRESS_EVERY_S = 10.0
+_POOR_SIGHT = {"learning": 1, "degraded": 1, "blind": 2}  # such a canary would prove less
 
-Result = Literal["confirmed", "offline", "failed", "not sent"]
+Result = Literal["confirmed", "offline", "deferred", "failed", "not sent"]
 
 
 class Outcome(NamedTuple):
@@ -45,21 +47,25 @@ class Rollout:
         self._outcomes = {name: Outcome(name, "failed", None, why) for name, why in due.impossible.items()}
 
     def staged(self) -> list[Outcome]:
-        """Halt after the first wave with a failure. Offline devices are served last, with what the others proved."""
+        """Halt after the first wave with a failure. Devices with no link or no signal get what the others proved."""
         online, offline = self._by_availability()
-        waves = [[name for name in online if name in self._due.await_]]
-        waves += _growing_waves(self._fleet, [name for name in online if name in self._due.send])
+        states = {name: self._survey.views[name].state for name in online}
+        seeing = [name for name in online if states[name] != "no_signal"]
+        waves = [[name for name in seeing if name in self._due.await_]]
+        waves += _growing_waves(self._fleet, {name: states[name] for name in seeing if name in self._due.send})
         if all(map(self._run_wave, filter(None, waves))):
-            self._leave_for(offline)
+            self._serve_all([name for name in online if states[name] == "no_signal"], offline)
         return self._final_outcomes()
 
     def at_once(self) -> list[Outcome]:
         """For taking something back, which no device's failure should hold up."""
-        online, offline = self._by_availability()
+        self._serve_all(*self._by_availability())
+        return self._final_outcomes()
+
+    def _serve_all(self, online: list[str], offline: list[str]) -> None:
         self._leave_for(offline)
         for first in range(0, len(online), size := self._fleet.rollout.wave_size):
             self._run_wave(online[first : first + size])
-        return self._final_outcomes()
 
     def _by_availability(self) -> tuple[list[str], list[str]]:
         online = {name for name in self._documents if self._survey.views[name].online}
@@ -75,7 +81,7 @@ class Rollout:
             now = time.monotonic()
             for name in list(since):
                 view, signed = self._survey.views[name], self._documents[name]
-                if self._timeout_s is None and _is_preparing(view) and now < began + MOST_PREPARING_S:
+                if self._timeout_s is None and _is_getting_ready(view) and now < began + _MOST_GETTING_READY_S:
                     since[name] = now
                 outcome = _verdict(view, signed)
                 if outcome is None and now > since[name] + (limit_s := self._timeout_s or _allowance_s(view)):
@@ -124,15 +130,15 @@ def listed(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _growing_waves(fleet: Fleet, names: list[str]) -> Iterator[list[str]]:
+def _growing_waves(fleet: Fleet, states: Mapping[str, str | None]) -> Iterator[list[str]]:
     """The canaries, then waves that double. One device of each kind comes before a second of any."""
     seen, rank = Counter[object](), {}
-    for name in names:
+    for name in sorted(states, key=lambda name: _POOR_SIGHT.get(states[name] or "", 0)):
         kind = fleet.devices[name].board, fleet.devices[name].groups
-        rank[name] = seen[kind]
+        rank[name] = seen[kind], _POOR_SIGHT.get(states[name] or "", 0)
         seen[kind] += 1
     wave = [name for name in fleet.rollout.canaries if name in rank]
-    others = iter(sorted(set(names) - set(wave), key=lambda name: (rank[name], name)))
+    others = iter(sorted(set(states) - set(wave), key=lambda name: (rank[name], name)))
     wave = wave or list(itertools.islice(others, 1))
     while wave:
         yield wave
@@ -151,7 +157,8 @@ def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
     else:
         highest, refused, ours = report.highest_revision, report.refused, (revision, document.hash)
         if report.trial and (report.trial.revision, report.trial.hash) == ours:
-            return None
+            awaits_signal = report.trial.reason == AWAITS_SIGNAL and view.state == "no_signal"
+            return Outcome(view.id, "deferred", revision, AWAITS_SIGNAL) if awaits_signal else None
         if report.failed and (report.failed.revision, report.failed.hash) == ours:
             return Outcome(view.id, "failed", revision, f"rolled back: {report.failed.reason}")
         confirmed = (report.revision, report.hash) == ours
@@ -184,9 +191,11 @@ def _lost(view: DeviceView, signed: Signed[Any]) -> Outcome:
     return Outcome(view.id, "failed", signed.document.revision, detail)
 
 
-def _is_preparing(view: DeviceView) -> bool:
-    report = view.report
-    return bool(view.online and report and report.state == "probation" and report.revision < report.highest_revision)
+def _is_getting_ready(view: DeviceView) -> bool:
+    """Compiling kernels and learning the scene do not count against a device."""
+    if not (view.online and (report := view.report) and report.state == "probation"):
+        return False
+    return view.state == "learning" or report.revision < report.highest_revision
 
 
 def _allowance_s(view: DeviceView) -> float:

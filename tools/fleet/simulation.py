@@ -12,6 +12,7 @@ from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.daemon.reloader import Reloader
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.probation import Seeing
 
 _TEND_EVERY_S = 0.1
 _FRAMES_EACH_TIME = 10
@@ -54,7 +55,8 @@ class SimulatedDevice:
     def tend(self) -> None:
         works = self.camera.source.url == _WORKING_CAMERA
         self._frames += _FRAMES_EACH_TIME * works
-        self._reloader.tend(self._frames, None if works else "no such camera")
+        seeing = Seeing(self._frames, self._frames, "watching")  # as if it played a file of one frame a second
+        self._reloader.tend(seeing if works else seeing._replace(state="no_signal", reason="no such camera"))
 
     def close(self) -> None:
         self._reloader.stop()

@@ -47,6 +47,10 @@ class DeviceView:
         return self.availability == "online"
 
     @property
+    def state(self) -> str | None:
+        return self.health.state if self.health else None
+
+    @property
     def version(self) -> str | None:
         return (self.health and self.health.version) or (self.report and self.report.version) or None
 

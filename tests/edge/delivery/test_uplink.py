@@ -1,12 +1,14 @@
 import json
 import signal
 import subprocess
+import time
 from datetime import datetime, timedelta, timezone
 from importlib.resources import files
 
 import jinja2
 import pytest
 
+from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.outgoing import Queue
 from farwatch.edge.delivery.sender import Sender
 from farwatch.edge.protocol.events import EventMessage, Picture
@@ -242,9 +244,9 @@ def test_tls_verifies_the_broker_and_presents_a_client_certificate(tmp_path):
                 eventually(lambda: not uplink.waiting)
 
 
-def command(name, armed=False, expires_in_s=60):
+def command(name, armed=False, expires_in_s=60, **more):
     expires = datetime.now(timezone.utc) + timedelta(seconds=expires_in_s)
-    return json.dumps({"id": name, "armed": armed, "expires": expires.isoformat()})
+    return json.dumps({"id": name, "armed": armed, "expires": expires.isoformat()} | more)
 
 
 def ask(heard, payload):
@@ -269,6 +271,19 @@ def test_disarming_needs_permission_and_a_fresh_command_and_outlasts_a_restart(t
         assert "allow_disarm" in ask(heard, command("again"))["error"]
         assert uplink.arming.armed
     assert [reply["id"] for reply in heard.json("reply")] == ["late", "sync", "off", "again"]
+
+
+def test_a_camera_that_is_disarmed_for_a_time_arms_itself_whatever_its_clock_does(tmp_path, broker, heard, monkeypatch):
+    with linked(tmp_path, broker.url, commands={"allow_disarm": True}) as uplink:
+        assert "for_s goes with" in ask(heard, command("odd", armed=True, for_s=1))["error"]
+        assert ask(heard, command("brief", for_s=0.2))["ok"]
+        eventually(lambda: uplink.arming.armed and not uplink.arming.until)
+        assert ask(heard, command("long", for_s=3600))["ok"]
+        assert abs((Arming(tmp_path).until - uplink.arming.until).total_seconds()) < 2
+    now = time.time()
+    for shift_s, armed in [(1800, False), (3700, True), (-86400, True)]:
+        monkeypatch.setattr(time, "time", lambda shift_s=shift_s: now + shift_s)
+        assert Arming(tmp_path).armed == armed
 
 
 def test_home_assistant_gets_a_sensor_for_each_zone_and_a_working_switch(tmp_path, broker, heard):

@@ -12,16 +12,16 @@ from farwatch.edge.config.device import load_device
 from farwatch.edge.errors import InputError
 from farwatch.edge.fleet import chooser as chooser_module
 from farwatch.edge.fleet import probation
-from farwatch.edge.fleet.chooser import ConfigChooser, settle
-from farwatch.edge.fleet.probation import Vitals
+from farwatch.edge.fleet.chooser import ConfigChooser, settle, upcoming
+from farwatch.edge.fleet.probation import Seeing, Vitals
 from farwatch.edge.protocol.documents import ConfigDocument, public_key_of, unseal
 from support.daemon import write_config
 from support.fleet import refused_documents, signed
 
 KEY, OTHER = (Ed25519PrivateKey.from_private_bytes(bytes([n]) * 32) for n in (1, 2))
 BOTH = [public_key_of(KEY), public_key_of(OTHER)]
-WELL = Vitals(10, None, reaches_broker=True, hears_broker=True)
-UNLINKED = Vitals(10, broker_fault="cannot reach it")
+WELL = Vitals(Seeing(10, 10, "watching"), reaches_broker=True, hears_broker=True)
+UNLINKED = Vitals(WELL.seeing, broker_fault="cannot reach it")
 MOVED = {"mqtt": {"url": "mqtt://elsewhere"}}
 
 
@@ -45,17 +45,27 @@ def boot(tmp_path):
     return boot
 
 
-def begin(chooser, payload=None):
+def seeing(state="watching", reason=None, flooded=False, frames=10, vitals=WELL):
+    return vitals._replace(seeing=Seeing(frames, frames, state, reason, flooded))
+
+
+def hold(chooser, vitals=WELL):
+    """The same sight for ten more frames."""
+    chooser.tick(vitals)
+    chooser.tick(vitals._replace(seeing=vitals.seeing._replace(frames=20, stream_s=20)))
+
+
+def begin(chooser, payload=None, before=WELL):
     if payload:
         chooser.offer(payload)
-    chooser.tick(WELL._replace(frames=0))
+    chooser.tick(before)
     assert chooser.wanted is not chooser.settled.camera
     chooser.started(0)
     return chooser
 
 
 def take(chooser, payload=None):
-    begin(chooser, payload).tick(WELL)
+    hold(begin(chooser, payload))
     return chooser
 
 
@@ -66,10 +76,10 @@ def shown(chooser):
 
 def test_a_config_passes_once_frames_flow_and_the_broker_is_reached_and_outlasts_a_restart(boot):
     chooser = begin(boot(events={"lost_s": 9, "still_s": 30}), payload := signed(KEY, 1, lost_after(1)))
-    for lacking in (WELL._replace(frames=2), WELL._replace(camera_fault="gone"), UNLINKED):
-        chooser.tick(lacking)
+    for lacking in (seeing("learning"), seeing("no_signal", "gone"), UNLINKED):
+        hold(chooser, lacking)
         assert shown(chooser) == ("probation", 1, 1)
-    chooser.tick(WELL)
+    hold(chooser)
     chooser = boot(events={"lost_s": 9, "still_s": 30})
     chooser.offer(payload)
     assert (shown(chooser), chooser.wanted.config.events.still_s) == (("applied", 1, 1), 30)
@@ -108,13 +118,83 @@ def test_no_change_to_a_byte_gives_another_document(data):
 def test_a_config_without_frames_is_rolled_back_and_never_tried_again(boot, clock):
     chooser = begin(take(boot(), signed(KEY, 1, lost_after(1))), bad := signed(KEY, 2, lost_after(2)))
     clock.now += 60
-    chooser.tick(WELL._replace(frames=0, camera_fault="no such camera"))
+    chooser.tick(seeing("no_signal", "no such camera", frames=0))
     for same in (chooser, boot()):
         same.offer(bad)
         same.tick(WELL)
         assert shown(same) == ("rolled_back", 1, 1)
         assert same.report().reason == "no frames flowed within 60 s: no such camera"
     assert take(chooser, signed(KEY, 3, lost_after(2))).report().failed is None
+
+
+NIGHT, FOG, FLOOD = seeing("degraded", "night"), seeing("degraded", "fog"), seeing("degraded", "storm", flooded=True)
+BLIND, NO_SIGNAL = seeing("blind", "dazzled"), seeing("no_signal", "unplugged")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "loss"),
+    [
+        (WELL, NIGHT, "degraded (night)"),
+        (WELL, FLOOD, "flooded"),
+        (WELL, BLIND, "blind (dazzled)"),
+        (NIGHT, BLIND, "blind (dazzled)"),
+        (NIGHT, seeing("degraded", "night", flooded=True), "flooded"),
+        *[(same, same, None) for same in (NIGHT, FOG, FLOOD, BLIND)],
+        (FOG, NIGHT, None),
+        (NO_SIGNAL, NIGHT, None),
+    ],
+)
+def test_a_config_must_see_no_worse_than_before(boot, clock, before, after, loss):
+    chooser = begin(boot(), signed(KEY, 1, lost_after(1)), before)
+    chooser.tick(seeing(frames=8))  # trouble takes a moment to show
+    hold(chooser, after)
+    clock.now += 60
+    chooser.tick(after)
+    assert chooser.report().state == ("rolled_back" if loss else "applied")
+    assert (loss or "None") in str(chooser.report().reason)
+
+
+def test_a_trial_waits_until_it_is_known_how_the_camera_sees_without_it(boot):
+    (chooser := boot()).offer(signed(KEY, 1, lost_after(1)))
+    for early in (seeing("learning"), seeing(frames=2)):
+        chooser.tick(early)
+        assert chooser.wanted is chooser.settled.camera
+    hold(begin(chooser, before=NIGHT), NIGHT)
+    assert chooser.report().state == "applied"
+
+
+@pytest.mark.parametrize(("learning_s", "state"), [(1000, "applied"), (2000, "rolled_back")])
+def test_learning_does_not_count_against_the_limit_but_must_end(boot, clock, learning_s, state):
+    chooser = begin(boot(), signed(KEY, 1, lost_after(1)))
+    for _ in range(0, learning_s, 50):
+        clock.now += 50
+        chooser.tick(seeing("learning"))
+    hold(chooser)
+    assert chooser.report().state == state
+
+
+@pytest.mark.parametrize(("config", "state"), [(lost_after(1), "applied"), ({"source": {"fps": 1}}, "rolled_back")])
+def test_a_lost_signal_is_not_the_fault_of_a_config_that_leaves_the_source_alone(boot, clock, config, state):
+    chooser = begin(boot(), signed(KEY, 1, config), NO_SIGNAL)
+    for _ in range(99):
+        clock.now += 60
+        chooser.tick(NO_SIGNAL)
+    hold(chooser)
+    assert chooser.report().state == state
+
+
+def test_a_card_can_bring_the_only_source(tmp_path, clock):
+    (card := tmp_path / "card").mkdir()
+    (card / "device.toml").write_text(f"device = {{id = 'cam', board = 'rtsp-box'}}\nfleet.public_keys = {BOTH}")
+    (card / "config.json").write_bytes(signed(KEY, 1, {"source": {"url": "rtsp://yard"}}))
+    (image := tmp_path / "image.toml").write_text("device.state_dir = 'state'\nfleet.card_dir = 'card'")
+    settled = settle(load_device(image))
+    assert upcoming(settled).camera.source.url == "rtsp://yard"
+    chooser = begin(ConfigChooser(settled), before=NO_SIGNAL)
+    clock.now += 600  # the camera is plugged in later
+    chooser.tick(NO_SIGNAL)
+    hold(chooser)
+    assert settle(load_device(image)).camera.source.url == "rtsp://yard"
 
 
 @pytest.mark.parametrize("there", [UNLINKED, WELL._replace(hears_broker=False)], ids=["absent", "write-only"])
@@ -138,7 +218,7 @@ def test_an_outage_of_the_link_only_defers_the_trial(boot, clock, config, link_r
     clock.now += 0 if link_returns else 240  # the old broker may be gone for good
     chooser.tick(WELL if link_returns else UNLINKED)
     chooser.started(0)
-    chooser.tick(WELL)
+    hold(chooser)
     assert shown(chooser)[:2] == ("applied", 1)
     assert (boot().broker_left_behind is not None) == (config is MOVED)
 
@@ -230,7 +310,7 @@ def test_a_card_needs_no_link_gets_the_same_checks_and_is_read_once(boot, tmp_pa
     chooser = boot()
     chooser.tick(UNLINKED)
     chooser.started(0)
-    chooser.tick(UNLINKED)
+    hold(chooser, UNLINKED)
     assert shown(chooser) == ("applied", 1, 1)
     take(chooser, signed(KEY, 2, lost_after(2)))
     assert shown(boot()) == ("applied", 2, 2)

@@ -117,6 +117,36 @@ def test_a_failed_canary_halts_the_rollout_and_the_config_then_needs_force(ann, 
         assert (ann.run("apply", "--skip", "a"), sent(heard)) == (1, "aab")
 
 
+def test_a_camera_without_a_signal_is_no_canary_and_halts_nothing(ann, online, heard, broker, tmp_path):
+    for name, state in {"a": "no_signal", "b": "blind", "c": "watching"}.items():
+        heard.publish(f"farwatch/{name}/health", json.dumps({"state": state}), retain=True)
+    dark = write_device(tmp_path, "a", broker.url, [ann.public_key], BLIND | {"fleet": {"probation_s": 0.2}})
+    with online("bc"), Simulation([dark]):
+        eventually(lambda: "a" in {report["device"] for report in heard.json("reported")})
+        for seconds in (1, 2):
+            results = ann.results("apply", defaults=lost_after(seconds))
+            assert results == (1, {"a": "deferred", "b": "confirmed", "c": "confirmed", "d": "offline"})
+    assert sent(heard) == 2 * "cbda"
+
+
+def test_plan_fails_when_the_broker_is_down(ann, broker):
+    broker.stop()
+    assert (ann.run("plan"), ann.out, "--offline" in ann.err, ann.run("plan", "--offline")) == (1, "", True, 0)
+
+
+def test_status_shows_a_disarmed_camera_and_when_an_offline_one_was_last_heard(ann, heard):
+    health = {"state": "watching", "time": "2027-01-01T08:00:00+01:00", "time_trusted": True}
+    for name, availability, more in [
+        ("a", "online", {"armed": False, "disarmed_until": "2027-01-01T09:00:00Z"}),
+        ("b", "offline", {}),
+    ]:
+        heard.publish(f"farwatch/{name}/availability", availability, retain=True)
+        heard.publish(f"farwatch/{name}/health", json.dumps(health | more), retain=True)
+    ann.run("status")
+    assert "disarmed until 2027-01-01T09:00:00Z; watching" in ann.out
+    assert (ann.out.count("last heard"), "offline, last heard 2027-01-01T07:00:00Z " in ann.out) == (1, True)
+
+
 def test_a_device_that_says_nothing_fails_the_rollout(ann, heard):
     heard.publish("farwatch/b/availability", b"online", retain=True)
     status, rows = ann.ask("apply", "--timeout", 0.2, defaults=lost_after(1))

@@ -1,14 +1,18 @@
 """Rollouts to `farwatch run` itself, through real mosquitto."""
 
 import contextlib
+import itertools
 import signal
+import time
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.errors import InputError
+from farwatch.edge.evidence.pictures import to_jpeg
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.bench.loopback import HOST, free_port
+from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
+from farwatch.tools.cli import main
 from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, running, write_config
@@ -66,6 +70,21 @@ def test_a_daemon_that_was_offline_picks_up_its_config_and_keeps_its_scene_throu
         assert (config["detector"]["threshold"], list(config["zones"])) == (0.6, ["gate"])
         assert {health["state"] for health in site.heard.json("health")[count:]} == {"watching"}
         assert site.heard.payloads("availability") == [b"online"]
+
+
+def test_a_network_camera_that_only_its_card_names_passes_check_and_its_first_boot(site):
+    def stream():
+        for frame in itertools.cycle(walk(50, range(0), (128, 96))):
+            yield to_jpeg(frame)
+            time.sleep(0.02)
+
+    (image := site.folder / "image.toml").write_text("device.state_dir = 'state'\nfleet.card_dir = 'farwatch'")
+    with MjpegCamera(stream) as camera:
+        devices = {"cam": {"board": "rtsp-box", "source": {"url": camera.url}}}
+        assert site.operator.run("flash", "--device", "cam", "--to", site.folder, devices=devices) == 0
+        assert main(["check", "-c", str(image), "--seconds", "0.2"]) == 0
+        with running(image):
+            site.latest("reported", revision=1, state="applied")
 
 
 def test_a_bad_camera_a_missing_file_and_a_bad_broker_are_each_rolled_back(site):
