@@ -18,6 +18,7 @@ from farwatch.edge.daemon.loop import Daemon
 from farwatch.edge.evidence.pictures import to_jpeg
 from farwatch.edge.protocol.documents import public_key_of
 from farwatch.tools.bench.loopback import MjpegCamera, Mosquitto, find_mosquitto
+from farwatch.tools.console.listening import Listener
 from farwatch.tools.console.server import serving, wait_until_stopped
 from farwatch.tools.fleet.keys import generate_key
 from farwatch.tools.synthetic.desert import Desert
@@ -64,7 +65,9 @@ def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
         fleet, key = folder / "fleet.toml", folder / "operator.key"
         public_key = public_key_of(generate_key(key))
         fleet.write_text(_FLEET.format(broker=broker.url))
-        url = stack.enter_context(serving(MqttSettings(url=broker.url), folder / "console", port=port, fleet=fleet))
+        url = stack.enter_context(
+            serving(MqttSettings(url=broker.url), folder / "console", Listener(port), fleet=fleet)
+        )
         for index, name in enumerate(CAMERAS):
             scene = Desert(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
             camera = stack.enter_context(MjpegCamera(functools.partial(_to_and_fro, scene)))

@@ -79,6 +79,7 @@ class History:
         self._quota_bytes, self._lock = quota_mb * 1e6, threading.Lock()
         try:
             self._database = sqlite3.connect(path, check_same_thread=False)
+            _keep_private(path)
             if (version := self._ask("PRAGMA user_version")) == 0:
                 self._database.executescript(_SCHEMA)
             elif version != FORMAT_VERSION:
@@ -229,3 +230,10 @@ class History:
         """The first value of the first row, if any."""
         row = self._database.execute(query, values).fetchone()
         return row and row[0]
+
+
+def _keep_private(path: Path) -> None:
+    """The folder may be open to other users. SQLite gives its side files the mode of the first."""
+    with contextlib.suppress(OSError):  # SQLite names the cause
+        for file in path.parent.glob(f"{path.name}*"):
+            file.chmod(0o600)

@@ -1,6 +1,5 @@
-"""The page and its JSON, for this machine's own browser only."""
+"""The page's JSON and pictures."""
 
-import re
 from typing import Any
 
 from flask import Flask, Response, abort, request
@@ -19,14 +18,6 @@ from farwatch.tools.console.tuning import Edit, Tuner
 
 MAX_REQUEST_BYTES = 4 << 20
 
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")  # any port, for an SSH tunnel
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-
 
 class _Device(BaseConverter):
     regex = NAME_PATTERN
@@ -40,8 +31,6 @@ def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.url_map.converters["device"] = _Device
-    app.before_request(_refuse_strangers)
-    app.after_request(_add_headers)
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(FarwatchError, lambda error: ({"error": str(error)}, 503))
@@ -53,10 +42,6 @@ def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
             states.get(device, CameraState()).row() | {"device": device, "last_alert": last_alerts.get(device)}
             for device in sorted(devices)
         ]
-
-    @app.get("/")
-    def page() -> Response:
-        return app.send_static_file("index.html")
 
     @app.get("/api/status")
     def status() -> dict[str, Any]:
@@ -72,7 +57,7 @@ def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
 
     @app.get("/api/alerts")
     def alerts() -> list[dict[str, Any]]:
-        return history.entries(validate(Filter, request.args.to_dict(), "the filter"))
+        return history.entries(validate(Filter, {k: v for k, v in request.args.items() if k != "token"}, "the filter"))
 
     @app.get("/api/choices")
     def choices() -> dict[str, Any]:
@@ -111,18 +96,3 @@ def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
 
 def _body(model: type[Model]) -> Model:
     return validate(model, request.get_json(), "not accepted")
-
-
-def _refuse_strangers() -> None:
-    """The host check stops DNS rebinding, and the other two stop pages that are open in other tabs."""
-    host, own = request.headers.get("Host", ""), f"http://{request.headers.get('Host')}"
-    if not _OWN_HOST.fullmatch(host):
-        abort(403, "the console answers only as 127.0.0.1 or localhost")
-    site = request.headers.get("Sec-Fetch-Site", "none")
-    if request.headers.get("Origin", own) != own or site not in ("none", "same-origin"):
-        abort(403, "the console refuses requests from other sites; type its address into the browser")
-
-
-def _add_headers(response: Response) -> Response:
-    response.headers.update(_HEADERS)
-    return response

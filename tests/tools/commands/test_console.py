@@ -1,12 +1,13 @@
-import json
+import io
 import shutil
 import socket
 import subprocess
-import urllib.request
 
 from farwatch.tools.cli import main
+from farwatch.tools.console.credentials import Credentials
 from support import needs
 from support.broker import eventually, mosquitto
+from support.console import ask
 from support.daemon import farwatch
 
 
@@ -21,7 +22,7 @@ def test_it_logs_in_as_the_fleet_file_says_and_stops_cleanly(tmp_path, capsys):
         with farwatch(*arguments, stdout=subprocess.PIPE) as console:
             url = console.stdout.readline().split()[-1]
             assert url.startswith("http://127.0.0.1:")
-            eventually(lambda: not json.load(urllib.request.urlopen(f"{url}api/status"))["fault"])
+            eventually(lambda: not ask(url, "/api/status").json["fault"])
             assert main(arguments) == 1
             assert f"the console in process {console.pid} is using" in capsys.readouterr().err
             console.terminate()
@@ -44,3 +45,10 @@ def test_a_missing_password_file_is_named_at_once(tmp_path, capsys):
     login = ["--username=me", f"--password-file={tmp_path}/typo"]
     assert main(["console", "mqtt://127.0.0.1", "--port=0", f"--state-dir={tmp_path}", *login]) == 2
     assert f"cannot read the password in {tmp_path}/typo" in capsys.readouterr().err
+
+
+def test_a_password_is_set_from_standard_input(tmp_path, monkeypatch):
+    for typed, status in [("short\n", 2), ("long enough\r\n", 0)]:
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        assert main(["console", "mqtt://127.0.0.1", "--set-password", f"--state-dir={tmp_path}/new"]) == status
+    assert Credentials(tmp_path / "new").is_password("long enough")

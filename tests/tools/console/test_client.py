@@ -7,8 +7,6 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.protocol.hearing import MAX_MESSAGE_BYTES
 from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.history import Filter, History
-from farwatch.tools.console.tuning import Tuner
-from farwatch.tools.console.web import create_app
 from support.broker import Subscriber, eventually, mosquitto
 from support.messages import event
 
@@ -97,18 +95,3 @@ def test_a_thousand_devices_come_through_a_default_broker(broker, device, tmp_pa
         for level in payloads:
             device.publish(f"farwatch/cam-0/{level}", b"", retain=True)
         eventually(lambda: len(client.cameras.states) == 999)
-
-
-def test_only_the_page_itself_is_served(broker, tmp_path):
-    strangers = [{"Host": "other.example"}, {"Host": "localhost.other.example:80"}, {"Origin": "null"}]
-    strangers += [{"Origin": "http://localhost:9"}, {"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}]
-    with listening(broker, tmp_path) as client:
-        browser = create_app(client, Tuner(client, None)).test_client()
-        for headers in strangers:
-            assert browser.get("/api/cameras", headers=headers).status_code == 403
-            assert browser.post("/api/cameras/cam/picture", json={}, headers=headers).status_code == 403
-        own = {"Host": "127.0.0.1:8642", "Origin": "http://127.0.0.1:8642", "Sec-Fetch-Site": "same-origin"}
-        assert browser.post("/api/cameras/cam/picture", json={}, headers=own).json == {"error": "the camera is offline"}
-        assert browser.post("/api/cameras/+/picture", json={}).status_code == 404
-        assert browser.post("/api/cameras/cam/picture", data="{}").status_code == 415
-        assert browser.get("/api/alerts?limit=0").status_code == 400

@@ -8,15 +8,14 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.tools.cli import main
 from farwatch.tools.console.demo import demo
-from farwatch.tools.console.server import serving
 from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, mosquitto
+from support.console import console_at
 from support.daemon import running, write_config
 from support.messages import event
 from support.video import write_video
@@ -51,7 +50,7 @@ def console(tmp_path, page):
     with (
         mosquitto(tmp_path) as broker,
         Subscriber(broker) as others,
-        serving(MqttSettings(url=broker.url), tmp_path / "console", port=0, fleet=fleet) as url,
+        console_at(broker, tmp_path / "console", fleet=fleet) as url,
     ):
         page.goto(url)
         expect(page.locator("#broker [data-state=watching]")).to_be_visible()

@@ -43,8 +43,10 @@ export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resol
 
 /** GET, or POST if there is a body. Throws the server's own sentence. */
 export async function api(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const headers = { "Content-Type": "application/json", "X-CSRFToken": document.querySelector("[name=csrf-token]").content };
+  const post = { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(`/api/${path}`, body && post);
+  if (response.status === 401) location.reload();
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);
   return answer;

@@ -57,6 +57,7 @@ function showFault(text) {
   document.body.classList.toggle("stale", Boolean(text));
 }
 
+find("#logout")?.addEventListener("click", () => api("logout", {}).then(() => location.reload()));
 addEventListener("hashchange", route);
 route();
 for (;;) {
