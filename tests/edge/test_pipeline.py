@@ -127,8 +127,8 @@ def traced_bytes():
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_number_of_events(tmp_path):
-    pipeline, pictures = watching(tmp_path, events={"lost_s": 1}, evidence={"quota_mb": 1}), list(walk(frames=130))
+def test_memory_does_not_grow_with_the_number_of_events():
+    pipeline, pictures = watching(events={"lost_s": 1}), list(walk(frames=130))
 
     def events_in(rounds):
         return sum(m.type == "end" for n in rounds for m in messages(play(pipeline, pictures, n * len(pictures))))
