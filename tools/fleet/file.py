@@ -12,6 +12,7 @@ from pydantic import Field
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, merge, preset, read_document, validate
+from farwatch.edge.config.login import ConfigPath
 from farwatch.edge.config.remote import check_remote, logins, overlay
 from farwatch.edge.config.section import NAME_PATTERN, Section
 from farwatch.edge.config.spelling import chosen, respelt
@@ -46,6 +47,8 @@ class FleetFile(Section):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     mqtt: MqttSettings | None = None
     """The operator's own connection."""
+    broker_dir: ConfigPath | None = None
+    """What `fleet broker` wrote. `flash` takes each device's login from there."""
     rollout: RolloutSettings = RolloutSettings()
     defaults: dict[str, Any] = Field(default_factory=dict)
     groups: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -93,6 +96,7 @@ class Fleet:
     mqtt: MqttSettings | None
     rollout: RolloutSettings
     devices: dict[str, Device]
+    broker_dir: Path | None = None
 
     def device(self, name: str) -> Device:
         if name not in self.devices:
@@ -128,7 +132,7 @@ def parse_fleet(values: Layer, path: Path) -> Fleet:
     for name in file.rollout.canaries:
         if name not in devices:
             raise InputError(f"{path}: rollout.canaries: there is no device {name!r}{nearest(name, list(devices))}")
-    return Fleet(path, file.mqtt, file.rollout, devices)
+    return Fleet(path, file.mqtt, file.rollout, devices, file.broker_dir)
 
 
 def resolve(device: Device, layer: Layer, local: Layer | None) -> Config:

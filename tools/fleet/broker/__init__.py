@@ -1,0 +1,1 @@
+"""A mosquitto set-up for a fleet: its certificates, logins and settings."""
