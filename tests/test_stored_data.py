@@ -30,7 +30,7 @@ from support.video import write_video
 
 @pytest.fixture
 def site(tmp_path):
-    return shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "site")
+    return shutil.copytree(Path(__file__).parent / "stored/version-1", tmp_path / "site")
 
 
 def queued(state):
