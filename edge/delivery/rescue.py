@@ -47,7 +47,9 @@ def rescue(path: Path, failed: Store | None) -> Rescued:
             state, tally = OutboxState(), None
         else:
             return _from_version_1(database, carved)
-        found = {payload: label for table in Queue for label, payload in _readable(database, table.value, "label")}
+        rows = (row for table in Queue for row in _readable(database, table.value, "label"))
+        held = {payload: payload for payload in carved}  # or each would be in memory twice
+        found = {held.get(payload, payload): label for label, payload in rows}
         return _from_version_2(state, tally, carved, found, knows_unended=failed is not None)
 
 
@@ -66,7 +68,7 @@ def _from_version_2(
     knows_unended: bool,
 ) -> Rescued:
     by_position: dict[int, OutgoingMessage] = {}
-    for payload, label in [*carved.items(), *readable.items()]:
+    for payload, label in [*carved.items(), *readable.items()]:  # for one position, SQLite knows best
         topic, _, position = label.partition("#")
         # Past the tally is only what a transaction left in free pages when it was rolled back.
         if position and int(position) <= (tally.position if tally else math.inf):
