@@ -5,7 +5,7 @@ from collections import deque
 
 from farwatch.edge.view.known import KnownView, Match
 from farwatch.edge.view.sight import MOVING, SHAKING, Sight
-from farwatch.edge.view.summary import FrameSummary, Plane, landmarks, likeness, roll, slide
+from farwatch.edge.view.summary import FrameSummary, Plane, landmarks, likeness, quantile, roll, slide
 
 STEP_S = 0.5
 
@@ -98,7 +98,8 @@ class Motion:
         return max(abs(slid.real), abs(slid.imag) * self._aspect) if slid else 0.0
 
     def _is_off(self, summary: FrameSummary, known: KnownView, match: Match, offset: complex | None) -> bool:
-        if known.familiarity <= _FAMILIAR or summary.details.mean() <= 0.4 * known.details.mean():  # as under a cover
+        is_blurred = quantile(summary.details, 0.9) <= 0.4 * quantile(known.details, 0.9)
+        if known.familiarity <= _FAMILIAR or is_blurred:
             return False
         return self._length(offset) > _TURN or (not match.holds and _differ(summary.layout, known.layout, known))
 

@@ -203,3 +203,25 @@ def test_an_encoder_that_repeats_a_still_scene_is_frozen_only_when_its_keyframes
 def test_a_clear_sky_is_neither_frozen_nor_covered(noise):
     sky = np.repeat(np.linspace(150, 190, 320).astype(np.uint8)[:, None], 480, axis=1)
     assert Camera([sky, sky]).watch(160, noise=noise) == [CLEAR]
+
+
+def test_a_faint_view_is_not_covered_by_a_step_of_exposure():
+    camera = Camera([cv2.convertScaleAbs(picture, alpha=0.04, beta=170) for picture in desert()])
+    assert camera.watch(5, noise=0.1) == [CLEAR]
+    assert COVERED not in camera.watch(9, lambda picture: 0.6 * picture, noise=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "clip",
+    [
+        *(f"weather/{name}" for name in ("snow_heavy", "snow_sunlit", "rain_streaks", "lightning_bay", "wheat_wind")),
+        *("weather/moon_cloud", "weather/river_rapids", "timelapse/cloud_cumulus", "timelapse/cloud_layer"),
+    ],
+)
+def test_a_healthy_camera_in_real_weather_stays_watching(clip):
+    with open_footage(corpus(clip, "video.mp4")) as source:
+        check = None
+        for frame in source:
+            check = check or SightCheck(frame, frame.time)
+            assert (check.update(frame, frame.time), check.adrift) == (CLEAR, False)
