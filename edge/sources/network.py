@@ -28,7 +28,7 @@ from farwatch.edge.sources.times import ArrivalClock, LiveClock, Timeline
 
 _OPTIONS = SIZE_LIMIT | {"protocol_whitelist": "rtsp,rtsps,rtp,http,https,tcp,tls", "rtsp_transport": "tcp"}
 _UNSTAMPED_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # frames held for analysis would arrive in a burst
-_FRAMES_TO_TIME = 5
+_FRAMES_TO_TIME, _LONGEST_TIMING_S = 5, 0.3  # frames that are timed are not watched
 _MAX_LAG_S = 10.0
 _SYSTEM_AUTHORITIES = Path("/etc/ssl/certs/ca-certificates.crt")
 
@@ -89,8 +89,12 @@ class NetworkCamera(Source):
         raise SourceError(f"{self._name} {'stalled' if time.monotonic() > deadline else 'ended the stream'}")
 
     def _measure_fps(self) -> float:
-        first, *_, last = (time.monotonic() for _ in itertools.islice(self._pictures, _FRAMES_TO_TIME))
-        return min(60, (_FRAMES_TO_TIME - 1) / (last - first))
+        arrivals: list[float] = []
+        for _ in itertools.islice(self._pictures, _FRAMES_TO_TIME):
+            arrivals.append(time.monotonic())
+            if arrivals[-1] - arrivals[0] > _LONGEST_TIMING_S:
+                break
+        return min(60, (len(arrivals) - 1) / (arrivals[-1] - arrivals[0]))
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

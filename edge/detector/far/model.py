@@ -22,7 +22,7 @@ COLOUR_LEVELS = (2, 3)
 
 _FASTEST_BLOCKS_PER_S = 10
 _UNGATED_FRAMES = 30
-_LEARNING_FRAMES, _LEARNING_S = 8, 1.5  # both must pass, unless the ungated frames do first
+_LEARNING_FRAMES, _LEARNING_S = 7, 1.5  # both must pass, unless the ungated frames do first
 
 Pyramid = dict[int, U16]
 

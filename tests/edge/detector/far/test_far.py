@@ -117,10 +117,10 @@ def test_scores_stay_on_the_target_after_the_camera_is_knocked():
     assert np.unravel_index(detector.cells.argmax(), detector.cells.shape) == (25, 50)
 
 
-@pytest.mark.parametrize(("fps", "frames"), [(0.5, 8), (3, 8), (8, 12), (30, 30)])
+@pytest.mark.parametrize(("fps", "frames"), [(0.5, 7), (3, 7), (8, 12), (30, 30)])
 def test_learning_is_short_at_any_rate_and_what_follows_is_quiet(fps, frames):
     detector, random, scene = Detector(WIDTH, HEIGHT, fps), np.random.default_rng(0), view(ground())
-    seen = [(detector.update(captured(scene, random, 6)).max(), detector.learning) for _ in range(40)]
+    seen = [(detector.update(captured(scene, random, 20)).max(), detector.learning) for _ in range(40)]
     assert sum(learning for _, learning in seen) == frames
     assert max(score for score, learning in seen if not learning) < detector.threshold / 10
 
