@@ -60,6 +60,7 @@ nav:
   - Figures:
       - figures/events.md
       - figures/accuracy.md
+      - figures/sight.md
       - figures/speed.md
       - figures/daemon.md
       - figures/papers.md
