@@ -41,6 +41,7 @@ nav:
       - reference/service.md
       - reference/scan.md
       - reference/calibrate.md
+      - reference/train.md
       - reference/fleet.md
       - reference/notify.md
       - reference/console.md
@@ -51,6 +52,7 @@ nav:
   - How it works:
       - how-it-works/far.md
       - how-it-works/events.md
+      - how-it-works/model.md
       - how-it-works/nuisances.md
       - how-it-works/blindness.md
       - how-it-works/delivery.md

@@ -91,9 +91,33 @@ class Box(NamedTuple):
     width: int
     height: int
 
+    @classmethod
+    def around(cls, centre: complex, extent: complex) -> "Box":
+        """From x + yj and width + height j."""
+        corner = centre - extent / 2
+        return cls(round(corner.real), round(corner.imag), max(round(extent.real), 1), max(round(extent.imag), 1))
+
     @property
     def size(self) -> int:
         return max(self.width, self.height)
+
+    @property
+    def centre(self) -> complex:
+        return complex(self.x + self.width / 2, self.y + self.height / 2)
+
+    def union(self, other: "Box") -> "Box":
+        x, y = min(self.x, other.x), min(self.y, other.y)
+        right, bottom = (
+            max(self.x + self.width, other.x + other.width),
+            max(self.y + self.height, other.y + other.height),
+        )
+        return Box(x, y, right - x, bottom - y)
+
+    def within(self, width: int, height: int) -> "Box":
+        """The part that lies in a frame, or else the nearest pixel."""
+        x, y = min(max(self.x, 0), width - 1), min(max(self.y, 0), height - 1)
+        right, bottom = min(self.x + self.width, width), min(self.y + self.height, height)
+        return Box(x, y, max(right - x, 1), max(bottom - y, 1))
 
     def gap_to(self, other: "Box") -> int:
         """The clear distance between two boxes, along x or y. It is negative if they overlap."""

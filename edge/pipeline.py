@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.events.backdrop import Backdrop
-from farwatch.edge.events.finder import EventFinder, Findings, Moment, Rejection
+from farwatch.edge.events.finder import EventFinder, Findings, Rejection
 from farwatch.edge.events.messages import MessageBuilder
+from farwatch.edge.events.network import Network
+from farwatch.edge.events.second_look import Round, SecondLook
 from farwatch.edge.evidence.collector import EvidenceCollector, Shot
 from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.evidence.tied_zones import TiedZones
@@ -48,6 +49,8 @@ class Step:
     candidates: list[Box] = field(default_factory=list)
     """What may soon be an event, most likely first."""
     rejections: list[Rejection] = field(default_factory=list)
+    round: Round | None = None
+    """Of looks, if this frame had one. It is valid until the next frame."""
 
 
 @dataclass(slots=True)
@@ -56,7 +59,7 @@ class _Stream:
 
     detector: Detector
     finder: EventFinder
-    backdrop: Backdrop
+    look: SecondLook
     settings: WatchSettings | None = None
     tied: TiedZones = field(default_factory=TiedZones)
     """What the finder was last configured with."""
@@ -85,9 +88,12 @@ class Pipeline:
         """While false, it goes on learning and tracking, but starts no event."""
         self.now = 0.0
         """Seconds of stream so far. Unlike the frames' timestamps, it always rises."""
+        self.skipped_looks = 0
+        """How many peaks have come after a round's budget was spent."""
         self._clock = clock or clock_from(datetime.now(timezone.utc))
         self.privacy, self._owns_privacy = privacy or Privacy(PrivacyRules.of(settings)), privacy is None
         self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(self.privacy)
+        self._network = Network(settings.events.model)
         self._stream: _Stream | None = None
         self.lookout, self._sight = lookout or Lookout(), LEARNING
         self._frames, self._frame_time, self._interval = 0, 0.0, 1 / fps
@@ -114,14 +120,15 @@ class Pipeline:
         self.privacy.follow(frame, self.now)
         stream = self._stream_for(frame, step, wall)
         self._configure_finder(stream, frame)
-        stream.backdrop.remember(frame, self.now)
         step.scores = stream.detector.update(frame, time=self.now)
         self._check_sight(frame, step, wall)
-        if not (stream.detector.learning or self.lookout.adrift):
-            found = stream.finder.update(self.moment(frame, step, wall))
+        if not self.lookout.adrift:
+            step.round = stream.look.update(frame, self.now, step.scores, self._network, stream.finder.interest)
+        if step.round:
+            found = stream.finder.update(step.round, wall, armed=self.armed)
             self._announce(found, step, wall, stream)
-            step.candidates = [track.sighting.box for track, _ in found.rejections]
-            step.rejections = found.rejections
+            step.rejections, self.skipped_looks = found.rejections, self.skipped_looks + step.round.skipped
+        step.candidates = stream.finder.candidates
         step.sight = self._sight = self.lookout.sight(
             learning=stream.detector.learning, flooded=stream.finder.flood.active
         )
@@ -130,11 +137,6 @@ class Pipeline:
     def photograph(self, step: Step, frame: Frame | None) -> list[Shot]:
         """For pictures, call this with every step and its frame, once the step's messages are on their way."""
         return self._evidence.collect(self.settings.evidence, step.events, step.candidates, frame, self.now)
-
-    def moment(self, frame: Frame, step: Step, wall: WallTime) -> Moment:
-        """What a finder needs of the frame just processed. Calibration has finders of its own."""
-        assert self._stream
-        return Moment(step.scores, self.now, wall, self._stream.backdrop.beside(frame), self.armed)
 
     def interrupt(self) -> Step:
         """End the open events because frames have stopped coming. The learned scene is kept."""
@@ -146,7 +148,7 @@ class Pipeline:
 
     def reconfigure(self, settings: WatchSettings) -> None:
         """Use new settings from the next frame on. The learned scene is kept unless the detector must change."""
-        self.settings = settings
+        self.settings, self._network = settings, self._network.or_newer(settings.events.model)
         if self._stream:
             self._stream.detector.adopt(settings.detector)
         if self._owns_privacy:
@@ -169,8 +171,8 @@ class Pipeline:
             self._end_events("interrupted", step, wall)
             self._stream = None
         detector = Detector.from_settings(frame.width, frame.height, self.fps, self.settings.detector)
-        finder = EventFinder(detector, self.settings, self.settings.threshold, explain=self._explain)
-        self._stream = _Stream(detector, finder, Backdrop())
+        finder = EventFinder(detector, self.settings, self.settings.threshold)
+        self._stream = _Stream(detector, finder, SecondLook(detector, explain=self._explain))
         return self._stream
 
     def _configure_finder(self, stream: _Stream, frame: Frame) -> None:
@@ -205,5 +207,5 @@ class Pipeline:
 
     def _announce(self, found: Findings, step: Step, wall: WallTime, stream: _Stream) -> None:
         for change in found.changes:
-            step.events.append(self._messages.event(change, step.frame, wall, stream.detector, stream.finder))
+            step.events.append(self._messages.event(change, step.frame, wall, stream.detector.chip, stream.finder))
         step.notices += [self._messages.notice(news.type, step.frame, wall, news.held_back) for news in found.news]

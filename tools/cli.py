@@ -30,6 +30,7 @@ COMMANDS = {
     "install": Command("edge.commands.install", "Set up or remove the systemd service."),
     "record": Command("edge.commands.record", "Save footage from the camera."),
     "calibrate": Command("tools.commands.calibrate", "Set thresholds from a budget of false events."),
+    "train": Command("tools.commands.train", "Train the second look, or adapt it to a site."),
     "parity": Command("tools.commands.parity", "Check the integer kernels against the float reference."),
     "bench": Command("tools.commands.bench", "Measure speed, footprint, event cost, soak and fleet."),
     "evaluate": Command("tools.commands.evaluate", "Measure accuracy on labelled clips, beside other methods."),
@@ -43,8 +44,12 @@ EXTRA_OF_MODULE = {
     "onnxruntime": "onnx",
     "cheroot": "tools",
     "flask": "tools",
+    "flask_wtf": "tools",
     "jinja2": "tools",
+    "limits": "tools",
     "matplotlib": "tools",
+    "werkzeug": "tools",
+    "torch": "train",
 }
 
 
@@ -92,10 +97,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         return _fail(error.format_message(), InputError.exit_status)
     except ModuleNotFoundError as error:
-        if error.name not in EXTRA_OF_MODULE:
+        if (package := str(error.name).partition(".")[0]) not in EXTRA_OF_MODULE:
             raise
-        install = f'pip install ".[{EXTRA_OF_MODULE[error.name]}]"'
-        return _fail(f"this needs {error.name}; in the farwatch checkout, run: {install}", InputError.exit_status)
+        install = f'pip install ".[{EXTRA_OF_MODULE[package]}]"'
+        return _fail(f"this needs {package}; in the farwatch checkout, run: {install}", InputError.exit_status)
     except Exception as error:
         if is_out_of_memory(error):
             return _fail(OUT_OF_MEMORY, FarwatchError.exit_status)

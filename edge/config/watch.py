@@ -50,6 +50,3 @@ class WatchSettings(Section):
     @property
     def threshold(self) -> float:
         return self.detector.threshold or PROFILES[self.detector.profile].threshold
-
-    def without_pictures(self) -> "WatchSettings":
-        return self.model_copy(update={"evidence": EvidenceSettings(pictures=False)})

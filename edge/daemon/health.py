@@ -8,7 +8,10 @@ from typing import Any
 
 from farwatch.edge.protocol.health import Health
 
-_NEWS = ("state", "reason", "armed", "disarmed_until", "problems", "time_trusted", "undervoltage", "connected")
+_NEWS = (
+    *("state", "reason", "armed", "disarmed_until", "problems"),
+    *("time_trusted", "undervoltage", "look_budget_spent", "connected"),
+)
 _DROPS_EVERY_S = 10.0
 _LULL_S = 2.0  # while events keep coming, each shows a subscriber its gaps; after the last, only health can
 

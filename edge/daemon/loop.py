@@ -20,6 +20,7 @@ from farwatch.edge.delivery.test_event import make_test_event
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.events.network import Network
 from farwatch.edge.evidence.live_picture import ScoredFrame
 from farwatch.edge.fleet.chooser import settle
 from farwatch.edge.fleet.probation import Seeing
@@ -41,7 +42,8 @@ _STOP_S = 4.0  # of the 5 s in which the process must be gone
 
 
 def check_inputs(camera: DeviceConfig) -> None:
-    """Raise `InputError` if a password, a certificate or footage cannot be read."""
+    """Raise `InputError` if a password, a certificate, a model or footage cannot be read."""
+    Network(camera.config.events.model)
     if camera.config.mqtt:
         check_secrets(camera.config.mqtt)
     camera.source.login()

@@ -45,6 +45,7 @@ class MetricsServer(Collector):
                 yield GaugeMetricFamily(f"farwatch_{name}", meaning, value)
         yield CounterMetricFamily("farwatch_frames", "Frames scored", health.frames)
         yield CounterMetricFamily("farwatch_dropped_frames", "Frames not scored", health.dropped_frames)
+        yield CounterMetricFamily("farwatch_skipped_looks", "Peaks beyond the budget of looks", health.skipped_looks)
         states = {state: state == health.state for state in get_args(State)}
         waiting = health.outbox.model_dump(include={"events", "notices", "pictures"})
         labelled: list[tuple[GaugeMetricFamily | CounterMetricFamily, Mapping[str, int]]] = [

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_UNDERVOLTAGE_HELD_S = 600.0  # a weak supply sags every few seconds, and each change would cost a message
+_HELD_S = 600.0  # a weak supply sags and a gust blows every few seconds, and each change would cost a message
 
 
 class Reporter:
@@ -32,7 +32,8 @@ class Reporter:
         self._device, self._clock, self._watchdog = camera.id, clock, watchdog
         self._version, self._began = version("farwatch"), time.monotonic()
         self._volatility = state.volatility(camera.state_dir)
-        self._sagged_until = 0.0
+        self._sagged_until = self._spent_until = 0.0
+        self._skipped_looks = 0
         self._pacer = HealthPacer()
         self._latest: Health | None = None
         self._said: list[str] = []
@@ -95,6 +96,8 @@ class Reporter:
             disarmed_until=None if watch.pipeline.armed else self._arming.until,
             problems=tuple(filter(None, problems)),
             dropped_frames=watch.capture.dropped,
+            skipped_looks=watch.pipeline.skipped_looks,
+            look_budget_spent=self._is_budget_spent(watch.pipeline.skipped_looks),
             source=watch.capture.in_force(),
             stream=latest.stream if latest else None,
             seq=latest.seq if latest else 0,
@@ -105,8 +108,14 @@ class Reporter:
             **self.meter.figures(),
         )
 
+    def _is_budget_spent(self, skipped_looks: int) -> bool:
+        if skipped_looks > self._skipped_looks:
+            self._spent_until = time.monotonic() + _HELD_S
+        self._skipped_looks = skipped_looks
+        return time.monotonic() < self._spent_until
+
     def _undervoltage(self) -> bool | None:
         sags = board.undervoltage()
         if sags:
-            self._sagged_until = time.monotonic() + _UNDERVOLTAGE_HELD_S
+            self._sagged_until = time.monotonic() + _HELD_S
         return None if sags is None else time.monotonic() < self._sagged_until

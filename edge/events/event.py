@@ -1,99 +1,100 @@
-"""One object's passage. It follows one track at a time, and outlasts it."""
+"""One object's passage. It follows one path at a time, and outlasts it."""
 
 import copy
 
-import numpy as np
-from numpy.typing import NDArray
+import cv2
 
 from farwatch.edge.config.events import EventSettings
-from farwatch.edge.events.confirm import Run, find_run
-from farwatch.edge.events.tracks import Track
+from farwatch.edge.events.paths import Path, Route
+from farwatch.edge.events.second_look import Round
+from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import EndReason
 from farwatch.edge.protocol.payload import new_id
 
-_NEAR_PX, _IN_STEP_PX = 16, 64
+_NEAR_PX, _IN_STEP_PX = 12, 40
 _SPEED_DOUBT = 2.0  # a target that is out of sight may have stopped, or gone up to this many times as fast
 _COURSE_DOUBT = 0.25  # and this share of the way to one side
+_MOVE_PX, _MOVE_SIZES = 4.0, 0.2
+_LOST_FRAMES = 3
+_AT_EDGE_PX = 4
 
 
 class Event:
-    def __init__(self, track: Track, run: Run, now: float, bar: float) -> None:
-        self.id, self.bar = new_id(), bar
-        """The strength that it had to pass: 1, or less if it was found by its unbroken run."""
-        self.track, self.path = track, copy.deepcopy(track.path)
-        self.first_seen_at, self.started_at, self.announced_at = track.first_seen_at, now, now
-        self.peak_score = track.sighting.score
-        self.margin = 1.001
-        """The strength that `min_frames` sightings of one track have reached. An unbroken run was just enough."""
+    def __init__(self, path: Path, round_: Round, asked: float) -> None:
+        """If the path has had an event before, this one leaves out the way so far."""
+        self.id, self.asked = new_id(), asked
+        """The strictness that it had to meet."""
+        self.route = Route(path.sighting.place) if path.is_reported else copy.deepcopy(path.route)
+        self.first_seen_at = round_.now if path.is_reported else path.first_seen_at
+        self.started_at = self.announced_at = round_.now
+        self.peak_score, self.strictness = path.sighting.score, 0.0
+        """The highest strictness at which it would have started."""
         self.zones: dict[str, None] = {}
         """An ordered set of the zones that it has been in."""
-        self.updates = 0
-        self.chip_scores: NDArray[np.float64] = np.empty((0, 0))
-        """Of the frame in which the target was last seen."""
-        self.take_over(track, run)
+        self.path = path
+        self._note_move(round_)
+        self.follow(round_)
 
-    def take_over(self, track: Track, run: Run) -> None:
-        if track is not self.track:
-            self.release()
-        self.track, track.claimed, track.reported, track.beside = track, True, True, None
-        self._note_run(run)
+    def follow(self, round_: Round) -> None:
+        """Take in the path's newest sighting."""
+        self.sighting, self.chip_scores, self.shift = self.path.sighting, round_.chip_scores, round_.shift
+        self.seen_at = self._present_at = round_.now
+        self.box = round_.scene.box(self.path)
+        self.route.extend(self.sighting.place)
+        self.peak_score = max(self.peak_score, self.sighting.score)
+        self._velocity, self._absent_frames = self.path.velocity, 0
+        if abs(self.sighting.place - self._spot.centre) > _MOVE_PX + _MOVE_SIZES * self.box.size:
+            self._note_move(round_)
+        self._looks, _ = round_.scene.patches(self._spot)
 
-    def release(self) -> None:
-        self.track.claimed = False
-        self.track.restart()
+    def miss(self, round_: Round) -> None:
+        """A target that has stopped soon surprises no more. It is still there if its spot still looks like it."""
+        now, _ = round_.scene.patches(self._spot)
+        if 2 * cv2.norm(now, self._looks) < cv2.norm(now, self._ground):
+            self._present_at, self._velocity, self._absent_frames = round_.now, 0j, 0
+        else:
+            self._absent_frames += round_.frames
 
-    def follow(self, rules: EventSettings, chip_scores: NDArray[np.float64]) -> None:
-        """Take in the track's newest sighting."""
-        self.chip_scores = chip_scores
-        self.path.extend(self.track.sighting.position)
-        self.peak_score = max(self.peak_score, self.track.sighting.score)
-        if len(strengths := self.track.history["strength"]) >= rules.min_frames:
-            self.margin = max(self.margin, float(np.partition(strengths, -rules.min_frames)[-rules.min_frames]))
-        if run := find_run(self.track, rules):
-            self._note_run(run)
-
-    def could_continue_as(self, track: Track, run: Run) -> bool:
-        """Whether a new track is this target again, after a pause or a bush."""
-        if not self.track.missed_frames and abs(self.track.velocity) > abs(run.velocity) / 2:
+    def could_continue_as(self, path: Path, box: Box) -> bool:
+        """Whether a new path is this target again, after a pause or a bush."""
+        if self.path.seen_at == path.seen_at and self.path.is_likely:
             return False
-        if track.beside == self.id:
-            return True
-        way = _SPEED_DOUBT * self._velocity * (track.seen_at - self._moved_at)
-        offset = run.recent_position - self.track.sighting.position
-        along = min(max((offset / way).real, 0), 1) * way if way else 0
-        size = max(self.track.sighting.box.size, track.sighting.box.size)
-        return abs(offset - along) <= _NEAR_PX + size + _COURSE_DOUBT * abs(along)
+        way = _SPEED_DOUBT * self._velocity * (path.seen_at - self.seen_at)
+        for offset in (path.origin - self.sighting.place, path.sighting.place - self.sighting.place):
+            along = min(max((offset / way).real, 0), 1) * way if way else 0
+            if abs(offset - along) <= _NEAR_PX + max(self.box.size, box.size) + _COURSE_DOUBT * abs(along):
+                return True
+        return False
 
-    def includes(self, track: Track, run: Run) -> bool:
-        """Whether a track is another piece of this target, or something that goes along with it."""
-        if self.track.missed_frames:
-            return False
-        own, other = self.track.sighting.box, track.sighting.box
-        size = max(own.size, other.size)
-        in_step = abs(run.velocity - self._velocity) <= abs(self._velocity) / 2
-        return own.gap_to(other) <= (max(_IN_STEP_PX, size) if in_step else max(_NEAR_PX, size / 2))
+    def includes(self, path: Path, box: Box) -> bool:
+        """Whether a path is another piece of this target, or something that goes along with it."""
+        size = max(self.box.size, box.size)
+        in_step = abs(path.velocity - self._velocity) <= abs(self._velocity) / 2
+        reach = max(_IN_STEP_PX, 1.5 * size) if in_step else max(_NEAR_PX, size / 2)
+        return not self._absent_frames and self.box.gap_to(box) <= reach
 
     def end_reason(self, rules: EventSettings, frame_size: tuple[int, int], now: float) -> EndReason | None:
-        if self.track.is_lost(now, rules.lost_s):
-            if self._was_leaving(*frame_size):
+        if self._absent_frames >= _LOST_FRAMES:
+            if now - self._present_at >= min(rules.lost_s, 1) and self._was_leaving(*frame_size):
                 return "left"
-            if now - self.track.seen_at >= rules.lost_s:
+            if now - self._present_at >= rules.lost_s - 1e-6:
                 return "lost"
-        elif not self.track.missed_frames and now - self._moved_at >= rules.still_s:
+        elif not self._absent_frames and now - self._moved_at >= rules.still_s:
             return "still"
         return "max_duration" if now - self.started_at >= rules.max_duration_s else None
 
-    def _note_run(self, run: Run) -> None:
-        self._velocity, self._moved_at = run.velocity, self.track.seen_at
+    def _note_move(self, round_: Round) -> None:
+        self._spot, self._moved_at = Box.around(self.path.sighting.place, self.path.extent + (4 + 4j)), round_.now
+        _, self._ground = round_.scene.patches(self._spot)
 
     def _was_leaving(self, width: int, height: int) -> bool:
         """Whatever next comes in at that edge is a new event."""
-        x, y, box_width, box_height = self.track.sighting.box
+        x, y, box_width, box_height = self.box
         step = self._velocity * 0.5
-        dx, dy = (part if abs(part) > abs(step) / 3 else 0 for part in (step.real, step.imag))
+        dx, dy = (part if abs(part) > max(abs(step) / 3, 1) else 0 for part in (step.real, step.imag))
         return (
-            (dx < 0 and x + dx <= 0)
-            or (dy < 0 and y + dy <= 0)
-            or (dx > 0 and x + box_width + dx >= width)
-            or (dy > 0 and y + box_height + dy >= height)
+            (dx < 0 and x + dx <= _AT_EDGE_PX)
+            or (dy < 0 and y + dy <= _AT_EDGE_PX)
+            or (dx > 0 and x + box_width + dx >= width - _AT_EDGE_PX)
+            or (dy > 0 and y + box_height + dy >= height - _AT_EDGE_PX)
         )

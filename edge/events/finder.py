@@ -1,41 +1,36 @@
-"""From a detector's cells to the starts, updates and ends of events."""
+"""From judged paths to the starts, updates and ends of events."""
 
-import statistics
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal, NamedTuple, Protocol
+from weakref import WeakSet
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.config.zones import Zone
-from farwatch.edge.events.backdrop import Comparison
-from farwatch.edge.events.clutter import Clutter
-from farwatch.edge.events.confirm import Objection, Run, judge
 from farwatch.edge.events.event import Event
-from farwatch.edge.events.faintness import faint_strength, followed_strength
 from farwatch.edge.events.flood import FloodGate, FloodNews
+from farwatch.edge.events.paths import Path
 from farwatch.edge.events.place import Locator
-from farwatch.edge.events.sightings import CellMap, PeakFinder
-from farwatch.edge.events.tracks import Track, Tracker
-from farwatch.edge.events.zones import IGNORED, OPEN_GROUND, ZoneMap
+from farwatch.edge.events.second_look import Interest, Round
+from farwatch.edge.events.strictness import least_score, strictness_met, strictness_of, threshold_of
+from farwatch.edge.events.zones import ZoneMap
+from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import EndReason
 from farwatch.edge.system.clock import WallTime
 
-_CLEAR_STRENGTH = 10.0
+Objection = Literal["clutter", "score", "travel", "size", "schedule", "zone", "disarmed", "flood"]
+"""Why a path is no event, in the order of asking."""
+
+_WORTH_A_WORD = 0.25  # of the default strictness
+_MOST_CANDIDATES, _MOST_SETTLED = 8, 64
 
 
-class Moment(NamedTuple):
-    """What there is to know of one frame, apart from its cells."""
+class Grid(Protocol):
+    """What the finder needs of a detector."""
 
-    scores: NDArray[np.float64]
-    """Of its chips."""
-    now: float
-    """It must rise."""
-    wall: WallTime
-    pixels: Comparison
-    armed: bool = True
+    width: int
+    height: int
+    cell_px: int
 
 
 class Change(NamedTuple):
@@ -45,10 +40,11 @@ class Change(NamedTuple):
 
 
 class Rejection(NamedTuple):
-    """A track that is no event in this frame. It may yet become one."""
+    """A path that is no event in this round. It may yet become one."""
 
-    track: Track
+    path: Path
     objection: Objection
+    box: Box
 
 
 @dataclass(slots=True)
@@ -59,123 +55,139 @@ class Findings:
 
 
 class EventFinder:
-    """Only reads the cells, so finders with different thresholds can share a detector."""
+    """Only reads the paths, so finders with different thresholds can share a second look."""
 
-    def __init__(self, cells: CellMap, settings: WatchSettings, threshold: float, *, explain: bool = False) -> None:
-        """With `explain`, ignored zones are followed too, only to say what was rejected there."""
-        self._cells, self._explain = cells, explain
-        self._tracker, self._ignored_tracker = Tracker(), Tracker()
-        self.flood, self._clutter = FloodGate(), Clutter()
+    def __init__(self, grid: Grid, settings: WatchSettings, threshold: float) -> None:
+        self.grid, self.flood = grid, FloodGate(grid.width, grid.height)
         self.events: list[Event] = []
+        self.candidates: list[Box] = []
+        """The likeliest paths that are not events yet, as of the last round."""
+        self._held: WeakSet[Path] = WeakSet()
+        self._settled: dict[Box, float] = {}
+        """Where events ended as `still`, and when something last stirred there."""
         self.configure(settings, threshold)
 
     def configure(self, settings: WatchSettings, threshold: float) -> None:
         """Open events carry on."""
-        cells = self._cells
-        self._rules, self._threshold, self._profile = settings.events, threshold, PROFILES[settings.detector.profile]
-        self._followed = followed_strength(self._profile, threshold, self._rules.follow_share)
-        self.zones = ZoneMap(settings.zones, cells.width, cells.height, cells.cell_px)
-        self.locator = Locator(settings.site, cells.width, cells.height)
-        self._spotter = PeakFinder(cells, threshold, self.zones.layers, dict(enumerate(self.zones.sensitivities)))
-        self._ignored_spotter = PeakFinder(cells, threshold, self.zones.layers, {IGNORED: 1}) if self._explain else None
+        grid, self._rules, self.profile = self.grid, settings.events, PROFILES[settings.detector.profile]
+        self._strictness = strictness_of(threshold, self.profile)
+        self.zones = ZoneMap(settings.zones, grid.width, grid.height, grid.cell_px)
+        least_strictness = min(self._strictness / self.zones.sensitivities[-1], 1)
+        self.interest = Interest(self.zones, threshold_of(least_strictness, self.profile))
+        self.locator = Locator(settings.site, grid.width, grid.height)
 
-    def update(self, moment: Moment) -> Findings:
-        """Take the detector's latest cells."""
-        scores, now, wall = moment.scores, moment.now, moment.wall
-        top_score = float(scores.max())
-        # The faint halos of flakes would join them to each other, and to a target.
-        survey = self._spotter.survey(top_score, 1.0 if self._clutter.is_snowing(now) else self._followed)
-        found = Findings()
-        self.flood.observe(survey, self._rules, now)
-        seen = self._tracker.update(moment.pixels.unwrapped(survey.sightings), now)
-        self._clutter.observe(self._tracker.tracks)
-        for track in seen:
-            if not track.claimed and (objection := self._consider(track, moment, found)):
-                found.rejections.append(Rejection(track, objection))
+    def update(self, round_: Round, wall: WallTime, *, armed: bool = True) -> Findings:
+        found, now, peaks = Findings(), round_.now, round_.peaks
+        gains = self.zones.sensitivity_at(peaks.places + round_.shift) / self._strictness
+        self.flood.observe(peaks.places, gains * strictness_of(peaks.scores, self.profile), self._rules, now)
+        for event in self.events:
+            self._follow(event, round_)
+        followed = {event.path for event in self.events}
+        for path in round_.paths:
+            if path in followed:
+                continue
+            if objection := self._consider(path, round_, wall, armed, found):
+                found.rejections.append(Rejection(path, objection, round_.scene.box(path)))
+        hopeful = [path for path in round_.paths if path.lately > 0 and not path.is_reported]
+        self.candidates = [round_.scene.box(path) for path in hopeful[:_MOST_CANDIDATES]]
         for event in tuple(self.events):
-            self._carry_on(event, scores, now, found)
-        self.flood.observe_masses(self._masses(seen, moment), self._cells.width * self._cells.height, now)
+            self._announce(event, now, found)
+        for path in round_.ignored:
+            if self._has_lasted(path, round_) and strictness_met(path, self.profile) >= self._strictness:
+                found.rejections.append(Rejection(path, "zone", round_.scene.box(path)))
         found.news = self.flood.news(now)
-        if self._ignored_spotter:
-            sightings = self._ignored_spotter.survey(top_score, self._followed).sightings
-            for track in self._ignored_tracker.update(sightings, now):
-                if isinstance(
-                    judge(track, self._rules, OPEN_GROUND, wall, self._faint(OPEN_GROUND), self.locator), Run
-                ):
-                    found.rejections.append(Rejection(track, "zone"))
         return found
 
     def end_all(self, reason: EndReason) -> Findings:
         found = Findings([Change("end", event, reason) for event in self.events], self.flood.close())
-        self.events, self._tracker, self._ignored_tracker = [], Tracker(), Tracker()
+        self.events, self.candidates, self._settled = [], [], {}
         return found
 
-    def _faint(self, zone: Zone) -> float:
-        return faint_strength(self._profile, self._threshold, zone.sensitivity)
-
-    def _consider(self, track: Track, moment: Moment, found: Findings) -> Objection | None:
-        now, has_room = moment.now, self.flood.has_room(track, self._rules, len(self.events))
-        if track.held and not has_room:  # judged and counted already
-            self.flood.hold(track, now)
-            return "flood"
-        zone = self.zones.rules_at(track.sighting.position)
-        run = judge(track, self._rules, zone, moment.wall, self._faint(zone), self.locator)
-        if not isinstance(run, Run):
-            return run
-        if nuisance := self._nuisance(track, run, moment):
-            return nuisance
-        if resumed := [event for event in self.events if event.could_continue_as(track, run)]:
-            nearest = min(resumed, key=lambda event: abs(event.track.sighting.position - track.sighting.position))
-            nearest.take_over(track, run)
-        elif whole := next((event for event in self.events if event.includes(track, run)), None):
-            track.reported, track.beside = True, whole.id
-        elif not moment.armed:
-            return "disarmed"
-        elif not has_room:
-            self.flood.hold(track, now)
-            return "flood"
-        else:
-            self.flood.admit(now)
-            self.events.append(Event(track, run, now, bar=1.0 if track.sighting.strength > 1 else self._faint(zone)))
+    def _consider(self, path: Path, round_: Round, wall: WallTime, armed: bool, found: Findings) -> Objection | None:
+        if not self._has_lasted(path, round_):
+            return None
+        zone = self.zones.rules_at(path.sighting.place + round_.shift)
+        met, asked = self._met(path, zone), self._strictness / zone.sensitivity
+        if met < asked:
+            if met >= 1:
+                return "score"
+            return "clutter" if met > _WORTH_A_WORD or strictness_of(path.sighting.score, self.profile) > 1 else None
+        box = round_.scene.box(path)
+        if objection := self._broken_rule(path, box, zone, wall):
+            return objection
+        if resumed := [event for event in self.events if event.could_continue_as(path, box)]:
+            event = min(resumed, key=lambda event: abs(event.sighting.place - path.sighting.place))
+            event.path = path
+            self._follow(event, round_)
+        elif not any(event.includes(path, box) for event in self.events):
+            if objection := self._start(path, round_, zone) if armed else "disarmed":
+                return objection
             found.changes.append(Change("start", self.events[-1]))
+        path.is_reported = True
         return None
 
-    def _nuisance(self, track: Track, run: Run, moment: Moment) -> Objection | None:
-        """It moves like a target. Could it be something else?"""
-        track.sharpness.append(moment.pixels.sharpness(track.sighting.peak))
-        # What was a broad patch a moment ago may have passed over a twig, so one sharp look is not enough.
-        doubtful = len(track.sharpness) == 1 and track.history["size"].max() > 3 * track.sighting.box.size
-        if (0 if doubtful else statistics.median_low(track.sharpness)) < self._rules.min_sharpness:
-            return "light"
-        if self._clutter.is_snow(track, run.velocity, self._tracker.tracks):
-            self.flood.hold(track, moment.now)
+    def _has_lasted(self, path: Path, round_: Round) -> bool:
+        frames, seconds = (path.sightings - 1) * round_.frames + 1, path.seen_at - path.first_seen_at
+        return frames >= self._rules.min_frames and seconds >= self._rules.min_duration_s - 1e-6
+
+    def _least_travel_px(self, zone: Zone) -> float | None:
+        return self._rules.min_travel_px if zone.min_travel_px is None else zone.min_travel_px
+
+    def _met(self, path: Path, zone: Zone) -> float:
+        """Whoever asks for no travel at all wants any change over the threshold, whatever the network makes of it."""
+        plainly = strictness_of(path.sighting.score, self.profile) if self._least_travel_px(zone) == 0 else 0
+        return max(strictness_met(path, self.profile), plainly)
+
+    def _broken_rule(self, path: Path, box: Box, zone: Zone, wall: WallTime) -> Objection | None:
+        if path.travel_px < (self._least_travel_px(zone) or 0) or self._has_settled(box, path.seen_at):
+            return "travel"
+        is_sized = zone.min_size_px <= box.size <= (zone.max_size_px or box.size)
+        if not (is_sized and self.locator.allows(zone, box, box.size)):
+            return "size"
+        # An alert at the wrong hour is better than none.
+        return "schedule" if wall.trusted and not zone.is_armed(wall.time) else None
+
+    def _has_settled(self, box: Box, now: float) -> bool:
+        """What has had its event and stays where it is starts no other."""
+        recent = [(spot, time) for spot, time in self._settled.items() if now - time < self._rules.still_s]
+        self._settled = dict(recent[-_MOST_SETTLED:])
+        spots = [spot for spot in self._settled if abs(spot.centre - box.centre) <= 4 + spot.size / 2]
+        self._settled |= dict.fromkeys(spots, now)
+        return bool(spots)
+
+    def _start(self, path: Path, round_: Round, zone: Zone) -> Objection | None:
+        asked = self._strictness / zone.sensitivity
+        strength = strictness_of(path.sighting.score, self.profile) / asked
+        if not self.flood.has_room(strength, self._rules, len(self.events)):
+            self.flood.hold(round_.now, is_new=path not in self._held)
+            self._held.add(path)
             return "flood"
-        if run.is_unbroken:
-            return None
-        strength = statistics.median(run.strengths.tolist())
-        if strength < _CLEAR_STRENGTH and moment.pixels.was_restless(track.sighting.position):
-            return "clutter"
-        return "clutter" if self._clutter.surrounds(track, strength) else None
+        self.flood.admit(round_.now)
+        self.events.append(Event(path, round_, asked))
+        self._follow(self.events[-1], round_)
+        return None
 
-    def _masses(self, tracks: list[Track], moment: Moment) -> list[Track]:
-        """The large, strong patches that are neither part of an event nor light."""
-        least_px = min(self._cells.width, self._cells.height) / 4
-        large = (t for t in tracks if not t.reported and t.sighting.strength > 1 and t.sighting.box.size >= least_px)
-        return [track for track in large if moment.pixels.sharpness(track.sighting.peak) >= self._rules.min_sharpness]
+    def _follow(self, event: Event, round_: Round) -> None:
+        path = event.path
+        if path not in round_.paths:
+            event.miss(round_)
+            return
+        place = path.sighting.place + round_.shift
+        met = self._met(path, self.zones.rules_at(place))
+        if (path.is_likely and path.sighting.logit > 0) or met >= min(self._strictness, 1):
+            event.follow(round_)
+            event.strictness = max(event.strictness, met)
+            event.zones.update(dict.fromkeys(self.zones.names_at(place)))
+        else:
+            event.miss(round_)
 
-    def _carry_on(self, event: Event, scores: NDArray[np.float64], now: float, found: Findings) -> None:
-        in_sight = not event.track.missed_frames
-        if in_sight:
-            event.follow(self._rules, scores)
-            event.zones.update(dict.fromkeys(self.zones.names_at(event.track.sighting.position)))
-        if reason := event.end_reason(self._rules, (self._cells.width, self._cells.height), now):
+    def _announce(self, event: Event, now: float, found: Findings) -> None:
+        is_due = now - event.announced_at >= self._rules.update_s - 1e-6
+        if reason := event.end_reason(self._rules, (self.grid.width, self.grid.height), now):
             self.events.remove(event)
-            event.release()
+            if reason == "still":
+                self._settled[event.box] = now
             found.changes.append(Change("end", event, reason))
-        elif (
-            in_sight
-            and event.track.sighting.strength > event.bar
-            and now - event.announced_at >= self._rules.update_s - 1e-6
-        ):
-            event.announced_at, event.updates = now, event.updates + 1
+        elif event.seen_at == now and is_due and event.sighting.score >= least_score(event.asked, self.profile):
+            event.announced_at = now
             found.changes.append(Change("update", event))

@@ -2,18 +2,19 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from farwatch.edge.config.events import EventSettings
-from farwatch.edge.events.sightings import Survey
-from farwatch.edge.events.tracks import Track
+import numpy as np
+from numpy.typing import NDArray
 
-_CROWD_PER_OPEN_EVENT = 3  # one target can show as a few patches
+from farwatch.edge.config.events import EventSettings
+from farwatch.edge.events.crops import Places
+
+_BLOCK_PX = 32  # the peaks of one target share a few blocks
+_BLOCKS_PER_OPEN_EVENT, _ERUPTING_SHARE = 3, 0.1
 _STANDS_OUT = 3.0  # times the crowd's strength
-_ERUPTION_FRAMES, _ERUPTION_S = 5, 2.0  # anything briefer is not worth a notice, unless it held an event back
+_ERUPTION_ROUNDS, _ERUPTION_S = 5, 2.0  # anything briefer is not worth a notice, unless it held an event back
 _CALM_S = 10.0
-_MASS_SHARE = 0.25  # of the view
 
 
 class FloodNews(NamedTuple):
@@ -22,48 +23,42 @@ class FloodNews(NamedTuple):
 
 
 class FloodGate:
-    """Events start again the moment there is room. Only the closing notice waits for calm."""
+    """Events start again the moment there is room. Only the closing notice waits for calm.
 
-    def __init__(self) -> None:
+    A *strength* is surprise as a multiple of the threshold.
+    """
+
+    def __init__(self, width: int, height: int) -> None:
         self.active = False
+        self._blocks = width * height / _BLOCK_PX**2
         self._starts: deque[float] = deque()
         self._least_strength = 0.0
-        self._erupting_frames, self._erupting_since = 0, 0.0
+        self._erupting_rounds, self._erupting_since = 0, math.inf
         self._held_back, self._troubled_at = 0, -math.inf
-        self._unmassed_at = math.inf
 
-    def observe(self, survey: Survey, rules: EventSettings, now: float) -> None:
+    def observe(self, places: Places, strengths: NDArray[np.float64], rules: EventSettings, now: float) -> None:
+        """Take a round's peaks. It is an eruption if much of the view is over the threshold."""
         while self._starts and self._starts[0] <= now - 60:
             self._starts.popleft()
-        strengths = sorted((sighting.strength for sighting in survey.sightings), reverse=True)
-        crowd = max([survey.level, *strengths[_CROWD_PER_OPEN_EVENT * rules.max_open :][:1]])
+        many = round(max(_BLOCKS_PER_OPEN_EVENT * rules.max_open, _ERUPTING_SHARE * self._blocks))
+        crowd = _strength_of_blocks(places, strengths, many)
         if crowd <= 1:
-            self._least_strength, self._erupting_frames, self._erupting_since = 0.0, 0, now
+            self._least_strength, self._erupting_rounds, self._erupting_since = 0.0, 0, math.inf
             return
         self._least_strength = _STANDS_OUT * crowd
-        self._erupting_frames += 1
-        if self._erupting_frames >= _ERUPTION_FRAMES and now - self._erupting_since >= _ERUPTION_S:
+        self._erupting_rounds, self._erupting_since = self._erupting_rounds + 1, min(self._erupting_since, now)
+        if self._erupting_rounds >= _ERUPTION_ROUNDS and now - self._erupting_since >= _ERUPTION_S:
             self._troubled_at = now
 
-    def observe_masses(self, masses: Sequence[Track], view_pixels: int, now: float) -> None:
-        """A dense swarm merges into a few large patches that go nowhere. They give no event, but must not go unsaid."""
-        if sum(track.sighting.box.width * track.sighting.box.height for track in masses) < _MASS_SHARE * view_pixels:
-            self._unmassed_at = now
-        elif now - self._unmassed_at >= _ERUPTION_S:
-            for track in masses:
-                self.hold(track, now)
-        self._unmassed_at = min(self._unmassed_at, now)
-
-    def has_room(self, track: Track, rules: EventSettings, open_events: int) -> bool:
+    def has_room(self, strength: float, rules: EventSettings, open_events: int) -> bool:
         within_limits = open_events < rules.max_open and len(self._starts) < rules.max_per_minute
-        return within_limits and track.sighting.strength >= self._least_strength
+        return within_limits and strength >= self._least_strength
 
     def admit(self, now: float) -> None:
         self._starts.append(now)
 
-    def hold(self, track: Track, now: float) -> None:
-        self._held_back += not track.held
-        track.held, self._troubled_at = True, now
+    def hold(self, now: float, *, is_new: bool) -> None:
+        self._held_back, self._troubled_at = self._held_back + is_new, now
 
     def news(self, now: float) -> list[FloodNews]:
         if self._troubled_at == now and not self.active:
@@ -73,5 +68,16 @@ class FloodGate:
 
     def close(self) -> list[FloodNews]:
         news = [FloodNews("flood_over", self._held_back)] if self.active else []
-        self.active, self._held_back, self._erupting_frames = False, 0, 0
+        self.active, self._held_back, self._erupting_rounds = False, 0, 0
         return news
+
+
+def _strength_of_blocks(places: Places, strengths: NDArray[np.float64], count: int) -> float:
+    """The strength that more than `count` blocks reach, if that is over 1."""
+    (strong,) = np.nonzero(strengths > 1)
+    if strong.size <= count:
+        return 0
+    strong = strong[np.argsort(-strengths[strong])]
+    blocks = places[strong].real // _BLOCK_PX + 1j * (places[strong].imag // _BLOCK_PX)
+    firsts = np.sort(np.unique(blocks, return_index=True)[1])
+    return float(strengths[strong[firsts[count]]]) if firsts.size > count else 0

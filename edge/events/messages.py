@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.finder import Change, EventFinder
+from farwatch.edge.events.strictness import least_score, threshold_of
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import ChipScore, EventMessage, Notice, NoticeType
 from farwatch.edge.system.clock import WallTime
@@ -28,25 +28,29 @@ class MessageBuilder:
         return Notice(**self._header(frame, wall), type=kind, text=text, held_back=held_back)
 
     def event(
-        self, change: Change, frame: int, wall: WallTime, detector: Detector, finder: EventFinder
+        self, change: Change, frame: int, wall: WallTime, chip: tuple[int, int], finder: EventFinder
     ) -> EventMessage:
-        event, sighting, ended = change.event, change.event.track.sighting, change.type == "end"
+        event, sighting, ended = change.event, change.event.sighting, change.type == "end"
+        resting, route = finder.profile.resting, [point + event.shift for point in event.route.points]
+        score = event.peak_score if ended else sighting.score
+        threshold = threshold_of(event.asked, finder.profile)
+        threshold = threshold if score > threshold else least_score(event.asked, finder.profile)
         self._seq += 1
         return EventMessage(
             **self._header(frame, wall),
             event=event.id,
             type=change.type,
             seq=self._seq,
-            score=round(event.peak_score if ended else sighting.score, 6),
-            threshold=round(detector.resting + event.bar * (sighting.score - detector.resting) / sighting.strength, 6),
-            margin=round(event.margin / event.bar, 3),
-            box=sighting.box,
-            chips=_chips(event.chip_scores, sighting.box, detector.chip),
-            frame_size=(detector.width, detector.height),
-            position=finder.locator.position(sighting.box),
-            zones=tuple(event.zones if ended else finder.zones.names_at(sighting.position)),
-            path=tuple((int(point.real), int(point.imag)) for point in event.path.points),
-            duration_s=round(event.track.seen_at - event.first_seen_at, 3),
+            score=round(score, 6),
+            threshold=round(threshold, 6),
+            margin=round((threshold_of(event.strictness, finder.profile) - resting) / (threshold - resting), 3),
+            box=event.box,
+            chips=_chips(event.chip_scores, event.box, chip),
+            frame_size=(finder.grid.width, finder.grid.height),
+            position=finder.locator.position(event.box),
+            zones=tuple(event.zones if ended else finder.zones.names_at(route[-1])),
+            path=tuple(Box.around(point, 0j).within(finder.grid.width, finder.grid.height)[:2] for point in route),
+            duration_s=round(event.seen_at - event.first_seen_at, 3),
             reason=change.reason,
         )
 

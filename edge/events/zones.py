@@ -31,6 +31,18 @@ class ZoneMap:
             layer = PRIVATE if zone.privacy else IGNORED if zone.ignore else self.sensitivities.index(zone.sensitivity)
             corners = _fixed_point(self._outlines[name] / cell_px - 0.5)
             cv2.fillPoly(self.layers, [corners], (layer,), shift=_FRACTION_BITS)
+        self.watched = self.layers < IGNORED if self.layers.max() >= IGNORED else None
+        """The cells in which there can be an event, unless all are."""
+        self._cell_px, self._gains = cell_px, np.zeros(256)
+        self._gains[: len(self.sensitivities)] = self.sensitivities
+
+    def sensitivity_at(self, points: NDArray[np.complex128]) -> NDArray[np.float64]:
+        """It is 0 where there can be no event."""
+        rows, columns = (
+            np.clip(along // self._cell_px, 0, side - 1).astype(np.intp)
+            for along, side in zip((points.imag, points.real), self.layers.shape, strict=True)
+        )
+        return np.asarray(self._gains[self.layers[rows, columns]])
 
     def names_at(self, point: complex) -> list[str]:
         return [name for name in self._outlines if self._holds(name, point)]

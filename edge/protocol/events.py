@@ -60,7 +60,7 @@ class EventMessage(Message):
     score: float
     """The target's latest score. In `end`, its highest."""
     threshold: float
-    """The score that this target had to pass. It depends on its zone, and is lower after a long, straight course."""
+    """The threshold in the target's zone. For a fainter target, the lower score that was enough for a second look."""
     margin: float | None = None
     """Times `threshold`, about the highest camera threshold that keeps this event. A faint target's is large."""
     box: tuple[int, int, int, int]

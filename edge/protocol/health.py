@@ -44,6 +44,10 @@ class Health(Payload):
     dropped_frames: int
     delay_ms: float | None
     """The median time from a frame's arrival until its events are handed to the outbox."""
+    skipped_looks: int = 0
+    """Peaks of surprise that got no second look, because their round's budget was spent. The weakest go without."""
+    look_budget_spent: bool = False
+    """Whether that has happened in the last ten minutes."""
     source: dict[str, Any]
     """The camera's settings in force."""
     stream: Name | None = None

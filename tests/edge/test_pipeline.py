@@ -93,9 +93,10 @@ def test_a_car_that_parks_ends_its_event_and_becomes_background():
             picture[40:56, max(0, min(3 * (index - 70), 120) - 30) : max(0, min(3 * (index - 70), 120))] = 220
             yield picture
 
-    pipeline = watching()
+    pipeline = watching(events={"still_s": 15})
     steps = play(pipeline, pictures())
-    assert [message.type for message in messages(steps) if message.type != "update"] == ["start", "end"]
+    news = [(message.type, message.reason) for message in messages(steps) if message.type != "update"]
+    assert news == [("start", None), ("end", "still")]
     assert steps[-1].scores.max() < pipeline.settings.threshold
 
 

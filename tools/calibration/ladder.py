@@ -8,12 +8,13 @@ from datetime import datetime, timezone
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.events.finder import EventFinder, Findings
+from farwatch.edge.events.strictness import threshold_of
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.system.clock import WallTime
 
 FACTORS = tuple(2 ** (half_octaves / 2) for half_octaves in range(-3, 9))
-"""How much surprise each rung asks for, with the profile's default as 1."""
+"""The strictness of each rung, with the profile's default as 1."""
 
 ANY_HOUR = WallTime(datetime.fromtimestamp(0, timezone.utc), trusted=False)
 """Schedules give way to a clock that is not trusted, so all of the footage counts."""
@@ -33,7 +34,7 @@ class Rung:
         self.events += len(starts) + sum(news.held_back for news in found.news if news.type == "flood_over")
         self.flooded |= bool(found.news)
         if starts and not self.first:
-            self.first = time, starts[0].track.sighting.box
+            self.first = time, starts[0].box
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,12 @@ class Ladder:
 
 def threshold_at(factor: float, settings: WatchSettings) -> float:
     profile = PROFILES[settings.detector.profile]
-    excess = factor * (profile.threshold - profile.resting)
-    if profile.faint is not None:
-        # The rungs are spaced by the least score that counts, which rises with the square of the surprise's z.
-        excess = (
-            factor * excess if factor < 1 else profile.threshold - profile.resting + (factor**2 - 1) * profile.faint
-        )
+    excess = threshold_of(factor, profile) - profile.resting
     return round(profile.resting + excess, 2 - math.floor(math.log10(excess)))
 
 
 def climb(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Ladder:
-    pipeline = Pipeline(settings.without_pictures(), fps=fps, clock=lambda _: ANY_HOUR)
+    pipeline = Pipeline(settings, fps=fps, clock=lambda _: ANY_HOUR)
     rungs, seconds, time = [Rung(factor) for factor in FACTORS], 0.0, 0.0
     finders: list[tuple[Rung, EventFinder]] = []
 
@@ -74,6 +70,6 @@ def climb(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Ladde
             finders += [(r, EventFinder(pipeline.detector, settings, threshold_at(r.factor, settings))) for r in rungs]
         seconds += min(elapsed, max(5 / fps, 1))  # an outage is no footage
         for rung, finder in finders:
-            rung.count(finder.update(pipeline.moment(frame, step, ANY_HOUR)), time)
+            rung.count(finder.update(step.round, ANY_HOUR) if step.round else Findings(), time)
     close_finders()
     return Ladder(rungs, seconds)

@@ -57,8 +57,8 @@ def _without_filters(settings: WatchSettings) -> WatchSettings:
     kept = {"polygon", "ignore", "privacy", "sensitivity"}
     zones = {name: Zone(**zone.model_dump(include=kept)) for name, zone in settings.zones.items()}
     changes = {"max_open": 64, "max_per_minute": 6000, "update_s": 0.5, "lost_s": 1}
-    events = settings.events.model_copy(update=changes | {"min_travel_px": min(settings.events.min_travel_px, 6)})
-    return settings.without_pictures().model_copy(update={"zones": zones, "events": events})
+    events = settings.events.model_copy(update=changes | {"min_travel_px": settings.events.min_travel_px and None})
+    return settings.model_copy(update={"zones": zones, "events": events})
 
 
 def _play_once(

@@ -20,6 +20,7 @@ from farwatch.tools.bench import (
     event_cost,
     full_size,
     memory_and_start_up,
+    nuisances,
     relay,
     rollout,
     soak,
@@ -88,6 +89,7 @@ main = typer.Typer(
 main.command("detectors")(detectors)
 main.command("event-cost")(event_cost.main)
 main.command("full-size")(full_size.main)
+main.command("nuisances")(nuisances.main)
 main.command("footprint")(daemon_footprint.main)
 main.command("soak")(soak.main)
 main.command("outbox")(backlog.main)

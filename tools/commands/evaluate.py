@@ -1,5 +1,6 @@
 """`farwatch evaluate`: accuracy on labelled clips."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,19 +13,24 @@ from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import options
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import Clip, folder_name, load_clips
+from farwatch.tools.evaluation.event_benchmark import run_benchmark
 from farwatch.tools.evaluation.events import evaluate_events, event_json, event_table
+from farwatch.tools.evaluation.held_out import is_held_out
 from farwatch.tools.evaluation.methods import check_memory, choose_methods
+from farwatch.tools.evaluation.pictures import load_sprites
 from farwatch.tools.evaluation.pixel_report import evaluate_pixels
-from farwatch.tools.evaluation.plots import plot_grid
+from farwatch.tools.evaluation.plots import plot_events, plot_grid
 from farwatch.tools.evaluation.report import render_report, roc_panels
 from farwatch.tools.evaluation.results import SetResult, evaluate_set
 from farwatch.tools.evaluation.summary import as_json, clip_table, method_table
+from farwatch.tools.evaluation.watchers import Watchers, choose_watchers
 from farwatch.tools.options import parse_chip
+from farwatch.tools.synthetic.sprites import Sprite
 from farwatch.tools.terminal import path_text, print_table
 
 log = logging.getLogger(__name__)
 
-QUICK_FRAMES = 60
+QUICK_FRAMES, WINDOWS = 60, 4
 USUAL_METHODS = f"{DEFAULT_PROFILE},motion"
 
 
@@ -41,6 +47,15 @@ def main(
         bool, typer.Option("--pixels", help="Score pixels, and not chips. Default: FRAIM's four.")
     ] = False,
     maps: Annotated[Path | None, typer.Option(help="As --pixels, and draw the saliency maps side by side.")] = None,
+    intruders: Annotated[
+        Path | None,
+        typer.Option(metavar="SPRITES", help="Run the event benchmark: paste this folder's cut-outs into empty clips."),
+    ] = None,
+    rates: Annotated[str, typer.Option(metavar="FPS,...", help="Of the event benchmark.")] = "1,3,5,10,30",
+    held_out: Annotated[bool, typer.Option("--held-out", help="Only the clips that training leaves out.")] = False,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="The event benchmark's detector and events, such as a model.")
+    ] = None,
     plot: options.Plot = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with the curves and worst mistakes.")] = None,
     json: options.AsJson = False,
@@ -49,9 +64,20 @@ def main(
 
     A clip is a folder with a video and gt.txt (MOT text: frame,id,x,y,w,h). docs/reference/evaluate.md has the details.
     """
-    chosen = choose_methods(options.split_list(methods, "--methods"), sweep=sweep)
     options.check_outputs(plot, report, maps)
-    sets = [_load_set(folder, parse_chip(chip) if chip else None, quick) for folder in folders]
+    if intruders:
+        if report or rule or pixels or maps or sweep or chip:
+            raise InputError("--intruders does not go with --report, --rule, --pixels, --maps, --sweep or --chip")
+        watchers = choose_watchers(
+            None if methods == USUAL_METHODS else options.split_list(methods, "--methods"), config
+        )
+        clips = [clip for folder in folders for clip in _clips(folder, None, held_out)]
+        _benchmark_events(clips, load_sprites(intruders), watchers, _parse_rates(rates), quick, json, plot)
+        return
+    if config:
+        raise InputError("--config is for the event benchmark, so it needs --intruders")
+    chosen = choose_methods(options.split_list(methods, "--methods"), sweep=sweep)
+    sets = [_load_set(_clips(folder, parse_chip(chip) if chip else None, held_out), quick) for folder in folders]
     check_memory(chosen, [clip.grid for clips in sets for clip in clips])
 
     names = [folder_name(folder) for folder in folders]
@@ -82,8 +108,42 @@ def main(
         report.write_text(render_report(results, watched, quick=quick), "utf-8")
 
 
-def _load_set(folder: Path, chip: tuple[int, int] | None, quick: bool) -> list[Clip]:
-    clips = load_clips(folder, chip)
+def _benchmark_events(
+    clips: list[Clip],
+    sprites: list[Sprite],
+    watchers: Watchers,
+    rates: list[float],
+    quick: bool,
+    json: bool,
+    plot: Path | None,
+) -> None:
+    if labelled := [clip.name for clip in clips if clip.boxes]:
+        raise InputError(f"the event benchmark needs empty clips, but these have targets: {', '.join(labelled)}")
+    clips = [clip.shortened(QUICK_FRAMES) for clip in clips] if quick else clips
+    results = run_benchmark(clips, sprites, watchers, rates, windows=1 if quick else WINDOWS)
+    if json:
+        print(as_json(results.as_json()))
+    else:
+        print_table(*results.table())
+    if plot:
+        plot.write_bytes(plot_events(results, plot.suffix))
+
+
+def _parse_rates(text: str) -> list[float]:
+    with contextlib.suppress(ValueError):
+        rates = sorted({float(rate) for rate in options.split_list(text, "--rates")})
+        if all(0.1 <= rate <= 240 for rate in rates):
+            return rates
+    raise InputError(f"--rates takes frame rates from 0.1 to 240, such as 1,5,30, not {text!r}")
+
+
+def _clips(folder: Path, chip: tuple[int, int] | None, held_out: bool) -> list[Clip]:
+    if not (clips := [clip for clip in load_clips(folder, chip) if not held_out or is_held_out(clip)]):
+        raise InputError(f"{folder}: no clip here is from a source that training leaves out")
+    return clips
+
+
+def _load_set(clips: list[Clip], quick: bool) -> list[Clip]:
     if unlabelled := [clip.name for clip in clips if not clip.boxes]:
         log.warning("no targets in a gt.txt, so every chip counts as empty: %s", ", ".join(unlabelled))
     return [clip.shortened(QUICK_FRAMES) for clip in clips] if quick else clips

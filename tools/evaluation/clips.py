@@ -3,15 +3,18 @@
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from farwatch.edge.config.detector import DEFAULT_CHIP, ChipSide
+from farwatch.edge.config.spelling import stray_in
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
@@ -31,6 +34,10 @@ _VIDEO_SUFFIXES = {
 _IMAGE_FOLDERS = {"frames", "img1"}
 
 
+class _Origin(BaseModel):
+    repository: str | None = None
+
+
 class _Meta(BaseModel):
     """`meta.json`. Other keys, such as credits, are for people."""
 
@@ -38,6 +45,7 @@ class _Meta(BaseModel):
     chip: tuple[ChipSide, ChipSide] = DEFAULT_CHIP
     first_scored_frame: int = Field(LEARNING_FRAMES + 1, ge=1)
     last_scored_frame: int | None = Field(None, ge=1)
+    origin: Annotated[_Origin | Any, Field(union_mode="left_to_right")] = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,6 +64,10 @@ class Clip:
     """The chips that lie wholly in the white of `roi.png`."""
     frame_limit: int | None = None
     """Stop early at this frame, for a quick look."""
+    skipped_frames: int = 0
+    """Leave out so many at the start."""
+    source: str | None = None
+    """The repository that it came from."""
 
     def frames(self) -> Iterator[tuple[int, Frame]]:
         """Yield every frame up to the last scored one, numbered from 1."""
@@ -67,7 +79,8 @@ class Clip:
                     raise InputError(f"{self.footage}: frame {number} is damaged, so later labels would not line up")
                 if (frame.width, frame.height) != (self.grid.width, self.grid.height):
                     raise InputError(f"{self.footage}: the frame size changes at frame {number}")
-                yield number, frame
+                if number > self.skipped_frames:
+                    yield number, frame
         if number != stop:
             self._check_length(number)
 
@@ -78,9 +91,11 @@ class Clip:
         return dataclasses.replace(self, frame_limit=self.first_scored_frame + scored_frames - 1)
 
     def _check_length(self, frames: int) -> None:
+        # Without labels to line up, a container that counts a frame more than it shows does no harm.
+        last = (self.last_scored_frame or 0) if self.boxes else 0
         expected = {
             "scoring starts at frame {} (first_scored_frame in meta.json)": self.first_scored_frame,
-            "scoring ends at frame {} (last_scored_frame in meta.json)": self.last_scored_frame or 0,
+            "scoring ends at frame {} (last_scored_frame in meta.json)": last,
             "gt.txt has a box in frame {}": max(self.boxes, default=0),
         }
         for claim, number in expected.items():
@@ -126,6 +141,7 @@ def load_clip(path: Path, chip: tuple[int, int] | None = None) -> Clip:
         last_scored_frame=meta.last_scored_frame,
         boxes=_read_boxes(path, grid),
         inside=_read_roi(roi, grid) if roi else None,
+        source=meta.origin.repository if isinstance(meta.origin, _Origin) else None,
     )
 
 
@@ -158,11 +174,16 @@ def _is_described(folder: Path) -> bool:
 
 
 def _read_meta(path: Path | None) -> _Meta:
+    text = path.read_text("utf-8-sig", errors="replace") if path else "{}"
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty")
     try:
-        meta = _Meta.model_validate_json(path.read_text("utf-8-sig", errors="replace") if path else "{}")
+        meta = _Meta.model_validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(": ".join(map(str, [path, *fault["loc"][:1], fault["msg"]]))) from None
+        line = re.search(r"line (\d+)", fault["msg"]) if fault["type"] == "json_invalid" else None
+        cause = fault["msg"] + (stray_in(text, int(line[1])) if line else "")
+        raise InputError(": ".join(map(str, [path, *fault["loc"][:1], cause]))) from None
     if meta.last_scored_frame and meta.last_scored_frame < meta.first_scored_frame:
         raise InputError(f"{path}: last_scored_frame comes before first_scored_frame ({meta.first_scored_frame})")
     return meta

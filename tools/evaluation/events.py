@@ -65,7 +65,7 @@ def evaluate_events(clips: Sequence[Clip], methods: Iterable[str]) -> SetEvents:
 
 def watch_clip(clip: Clip, profile: str) -> EventFigures:
     settings = WatchSettings.model_validate({"detector": {"profile": profile, "chip": clip.grid.chip}})
-    pipeline = Pipeline(settings.without_pictures(), fps=clip.fps)
+    pipeline = Pipeline(settings, fps=clip.fps)
     messages, times = [], {}
     for number, frame in clip.frames():
         messages += pipeline.process(frame).events

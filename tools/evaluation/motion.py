@@ -36,6 +36,9 @@ class RunningAverage:
         self._frames = 0
 
     def __call__(self, picture: Picture) -> Scores:
+        return self._grid.maxima(self.distance(picture))
+
+    def distance(self, picture: Picture) -> NDArray[Any]:
         now = _blurred(self._prepare(picture), self._blur)
         if self._average is None:
             self._average = now.copy()
@@ -43,7 +46,7 @@ class RunningAverage:
         self._frames += 1
         # A plain mean at first, or a target in the first frame would leave its ghost for hundreds more.
         cv2.accumulateWeighted(now, self._average, max(self._rate, 1 / self._frames))
-        return self._grid.maxima(distance)
+        return distance
 
     def _prepare(self, picture: Picture) -> NDArray[Any]:
         return picture.grey

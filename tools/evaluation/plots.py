@@ -1,6 +1,7 @@
-"""Grids of ROC curves."""
+"""Grids of ROC curves, and of targets found against false events."""
 
 import io
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from farwatch.tools.evaluation.event_benchmark import Results
 from farwatch.tools.evaluation.metrics import Sample, auc, roc_curve
+from farwatch.tools.evaluation.watchers import DEFAULT
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -33,7 +36,36 @@ def plot_grid(rows: Sequence[Sequence[Panel]], suffix: str = ".png", *, logarith
                 _draw(axes, panel, logarithmic)
         figure.supxlabel("False alarms: share of empty chips that fire")
         figure.supylabel("Share of target chips that fire")
-        figure.savefig(image := io.BytesIO(), format=suffix.lower().lstrip("."), dpi=120)
+        return _saved(figure, suffix)
+
+
+def plot_events(results: Results, suffix: str) -> bytes:
+    """A panel for each frame rate, and a line through each method's settings. A ring marks its default."""
+    rates, methods = ([*dict.fromkeys(getattr(key, name) for key in results.tallies)] for name in ("fps", "method"))
+    with matplotlib.rc_context({"font.size": 9}):
+        figure = Figure(figsize=(0.8 + 2.4 * len(rates), 3.4), layout="constrained")
+        panels = figure.subplots(1, len(rates), squeeze=False, sharex=True, sharey=True)[0]
+        for (axes, fps), (index, method) in itertools.product(zip(panels, rates, strict=True), enumerate(methods)):
+            points = {
+                key.setting: (tally.false_events.total(), results.share_found(key))
+                for key, tally in results.tallies.items()
+                if (key.method, key.fps) == (method, fps)
+            }
+            colour = _COLOURS[index % len(_COLOURS)]
+            axes.plot(*zip(*points.values(), strict=True), ".-", color=colour, label=method, clip_on=False)
+            axes.plot(*points[DEFAULT], "o", color=colour, fillstyle="none", markersize=9, clip_on=False)
+            axes.set(title=f"{fps:g} frames/s", xscale="symlog", ylim=(0, 1))
+            axes.grid(True, alpha=0.3)
+        panels[0].set_xlim(left=0)
+        panels[0].yaxis.set_major_formatter(_PERCENT)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(methods))
+        figure.supxlabel(f"False events in {results.seconds:.0f} s of empty footage")
+        figure.supylabel("Intruders found")
+        return _saved(figure, suffix)
+
+
+def _saved(figure: Figure, suffix: str) -> bytes:
+    figure.savefig(image := io.BytesIO(), format=suffix.lower().lstrip("."), dpi=120)
     return image.getvalue()
 
 

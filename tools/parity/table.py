@@ -9,7 +9,7 @@ import numpy as np
 
 from farwatch.kernels.pyramid import blur9, reduce5, reduce9
 from farwatch.tools.parity import far_trials as far
-from farwatch.tools.parity import fraim
+from farwatch.tools.parity import fraim, second_look
 from farwatch.tools.parity import image_trials as image
 from farwatch.tools.parity import surprise_trials as surprise
 from farwatch.tools.parity.tolerance import Tolerance, Worst
@@ -57,6 +57,7 @@ KERNELS = {
     "spatial prior": Case(surprise.ring, Tolerance(relative=0.0005)),
     "chain": Case(surprise.chain, Tolerance(relative=0.002)),
     **fraim.KERNELS,
+    **second_look.KERNELS,
 }
 
 _SHAPES = (1, 1), (4, 5), (37, 70), (90, 331)

@@ -1,12 +1,11 @@
-"""The tracks that never became events, and why."""
+"""The paths that never became events, and why."""
 
 from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from farwatch.edge.events.confirm import Objection
-from farwatch.edge.events.sightings import Sighting
-from farwatch.edge.events.tracks import Track
+from farwatch.edge.events.finder import Objection
+from farwatch.edge.events.paths import Path
 from farwatch.edge.evidence.mask import WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box
@@ -15,6 +14,7 @@ from farwatch.edge.pipeline import Step
 LISTED_PER_OBJECTION = 24
 _ORDER: tuple[Objection, ...] = get_args(Objection)
 _CROP_PX = 168
+_GONE_S = 60.0  # a path is never marked as lost if the detector begins a new scene
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class NearMiss:
     objection: Objection
     frame: int
     seconds: float
-    sighting: Sighting
+    box: Box
+    score: float
     travel_px: float
     crop: bytes | None
 
@@ -33,22 +34,22 @@ class NearMisses:
     def __init__(self) -> None:
         self.counts: Counter[Objection] = Counter()
         self.listed: dict[Objection, list[NearMiss]] = {objection: [] for objection in reversed(_ORDER)}
-        self._pending: dict[Track, NearMiss] = {}
+        self._pending: dict[Path, NearMiss] = {}
 
     def add(self, step: Step, seconds: float, photographer: Photographer | None) -> None:
-        for track, objection in step.rejections:
-            known, strength = self._pending.get(track), track.sighting.strength
-            if known is None or (_ORDER.index(objection), strength) > _closeness(known):
+        for path, objection, box in step.rejections:
+            known, score = self._pending.get(path), path.sighting.score
+            if known is None or (_ORDER.index(objection), score) > _closeness(known):
                 rivals = self.listed[objection][LISTED_PER_OBJECTION - 1 :]
-                listable = not rivals or strength > rivals[0].sighting.strength
-                crop = _crop(photographer, track.sighting.box) if photographer and listable else None
-                self._pending[track] = NearMiss(objection, step.frame, seconds, track.sighting, track.travel_px, crop)
+                listable = not rivals or score > rivals[0].score
+                crop = _crop(photographer, box) if photographer and listable else None
+                self._pending[path] = NearMiss(objection, step.frame, seconds, box, score, path.travel_px, crop)
 
     def settle(self, now: float | None = None) -> None:
-        """Close the cases of the tracks that are lost by `now`, or of all."""
-        for track in [track for track in self._pending if now is None or track.is_lost(now)]:
-            miss = self._pending.pop(track)
-            if not track.reported:
+        """Close the cases of the paths that are lost by `now`, or of all."""
+        for path in [path for path in self._pending if now is None or path.is_lost or now - path.seen_at > _GONE_S]:
+            miss = self._pending.pop(path)
+            if not path.is_reported:
                 self.counts[miss.objection] += 1
                 strongest = sorted([*self.listed[miss.objection], miss], key=_closeness, reverse=True)
                 self.listed[miss.objection] = strongest[:LISTED_PER_OBJECTION]
@@ -62,4 +63,4 @@ def _crop(photographer: Photographer, box: Box) -> bytes | None:
 
 
 def _closeness(miss: NearMiss) -> tuple[int, float]:
-    return _ORDER.index(miss.objection), miss.sighting.strength
+    return _ORDER.index(miss.objection), miss.score

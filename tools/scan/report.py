@@ -24,13 +24,12 @@ _TIMELINE_STRENGTHS = (0.03, 100.0)
 OBJECTIONS = {
     "flood": "Too much was happening at once, so it was held back.",
     "disarmed": "The camera was disarmed.",
-    "clutter": "Much like it was stirring nearby, as leaves, waves or rain do, and it did not keep a straight course.",
-    "light": "It moved like a target, but had no outline, like a shadow, a beam or an insect at the lens.",
-    "zone": "It moved like a target, but in a zone that is ignored.",
-    "schedule": "It moved like a target, but outside its zone's schedule.",
-    "size": "It moved like a target, but was too small or too large for its zone.",
-    "score": "It moved like a target, but was over the threshold in too few frames.",
-    "travel": "It was over the threshold, but did not move far or steadily enough.",
+    "zone": "It looked like a target, but in a zone that is ignored.",
+    "schedule": "It looked like a target, but outside its zone's schedule.",
+    "size": "It looked like a target, but was too small or too large for its zone.",
+    "travel": "It looked like a target, but moved less than min_travel_px, or stayed where its last event ended.",
+    "score": "It would be an event at the default threshold, but not at this one.",
+    "clutter": "It was surprising, but the second look took it for weather, leaves, water or light.",
 }
 
 

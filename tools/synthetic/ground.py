@@ -12,6 +12,10 @@ from farwatch.edge.frame import Pixels
 _GRAINS_PX = 2, 4, 8, 16, 32, 64
 
 
+def log_uniform(random: np.random.Generator, least: float, most: float) -> float:
+    return math.exp(random.uniform(math.log(least), math.log(most)))
+
+
 def smooth_field(
     shape: tuple[int, ...], grain_px: float, random: np.random.Generator, *, stretch: float = 1
 ) -> NDArray[np.float32]:

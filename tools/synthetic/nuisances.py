@@ -36,6 +36,9 @@ class Episode:
         """From 0 to 1 in the first half second, and back in the last."""
         return min(max(2 * min(time, self.seconds - time), 0), 1)
 
+    def scattered(self, count: int) -> NDArray[np.complex128]:
+        return self.random.uniform(0, self.width, count) + 1j * self.random.uniform(0, self.height, count)
+
     def spot(self, centre: complex, spread: complex) -> NDArray[np.float32]:
         """A Gaussian of height 1."""
         across = np.exp(-(((np.arange(self.width) - centre.real) / spread.real) ** 2) / 2)
@@ -119,7 +122,7 @@ def rain(episode: Episode) -> Effect:
     def effect(picture: Pixels, time: float) -> Pixels:
         if not episode.is_on(time):
             return picture
-        tops, lengths = _scattered(episode, count), episode.random.uniform(8, 35, count)
+        tops, lengths = episode.scattered(count), episode.random.uniform(8, 35, count)
         return _streaked(picture, tops, tops + slant * lengths, episode.random.uniform(0.15, 0.5, count), 1)
 
     return effect
@@ -128,7 +131,7 @@ def rain(episode: Episode) -> Effect:
 def snow(episode: Episode) -> Effect:
     """Flakes fall slowly enough to be followed from frame to frame, the nearer ones faster: 250 to a megapixel."""
     count = episode.width * episode.height // 4000
-    places, nearness = _scattered(episode, count), episode.random.uniform(0.3, 1, count)
+    places, nearness = episode.scattered(count), episode.random.uniform(0.3, 1, count)
     velocities = 300 * nearness * (episode.random.uniform(-0.4, 0.4) + episode.random.normal(0, 0.08, count) + 1j)
 
     def effect(picture: Pixels, time: float) -> Pixels:
@@ -242,10 +245,6 @@ def _lit(picture: Pixels, gain: NDArray[np.floating], glow: NDArray[np.floating]
 
 def _is_due(episode: Episode, time: float, period_s: float, frames: int) -> bool:
     return round(time * episode.fps) % max(round(period_s * episode.fps), 3 * frames) < frames
-
-
-def _scattered(episode: Episode, count: int) -> NDArray[np.complex128]:
-    return episode.random.uniform(0, episode.width, count) + 1j * episode.random.uniform(0, episode.height, count)
 
 
 def _streaked(

@@ -49,7 +49,7 @@ def resize_sprite(sprite: Sprite, size: int) -> Sprite:
     shape = max(1, round(sprite.shape[1] * scale)), max(1, round(sprite.shape[0] * scale))
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
     resized = np.asarray(cv2.resize(_premultiplied(sprite), shape, interpolation=method), np.float32)
-    resized[..., :3] /= np.maximum(resized[..., 3:], 1e-6)
+    resized[..., :-1] /= np.maximum(resized[..., -1:], 1e-6)
     return resized
 
 

@@ -19,7 +19,7 @@ from farwatch.edge.events.place import Locator
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.synthetic.walk import walk
-from support.cells import PaintedCells
+from support.staged import StagedView
 
 WIDTH, HEIGHT = 4656, 3496
 MAST = {"latitude": 35.0, "longitude": -116.0, "height_m": 12, "heading_deg": 90, "tilt_deg": -1, "fov_deg": 10}
@@ -151,14 +151,14 @@ def test_any_aim_gives_a_position_that_can_be_sent(tilt_deg, fov_deg, height_m, 
 )
 def test_one_size_in_metres_serves_near_and_far(rule, rows):
     """One size in pixels is about 4 m at row 300, and 0.5 m at row 650. Row 100 is sky, so it has no size."""
-    view = PaintedCells(site=MAST, zones={"all": {"polygon": WHOLE_VIEW, **rule}})
+    view = StagedView(site=MAST, zones={"all": {"polygon": WHOLE_VIEW, **rule}})
     view.walk(200 + 100j, 500 + 300j, 800 + 650j)
-    assert sorted(round(event.path.points[0].imag / 50) * 50 for event in view.events) == rows
+    assert sorted(round(event.route.points[0].imag / 50) * 50 for event in view.events) == rows
 
 
 def test_every_message_of_an_event_has_a_position_with_a_site_and_none_without():
     def messages(**tables):
-        pipeline = Pipeline(Config.model_validate(tables).without_pictures(), fps=10)
+        pipeline = Pipeline(Config.model_validate(tables), fps=10)
         steps = [pipeline.process(Frame(picture, index / 10)) for index, picture in enumerate(walk(95))]
         steps.append(pipeline.close())
         return [json.loads(event.model_dump_json()) for step in steps for event in step.events]

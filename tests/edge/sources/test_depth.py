@@ -158,6 +158,6 @@ def test_a_warm_walker_is_an_event(tmp_path):
     for frame, kelvin in zip(range(110), thermal(), strict=False):
         kelvin[70:86, 2 * frame - 100 : 2 * frame - 94] += 2 * (frame >= 70)
         cv2.imwrite(str(tmp_path / f"{frame}.tif"), centikelvin(kelvin))
-    pipeline = Pipeline(WatchSettings().without_pictures(), fps=10)
+    pipeline = Pipeline(WatchSettings(), fps=10)
     with open_footage(tmp_path) as source:
         assert [event.type for frame in source for event in pipeline.process(frame).events].count("start") == 1

@@ -46,7 +46,7 @@ def test_times_rise_and_come_back_to_the_arrivals(intervals):
 
 @pytest.mark.parametrize("bunch", [2, 5, 9])
 def test_a_walker_in_bunched_frames_is_one_event(bunch):
-    pipeline = Pipeline(WatchSettings().without_pictures(), fps=15)
+    pipeline = Pipeline(WatchSettings(), fps=15)
     frames = map(Frame, walk(110), times_of(bunched(110, 15, bunch)))
     assert [event.type for frame in frames for event in pipeline.process(frame).events].count("start") == 1
 

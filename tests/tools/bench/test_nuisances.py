@@ -11,9 +11,9 @@ from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import open_footage
+from farwatch.tools.bench.nuisances import Trial, generated_background, recorded_background
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.events import watch_clip
-from farwatch.tools.stress.trials import Trial, generated_background, recorded_background
 from farwatch.tools.synthetic.nuisances import NUISANCES, Episode
 from support.needs import corpus
 

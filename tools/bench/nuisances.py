@@ -1,13 +1,14 @@
-"""One nuisance over one background, with a small target that crosses during it and another soon after."""
+"""Each nuisance over each background, with a small target that crosses during it and another soon after."""
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+import typer
 
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import InputError
@@ -15,12 +16,40 @@ from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.sources import open_footage
+from farwatch.tools.bench.report import AsJson, Row, print_rows
 from farwatch.tools.synthetic.crossing import Crossing
 from farwatch.tools.synthetic.desert import Desert
+from farwatch.tools.synthetic.lookalikes import LOOKALIKES
 from farwatch.tools.synthetic.nuisances import NUISANCES, Episode
+from farwatch.tools.terminal import with_progress
 
 TARGET_PX = 12
 _ONSET_FRAME = 75  # every profile has learned the scene by then
+EFFECTS = NUISANCES | {name: LOOKALIKES[name] for name in ("drifting-snow", "lamp-insects", "housing-drops", "lamps")}
+
+
+def main(
+    videos: Annotated[list[Path] | None, typer.Argument(help="Footage with no target. Default: generated.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    contrast: Annotated[float, typer.Option(help="Of the targets, in grey levels.")] = 70,
+    as_json: AsJson = False,
+) -> None:
+    """Watch small targets through each generated nuisance.
+
+    One crosses during it and another after it. Exit 1 on any false event or missed target.
+    """
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in EFFECTS}
+    backgrounds = map(recorded_background, videos) if videos else (generated_background(f, seed) for f in (3, 10))
+    for background, fps in with_progress(backgrounds, "Backgrounds"):
+        for name, each in outcomes.items():
+            each.append(Trial(name, background, fps, seed, contrast).run(WatchSettings()))
+    rows: list[Row] = [
+        {"nuisance": name, "trials": len(each), "false events": sum(len(one.false_events) for one in each)}
+        | {f"found {when}": sum(one.found[index] for one in each) for index, when in enumerate(("during", "after"))}
+        for name, each in outcomes.items()
+    ]
+    print_rows("At default settings", rows, as_json=as_json)
+    raise typer.Exit(any(one.false_events or not all(one.found) for each in outcomes.values() for one in each))
 
 
 class Outcome(NamedTuple):
@@ -53,7 +82,7 @@ class Trial:
             self.targets.append(Crossing(TARGET_PX, self.contrast, *course))
 
     def frames(self) -> Iterator[Frame]:
-        effect = NUISANCES[self.nuisance](self._episode)
+        effect = EFFECTS[self.nuisance](self._episode)
         for index in range(frame_count(self.fps)):
             picture, time = self.background[index].copy(), index / self.fps
             for target in self.targets:
@@ -61,7 +90,7 @@ class Trial:
             yield Frame(effect(picture, time - self._onset_s), time)
 
     def run(self, settings: WatchSettings) -> Outcome:
-        pipeline = Pipeline(settings.without_pictures(), fps=self.fps)
+        pipeline = Pipeline(settings, fps=self.fps)
         return self.judge(message for frame in self.frames() for message in pipeline.process(frame).events)
 
     def judge(self, messages: Iterable[EventMessage]) -> Outcome:

@@ -1,0 +1,78 @@
+"""When to look, and with how many looks. Training and the daemon get their crops from this one place."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.detector.detector import Detector
+from farwatch.edge.events.crops import History, Places
+from farwatch.edge.events.peaks import NO_PEAKS, Peaks, find_peaks
+from farwatch.edge.frame import Box, Frame, Pixels
+
+ROUND_S = 0.2
+"""The time from one round of looks to the next, if frames come that fast."""
+
+_LOOKS_PER_MEGAPIXEL, _FEWEST_LOOKS, _MOST_LOOKS = 48, 32, 192
+_FLASH_RISE, _FLASH_CHIPS, _CALM_PEAKS = 8.0, 2, 4
+
+
+class Attention:
+    """For one frame size, and one scene that the detector has learned."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector, self._least_score = detector, PROFILES[detector.settings.profile].least
+        megapixels = detector.width * detector.height / 1e6
+        self.budget = min(max(round(_LOOKS_PER_MEGAPIXEL * megapixels), _FEWEST_LOOKS), _MOST_LOOKS)
+        """The most looks in a round."""
+        self._histories: list[History] = []
+        self._frame_at = self._looked_at = self._flashed_at = -math.inf
+        self._last_excess, self._was_calm = np.zeros(1), False
+
+    @property
+    def shift(self) -> complex:
+        """From the steady picture to this frame."""
+        down, right = self._detector.shift
+        return complex(right, down)
+
+    def is_due(self, now: float, chip_scores: NDArray[np.float64]) -> bool:
+        """Take every frame. In a calm scene a flash gets a round at once, since the next could miss a strobe."""
+        interval, self._frame_at = now - self._frame_at, now
+        least, excess = self._least_score - self._detector.resting, chip_scores - self._detector.resting
+        flashes = np.count_nonzero(excess > np.maximum(_FLASH_RISE * self._last_excess, 2 * least))
+        self._last_excess = excess
+        if now - self._looked_at + interval / 2 <= ROUND_S:
+            if not (self._was_calm and 0 < flashes <= _FLASH_CHIPS and now - self._flashed_at > 2 * ROUND_S):
+                return False
+            self._flashed_at = now
+        self._looked_at = now
+        return True
+
+    def peaks(self, chip_scores: NDArray[np.float64], watched: NDArray[np.bool_] | None = None) -> Peaks:
+        """In the steady picture."""
+        if self._detector.learning:
+            return NO_PEAKS
+        is_quiet = chip_scores.max() <= self._least_score
+        found = NO_PEAKS if is_quiet else find_peaks(self._detector, self._least_score, watched)
+        self._was_calm = found.places.size <= _CALM_PEAKS
+        return Peaks(found.places - self.shift, found.scores)
+
+    def crops(self, frame: Frame, places: Places) -> list[Pixels]:
+        """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""
+        planes = [(frame.pixels, 1)]
+        if self._detector.settings.colour and frame.has_colour:
+            planes += [(plane, 2) for plane in frame.chroma or _chroma(frame.pixels)]
+        self._histories += [History(frame.width, frame.height) for _ in planes[len(self._histories) :]]
+        pairs = zip(self._histories, planes, strict=False)
+        return [history.advance(plane, step_px, self.shift, places) for history, (plane, step_px) in pairs]
+
+    def patches(self, box: Box) -> tuple[Pixels, Pixels]:
+        return self._histories[0].patches(box)
+
+
+def _chroma(bgr: Pixels) -> tuple[Pixels, Pixels]:
+    halved = cv2.resize(bgr, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    _, v, u = cv2.split(cv2.cvtColor(halved, cv2.COLOR_BGR2YCrCb))
+    return np.asarray(u, np.uint8), np.asarray(v, np.uint8)

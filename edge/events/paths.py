@@ -1,0 +1,184 @@
+"""Sightings joined from round to round. Nothing here knows of pixels, thresholds or zones."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.events.crowd import CROWD_FEATURES, Crowd
+from farwatch.edge.events.sightings import Sighting
+
+FEATURES = 21 + CROWD_FEATURES
+"""How many numbers describe a path to the network."""
+
+_MOST_PATHS, _MOST_POINTS = 512, 32
+_PATIENCE_ROUNDS, _PATIENCE_S = 2, 2.3  # the longer one is for a likely target: a strobe is dark for up to 2 s
+_LIKELY_LOGIT = -1.5
+_SLACK_PX = 8.0
+_JUMP_PX, _JUMP_SIZES, _SLOW_ROUND_S = 110.0, 3.0, 0.9
+_SURE_LOGIT = 8.0
+
+
+class Route:
+    """A way of any length in a bounded number of evenly spaced points."""
+
+    def __init__(self, start: complex) -> None:
+        self._points, self._latest, self._spacing = [start], start, 2.0
+
+    def extend(self, point: complex) -> None:
+        self._latest = point
+        if abs(point - self._points[-1]) >= self._spacing:
+            self._points.append(point)
+            if len(self._points) >= _MOST_POINTS:
+                self._points, self._spacing = self._points[::2], 2 * self._spacing
+
+    @property
+    def points(self) -> list[complex]:
+        return self._points + ([self._latest] if self._latest != self._points[-1] else [])
+
+
+class Path:
+    def __init__(self, number: int, sighting: Sighting, now: float) -> None:
+        self.number, self.sighting, self.origin = number, sighting, sighting.place
+        self.first_seen_at = self.seen_at = now
+        self.route, self.sightings, self.missed_rounds = Route(sighting.place), 1, 0
+        self.velocity = 0j
+        """Pixels a second."""
+        self.extent = sighting.extent
+        """Smoothed, so that a glimpse of a part does not shrink it."""
+        self.travel_px = 0.0
+        """The furthest that it has been from its origin."""
+        self.confidence = -math.inf
+        """The network's log-odds that this is a target. 0 is enough at the default threshold."""
+        self.is_lost = False
+        self.is_reported = False
+        """Whether it has been part of an event. That is for the finder to say."""
+        self.lately = self._usually = self._before = self._best = _capped(sighting.logit)
+        self._sum = self.lately
+        self._rounds, self._length_px, self._gap_s, self._gap_rounds = 1, 0.0, 0.0, 1
+        self._stray_px = self._usual_stray_px = self._usual_misstep_px = self._unlikeness = 0.0
+
+    @property
+    def is_likely(self) -> bool:
+        return self.lately > _LIKELY_LOGIT
+
+    def expected(self, now: float) -> complex:
+        return self.sighting.place + self.velocity * (now - self.seen_at)
+
+    def extend(self, sighting: Sighting, now: float) -> None:
+        last, logit = self.sighting, _capped(sighting.logit)
+        stride, self._gap_s, self._gap_rounds = sighting.place - last.place, now - self.seen_at, self.missed_rounds
+        weight = max(1 / self.sightings, 0.25)
+        self._stray_px = abs(sighting.place - self.expected(now))
+        self._usual_stray_px += max(1 / max(self.sightings - 1, 1), 0.25) * (self._stray_px - self._usual_stray_px)
+        self._usual_misstep_px += weight * (abs(stride / self._gap_rounds - sighting.step) - self._usual_misstep_px)
+        unlikeness = float(_unlikeness(last.size, last.shade, sighting.size, sighting.shade))
+        self._unlikeness += weight * (unlikeness - self._unlikeness)
+        self.velocity += max(weight, 0.4) * (stride / self._gap_s - self.velocity)
+        self.extent += (0.4 if logit >= self._usually - 2 else 0.05) * (sighting.extent - self.extent)
+
+        self.sightings, self._rounds = self.sightings + 1, self._rounds + self._gap_rounds
+        self._before, self._best = _capped(last.logit), max(self._best, logit)
+        self.lately += 0.4 * (logit - self.lately)
+        self._usually += max(1 / self.sightings, 0.12) * (logit - self._usually)
+        self._sum = 0.9**self._gap_rounds * self._sum + logit
+        self._length_px += abs(stride)
+        self.travel_px = max(self.travel_px, abs(sighting.place - self.origin))
+        self.route.extend(sighting.place)
+        self.sighting, self.seen_at, self.missed_rounds, self.confidence = sighting, now, 0, -math.inf
+
+    def features(self) -> list[float]:
+        """Each is of the order of 1. Counts and lengths are capped where the training takes end."""
+        size, stride_px = max(self.extent.real, self.extent.imag), abs(self.velocity) * self._gap_s
+        logits = _capped(self.sighting.logit), self._before, self.lately, self._usually, self._best, self._sum / 5
+        lengths = min(self.travel_px, 200), size, stride_px, self._stray_px, self._usual_stray_px
+        return [
+            *(logit / 4 for logit in logits),
+            *(math.log1p(length) / 2 for length in (*lengths, self._usual_misstep_px)),
+            math.log(min(self.sightings, 30)) / 2,
+            1 / self.sightings,
+            self.sightings / self._rounds,
+            math.log(self._gap_rounds),
+            math.log(min(max(self._gap_s / self._gap_rounds, 0.15), 3)) / 2,
+            self.travel_px / (self._length_px + 4),
+            self._usual_stray_px / (stride_px + 2),
+            self._unlikeness,
+            math.asinh(self.sighting.shade / 30),
+        ]
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.paths: list[Path] = []
+        self._numbers, self._crowd, self._round_at = itertools.count(), Crowd(), -math.inf
+
+    def update(self, sightings: Sequence[Sighting], now: float) -> list[Path]:
+        """Take one round, and return the path of each sighting. `now` must rise."""
+        for path in self.paths:
+            path.missed_rounds += 1
+        seen: dict[int, Path] = {}
+        for path, index in self._pairs(sightings, now):
+            if path.missed_rounds and index not in seen:
+                path.extend(sightings[index], now)
+                seen[index] = path
+        for index, sighting in enumerate(sightings):
+            if index not in seen:
+                seen[index] = Path(next(self._numbers), sighting, now)
+                self.paths.append(seen[index])
+        self.paths.sort(key=lambda path: -path.lately)
+        for rank, path in enumerate(self.paths):
+            is_awaited = path.is_likely and now - path.seen_at < _PATIENCE_S
+            path.is_lost = rank >= _MOST_PATHS or (path.missed_rounds > _PATIENCE_ROUNDS and not is_awaited)
+        self.paths, self._round_at = [path for path in self.paths if not path.is_lost], now
+        self._crowd.add([(path.number, path.sighting, path.sightings == 1) for path in seen.values()])
+        return [seen[index] for index in range(len(sightings))]
+
+    def describe(self, seen: Sequence[Path]) -> tuple[list[Path], NDArray[np.float32]]:
+        """Those of the paths that are worth judging, and `FEATURES` numbers for each."""
+        likely = [path for path in seen if path.sightings > 1 and path.is_likely]
+        if not likely:
+            return [], np.empty((0, FEATURES), np.float32)
+        crowds = self._crowd.around([path.sighting for path in likely], [path.number for path in likely])
+        return likely, np.hstack([[path.features() for path in likely], crowds], dtype=np.float32)
+
+    def expected(self, now: float, most: int) -> NDArray[np.complex128]:
+        """Where the likeliest targets should be."""
+        return np.array([path.expected(now) for path in self.paths[:most] if path.is_likely], complex)
+
+    def _pairs(self, sightings: Sequence[Sighting], now: float) -> list[tuple[Path, int]]:
+        """Every path with each sighting that could continue it, the likeliest pair first."""
+        if not (self.paths and sightings):
+            return []
+        rows = [(p.sighting.place, p.expected(now)) for p in self.paths]
+        last, expected = np.array(rows).T[..., None]
+        facts = [(p.sighting.size, p.sighting.shade, p.lately, p.sightings, p.missed_rounds) for p in self.paths]
+        last_size, last_shade, lately, count, rounds = np.array(facts).T[..., None]
+        place, step = np.array([(sighting.place, sighting.step) for sighting in sightings]).T
+        size, shade, logit = np.array([(s.size, s.shade, _capped(s.logit)) for s in sightings]).T
+
+        # It is where the path was heading, or the network says that it came from where the path was.
+        stray = np.minimum(np.abs(place - expected), np.abs(place - step * rounds - last) + 1)
+        cost = stray / (_SLACK_PX + 0.3 * np.minimum(size, last_size) + 0.3 * np.abs(expected - last))
+        # With no course to go by, or a long time between frames, a thing that looks the same may have jumped.
+        unlikeness = _unlikeness(last_size, last_shade, size, shade)
+        may_jump = (count == 1) | (now - self._round_at >= _SLOW_ROUND_S)
+        may_jump = may_jump & (np.minimum(lately, logit) > _LIKELY_LOGIT) & (unlikeness < 1)
+        jump = np.abs(place - expected) / (_JUMP_PX + _JUMP_SIZES * size)
+        is_possible = (cost <= 1) | (may_jump & (jump <= 1))
+        cost = np.where(cost <= 1, cost, 2 + jump) + unlikeness / 2 + rounds / 8 + 0.5 / count - (lately + logit) / 10
+        paths, indices = np.nonzero(is_possible)
+        order = np.argsort(cost[paths, indices], kind="stable")
+        return [(self.paths[p], index) for p, index in zip(paths[order].tolist(), indices[order].tolist(), strict=True)]
+
+
+def _capped(logit: float) -> float:
+    return min(max(logit, -_SURE_LOGIT), _SURE_LOGIT)
+
+
+def _unlikeness(size: Any, shade: Any, other_size: Any, other_shade: Any) -> Any:
+    """Of numbers or arrays: 0 for the same looks, and about 1 for three times the size or the opposite shade."""
+    by_size = 2 * abs(size - other_size) / (size + other_size + 4)
+    return by_size + abs(shade - other_shade) / (abs(shade) + abs(other_shade) + 20)

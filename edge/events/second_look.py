@@ -1,0 +1,152 @@
+"""From a detector's cells to judged paths. Surprise says where to look, and the network says what is there."""
+
+import itertools
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.detector.detector import Detector
+from farwatch.edge.events.attention import Attention
+from farwatch.edge.events.network import Network
+from farwatch.edge.events.paths import Path, Tracker
+from farwatch.edge.events.peaks import NO_PEAKS, Peaks
+from farwatch.edge.events.sightings import Sighting, shades_of, sightings_of
+from farwatch.edge.events.zones import IGNORED, ZoneMap
+from farwatch.edge.frame import Box, Frame, Pixels
+
+_LARGE_PX, _MOST_LARGE, _OUTLINE_REACH_CELLS = 40, 8, 128
+
+
+class Scene(Protocol):
+    """The little that the event rules ask of the pixels."""
+
+    def box(self, path: Path) -> Box:
+        """Where a path that was just seen is in the frame."""
+
+    def patches(self, box: Box) -> tuple[Pixels, Pixels]:
+        """A part of the steady picture, as it is now and as it usually is."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """What one round of looks found. It does not depend on the threshold, so finders can share it."""
+
+    now: float
+    frames: int
+    """Since the round before."""
+    chip_scores: NDArray[np.float64]
+    scene: Scene
+    paths: list[Path]
+    """Those that were seen, the likeliest first."""
+    ignored: list[Path] = field(default_factory=list)
+    """The same in ignored zones, when asked to explain."""
+    peaks: Peaks = NO_PEAKS
+    """With those that got no look."""
+    skipped: int = 0
+    """How many peaks the budget had no look for."""
+    shift: complex = 0j
+
+
+class Interest(NamedTuple):
+    """What the config asks the second look to follow."""
+
+    zones: ZoneMap
+    plain_score: float
+    """Surprise over this is followed whatever the network says: for near misses, and for `min_travel_px = 0`."""
+
+
+class SecondLook:
+    def __init__(self, detector: Detector, *, explain: bool = False) -> None:
+        """With `explain`, ignored zones get looks of their own, only to say what was rejected there."""
+        self._detector, self._explain, self._frames = detector, explain, 0
+        self._learned: Callable[[], object] = lambda: None
+
+    def update(
+        self, frame: Frame, now: float, chip_scores: NDArray[np.float64], network: Network, interest: Interest
+    ) -> Round | None:
+        """Take every frame that the detector has scored. Most give no round, if they come fast."""
+        if self._learned() is not self._detector.model:  # the detector has begun a new scene
+            self._learned = weakref.ref(self._detector.model)
+            self._attention, self._trackers = Attention(self._detector), (Tracker(), Tracker())
+        attention, (tracker, ignored_tracker), zones = self._attention, self._trackers, interest.zones
+        self._frames += 1
+        if not attention.is_due(now, chip_scores):
+            return None
+        frames, self._frames = self._frames, 0
+        ignored = attention.peaks(chip_scores, zones.layers == IGNORED) if self._explain else NO_PEAKS
+        peaks = attention.peaks(chip_scores, zones.watched)
+        chosen, ignored = (
+            each.expected_first(follower.expected(now, attention.budget // 2)).where(slice(attention.budget))
+            for each, follower in ((peaks, tracker), (ignored, ignored_tracker))
+        )
+        crops, count = attention.crops(frame, np.concatenate([chosen.places, ignored.places])), len(chosen.places)
+        if self._detector.learning:
+            return None
+        paths, ignored_paths = (
+            _judged(follower, _sightings(each, [planes[part] for planes in crops], network, interest), network, now)
+            for each, follower, part in ((chosen, tracker, np.s_[:count]), (ignored, ignored_tracker, np.s_[count:]))
+        )
+        # A peak can lie just outside a zone, and its target inside.
+        if zones.watched is not None:
+            places = np.array([path.sighting.place + attention.shift for path in paths], complex)
+            paths = [*itertools.compress(paths, zones.sensitivity_at(places))]
+        found = paths, ignored_paths, peaks, len(peaks.places) - count, attention.shift
+        return Round(now, frames, chip_scores, _Pixels(self._detector, attention), *found)
+
+
+def _sightings(peaks: Peaks, crops: list[Pixels], network: Network, interest: Interest) -> list[Sighting]:
+    """Of luma and chroma, the one that shows a target best speaks for each peak."""
+    if not peaks.places.size:
+        return []
+    outputs = np.array([network.look(planes) for planes in crops])
+    shades = np.array([shades_of(planes) for planes in crops])
+    best = outputs[..., 0].argmax(axis=0), np.arange(peaks.places.size)
+    return sightings_of(peaks, outputs[best], shades[best], interest.plain_score)
+
+
+def _judged(tracker: Tracker, sightings: list[Sighting], network: Network, now: float) -> list[Path]:
+    seen = tracker.update(sightings, now)
+    likely, features = tracker.describe(seen)
+    for path, confidence in zip(likely, network.judge(features).tolist(), strict=True):
+        path.confidence = confidence
+    return sorted(seen, key=lambda path: -path.confidence)
+
+
+class _Pixels:
+    """Valid until the next frame."""
+
+    def __init__(self, detector: Detector, attention: Attention) -> None:
+        self._detector, self.patches = detector, attention.patches
+        self._shift, self._boxes, self._outlines = attention.shift, dict[Path, Box](), 0
+
+    def box(self, path: Path) -> Box:
+        if path not in self._boxes:
+            centre, extent = path.sighting.place + self._shift, path.extent
+            box = Box.around(centre, extent)
+            if box.size >= _LARGE_PX and path.confidence > -np.inf and self._outlines < _MOST_LARGE:
+                box, self._outlines = self._with_its_surprise(box), self._outlines + 1
+            self._boxes[path] = box.within(self._detector.width, self._detector.height)
+        return self._boxes[path]
+
+    def _with_its_surprise(self, box: Box) -> Box:
+        """A large target overflows the crops, so its box takes in the strong surprise that it touches."""
+        cell_px, reach = self._detector.cell_px, _OUTLINE_REACH_CELLS
+        x, y, width, height = (side // cell_px for side in box.within(self._detector.width, self._detector.height))
+        left, top = max(x - reach, 0), max(y - reach, 0)
+        cells = self._detector.model.cells[top : y + height + reach, left : x + width + reach]
+        own = slice(y - top, y - top + height + 1), slice(x - left, x - left + width + 1)
+        lit = cells > self._least_cell(float(self._detector.model.scores(cells[own]).max()))
+        _, labels = cv2.connectedComponents(cv2.dilate(lit.view(np.uint8), np.ones((3, 3))))
+        x, y, width, height = cv2.boundingRect((lit & np.isin(labels, labels[own])).view(np.uint8))
+        patch = Box((left + x) * cell_px, (top + y) * cell_px, width * cell_px, height * cell_px)
+        return box.union(patch) if width else box
+
+    def _least_cell(self, top_score: float) -> int:
+        resting, usual = self._detector.resting, PROFILES[self._detector.settings.profile].threshold
+        return self._detector.model.highest_cell(max(usual, resting + (top_score - resting) / 8))

@@ -1,0 +1,38 @@
+"""What `threshold` and a zone's `sensitivity` ask of a path.
+
+Together they give a *strictness*, which is 1 at the profile's default threshold. Each doubling asks for four times the
+odds from the network. Beyond 2 it also asks for surprise, so that a high threshold means nearly what it says.
+"""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.config.profiles import Profile
+from farwatch.edge.events.paths import Path
+
+Score = TypeVar("Score", float, NDArray[np.float64])
+
+_FREE_OF_SURPRISE = 2.0
+_LOG_ODDS_PER_E = 2.0
+
+
+def strictness_of(score: Score, profile: Profile) -> Score:
+    """The strictness of a threshold at this score."""
+    return (score - profile.resting) / (profile.threshold - profile.resting)
+
+
+def threshold_of(strictness: float, profile: Profile) -> float:
+    return profile.resting + strictness * (profile.threshold - profile.resting)
+
+
+def least_score(strictness: float, profile: Profile) -> float:
+    return max(threshold_of(strictness - _FREE_OF_SURPRISE, profile), profile.least)
+
+
+def strictness_met(path: Path, profile: Profile) -> float:
+    """The highest at which a path would start an event now."""
+    by_surprise = _FREE_OF_SURPRISE + strictness_of(path.sighting.score, profile)
+    return min(math.exp(min(path.confidence / _LOG_ODDS_PER_E, 20)), by_surprise)

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from farwatch.edge.events.crops import SCALES, SIDE, History
+from farwatch.edge.frame import Box
+
+RANDOM = np.random.default_rng(0)
+PLACE = np.array([160 + 96j])
+
+
+def planes_of(crops, scale):
+    first = sum(each.planes for each in SCALES[: SCALES.index(scale)])
+    return crops[0, first : first + scale.planes].astype(int)
+
+
+def test_crops_hold_the_pictures_of_each_age():
+    history = History(320, 192)
+    for look in range(20):
+        crops = history.advance(np.full((192, 320), 10 * look, np.uint8), 1, 0j, PLACE)
+    for scale in SCALES:
+        assert planes_of(crops, scale)[:-2, 8, 8].tolist() == [10 * (19 - age) for age in scale.ages]
+
+
+@pytest.mark.parametrize("shift", [0j, 7 - 3j, -12 + 9j])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_a_crop_is_the_steady_picture_averaged_in_squares(shift, channels):
+    picture, history = RANDOM.integers(0, 256, (193, 321), np.uint8), History(321, 193)
+    shaken = np.roll(picture, (int(shift.imag), int(shift.real)), (0, 1))
+    for each, moved in ((picture, 0j), (shaken, shift)):
+        crops = history.advance(np.dstack([each] * 3) if channels else each, 1, moved, PLACE)
+    for scale in SCALES[:2]:
+        step, half = scale.step_px, scale.step_px * SIDE // 2
+        expected = picture[96 - half : 96 + half, 160 - half : 160 + half].reshape(SIDE, step, SIDE, step).mean((1, 3))
+        np.testing.assert_allclose(planes_of(crops, scale)[0], expected, atol=1)
+
+
+def test_eight_bits_learn_a_small_change_and_a_small_deviation():
+    history = History(320, 192)
+    for look in range(400):
+        level = 100 if look < 100 else 105 + 2 * (-1) ** look
+        crops = history.advance(np.full((192, 320), level, np.uint8), 1, 0j, PLACE)
+    *_, mean, deviation = planes_of(crops, SCALES[0])[:, 8, 8]
+    assert abs(mean - 105) <= 1
+    assert abs(deviation / 4 - 2) <= 0.75
+
+
+def test_places_and_boxes_beyond_the_frame_are_harmless():
+    history = History(64, 64)
+    crops = history.advance(np.full((64, 64), 9, np.uint8), 1, 0j, np.array([-50 - 50j, 500 + 500j]))
+    assert crops[:, 0].max(axis=(1, 2)).tolist() == [9, 9]
+    assert history.patches(Box(-40, -40, 10, 10))[0].size == 0

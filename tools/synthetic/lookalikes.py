@@ -1,0 +1,190 @@
+"""Nuisances that are small, sharp or slow enough to pass for a target, each in a wide range of forms."""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.edge.frame import Pixels
+from farwatch.tools.synthetic.ground import log_uniform, smooth_field
+from farwatch.tools.synthetic.nuisances import Effect, Episode
+
+Veil = NDArray[np.uint8]
+"""Opacity, from 0 to 255."""
+
+_FRACTION_BITS = 4  # OpenCV draws from fixed-point coordinates
+
+
+def drifting_snow(episode: Episode) -> Effect:
+    """Flakes, ash or seeds that float on a gusting wind, the near ones larger and faster."""
+    random = episode.random
+    count = max(8, round(episode.width * episode.height * log_uniform(random, 1e-4, 1.5e-3)))
+    places, nearness, phases = episode.scattered(count), random.uniform(0.3, 1.7, count), random.uniform(0, 7, count)
+    fall, flutter_px = log_uniform(random, 15, 150) * np.exp(1j * random.normal(1.57, 0.45)), random.uniform(0, 7)
+    gust_px, gust_s, hertz = random.uniform(0, 70), random.uniform(1, 3), random.uniform(0.2, 0.8)
+    size_px, blur, exposure_s = random.uniform(1, 4.5), random.uniform(0.5, 1.6), random.uniform(0, 0.05)
+    shade, opacities = random.uniform(200, 255), random.uniform(random.uniform(0.3, 1), 1, count)
+    onsets = random.uniform(0, random.choice([0.1, 2, 4]), count)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        if not episode.is_on(time):
+            return picture
+        sway = gust_px * math.sin(time / gust_s) + flutter_px * np.sin(math.tau * hertz * time + phases)
+        now = places + nearness * (fall * time + sway)
+        laps, y = np.divmod(now.imag, episode.height)
+        veil = np.zeros(picture.shape[:2], np.uint8)
+        for flake in np.flatnonzero(onsets < time):
+            top, near = complex((now[flake].real + 137 * laps[flake]) % episode.width, y[flake]), nearness[flake]
+            _stroke(veil, [top, top + near * fall * exposure_s], 0.6 + size_px * near, opacities[flake])
+        return _veiled(picture, veil, blur, shade)
+
+    return effect
+
+
+def lamp_insects(episode: Episode) -> Effect:
+    """Moths and midges in an infrared lamp: glaring streaks and blurs that dart about, and are soon gone."""
+    random = episode.random
+    count = max(3, round(episode.seconds * log_uniform(random, 0.4, 6)))
+    places, onsets = episode.scattered(count), random.uniform(0, episode.seconds, count)
+    lives = random.uniform(0.15, random.choice([0.8, 2, 6]), count)
+    velocities = log_uniform(random, 40, 400) * (random.standard_normal((count, 2)) @ [1, 1j])
+    loops = random.uniform(8, 70, (count, 3)) * np.exp(1j * random.uniform(0, 7, (count, 3))) / [1, 2, 4]
+    turns = random.uniform(2, 7, (count, 3)) * random.choice([-1, 1], (count, 3)) * [1, 2, 4]
+    sizes, exposure_s = random.uniform(0.5, 1.5, count) * log_uniform(random, 2, 12), random.uniform(0.02, 0.1)
+    blur, shade = random.uniform(0.15, 0.45) * sizes.mean() + 0.5, random.uniform(215, 255)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        veil = np.zeros(picture.shape[:2], np.uint8)
+        for insect in np.flatnonzero((onsets <= time) & (time < np.minimum(onsets + lives, episode.seconds))):
+            ages = time - onsets[insect] + np.linspace(0, exposure_s, 5)
+            flight = velocities[insect] * ages + np.exp(1j * np.outer(ages, turns[insect])) @ loops[insect]
+            _stroke(veil, [*(places[insect] + flight)], sizes[insect], random.uniform(0.5, 1))
+        return _veiled(picture, veil, blur, shade)
+
+    return effect
+
+
+def housing_drops(episode: Episode) -> Effect:
+    """Drops land on the window and bend, blur and tint what is behind them. Some then run down it."""
+    random = episode.random
+    count = max(2, round(episode.seconds * log_uniform(random, 0.25, 3)))
+    places, onsets = episode.scattered(count), random.uniform(0, episode.seconds, count)
+    radii = random.uniform(0.6, 1.5, count) * log_uniform(random, 5, 26)
+    runs = (random.random(count) < random.random()) * random.uniform(4, 70, count)
+    waits, softness = random.uniform(0, 3, count), random.uniform(0.2, 0.8)
+    bend, tint, glint = random.uniform(-2, 1.2), random.normal(8, 16), random.choice([0, 1]) * random.uniform(10, 50)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        picture = picture.copy()
+        for drop in np.flatnonzero(onsets <= time) if episode.is_on(time) else ():
+            running_s, reach = max(time - onsets[drop] - waits[drop], 0), math.ceil(1.3 * radii[drop])
+            centre = places[drop] + 1j * runs[drop] * (running_s + 0.2 * math.sin(4 * running_s))
+            x, y = round(centre.real), round(centre.imag)
+            top, left = max(y - reach, 0), max(x - reach, 0)
+            if not (region := picture[top : y + reach, left : x + reach]).size:
+                continue
+            down, across = np.indices(region.shape[:2], np.float32) + np.array([[[top - y]], [[left - x]]], "f")
+            inside = ((1 - np.hypot(across, down / 1.2) / radii[drop]) / softness).clip(0, 1).astype(np.float32)
+            pull = 1 + (bend - 1) * inside
+            seen = cv2.remap(picture, x + across * pull, y + down * pull, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+            seen = np.atleast_3d(cv2.blur(seen, (reach // 3 + 1,) * 2)) + (tint + glint * down / reach)[..., None]
+            region = np.atleast_3d(region)
+            region[:] = (region + inside[..., None] * (seen - region)).clip(0, 255)
+        return picture
+
+    return effect
+
+
+def broken_cloud(episode: Episode) -> Effect:
+    """Cloud with crisp edges drifts by, and slowly changes its shape. It is there from the first frame on."""
+    random, shape = episode.random, (episode.height, episode.width)
+    grain_px, roughness = log_uniform(random, 30, 120), random.uniform(0.45, 0.7)
+    first, second = (
+        sum(roughness**octave * smooth_field(shape, max(grain_px / 2**octave, 2), random) for octave in range(5))
+        for _ in range(2)
+    )
+    velocity = log_uniform(random, 1.5, 25) * np.exp(1j * random.normal(random.choice([0, math.pi]), 0.3))
+    cover, crispness, churn = random.uniform(0, 1.1), log_uniform(random, 0.8, 6), random.choice([0, 0.02, 0.06])
+    sky, cloud = random.uniform(70, 170), random.uniform(200, 250)
+    sky, cloud = (sky, cloud) if random.random() < 0.8 else (cloud, sky + 30)
+    ground_seen, shading = random.choice([0, 0, 0.15, 1]), random.uniform(0, 30)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        move = np.array([[1, 0, (velocity * time).real], [0, 1, (velocity * time).imag]])
+        density = np.asarray(math.cos(churn * time) * first + math.sin(churn * time) * second - cover, np.float32)
+        density = np.asarray(cv2.warpAffine(density, move, shape[::-1], borderMode=cv2.BORDER_REFLECT), np.float32)
+        behind = cv2.convertScaleAbs(picture, alpha=ground_seen, beta=(1 - ground_seen) * sky)
+        clouded = _veiled(
+            np.asarray(behind), cv2.convertScaleAbs((crispness * density).clip(0, 1), alpha=255), 0, cloud
+        )
+        return _veiled(clouded, cv2.convertScaleAbs((density - 0.5).clip(0, 2), alpha=shading), 0, 0)
+
+    return effect
+
+
+def smoke(episode: Episode) -> Effect:
+    """Puffs of smoke, steam or spray leave one place, spread and thin out."""
+    random = episode.random
+    source, shade = episode.scattered(1)[0], random.choice([40, 200, 245])
+    wind = log_uniform(random, 8, 60) * np.exp(1j * random.normal(-1.57, 0.9))
+    onsets = random.uniform(0, episode.seconds, max(4, round(episode.seconds * random.uniform(1, 6))))
+    velocities = wind + 0.25 * abs(wind) * (random.standard_normal((onsets.size, 2)) @ [1, 1j])
+    life_s, size_px, growth = random.uniform(1, 5), random.uniform(4, 14), random.uniform(3, 14)
+    wisps = (0.6 + 0.25 * smooth_field((episode.height, episode.width), random.uniform(5, 14), random)).clip(0, 1)
+    blur = random.uniform(2, 5)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        veil = np.zeros(picture.shape[:2], np.uint8)
+        for age, velocity in sorted(zip(time - onsets, velocities, strict=True), key=lambda puff: -puff[0]):
+            if 0 <= age < life_s and episode.is_on(time):
+                opacity = min(3 * age, 1) * (1 - age / life_s)
+                _stroke(veil, [source + velocity * age] * 2, size_px + growth * age, opacity)
+        drifted = np.roll(wisps, (round(wind.imag * time), round(wind.real * time)), (0, 1))
+        return _veiled(picture, (cv2.GaussianBlur(veil, (0, 0), blur) * drifted).astype(np.uint8), 0, shade)
+
+    return effect
+
+
+def lamps(episode: Episode) -> Effect:
+    """Lamps and lit windows that come on, go off or blink, with or without a glow."""
+    random, lights = episode.random, []
+    for place in episode.scattered(int(random.integers(1, 5))):
+        veil, size_px = np.zeros((episode.height, episode.width), np.uint8), log_uniform(random, 3, 36)
+        if random.random() < 0.55:
+            _stroke(veil, [place, place], size_px, 1)
+        else:
+            x, y, aspect = round(place.real), round(place.imag), log_uniform(random, 0.7, 1.8)
+            veil[y : y + round(size_px), x : x + round(size_px * aspect)] = 255
+        glow = cv2.convertScaleAbs(cv2.GaussianBlur(veil, (0, 0), size_px / 2), alpha=random.choice([0, 0, 1, 2]))
+        lit = cv2.max(cv2.GaussianBlur(veil, (0, 0), random.choice([0.3, 0.3, 0.8, 2])), glow)
+        period_s = log_uniform(random, 0.4, 6) if random.random() < 0.5 else 2 * episode.seconds
+        lights.append((lit, random.uniform(215, 255), period_s, random.uniform(0.15, 0.7), random.uniform(0, period_s)))
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        for lit, shade, period_s, duty, phase_s in lights:
+            if (max(time, 0) + phase_s) / period_s % 1 < duty:
+                picture = _veiled(picture, lit, 0, shade)
+        return picture
+
+    return effect
+
+
+LOOKALIKES: dict[str, Callable[[Episode], Effect]] = {
+    lookalike.__name__.replace("_", "-"): lookalike
+    for lookalike in (drifting_snow, lamp_insects, housing_drops, broken_cloud, smoke, lamps)
+}
+
+
+def _stroke(veil: Veil, points: list[complex], thickness: float, opacity: float) -> None:
+    fixed = np.array([(point.real, point.imag) for point in points]) * (1 << _FRACTION_BITS)
+    line = [fixed.astype(np.int32)]
+    cv2.polylines(veil, line, False, (255 * opacity,), max(round(thickness), 1), cv2.LINE_AA, _FRACTION_BITS)
+
+
+def _veiled(picture: Pixels, veil: cv2.typing.MatLike, blur: float, shade: float) -> Pixels:
+    veil = cv2.GaussianBlur(veil, (0, 0), blur) if blur else veil
+    veil = cv2.merge([veil] * 3) if picture.ndim == 3 else veil
+    behind = cv2.multiply(picture, cv2.bitwise_not(veil), scale=1 / 255)
+    return np.asarray(cv2.addWeighted(behind, 1, veil, shade / 255, 0), np.uint8)

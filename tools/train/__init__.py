@@ -1,0 +1,1 @@
+"""Making the second look from footage: `farwatch train`."""
