@@ -18,7 +18,8 @@ from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.outgoing import Queue
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.chooser import settle
-from farwatch.tools.console.history import Filter, History
+from farwatch.tools.console.filters import Filter
+from farwatch.tools.console.history import History
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.daemon import running
@@ -119,5 +120,11 @@ def test_the_consoles_history_shows_what_it_showed(site):
         assert all(map(holds, entries, then["entries"]))
         (snapshot,) = (entry["snapshot"] for entry in entries if entry.get("snapshot"))
         assert history.picture(snapshot) == next(site.rglob("snapshot-*.jpg")).read_bytes()
+        alert = next(entry for entry in entries if entry["kind"] == "alert")
+        assert history.mark(alert["number"], "false")
+        assert history.tallies(0)[alert["device"]].false == 1
+        assert [found["number"] for found in history.entries(Filter(event=alert["latest"]["event"]))] == [
+            alert["number"]
+        ]
         history.add_event(event(device="old", seq=2, time="2026-12-01T00:00:00Z"), 2e9)
         assert [(e["first"], e["last"]) for e in history.entries(Filter()) if e["kind"] == "gap"] == [(3, 3)]

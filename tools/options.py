@@ -22,7 +22,7 @@ Fps = Annotated[float | None, typer.Option(help="The frame rate of images or raw
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 CONSOLE_PORT = 8642
-Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port on 127.0.0.1. With 0, any that is free.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port. With 0, any that is free.")]
 BrokerUrl = Annotated[str, typer.Argument(metavar="BROKER_URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")]
 Username = Annotated[str | None, typer.Option(help="The user to log in as.")]
 PasswordFile = Annotated[Path | None, typer.Option(help="A file that holds the password.")]

@@ -21,6 +21,9 @@ def main(
     broker_url: options.BrokerUrl,
     port: options.Port = options.CONSOLE_PORT,
     fleet: Annotated[Path | None, typer.Option(metavar="FLEET.toml", help="The file that Tuning edits.")] = None,
+    signing_key: Annotated[
+        Path | None, typer.Option(envvar="FARWATCH_KEY", help="Named in the command that Tuning shows, and never read.")
+    ] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Where the history is kept, if not ~/.local/state.")] = None,
     quota_mb: Annotated[int, typer.Option(min=1, max=1_000_000, help="The history's size.")] = DEFAULT_QUOTA_MB,
     listen: Annotated[str, typer.Option(metavar="IP", help="Another needs a password, and TLS or a proxy.")] = LOOPBACK,
@@ -51,7 +54,7 @@ def main(
         broker = own
     check_secrets(broker)
     listener = Listener(port, listen, url, tls_cert, tls_key, proxy)
-    with serving(broker, folder, listener, fleet=fleet, quota_mb=quota_mb) as address:
+    with serving(broker, folder, listener, fleet=fleet, signing_key=signing_key, quota_mb=quota_mb) as address:
         print(f"The console for {public_url(broker.url)} is at {address}", flush=True)
         wait_until_stopped()
 

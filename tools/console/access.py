@@ -101,9 +101,8 @@ class Gate:
         if not self._listener.is_shared and self._credentials.is_token(secret):
             return _admit()
         peer = (self._listener.proxy and _forwarded("For")) or request.remote_addr or ""
-        if not (
-            all(self._tries.hit(limit, peer) for limit in _TRIES_OF_ONE_ADDRESS) and self._tries.hit(_TRIES_OF_ALL)
-        ):
+        may_try = all(self._tries.hit(limit, peer) for limit in _TRIES_OF_ONE_ADDRESS)
+        if not (may_try and self._tries.hit(_TRIES_OF_ALL)):
             return self._login_form("There have been too many attempts. Try again later.", 429)
         if not self._credentials.is_password(secret):
             return self._login_form("That is not right.", 401)

@@ -1,5 +1,7 @@
 """An event's messages folded into one alert."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -24,6 +26,15 @@ class Alert(Payload):
     """Where the snapshot shows the target, enlarged."""
     view: tuple[int, int] | None = None
     """The size of the whole view in the snapshot."""
+    size: tuple[int, int] | None = None
+    """The target's largest box. That of `end` does not count, since it is of the last faint trace."""
+    camera_time: float | None = None
+    """Of its first message, by the camera's own clock, however wrong."""
+
+    @property
+    def path(self) -> Sequence[tuple[float, float]]:
+        x, y, width, height = self.latest.box
+        return self.latest.path or [(x + width / 2, y + height / 2)]
 
 
 def fold(alert: Alert | None, message: MarkedEvent, when: float) -> Alert:
@@ -32,7 +43,10 @@ def fold(alert: Alert | None, message: MarkedEvent, when: float) -> Alert:
     changes: dict[str, object] = {
         "peak": max(alert.peak, message.score),
         "zones": tuple(sorted({*alert.zones, *message.zones}))[:_MAX_ZONES],
+        "camera_time": min(message.time.timestamp(), (alert.camera_time or alert.latest.time.timestamp())),
     }
+    sizes = [one.box[2:] for one in (message, alert.latest) if one.type != "end"]
+    changes["size"] = max(filter(None, [alert.size, *sizes]), key=lambda size: (math.prod(size), size), default=None)
     if (message.type == "end", message.seq) > (alert.latest.type == "end", alert.latest.seq):
         changes |= {"latest": message, "updated": when}
     if message.frame_size:

@@ -1,20 +1,36 @@
-"""Each camera's present state, from its retained messages."""
+"""Each camera's present state. A camera that was once seen is kept, whatever the broker forgets."""
 
+import contextlib
+import json
+import logging
+import sqlite3
+import threading
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from farwatch.edge.config.delivery import CommandSettings
 from farwatch.edge.config.loading import Layer
+from farwatch.edge.config.tables import HealthSettings
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import hear
+from farwatch.edge.protocol.hearing import from_fields, hear
 from farwatch.edge.protocol.report import Report
+from farwatch.tools.console.database import open_database
+
+log = logging.getLogger(__name__)
 
 MAX_CAMERAS = 20_000
 LEVELS = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED)
 
 _ONLINE = {topics.ONLINE: True, topics.OFFLINE: False}
-_HEALTH_SHOWN = {"state", "reason", "fps", "version", "armed", "problems", "temperature_c"}
-_TUNED_TABLES = ("detector", "zones")
+_HEALTH_SHOWN = {"state", "reason", "fps", "version", "armed", "disarmed_until", "problems", "temperature_c"}
+_HEALTH_SHOWN |= {"undervoltage", "time_trusted"}
+_TABLES_USED = ("device", "detector", "zones", "site", "health", "commands")
+_USUAL = {"health": HealthSettings(), "commands": CommandSettings()}
+_LATE_SHARE, _LATE_S = 1.1, 5.0  # of the interval, and on top of it: a report takes time to make and to send
+_SAVE_EVERY_S = 2.0
+_SCHEMA = "CREATE TABLE cameras (device TEXT PRIMARY KEY, body TEXT)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,51 +38,125 @@ class CameraState:
     online: bool | None = None
     health: Health | None = None
     report: Report | None = None
+    first_heard: float | None = None
+    heard: float | None = None
+    """When its latest health was made, as far as can be told. Times are Unix times."""
+    forgotten: float | None = None
+    """When the operator forgot it. The record stays, or the broker's retained messages would bring it back."""
 
-    def row(self) -> dict[str, Any]:
-        """An offline camera's last health is no longer true, so it is left out."""
-        row: dict[str, Any] = {"state": "learning" if self.online else "offline"}
-        if self.health and self.online is not False:
-            row = self.health.model_dump(include=_HEALTH_SHOWN)
-        return row | {"config": self.report and self.report.model_dump(include={"revision", "state", "reason"})}
+    def setting(self, table: str, key: str) -> float:
+        """A positive number from the config in force, or its default."""
+        value = self.report and self.report.config.get(table, {}).get(key)
+        return float(value if isinstance(value, int | float) and 0 < value < 1e9 else getattr(_USUAL[table], key))
+
+    def row(self, now: float) -> dict[str, Any]:
+        """The health of a camera that is offline or stale is no longer true, so it is left out."""
+        overdue_s = _LATE_SHARE * self.setting("health", "interval_s") + _LATE_S
+        row: dict[str, Any]
+        if self.online is False or not (self.online or self.health):
+            row = {"state": "offline"}
+        elif now > (self.heard or self.first_heard or 0) + overdue_s:
+            row = {"state": "stale"}
+        else:
+            row = self.health.model_dump(mode="json", include=_HEALTH_SHOWN) if self.health else {"state": "learning"}
+        config = self.report and self.report.model_dump(include={"revision", "state", "reason"})
+        return row | {"config": config, "heard": self.heard, "condition": self._condition(row)}
+
+    def _condition(self, row: dict[str, Any]) -> str:
+        """The state, unless something worse hides behind it."""
+        if row["state"] in ("watching", "learning", "degraded"):
+            if row.get("armed") is False:
+                return "disarmed"
+            config_failed = self.report and self.report.state in ("rolled_back", "refused")
+            if row.get("problems") or row.get("undervoltage") or config_failed:
+                return "faulty"
+        return str(row["state"])
 
 
 class Cameras:
-    """One thread writes, and any may read."""
+    """Safe to share between threads. It is written to disk in batches, since a fleet's messages come in bursts."""
 
-    def __init__(self) -> None:
-        self.states: dict[str, CameraState] = {}
+    def __init__(self, path: Path) -> None:
+        self._database = open_database(path, [_SCHEMA])
+        self.states = {device: _loaded(body) for device, body in self._database.execute("SELECT * FROM cameras")}
         self.changes = 0
+        self._unsaved: set[str] = set()
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._saver = threading.Thread(target=self._keep_saving, name="cameras", daemon=True)
+        self._saver.start()
 
-    def hear(self, device: str, level: str, payload: bytes) -> None:
+    def __getitem__(self, device: str) -> CameraState:
+        return self.states.get(device) or CameraState()
+
+    def hear(self, device: str, level: str, payload: bytes, now: float, *, retained: bool) -> None:
         """An empty payload clears that part. Raises `ValueError` for one that is malformed."""
+        if device not in self.states and not payload:
+            return
         if device not in self.states and len(self.states) >= MAX_CAMERAS:
             raise ValueError(f"the console shows at most {MAX_CAMERAS:,} cameras")
-        state = self.states.get(device, CameraState())
-        if level == topics.HEALTH:
-            state = replace(state, health=hear(Health, device, payload) if payload else None)
-        elif level == topics.REPORTED:
-            state = replace(state, report=_trimmed(hear(Report, device, payload)) if payload else None)
-        elif payload and payload not in _ONLINE:
-            raise ValueError("it is neither online nor offline")
+        if level == topics.REPORTED:
+            self._change(device, now, report=_trimmed(hear(Report, device, payload)) if payload else None)
+        elif level == topics.AVAILABILITY:
+            if payload and payload not in _ONLINE:
+                raise ValueError("it is neither online nor offline")
+            self._change(device, now, online=_ONLINE.get(payload))
+        elif not payload:
+            self._change(device, now, health=None)
         else:
-            state = replace(state, online=_ONLINE.get(payload))
-        if state == CameraState():
-            self.states.pop(device, None)
-        else:
-            self.states[device] = state
-        self.changes += 1
+            health, known = hear(Health, device, payload), self[device].health
+            if not (retained and known and health.model_dump_json() == known.model_dump_json()):
+                made = min(health.time.timestamp(), now) if health.time_trusted else now
+                self._change(device, now, health=health, heard=made, forgotten=None)
 
-    def forget(self) -> None:
-        """Before subscribing again: what was cleared on the broker meanwhile would otherwise stay."""
-        self.states = {}
-        self.changes += 1
+    def forget(self, device: str, now: float) -> None:
+        self._change(device, now, forgotten=now)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._saver.join()
+        self._database.close()
+
+    def _change(self, device: str, now: float, **changes: Any) -> None:
+        with self._lock:
+            self.states[device] = replace(self.states.get(device) or CameraState(first_heard=now), **changes)
+            self._unsaved.add(device)
+            self.changes += 1
+
+    def _keep_saving(self) -> None:
+        is_last = False
+        while not is_last:
+            is_last = self._closing.wait(_SAVE_EVERY_S)
+            with self._lock:
+                devices, self._unsaved = self._unsaved, set()
+            try:
+                with self._database:
+                    rows = [(device, _dumped(self.states[device])) for device in devices]
+                    self._database.executemany("REPLACE INTO cameras VALUES (?, ?)", rows)
+            except sqlite3.Error as error:
+                log.warning("the list of cameras cannot be saved: %s", error)
+                with self._lock:
+                    self._unsaved |= devices
+                self._closing.wait(60)
+
+
+def _dumped(state: CameraState) -> str:
+    return json.dumps(
+        {name: getattr(state, name) for name in state.__slots__}, default=lambda part: part.model_dump(mode="json")
+    )
+
+
+def _loaded(body: str) -> CameraState:
+    fields = json.loads(body)
+    health, report = fields.pop("health"), fields.pop("report")
+    with contextlib.suppress(ValueError):  # the camera will tell again
+        fields |= {"health": health and from_fields(Health, health), "report": report and from_fields(Report, report)}
+    return CameraState(**fields)
 
 
 def _trimmed(report: Report) -> Report:
-    """Only the tables that the console tunes, since thousands of whole configs would fill its memory."""
+    """Only the tables that the console uses, since thousands of whole configs would fill its memory."""
 
-    def tuned(config: Layer) -> Layer:
-        return {name: table for name in _TUNED_TABLES if isinstance(table := config.get(name), dict)}
+    def used(config: Layer) -> Layer:
+        return {name: table for name in _TABLES_USED if isinstance(table := config.get(name), dict)}
 
-    return report.model_copy(update={"config": tuned(report.config), "local": tuned(report.local), "document": None})
+    return report.model_copy(update={"config": used(report.config), "local": used(report.local), "document": None})

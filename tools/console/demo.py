@@ -32,6 +32,8 @@ _ZONES = {
     "track": {"polygon": [[0.22, 0.38], [0.62, 0.38], [0.66, 0.5], [0.18, 0.5]]},
     "neighbour": {"polygon": [[0.84, 0.7], [1, 0.66], [1, 0.9], [0.86, 0.92]], "privacy": True},
 }
+_SITE = {"latitude": 35.0, "height_m": 15, "fov_deg": 30, "tilt_deg": -4}
+_AIMS = {"longitude": -115.999, "heading_deg": 65}, {"longitude": -116.001, "heading_deg": 310}
 _FLEET = """\
 # The demo's fleet. Tuning edits this file, and keeps these comments.
 [mqtt]
@@ -52,8 +54,10 @@ class Demo(NamedTuple):
 def show(port: int, profile: str, seed: int) -> None:
     with demo(port, profile, seed) as running:
         print(f"The console is at {running.url}")
-        print("The cameras learn their views for about 15 seconds, and then walkers come. Ctrl-C ends the demo.")
-        print(f"After Tuning, roll out with: farwatch fleet apply {running.fleet} --key {running.key}", flush=True)
+        print(
+            "The cameras learn their views for about 15 seconds, and then walkers come. Ctrl-C ends the demo.",
+            flush=True,
+        )
         wait_until_stopped()
 
 
@@ -66,7 +70,7 @@ def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
         public_key = public_key_of(generate_key(key))
         fleet.write_text(_FLEET.format(broker=broker.url))
         url = stack.enter_context(
-            serving(MqttSettings(url=broker.url), folder / "console", Listener(port), fleet=fleet)
+            serving(MqttSettings(url=broker.url), folder / "console", Listener(port), fleet=fleet, signing_key=key)
         )
         for index, name in enumerate(CAMERAS):
             scene = Desert(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
@@ -79,6 +83,7 @@ def demo(port: int, profile: str, seed: int) -> Iterator[Demo]:
                 "commands": {"allow_pictures": True},
                 "fleet": {"public_keys": [public_key]},
                 "health": {"interval_s": 5},
+                "site": _SITE | _AIMS[index],
                 "zones": {} if index else _ZONES,
             }
             (folder / f"{name}.toml").write_text(tomlkit.dumps(config))

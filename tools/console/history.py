@@ -2,27 +2,24 @@
 
 import contextlib
 import json
+import math
 import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.events import MarkedEvent, Notice
-from farwatch.edge.protocol.payload import Seq, new_id
+from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console.alerts import Alert, fold
+from farwatch.tools.console.database import open_database, unusable
+from farwatch.tools.console.filters import MOST_ENTRIES, Filter, Mark
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap
 
-FORMAT_VERSION = 1
 MAX_PICTURES_PER_ALERT = 32
 
 _LONGEST_NOTICE = 2000
-_SCHEMA = f"""
-PRAGMA auto_vacuum = FULL;
-BEGIN;
+_VERSION_1 = """
 CREATE TABLE session (id TEXT);
 INSERT INTO session VALUES (lower(hex(randomblob(10))));
 CREATE TABLE entries (
@@ -38,60 +35,48 @@ CREATE TABLE devices (device TEXT PRIMARY KEY, seq INT, last_alert REAL) WITHOUT
 CREATE TABLE pictures (
     number INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, event TEXT, kind TEXT, frame INT, jpeg BLOB,
     UNIQUE (device, event, kind, frame)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+)
 """
-# The broker forgets a message once it is acknowledged, so it must be on the disk by then.
-_PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+# An entry's body is large, so an index holds all that a filter or a tally reads.
+_VERSION_2 = """
+ALTER TABLE entries ADD COLUMN mark TEXT;
+ALTER TABLE entries ADD COLUMN placed INT;
+ALTER TABLE pictures RENAME COLUMN jpeg TO content;
+DROP INDEX entries_by_time;
+DROP INDEX entries_by_device;
+CREATE INDEX entries_by_time ON entries (time, number, kind, mark, placed);
+CREATE INDEX entries_by_device ON entries (device, time, number, kind, mark, placed);
+CREATE INDEX entries_by_name ON entries (name)
+"""
+_COLUMNS = "number, device, kind, name, time, mark, body"
 
 
-class Filter(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class Tally(NamedTuple):
+    """Of one camera's alerts."""
 
-    device: str | None = None
-    zone: str | None = None
-    kind: Literal["alert"] | None = None
-    since: float | None = None
-    until: float | None = None
-    before: Seq | None = None
-    """The number of the last entry on the page before."""
-    limit: int = Field(default=30, ge=1, le=200)
-
-
-_CONDITIONS = {
-    "device": "device = :device",
-    # What a gap lost may have been in any zone.
-    "zone": "(kind = 'gap' OR EXISTS (SELECT 1 FROM zones WHERE entry = number AND zone = :zone))",
-    "kind": "kind = :kind",
-    "since": "time >= :since",
-    "until": "time < :until",
-    "before": "(time, number) < (SELECT time, number FROM entries WHERE number = :before)",
-}
+    first: float
+    false: int
+    unreviewed: int
 
 
 class History:
     """Safe to share between threads. Writing raises `sqlite3.Error` if the disk fails."""
 
-    def __init__(self, path: Path, quota_mb: float) -> None:
+    def __init__(self, path: Path, quota_mb: float, *, durable: bool = True) -> None:
         self.changes = 0
         """Rises with each change, so that a page can tell when to ask again."""
         self._quota_bytes, self._lock = quota_mb * 1e6, threading.Lock()
+        self._database = open_database(path, [_VERSION_1, _VERSION_2])
         try:
-            self._database = sqlite3.connect(path, check_same_thread=False)
-            _keep_private(path)
-            if (version := self._ask("PRAGMA user_version")) == 0:
-                self._database.executescript(_SCHEMA)
-            elif version != FORMAT_VERSION:
-                raise InputError(f"{path}: its format is version {version}, from a later farwatch")
-            self._database.executescript(_PRAGMAS)
+            # The broker forgets a message once it is acknowledged, so it must be on the disk by then.
+            self._ask(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             self.session: str = self._ask("SELECT id FROM session")
             """Names the broker's sessions that feed this history."""
-            self._picture_bytes: int = self._ask("SELECT total(length(jpeg)) FROM pictures")
+            self._picture_bytes: int = self._ask("SELECT total(length(content)) FROM pictures")
             with self._writing():  # the quota may have been lowered
                 pass
         except sqlite3.Error as error:
-            raise InputError(f"{path}: {error}; give another --state-dir, or move this file away") from None
+            raise unusable(path, error) from None
 
     def add_event(self, message: MarkedEvent, received: float) -> None:
         device, when = message.device, message.when(received)
@@ -104,9 +89,11 @@ class History:
             self._fill_gap(message)
             alert = fold(Alert.model_validate_json(known[1]) if known else None, message, when)
             number, started = self._database.execute(
-                "INSERT INTO entries VALUES (NULL, ?, 'alert', ?, ?, ?) ON CONFLICT (device, kind, name) "
-                "DO UPDATE SET time = min(time, excluded.time), body = excluded.body RETURNING number, time",
-                (device, message.event, when, alert.model_dump_json()),
+                "INSERT INTO entries (device, kind, name, time, body, placed) VALUES (?, 'alert', ?, ?, ?, ?) "
+                "ON CONFLICT (device, kind, name) DO UPDATE "
+                "SET time = min(time, excluded.time), body = excluded.body, placed = excluded.placed "
+                "RETURNING number, time",
+                (device, message.event, when, alert.model_dump_json(), alert.latest.position is not None),
             ).fetchone()
             self._ask("INSERT INTO seen VALUES (?, ?)", number, message.id)
             self._database.executemany("REPLACE INTO zones VALUES (?, ?)", [(number, zone) for zone in alert.zones])
@@ -124,36 +111,55 @@ class History:
 
     def add_notice(self, notice: Notice, received: float) -> None:
         with self._writing():
-            self._add(
-                notice.device, "notice", notice.id, notice.when(received), {"text": notice.text[:_LONGEST_NOTICE]}
-            )
+            body = {"text": notice.text[:_LONGEST_NOTICE], "camera_time": notice.time.timestamp()}
+            self._add(notice.device, "notice", notice.id, notice.when(received), body)
 
-    def add_picture(self, device: str, event: str, kind: str, frame: int, jpeg: bytes) -> None:
+    def add_picture(self, device: str, event: str, kind: str, frame: int, content: bytes) -> None:
         """A picture travels apart from its event, and may come first."""
         with self._writing():
             kept = self._ask("SELECT count(*) FROM pictures WHERE (device, event) = (?, ?)", device, event)
-            if kept < MAX_PICTURES_PER_ALERT:
-                row = device, event, kind, frame, jpeg
+            if kept < MAX_PICTURES_PER_ALERT or kind == "clip":
+                row = device, event, kind, frame, content
                 added = self._database.execute("INSERT OR IGNORE INTO pictures VALUES (NULL, ?, ?, ?, ?, ?)", row)
-                self._picture_bytes += added.rowcount * len(jpeg)
+                self._picture_bytes += added.rowcount * len(content)
+
+    def mark(self, number: int, mark: Mark | None) -> bool:
+        """Return whether there is such an alert."""
+        with self._writing():
+            query = "UPDATE entries SET mark = ? WHERE (number, kind) = (?, 'alert')"
+            return bool(self._database.execute(query, (mark, number)).rowcount)
 
     def entries(self, wanted: Filter) -> list[dict[str, Any]]:
         """Newest first."""
-        values = wanted.model_dump(exclude_none=True)
-        where = " AND ".join(["TRUE", *(condition for key, condition in _CONDITIONS.items() if key in values)])
-        query = f"SELECT * FROM entries WHERE {where} ORDER BY time DESC, number DESC LIMIT :limit"
+        return self._entries(*wanted.sql())
+
+    def every_alert(self, wanted: Filter) -> Iterator[dict[str, Any]]:
+        """Newest first, with no limit. New alerts can be filed meanwhile."""
+        where, values = wanted.model_copy(update={"kind": "alert", "limit": MOST_ENTRIES}).sql()
+        last: dict[str, Any] = {"time": math.inf, "number": 0}
+        while page := self._entries(f"{where} AND (time, number) < (:time, :number)", last | values):
+            yield from page
+            last = {key: page[-1][key] for key in last}
+
+    def tallies(self, since: float, device: str | None = None) -> dict[str, Tally]:
+        query = (
+            "SELECT device, min(time), sum(time >= :since AND mark IS 'false'), sum(time >= :since AND mark IS NULL) "
+            "FROM entries INDEXED BY entries_by_device "
+            f"WHERE kind = 'alert' {'AND device = :device' if device else ''} GROUP BY device"
+        )
         with self._lock:
-            return [
-                {"number": number, "device": device, "kind": kind, "time": time}
-                | json.loads(body)
-                | (self._pictures_of(device, name) if kind == "alert" else {})
-                for number, device, kind, name, time, body in self._database.execute(query, values).fetchall()
-            ]
+            rows = self._database.execute(query, {"since": since, "device": device})
+            return {name: Tally(*figures) for name, *figures in rows}
+
+    def newest(self) -> int:
+        """The number of the entry that was filed last."""
+        with self._lock:
+            return self._ask("SELECT max(number) FROM entries") or 0
 
     def picture(self, number: int) -> bytes | None:
         with self._lock:
-            jpeg: bytes | None = self._ask("SELECT jpeg FROM pictures WHERE number = ?", number)
-        return jpeg
+            content: bytes | None = self._ask("SELECT content FROM pictures WHERE number = ?", number)
+        return content
 
     def last_alerts(self) -> dict[str, float]:
         with self._lock:
@@ -167,11 +173,22 @@ class History:
         with self._lock:
             self._database.close()
 
+    def _entries(self, where: str, values: dict[str, Any]) -> list[dict[str, Any]]:
+        query = f"SELECT {_COLUMNS} FROM entries WHERE {where} ORDER BY time DESC, number DESC LIMIT :limit"
+        with self._lock:
+            return [
+                {"number": number, "device": device, "kind": kind, "time": time}
+                | json.loads(body)
+                | ({"mark": mark} | self._pictures_of(device, name) if kind == "alert" else {})
+                for number, device, kind, name, time, mark, body in self._database.execute(query, values).fetchall()
+            ]
+
     def _pictures_of(self, device: str, event: str) -> dict[str, Any]:
         query = "SELECT kind, number FROM pictures WHERE (device, event) = (?, ?) ORDER BY frame"
         found = self._database.execute(query, (device, event)).fetchall()
         return {
             "snapshot": next((number for kind, number in found if kind == "snapshot"), None),
+            "clip": next((number for kind, number in found if kind == "clip"), None),
             "crops": [number for kind, number in found if kind == "crop"],
         }
 
@@ -192,7 +209,7 @@ class History:
 
     def _add(self, device: str, kind: str, name: str, when: float, body: dict[str, Any]) -> None:
         row = device, kind, name, when, json.dumps(body)
-        self._ask("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+        self._ask("INSERT OR IGNORE INTO entries (device, kind, name, time, body) VALUES (?, ?, ?, ?, ?)", *row)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -217,7 +234,7 @@ class History:
                 self._ask("DELETE FROM devices WHERE device = ?", oldest[1])
             return True
         size = self._ask(
-            "DELETE FROM pictures WHERE number = (SELECT min(number) FROM pictures) RETURNING length(jpeg)"
+            "DELETE FROM pictures WHERE number = (SELECT min(number) FROM pictures) RETURNING length(content)"
         )
         self._picture_bytes -= size or 0
         return size is not None
@@ -230,10 +247,3 @@ class History:
         """The first value of the first row, if any."""
         row = self._database.execute(query, values).fetchone()
         return row and row[0]
-
-
-def _keep_private(path: Path) -> None:
-    """The folder may be open to other users. SQLite gives its side files the mode of the first."""
-    with contextlib.suppress(OSError):  # SQLite names the cause
-        for file in path.parent.glob(f"{path.name}*"):
-            file.chmod(0o600)

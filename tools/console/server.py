@@ -13,9 +13,9 @@ from farwatch.edge.system import state
 from farwatch.tools.console.access import Gate
 from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.credentials import Credentials
+from farwatch.tools.console.fleet_file import FleetFile
 from farwatch.tools.console.history import History
 from farwatch.tools.console.listening import Listener
-from farwatch.tools.console.tuning import Tuner
 from farwatch.tools.console.web import create_app
 
 DEFAULT_QUOTA_MB = 1000
@@ -28,6 +28,7 @@ def serving(
     listener: Listener,
     *,
     fleet: Path | None = None,
+    signing_key: Path | None = None,
     quota_mb: float = DEFAULT_QUOTA_MB,
 ) -> Iterator[str]:
     """Yield the page's address, which holds the token unless the console is shared."""
@@ -39,11 +40,12 @@ def serving(
         raise InputError("beyond 127.0.0.1 the console needs a password: run this once with --set-password")
     with contextlib.ExitStack() as stack:
         history = stack.enter_context(contextlib.closing(History(folder / "history.sqlite", quota_mb)))
-        client = stack.enter_context(contextlib.closing(BrokerClient(broker, history, folder / "progress.sqlite")))
+        client = stack.enter_context(contextlib.closing(BrokerClient(broker, history, folder)))
+        fleet_file = stack.enter_context(contextlib.closing(FleetFile(client, fleet, signing_key)))
         server = listener.bind()
         stack.callback(server.stop)
         origin = listener.origin(cast(tuple[str, int], server.bind_addr)[1])
-        server.wsgi_app = app = create_app(client, Tuner(client, fleet))
+        server.wsgi_app = app = create_app(client, fleet_file)
         Gate(app, credentials, listener, origin)
         threading.Thread(target=server.serve, name="web", daemon=True).start()
         yield f"{origin}/" if listener.is_shared else f"{origin}/?token={credentials.token}"

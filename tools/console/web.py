@@ -1,79 +1,132 @@
-"""The page's JSON and pictures."""
+"""The page's JSON, pictures and downloads."""
 
+import io
+import sqlite3
+from datetime import datetime, timezone
 from typing import Any
 
-from flask import Flask, Response, abort, request
-from pydantic import BaseModel
+from flask import Flask, Response, abort, request, send_file
+from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import HTTPException
-from werkzeug.routing import BaseConverter
+from werkzeug.routing import BaseConverter, IntegerConverter
 
-from farwatch.edge.config.loading import Model, validate
+from farwatch.edge.config.loading import Model
 from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.commands import Index
-from farwatch.tools.console.cameras import CameraState
-from farwatch.tools.console.client import BrokerClient
-from farwatch.tools.console.history import Filter
-from farwatch.tools.console.tuning import Edit, Tuner
+from farwatch.tools.console import exports
+from farwatch.tools.console.client import JPEG_START, BrokerClient
+from farwatch.tools.console.edits import Edit
+from farwatch.tools.console.filters import Filter, Mark
+from farwatch.tools.console.fleet_file import FleetFile
+from farwatch.tools.console.overview import Overview
+from farwatch.tools.console.tuning import Tuner
+from farwatch.tools.console.viewfinder import Viewfinder
+from farwatch.tools.fleet.toml_editing import StaleFileError
 
 MAX_REQUEST_BYTES = 4 << 20
+
+_NOT_UNDERSTOOD = "the console did not understand that; reload the page"
+_PLAIN_WORDS = {
+    404: "there is no such thing, or it is no longer kept",
+    413: "that is too large",
+    500: "the console has failed at that; its terminal says why",
+}
 
 
 class _Device(BaseConverter):
     regex = NAME_PATTERN
 
 
+class _Number(IntegerConverter):
+    regex = "[0-9]{1,15}"
+
+
 class _PictureRequest(BaseModel):
     chip: tuple[Index, Index] | None = None
 
 
-def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
+class _Marking(BaseModel):
+    mark: Mark | None
+
+
+def create_app(client: BrokerClient, fleet_file: FleetFile) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    app.url_map.converters["device"] = _Device
-    app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
+    app.url_map.converters |= {"device": _Device, "number": _Number}
+    app.register_error_handler(HTTPException, _in_plain_words)
+    app.register_error_handler(StaleFileError, lambda error: ({"error": str(error)}, 409))
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(FarwatchError, lambda error: ({"error": str(error)}, 503))
-    history = client.history
+    app.register_error_handler(sqlite3.Error, lambda error: ({"error": f"the history cannot be used: {error}"}, 503))
+    app.register_error_handler(OSError, lambda error: ({"error": f"a file cannot be written: {error.strerror}"}, 503))
+    app.get("/api/status")(client.status)
+    overview = Overview(client, fleet_file)
+    _serve_cameras(app, overview, Viewfinder(client))
+    _serve_alerts(app, client, overview)
+    _serve_tuning(app, Tuner(client, fleet_file), fleet_file)
+    return app
 
-    def camera_rows(devices: set[str]) -> list[dict[str, Any]]:
-        states, last_alerts = client.cameras.states, history.last_alerts()
-        return [
-            states.get(device, CameraState()).row() | {"device": device, "last_alert": last_alerts.get(device)}
-            for device in sorted(devices)
-        ]
 
-    @app.get("/api/status")
-    def status() -> dict[str, Any]:
-        return client.status()
-
+def _serve_cameras(app: Flask, overview: Overview, viewfinder: Viewfinder) -> None:
     @app.get("/api/cameras")
     def cameras() -> list[dict[str, Any]]:
-        return camera_rows({*client.cameras.states.copy(), *tuner.devices()})
+        return overview.rows()
 
     @app.get("/api/cameras/<device:device>")
     def camera(device: str) -> dict[str, Any]:
-        return camera_rows({device})[0]
+        return overview.rows(device)[0]
 
-    @app.get("/api/alerts")
-    def alerts() -> list[dict[str, Any]]:
-        return history.entries(validate(Filter, {k: v for k, v in request.args.items() if k != "token"}, "the filter"))
-
-    @app.get("/api/choices")
-    def choices() -> dict[str, Any]:
-        return {
-            "devices": sorted({*client.cameras.states.copy(), *history.last_alerts()}),
-            "zones": history.zone_names(),
-        }
-
-    @app.get("/api/pictures/<int(max=9007199254740992):number>")
-    def picture(number: int) -> Response:
-        return Response(history.picture(number) or abort(404), mimetype="image/jpeg")
+    @app.post("/api/cameras/<device:device>/forget")
+    def forget(device: str) -> dict[str, Any]:
+        overview.forget(device)
+        return {}
 
     @app.post("/api/cameras/<device:device>/picture")
     def live_picture(device: str) -> dict[str, Any]:
-        return client.live_picture(device, _body(_PictureRequest).chip).model_dump()
+        return viewfinder.picture(device, _body(_PictureRequest).chip).model_dump()
 
+    @app.get("/api/plan")
+    def plan() -> dict[str, Any]:
+        return overview.plan(_filter())
+
+
+def _serve_alerts(app: Flask, client: BrokerClient, overview: Overview) -> None:
+    history = client.history
+
+    @app.get("/api/alerts")
+    def alerts() -> list[dict[str, Any]]:
+        return history.entries(_filter())
+
+    @app.get("/api/alerts.csv")
+    def alerts_as_csv() -> Response:
+        response = Response(exports.as_csv(history.every_alert(_filter())), mimetype="text/csv")
+        response.headers.set("Content-Disposition", "attachment", filename="alerts.csv")
+        return response
+
+    @app.get("/api/alerts/<number:number>.zip")
+    def alert_as_zip(number: int) -> Response:
+        (alert,) = history.entries(Filter.model_validate({"kind": "alert", "numbers": str(number)})) or abort(404)
+        name = f"{alert['device']}-{datetime.fromtimestamp(alert['time'], timezone.utc):%Y%m%dT%H%M%SZ}.zip"
+        return send_file(io.BytesIO(exports.as_zip(alert, history)), as_attachment=True, download_name=name)
+
+    @app.post("/api/alerts/<number:number>/mark")
+    def mark(number: int) -> dict[str, Any]:
+        return {} if history.mark(number, _body(_Marking).mark) else abort(404)
+
+    @app.get("/api/choices")
+    def choices() -> dict[str, Any]:
+        devices = sorted({*overview.devices(), *history.last_alerts()})
+        return {"devices": devices, "zones": history.zone_names(), "newest": history.newest()}
+
+    @app.get("/api/pictures/<number:number>")
+    def picture(number: int) -> Response:
+        content = history.picture(number) or abort(404)
+        # This answers requests for a range, without which Safari plays no clip.
+        return send_file(io.BytesIO(content), "image/jpeg" if content.startswith(JPEG_START) else "video/mp4")
+
+
+def _serve_tuning(app: Flask, tuner: Tuner, fleet_file: FleetFile) -> None:
     @app.get("/api/cameras/<device:device>/zones")
     def zones(device: str) -> dict[str, Any]:
         settings = tuner.in_force(device)
@@ -83,6 +136,10 @@ def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
     def tuning(device: str) -> dict[str, Any]:
         return tuner.starting_point(device)
 
+    @app.get("/api/cameras/<device:device>/spots")
+    def spots(device: str) -> list[dict[str, Any]]:
+        return tuner.spots(device)
+
     @app.post("/api/cameras/<device:device>/preview")
     def preview(device: str) -> dict[str, Any]:
         return tuner.preview(device, _body(Edit))
@@ -91,8 +148,28 @@ def create_app(client: BrokerClient, tuner: Tuner) -> Flask:
     def save(device: str) -> dict[str, Any]:
         return tuner.save(device, _body(Edit))
 
-    return app
+    @app.get("/api/cameras/<device:device>/rollout")
+    def rollout(device: str) -> dict[str, Any]:
+        return fleet_file.rollout(device, request.args.get("key"))
+
+
+def _filter() -> Filter:
+    try:
+        return Filter.model_validate({key: value for key, value in request.args.items() if key != "token"})
+    except ValidationError as error:
+        raise InputError(f"the filter “{error.errors()[0]['loc'][0]}” in this address makes no sense") from None
 
 
 def _body(model: type[Model]) -> Model:
-    return validate(model, request.get_json(), "not accepted")
+    try:
+        return model.model_validate(request.get_json())
+    except ValidationError as error:
+        match error.errors()[0]:
+            case {"loc": ("draft", "zones", name, *_), "type": "value_error", "ctx": {"error": cause}}:
+                raise InputError(f"zone “{name}”: {cause}") from None
+        raise InputError(_NOT_UNDERSTOOD) from None
+
+
+def _in_plain_words(error: HTTPException) -> tuple[dict[str, Any], int]:
+    code = error.code or 500
+    return {"error": error.description if code in (401, 403) else _PLAIN_WORDS.get(code, _NOT_UNDERSTOOD)}, code

@@ -25,17 +25,15 @@ class Subscription(Link):
         on_message: Callable[[Received], None],
         *,
         session: bool = False,
-        on_connect: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(client_id, settings, client_id, session_s=_SESSION_S * session, longest_pause_s=5)
         self.fault = "connecting"
-        self._filters, self._on_message, self._on_connect = filters, on_message, on_connect
+        self._filters, self._on_message = filters, on_message
 
     def _greet(self, connection: Connection) -> None:
         def subscribe(topic: str) -> None:
             connection.confirm(connection.subscribe(topic, qos=self._filters[topic]), f"a subscription to {topic}")
 
-        self._on_connect()
         first, *others = self._filters
         subscribe(first)
         for topic in others:

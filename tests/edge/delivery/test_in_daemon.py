@@ -11,7 +11,8 @@ import pytest
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.store import Store
 from farwatch.tools.console.client import BrokerClient
-from farwatch.tools.console.history import Filter, History
+from farwatch.tools.console.filters import Filter
+from farwatch.tools.console.history import History
 from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, running, write_config
@@ -35,7 +36,7 @@ def test_the_console_and_tail_get_the_backlog_that_a_forgetful_broker_dropped(tm
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with (
             contextlib.closing(History(tmp_path / "history", 10)) as history,
-            contextlib.closing(BrokerClient(MqttSettings(url=broker.url), history, tmp_path / "progress")) as console,
+            contextlib.closing(BrokerClient(MqttSettings(url=broker.url), history, tmp_path)) as console,
             farwatch("tail", broker.url, "--session", "desk", "--json", **pipes) as tail,
         ):
             assert "listening" in tail.stderr.readline()

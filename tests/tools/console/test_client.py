@@ -1,13 +1,18 @@
 import contextlib
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.protocol.hearing import MAX_MESSAGE_BYTES
 from farwatch.tools.console.client import BrokerClient
-from farwatch.tools.console.history import Filter, History
+from farwatch.tools.console.filters import Filter
+from farwatch.tools.console.history import History
+from farwatch.tools.console.viewfinder import Viewfinder
 from support.broker import Subscriber, eventually, mosquitto
+from support.console import StandIn
 from support.messages import event
 
 EVENTS = "farwatch/cam/event"
@@ -30,7 +35,7 @@ def device(broker):
 def listening(broker, folder):
     with (
         contextlib.closing(History(folder / "history", 10)) as history,
-        contextlib.closing(BrokerClient(MqttSettings(url=broker.url), history, folder / "progress")) as client,
+        contextlib.closing(BrokerClient(MqttSettings(url=broker.url), history, folder)) as client,
     ):
         eventually(lambda: not client.status()["fault"])
         yield client
@@ -70,6 +75,7 @@ def test_bad_messages_are_counted_and_a_later_version_is_understood(broker, devi
     bad += [("farwatch/<b>/availability", "online"), ("farwatch/cam/availability", "asleep")]
     bad += [("farwatch/cam/health", "{}"), ("farwatch/cam/config/reported", "[]"), ("farwatch/cam/notice", "{}")]
     bad += [("farwatch/cam/snapshot/e1/1", "<svg/>"), ("farwatch/cam/snapshot/e1/one", b"\xff\xd8\xff")]
+    bad += [("farwatch/cam/clip/e1", "<html>")]
     with listening(broker, tmp_path) as client:
         for topic, payload in bad:
             device.publish(topic, payload)
@@ -94,4 +100,18 @@ def test_a_thousand_devices_come_through_a_default_broker(broker, device, tmp_pa
         eventually(lambda: whole() == 1000)
         for level in payloads:
             device.publish(f"farwatch/cam-0/{level}", b"", retain=True)
-        eventually(lambda: len(client.cameras.states) == 999)
+        eventually(lambda: whole() == 999)
+        assert len(client.cameras.states) == 1000
+
+
+def test_viewers_share_pictures_and_take_turns_within_the_cameras_allowance(broker, tmp_path):
+    with listening(broker, tmp_path) as client, Subscriber(broker) as others, ThreadPoolExecutor(4) as viewers:
+        camera, viewfinder = StandIn(others), Viewfinder(client)
+        camera.health()
+        camera.report(config={"commands": {"pictures_per_minute": 200}})
+        eventually(lambda: client.cameras["cam"].report)
+        began, chips = time.monotonic(), [None, None, None, (1, 1)]
+        watched = viewers.map(lambda chip: [viewfinder.picture("cam", chip).ok for _ in range(3)], chips)
+        assert [*watched] == [[True] * 3] * 4
+    assert len(camera.asked) < 12
+    assert all(when >= began + turn * 60 / 200 for turn, (when, _) in enumerate(camera.asked))

@@ -1,5 +1,8 @@
 import contextlib
+import csv
+import io
 import json
+import re
 import sqlite3
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,9 +16,11 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame
-from farwatch.edge.protocol.events import MarkedEvent
+from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.tools.console.alerts import fold
-from farwatch.tools.console.history import Filter, History
+from farwatch.tools.console.exports import as_csv
+from farwatch.tools.console.filters import Filter
+from farwatch.tools.console.history import History
 from farwatch.tools.subscriber.progress import Gap
 from support.messages import event
 
@@ -43,13 +48,13 @@ def names(history, **wanted):
 def test_an_event_is_one_alert_in_any_order_and_however_often_it_is_sent(order):
     messages = {
         1: heard(1, "start", event="e", zones=("gate",)),
-        2: heard(2, "update", event="e", score=9, zones=("yard",)),
+        2: heard(2, "update", event="e", box=(0, 0, 8, 20), score=9, zones=("yard",)),
         3: heard(3, "update", event="e"),
-        4: heard(4, "end", event="e", reason="left"),
+        4: heard(4, "end", event="e", box=(0, 0, 4, 4), reason="left"),
     }
     (alert,) = filled(messages[seq] for seq in order).entries(Filter(kind="alert"))
     assert (alert["time"], alert["peak"], alert["zones"]) == (NOW - 8999, 9, ["gate", "yard"])
-    assert alert["latest"]["reason"] == "left"
+    assert (alert["latest"]["reason"], alert["size"], alert["camera_time"]) == ("left", [8, 20], NOW - 8999)
 
 
 @pytest.mark.parametrize("stream", [None, "a"])
@@ -81,6 +86,35 @@ def test_filters_and_pages():
     assert history.last_alerts() == {"cam": NOW - 8998, "other": NOW - 8997}
 
 
+def test_a_zone_hides_no_notice():
+    history = filled([heard(1)])
+    history.add_notice(Notice(device="cam", time=NOW, time_trusted=True, frame=1, type="flood", text="Flood"), NOW)
+    assert [entry["kind"] for entry in history.entries(Filter(zone="gate"))] == ["notice"]
+    assert [entry["kind"] for entry in history.entries(Filter(mark="none"))] == ["alert"]
+
+
+def test_a_mark_outlasts_later_messages_and_is_tallied():
+    history = filled(map(heard, range(1, 5)))
+    for number, mark in [(1, "false"), (2, "false"), (3, "real"), (4, "false"), (4, None)]:
+        assert history.mark(number, mark)
+    history.add_event(heard(5, "end", event="e2"), NOW)
+    assert [names(history, mark=mark) for mark in ("false", "real", "none")] == [["e2", "e1"], ["e3"], ["e4"]]
+    assert history.tallies(NOW - 8998) == {"cam": (NOW - 8999, 1, 1)}
+    assert not history.mark(9, "real")
+
+
+def test_the_export_has_every_alert_and_no_formula():
+    texts = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "a;=1", 'a;"=1', "a\n=1", 'Ærø, "a-b"']
+    place = {"position": {"bearing_deg": 1, "longitude": -116.5}, "time": datetime.fromtimestamp(NOW, timezone.utc)}
+    history = filled(heard(seq, zones=(texts[seq % 10],), **place) for seq in range(410))
+    text = "".join(as_csv(history.every_alert(Filter())))
+    rows = [*csv.DictReader(io.StringIO(text.removeprefix("\ufeff")))]
+    assert [row["event"] for row in rows] == [f"e{seq}" for seq in reversed(range(410))]
+    assert (rows[0]["zones"], rows[0]["longitude"], rows[0]["time_utc"]) == (texts[-1], "-116.5", "2027-01-15 08:00:00")
+    cells = [cell for row in rows for cell in re.split("[;\t\n]", row["zones"])]
+    assert not any(cell.lstrip(' "').startswith(tuple("=+-@")) for cell in cells)
+
+
 def test_everything_survives_a_restart(tmp_path):
     with contextlib.closing(History(tmp_path / "history", 10)) as first:
         first.add_picture("cam", "e1", "snapshot", 1, b"before its event")
@@ -91,8 +125,7 @@ def test_everything_survives_a_restart(tmp_path):
 
 
 def test_the_quota_takes_old_pictures_and_then_old_alerts(tmp_path):
-    history = History(tmp_path / "history", 0.4)
-    history._database.execute("PRAGMA synchronous = OFF")
+    history = History(tmp_path / "history", 0.4, durable=False)
     for seq in range(1, 601):
         history.add_event(heard(seq), NOW)
         history.add_picture("cam", f"e{seq}", "snapshot", 1, bytes(20_000))
@@ -109,7 +142,7 @@ def test_a_file_that_cannot_be_used_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="not a database"):
         History(tmp_path / "junk", 1)
     assert (tmp_path / "junk").read_bytes() == b"junk" * 500
-    sqlite3.connect(tmp_path / "later").execute("PRAGMA user_version = 2")
+    sqlite3.connect(tmp_path / "later").execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="a later farwatch"):
         History(tmp_path / "later", 1)
 

@@ -1,60 +1,32 @@
 """The page in headless Chromium, against mosquitto and a daemon."""
 
-import contextlib
+import cmath
 import json
+import math
 import re
-from types import SimpleNamespace
+import shlex
+import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.site import SiteSettings
+from farwatch.edge.events.geometry import Geometry
+from farwatch.edge.frame import Box
+from farwatch.tools.bench.loopback import free_port
 from farwatch.tools.cli import main
+from farwatch.tools.console.credentials import set_password
 from farwatch.tools.console.demo import demo
-from farwatch.tools.fleet.file import load_fleet
+from farwatch.tools.console.listening import Listener
 from farwatch.tools.synthetic.walk import walk
 from support import needs
-from support.broker import Subscriber, mosquitto
-from support.console import console_at
+from support.broker import Subscriber, eventually, mosquitto
+from support.console import MARKUP, StandIn, ask, console_at, fits, place
 from support.daemon import running, write_config
 from support.messages import event
+from support.tls import self_signed
 from support.video import write_video
-
-MARKUP = '<img src=x onerror="document.title=1">'
-FLEET = "# our cameras\n[devices.cam.detector]\nthreshold = 0.45  # measured in May\n\n[devices.spare]\n"
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=needs.program("chromium", "apt-get install chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    faults = []
-    with contextlib.closing(browser.new_page(viewport={"width": 1200, "height": 1000})) as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda asked: asked.url.startswith("http://127.0.0.1:") or faults.append(asked.url))
-        yield page
-    assert faults == []
-
-
-@pytest.fixture
-def console(tmp_path, page):
-    fleet = tmp_path / "fleet.toml"
-    fleet.write_text(FLEET)
-    with (
-        mosquitto(tmp_path) as broker,
-        Subscriber(broker) as others,
-        console_at(broker, tmp_path / "console", fleet=fleet) as url,
-    ):
-        page.goto(url)
-        expect(page.locator("#broker [data-state=watching]")).to_be_visible()
-        yield SimpleNamespace(url=url, broker=broker, others=others, fleet=fleet)
 
 
 @pytest.fixture
@@ -72,31 +44,24 @@ def camera(tmp_path, console):
         yield
 
 
-def place(page, x, y):
-    box = page.locator(".split .stage").bounding_box()
-    return box["x"] + x * box["width"], box["y"] + y * box["height"]
-
-
-def fits_a_phone(page):
-    desktop = page.viewport_size
-    page.set_viewport_size({"width": 360, "height": 740})
-    width = page.evaluate("document.documentElement.scrollWidth")
-    page.set_viewport_size(desktop)
-    return width == 360
-
-
+@pytest.mark.slow
 def test_from_the_fleet_to_an_alert_and_a_close_look(page, console, camera):
     expect(page.get_by_role("row", name="spare")).to_contain_text("offline")
     row = page.get_by_role("row", name=re.compile("^cam "))
     expect(row).to_contain_text("own file")
-    assert fits_a_phone(page)
+    assert fits(page)
+    eventually(
+        lambda: any(entry.get("clip") and entry["crops"] for entry in ask(console.with_token, "/api/alerts").json)
+    )
     row.get_by_text("just now").click()
-    alert = page.locator(".alert", has=page.locator(".crops img")).last
+    alert = page.locator(".alert", has=page.locator(".crops img")).filter(has=page.locator("video")).last
+    alert.scroll_into_view_if_needed()
+    expect(alert.locator("video.started")).to_have_js_property("videoWidth", 320)
     expect(alert.locator(".tag", has_text="yard")).to_be_visible()
     expect(alert.get_by_label("The target, enlarged")).to_be_visible()
     expect(alert.locator(".crops img").first).to_have_js_property("naturalWidth", 320)
     expect(alert.locator(".course .ink.line")).to_have_attribute("points", re.compile(r"^0\.2[4-9]\d*,0\.[45]\d* "))
-    assert fits_a_phone(page)
+    assert fits(page)
 
     alert.get_by_role("link", name="cam", exact=True).click()
     expect(page.locator("canvas")).to_have_js_property("width", 4)
@@ -104,66 +69,20 @@ def test_from_the_fleet_to_an_alert_and_a_close_look(page, console, camera):
     page.mouse.click(*place(page, 0.9, 0.5))
     expect(page.locator(".close-up")).to_contain_text(re.compile(r"80×80 pixels at 240, 80Sharpness \d"))
     expect(page.locator(".close-up img")).to_have_js_property("naturalWidth", 80)
-    assert fits_a_phone(page)
-
-
-def test_tuning_previews_and_saves(page, console, camera):
-    expect(page.get_by_text("own file")).to_be_visible()
-    page.goto(f"{console.url}#/tuning/cam")
-    expect(page.get_by_alt_text("The camera's view")).to_be_visible()
-    expect(page.locator("figure.kept").first).to_be_visible()
-    page.get_by_label("Threshold slider").press("End")
-    expect(page.get_by_role("status")).to_contain_text("Keeps 0 of")
-    page.get_by_label("Threshold", exact=True).fill("0")
-    page.keyboard.press("Tab")
-    expect(page.locator(".error")).to_contain_text("threshold: Input should be greater than 0")
-    page.get_by_label("Threshold", exact=True).fill("0.46")
-
-    page.get_by_text("Draw a zone").click()
-    for corner in [(0.1, 0.1), (0.9, 0.1), (0.9, 0.9), (0.2, 0.8), (0.1, 0.1)]:
-        page.mouse.click(*place(page, *corner))
-    page.mouse.move(*place(page, 0.2, 0.8))
-    page.mouse.down()
-    page.mouse.move(*place(page, 0.1, 0.9))
-    page.mouse.up()
-    expect(page.locator("figure.kept").first).to_be_visible()
-    page.get_by_label("Name").fill(MARKUP)
-    page.get_by_label("Name").press("Enter")
-    page.get_by_label("Rule").select_option("ignore")
-    expect(page.get_by_role("status")).to_contain_text("Keeps 0 of")
-
-    page.get_by_role("link", name="Live").click()
-    page.get_by_role("link", name="Tuning").click()
-    page.get_by_text("Save to the fleet file").click()
-    expect(page.locator(".plan")).to_contain_text("detector.threshold from devices.camunset → 0.46")
-    assert "# our cameras\n[devices.cam.detector]\nthreshold = 0.46  # measured in May\n" in console.fleet.read_text()
-    ((name, zone),) = load_fleet(console.fleet).device("cam").config().zones.items()
-    assert (name, zone.ignore) == (MARKUP, True)
-    assert sum(zone.polygon, ()) == pytest.approx((0.1, 0.1, 0.9, 0.1, 0.9, 0.9, 0.1, 0.9), abs=0.005)
-    assert console.others.payloads("desired") == []
-    assert fits_a_phone(page)
-
-    saved = console.fleet.read_text()
-    page.get_by_role("button", name="yard").click()
-    page.get_by_text("Remove zone").click()
-    page.get_by_text("Save to the fleet file").click()
-    expect(page.locator(".error")).to_contain_text("'yard' is set in the device's own file")
-    assert console.fleet.read_text() == saved
-    page.get_by_text("Discard").click()
-    expect(page.get_by_role("button", name="yard")).to_be_visible()
+    assert fits(page)
 
 
 def test_names_stay_text_and_faults_show(page, console):
     send = console.others.publish
     send("farwatch/cam/health", json.dumps({"state": "blind", "reason": MARKUP}), retain=True)
     expect(page.get_by_role("row", name=re.compile("^cam "))).to_contain_text(MARKUP)
-    page.get_by_role("link", name="Alerts").click()
+    page.goto(f"{console.url}#/alerts")
     first = event(seq=1, zones=(MARKUP,)).model_dump_json()
     for payload in (first, first, "{", event(seq=4, event="e2").model_dump_json()):
         send("farwatch/cam/event", payload)
     expect(page.locator(".gap")).to_contain_text("2 messages never arrived (seq 2 to 3)")
     expect(page.locator(".alert")).to_have_count(2)
-    expect(page.locator("#skipped")).to_contain_text("1 message skipped")
+    expect(page.locator("#skipped")).to_have_text("1 message skippedThe latest was farwatch/cam/event: it is not JSON")
     page.get_by_label("Zone").select_option(MARKUP)
     expect(page.locator(".alert")).to_have_count(1)
     expect(page.locator(".alert")).to_contain_text(MARKUP)
@@ -179,6 +98,98 @@ def test_names_stay_text_and_faults_show(page, console):
         device.publish("farwatch/cam/event", event(seq=5, event="e3", zones=(MARKUP,)).model_dump_json())
     expect(page.locator(".alert")).to_have_count(2)
     expect(page.locator("main img")).to_have_count(0)
+
+    page.goto(f"{console.url}#/alerts?since=yesterday")
+    expect(page.locator("#fault")).to_have_text("The filter “since” in this address makes no sense.")
+    page.route("**/api/status", lambda route: route.fulfill(status=502, body="<html>Bad Gateway"))
+    expect(page.locator("#fault")).to_have_text("The console cannot be reached.")
+
+
+@pytest.mark.parametrize("screen", ["desktop", pytest.param("phone", marks=pytest.mark.slow)])
+def test_trouble_sorts_first_and_a_camera_stays_until_it_is_forgotten(page, console):
+    troubles = {"a-fine": {}, "b-full": {"problems": ["the disk is full"]}, "c-weak": {"undervoltage": True}}
+    troubles |= {"d-off-duty": {"armed": False}, "e-dead": {"time": time.time() - 7300}, "f-gone": {}}
+    for device, health in troubles.items():
+        StandIn(console.others, device).health(**health)
+    console.others.publish("farwatch/f-gone/availability", "offline", retain=True)
+    rows = page.locator("tbody tr").filter(has_text="-")
+    worst_first = ["f-goneoffline", "e-deadstale.*last heard 2 h ago", "d-off-dutydisarmed"]
+    worst_first += ["b-fullfaulty.*the disk is full", "c-weakfaulty.*undervoltage", "a-finewatching"]
+    expect(rows).to_have_text([*map(re.compile, worst_first)])
+    assert fits(page)
+
+    console.broker.stop()
+    expect(page.locator("#fault")).to_be_visible()
+    console.broker.start()
+    expect(page.locator("#fault")).to_be_hidden()
+    rows.filter(has_text="e-dead").get_by_text("Forget").click()
+    page.get_by_text("Forget it").click()
+    expect(rows).to_have_text([re.compile(row) for row in worst_first if "dead" not in row])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["desktop", "phone"])
+def test_a_large_chip_is_shown_pixel_for_pixel_and_withheld_pictures_say_why(page, console):
+    console.cam.health()
+    page.goto(f"{console.url}#/camera/cam")
+    expect(page.get_by_alt_text("The camera's view")).to_be_visible()
+    page.locator(".pickable").click()
+    chip = page.get_by_alt_text("The chip at full resolution")
+    expect(chip).to_have_js_property("naturalWidth", 800)
+    assert [chip.bounding_box()[side] for side in ("width", "height")] == [800, 600]
+    assert fits(page)
+    console.cam.refusal = "pictures are withheld, since the view has changed"
+    expect(page.locator(".frozen .message")).to_have_text("Pictures are withheld, since the view has changed.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["desktop", "phone"])
+def test_the_plan_puts_alerts_in_their_cameras_field_of_view(page, console):
+    site = {"latitude": 60, "longitude": 179.999, "height_m": 12, "fov_deg": 20, "heading_deg": 90, "tilt_deg": -1}
+    console.cam.health(source={"size": [1600, 1200]})
+    console.cam.report(config={"site": site})
+    position = Geometry(SiteSettings(**site), 1600, 1200).position(Box(1400, 600, 10, 20))
+    console.cam.alert("walker", position=position)
+    console.cam.alert("bird", position={"bearing_deg": 85})
+    page.get_by_role("link", name="Plan").click()
+    expect(page.locator(".place")).to_have_count(2)
+    expect(page.locator(".camera text")).to_have_text("cam")
+
+    def seen_from_the_camera():
+        boxes = [page.locator(mark).bounding_box() for mark in (".camera rect", ".place:not(.bearing) circle")]
+        camera, alert = (complex(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in boxes)
+        return alert - camera
+
+    offset, bar = seen_from_the_camera(), page.locator(".scale path").evaluate("path => path.getBBox().width")
+    assert 90 + math.degrees(cmath.phase(offset)) == pytest.approx(position.bearing_deg, abs=0.5)
+    assert abs(offset) / bar * int(page.locator(".scale").text_content()[:-2]) == pytest.approx(position.range_m, 0.02)
+    assert fits(page)
+    page.get_by_label("Zoom out").click()
+    assert seen_from_the_camera() == pytest.approx(offset / 2, abs=0.5)
+    page.locator(".place:not(.bearing)").click()
+    expect(page.locator(".single")).to_contain_text("m away, bearing 98°")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["phone"])
+def test_a_link_to_an_alert_leads_through_the_login(page, tmp_path):
+    set_password(tmp_path, "a long password")
+    listener = Listener(port := free_port(), "127.0.0.2", f"https://cameras.test:{port}", *self_signed(tmp_path, "tls"))
+    with mosquitto(tmp_path) as broker, Subscriber(broker) as others, console_at(broker, tmp_path, listener) as url:
+        page.set_content(f'<a href="{url}#/alerts/e7">A notification</a>')
+        page.get_by_role("link").click()
+        for password in ("wrong", "a long password"):
+            assert fits(page)
+            page.get_by_label("Password").fill(password)
+            with page.expect_navigation():
+                page.get_by_text("Log in").click()
+        expect(page.get_by_text("not in the history")).to_be_visible()
+        expect(page.locator("#broker [data-state=watching]")).to_be_visible()
+        StandIn(others).alert("e7")
+        page.get_by_label("False").click()
+        expect(page.locator(".single .tag.false")).to_be_visible()
+        page.get_by_text("Log out").click()
+        expect(page.get_by_label("Password")).to_be_visible()
 
 
 @pytest.mark.slow
@@ -203,6 +214,8 @@ def test_the_demo_finds_its_walker_and_takes_a_rollout(page):
         page.goto(f"{shown.url}#/tuning/mesa-east")
         page.get_by_label("Threshold slider").press("End")
         page.get_by_text("Save to the fleet file").click()
-        expect(page.locator(".plan")).to_contain_text("farwatch fleet apply")
-        assert main(["fleet", "apply", str(shown.fleet), "--key", str(shown.key)]) == 0
+        expect(page.locator(".rollout h2")).to_have_text("Saved, not yet in force")
+        program, *arguments = shlex.split(page.locator(".rollout pre").inner_text())
+        assert (program, main(arguments)) == ("farwatch", 0)
+        expect(page.locator(".rollout h2")).to_have_text("In force")
         expect(page.locator(".summary")).to_contain_text("revision 1")

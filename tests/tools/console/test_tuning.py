@@ -6,8 +6,11 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.alerts import fold
-from farwatch.tools.console.tuning import Edit, kept_below
+from farwatch.tools.console.edits import Draft, Edit
+from farwatch.tools.console.spots import find_spots
+from farwatch.tools.console.tuning import kept_below
 from farwatch.tools.synthetic.walk import walk
+from support.messages import event
 
 LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]
 
@@ -60,3 +63,54 @@ def test_a_threshold_is_written_with_its_profile():
     base = {"profile": "flicker", "threshold": 0.5, "zones": {}}
     values = Edit(base=base, draft=base | {"threshold": 0.6}).values({})
     assert values == {("detector", "profile"): "flicker", ("detector", "threshold"): 0.6}
+
+
+A, B, PRIVATE = {"polygon": LEFT}, {"polygon": RIGHT}, {"polygon": LEFT, "privacy": True}
+
+
+def draft_of(zones, threshold=1):
+    return Draft(profile="far", threshold=threshold, zones=zones)
+
+
+@pytest.mark.parametrize(
+    ("base", "mine", "renames", "theirs", "clashes"),
+    [
+        ({}, {"a": A}, {}, {"a": B}, True),
+        ({}, {"a": A}, {}, {"a": A}, False),
+        ({}, {"a": A}, {}, {"b": B}, False),
+        ({"a": A}, {}, {}, {"a": PRIVATE}, True),
+        ({"a": A}, {"a": B}, {}, {}, True),
+        ({"a": A}, {"a": A}, {}, {}, False),
+        ({"a": A}, {"b": A}, {"a": "b"}, {"b": A}, True),
+    ],
+)
+def test_only_two_different_changes_of_one_thing_clash(base, mine, renames, theirs, clashes):
+    edit = Edit(base=draft_of(base), draft=draft_of(mine, 2), renames=renames)
+    assert bool(edit.clashes(draft_of(theirs))) == clashes
+    assert "the threshold" in edit.clashes(draft_of(theirs, 3))
+
+
+@pytest.mark.parametrize(
+    ("zones", "renames", "asks"),
+    [
+        ({}, {}, True),
+        ({"p": A | {"ignore": True}}, {}, True),
+        ({"p": PRIVATE | B}, {}, True),
+        ({"p": A}, {"a": "p"}, True),
+        ({"q": PRIVATE, "p": B}, {"p": "q"}, False),
+    ],
+)
+def test_what_may_uncover_a_privacy_zone_asks_first(zones, renames, asks):
+    base = draft_of({"p": PRIVATE, "a": A})
+    assert bool(Edit(base=base, draft=draft_of(zones), renames=renames).privacy_questions()) == asks
+
+
+def test_a_spot_covers_the_false_alerts_that_gather_and_no_others():
+    def alert(*path):
+        return fold(None, MarkedEvent(**dict(event(path=path, box=(0, 0, 10, 10), frame_size=(1000, 1000)))), 0)
+
+    bush = [alert((200, 300), (210, 300)), alert((220, 320)), alert((205, 290))]
+    others = [alert((800, 100)), alert((805, 100)), alert((0, 300), (210, 300), (420, 300))]
+    polygon = [[0.18, 0.27], [0.24, 0.27], [0.24, 0.34], [0.18, 0.34]]
+    assert find_spots(others + bush, others + bush[:1]) == [{"polygon": polygon, "false": 3, "real": 1}]
+    assert find_spots(others, []) == find_spots([], []) == []

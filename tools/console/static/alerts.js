@@ -1,97 +1,100 @@
-// The history, newest first.
+// The history, newest first. A page keeps its entries while someone reads it, and new ones wait behind a button.
 
-import { api, field, fill, html, liveList } from "./dom.js";
-import { course, overlay, target, wholeView } from "./pictures.js";
-import { ago, clock, count, figure } from "./words.js";
+import { dated, entryOf } from "./alert-card.js";
+import { api, html, idleMs, liveList } from "./dom.js";
+import { asked, changedQuery, filterBar } from "./filters.js";
+import { keyHints, review, setMark } from "./review.js";
 
-const PAGE = 30;
-const SILENT_S = 120;
-const ENDINGS = new Map([
-  ["left", "left the view"], ["lost", "lost from sight"], ["still", "stopped moving"],
-  ["max_duration", "reached the longest duration"], ["shutdown", "the camera shut down"],
-]);
+const PAGE = 30, MOST_COUNTED = 99;
+const UNATTENDED_MS = 30000;
 
-export function alertsView({ query }) {
-  const list = html("div.alerts"), showList = liveList(list, entryOf);
-  const empty = html("p.empty", { hidden: true }, query.size ? "No alert matches." : "No alerts yet. They appear here as they come.");
-  const older = html("a.button", { hidden: true }, "Older");
-  const inputs = {
-    device: html("select"), zone: html("select"),
-    since: html("input", { type: "datetime-local" }), until: html("input", { type: "datetime-local" }),
-  };
-  const offered = {};
+export function alertsView({ query, memory, signal }) {
+  let entries = [], turns = 0;
+  const list = html("div.alerts"), showList = liveList(list, (entry) => entryOf(entry, { onMark: mark, query: entry.query }));
+  const empty = html("p.empty", { hidden: true });
+  const news = html("button.primary.news", { hidden: true, onclick: () => startAfresh().then(() => scrollTo(0, 0)) });
+  const [newest, older] = ["Newest", "Older"].map((text) => html("a.button", { hidden: true }, text));
+  const csv = html("a.button", { download: true }, "Export CSV");
+  const filters = filterBar("alerts", query, (changed) => { query = changed; startAfresh(); });
 
-  function offer(name, everything, choices) {
-    const values = [...new Set([...choices, query.get(name)])].filter(Boolean);
-    if (offered[name] === (offered[name] = JSON.stringify(values))) return;
-    fill(inputs[name], new Option(everything, ""), values.map((value) => new Option(value, value)));
-    inputs[name].value = query.get(name) ?? "";
-  }
+  const alerts = () => entries.filter((entry) => entry.kind === "alert");
+  const cardOf = (alert) => list.querySelector(`[data-number="${alert.number}"]`);
 
-  function address(changes) {
-    const kept = Object.entries({ ...Object.fromEntries(query), ...changes }).filter(([, value]) => value);
-    return `#/alerts?${new URLSearchParams(kept)}`;
+  function startAfresh() {
+    memory.numbers = memory.current = null;
+    return load();
   }
 
   async function load() {
-    const asked = query, wanted = new URLSearchParams([...asked, ["limit", PAGE + 1]]);
-    for (const name of ["since", "until"]) if (wanted.has(name)) wanted.set(name, new Date(wanted.get(name)) / 1000);
-    const [entries, choices] = await Promise.all([api(`alerts?${wanted}`), api("choices")]);
-    if (asked !== query) return;
-    offer("device", "All cameras", choices.devices);
-    offer("zone", "All zones", choices.zones);
-    showList(entries.slice(0, PAGE).map(dated));
+    const turn = ++turns, choices = await api("choices");
+    const isAfresh = !memory.numbers?.length || (!scrollY && !memory.scroll && idleMs() > UNATTENDED_MS);
+    const [found, filedSince] = await Promise.all(isAfresh
+      ? [api(`alerts?${asked(query, { limit: PAGE + 1 })}`), []]
+      : [api(`alerts?numbers=${memory.numbers}&limit=${PAGE}`), api(`alerts?${asked(query, { after: String(memory.newest), limit: MOST_COUNTED + 1 })}`)]);
+    if (turn !== turns) return;
+    entries = found.slice(0, PAGE);
+    if (isAfresh) Object.assign(memory, { newest: choices.newest, hasOlder: found.length > PAGE });
+    memory.numbers = entries.map((entry) => entry.number);
+    filters.offer(choices);
+    show(filedSince.filter((entry) => !memory.numbers.includes(entry.number)).length);
+  }
+
+  function show(waiting) {
+    const unpaged = changedQuery(query, { before: null });
+    showList(entries.map((entry) => ({ ...dated(entry), query: String(unpaged) })));
+    news.hidden = !waiting;
+    news.textContent = `Show ${waiting > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting} new`;
     empty.hidden = entries.length > 0;
-    older.hidden = entries.length <= PAGE;
-    older.href = address({ before: entries[PAGE - 1]?.number });
+    empty.textContent = query.size ? "No alert matches." : "No alerts yet. They appear here as they come.";
+    Object.assign(older, { hidden: !memory.hasOlder, href: `#/alerts?${changedQuery(query, { before: entries.at(-1)?.number })}` });
+    Object.assign(newest, { hidden: !query.has("before"), href: `#/alerts?${unpaged}` });
+    csv.href = `/api/alerts.csv?${asked(unpaged)}`;
+    showCurrent();
   }
 
-  for (const [name, input] of Object.entries(inputs)) {
-    input.value = query.get(name) ?? "";
-    input.onchange = () => {
-      // Without a new view, or the field that is being typed in would lose its focus.
-      history.replaceState(null, "", address({ [name]: input.value, before: null }));
-      query = new URLSearchParams(location.hash.split("?")[1]);
-      empty.textContent = "No alert matches.";
-      load();
-    };
+  /** A key never marks an alert that is out of sight. */
+  function current() {
+    const inSight = alerts().filter((alert) => {
+      const { top, height } = cardOf(alert).getBoundingClientRect();
+      return top + height / 2 > 0 && top + height / 4 < innerHeight;
+    });
+    return inSight.find((alert) => alert.number === memory.current) ?? inSight[0];
   }
 
-  const filters = html("div.filters",
-    field("Camera", inputs.device), field("Zone", inputs.zone), field("From", inputs.since), field("To", inputs.until));
-  const newest = query.has("before") && html("a.button", { href: address({ before: null }) }, "Newest");
-  return { element: [html("div.title", html("h1", "Alerts"), filters), list, empty, html("p.buttons", newest, older)], history: load };
-}
+  function showCurrent() {
+    const number = String(current()?.number);
+    for (const card of list.children) card.classList.toggle("current", card.dataset.number === number);
+  }
 
-/** Adds what changes with time alone. */
-export const dated = (entry) => ({ ...entry, age: ago(entry.time), silent: Date.now() / 1000 > entry.updated + SILENT_S });
+  /** The neighbour takes this one's place on the screen, so that its buttons come under the finger. */
+  function step(by, from = current()) {
+    const next = alerts()[alerts().findIndex((alert) => alert.number === from?.number) + by];
+    if (!next) return by > 0 && memory.hasOlder && older.click();
+    if (from) scrollBy(0, cardOf(next).getBoundingClientRect().bottom - cardOf(from).getBoundingClientRect().bottom);
+    choose(next);
+  }
 
-export function entryOf(entry) {
-  const { kind, device, time, age, first, last } = entry;
-  const heading = [html("a", { href: `#/camera/${device}` }, device), html("span.note", age)];
-  if (kind === "alert") return card(entry, heading);
-  const numbers = first === last ? first : `${first} to ${last}`;
-  const text = kind === "gap" ? `${count(last - first + 1, "message")} never arrived (seq ${numbers}).` : entry.text;
-  return html(`p.remark.${kind}`, { title: clock(time) }, heading, html("span", text));
-}
+  function choose(alert) {
+    memory.current = alert.number;
+    cardOf(alert)?.scrollIntoView({ block: "nearest" });
+    showCurrent();
+  }
 
-function card(alert, heading) {
-  const { latest, peak, zones, crops, snapshot, silent } = alert;
-  const ended = latest.type === "end";
-  const outcome = ended ? (ENDINGS.get(latest.reason) ?? latest.reason) : silent && "no end received";
-  const view = wholeView(alert);
-  return html("article.alert",
-    html("div.target", target(alert)),
-    html("div.facts",
-      html("h2", heading, !ended && !silent && html("span.tag.live", "in progress"), latest.test && html("span.tag", "test")),
-      html("p.note", clock(alert.time), !latest.time_trusted && ", when received: the camera's clock is not set"),
-      html("p", "Score ", html("strong", figure(peak)), ` against a threshold of ${figure(latest.threshold)}`),
-      html("p", [`${latest.box[2]}×${latest.box[3]} pixels`, `${figure(latest.duration_s)} s`, outcome].filter(Boolean).join(" · ")),
-      zones.length > 0 && html("p", zones.map((zone) => html("span.tag", zone)))),
-    html("div.crops", crops.map((number) => {
-      const href = `/api/pictures/${number}`;
-      return html("a", { href }, html("img", { src: href, alt: "A later crop", loading: "lazy" }));
-    })),
-    latest.frame_size && html("a.stage", { href: snapshot && `/api/pictures/${snapshot}` },
-      view || html("div.blank"), overlay(course(latest))));
+  async function mark(alert, value) {
+    const stored = setMark(alert, value);
+    memory.current = alert.number;
+    step(1, alert);
+    if (await stored) await load();
+  }
+
+  review({ current, mark, step, reveal: (alert) => load().then(() => choose(alert)) }, signal);
+  addEventListener("scroll", showCurrent, { signal });
+  return {
+    element: [
+      html("div.title", html("h1", "Alerts"), filters.element),
+      news, list, empty,
+      html("p.buttons.foot", newest, older, keyHints(), csv),
+    ],
+    history: load,
+  };
 }

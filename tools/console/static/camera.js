@@ -1,18 +1,20 @@
 // One camera, live: its view under a heat map, and a close-up of one chip.
 
-import { dated, entryOf } from "./alerts.js";
-import { api, fill, html, liveList, sleep, svg } from "./dom.js";
+import { dated, entryOf } from "./alert-card.js";
+import { api, fill, html, idleMs, liveList, sleep, svg } from "./dom.js";
 import { cameraHeading } from "./heading.js";
 import { overlay, zoneLabel, zoneShape } from "./pictures.js";
 import { figure, sentence } from "./words.js";
 
 const LOOK_MS = 1000, RETRY_MS = 3000;
 const IDLE_MS = 10 * 60000; // a forgotten tab must not drain a metered link
+const NARROW_PX = 300; // what fits beside the view
 const HEAT = [[0.2, [70, 130, 255, 0]], [0.5, [70, 130, 255, 90]], [1, [255, 190, 0, 130]], [2, [255, 50, 50, 150]]];
 const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export function cameraView({ device, signal }) {
-  let view = null, chip = null, trend = [], paused = false, touched = Date.now();
+export function cameraView({ name: device, signal }) {
+  let view = null, chip = null, trend = [], paused = false;
+  const opened = Date.now();
   const heading = cameraHeading(device, "Live");
   const picture = html("img", { alt: "The camera's view", hidden: true }), blank = html("div.blank");
   const heat = html("canvas"), marks = svg("g"), zones = svg("g"), labels = svg("svg.overlay");
@@ -23,7 +25,9 @@ export function cameraView({ device, signal }) {
     blank, picture, chips, overlay(zones), labels, message);
   const pause = html("button", { onclick: () => setPaused(!paused) }, "Pause");
   const showHeat = html("input", { type: "checkbox", checked: true, onchange: () => chips.classList.toggle("cool") });
-  const closeUp = html("div.close-up", html("p.empty", "Click a chip to see it at full resolution, with a figure for focusing."));
+  const pixels = html("img", { alt: "The chip at full resolution" }), porthole = html("div.pixels", { hidden: true, tabindex: 0 }, pixels);
+  const readings = html("div", html("p.empty", "Click a chip to see it at full resolution, with a figure for focusing."));
+  const closeUp = html("div.close-up", porthole, readings), split = html("div.split");
   const recent = html("div.alerts"), showRecent = liveList(recent, entryOf);
 
   function setPaused(value) {
@@ -34,6 +38,7 @@ export function cameraView({ device, signal }) {
 
   function say(text) {
     message.hidden = !text;
+    split.classList.toggle("frozen", Boolean(text) && !paused);
     fill(message, text);
   }
 
@@ -63,6 +68,7 @@ export function cameraView({ device, signal }) {
     const outline = (kind, [column, row]) => svg(`rect.${kind}`, { x: column * width, y: row * height, width, height });
     const over = scores.flatMap((row, y) => row.flatMap((score, x) => (score > threshold ? [[x, y]] : [])));
     picture.src = `data:image/jpeg;base64,${view.jpeg}`;
+    stage.style.setProperty("--aspect", frame_size.join("/"));
     [picture.hidden, blank.hidden] = [false, true];
     chips.setAttribute("viewBox", `0 0 ${frame_size.join(" ")}`);
     paintHeat(heat, view);
@@ -80,8 +86,12 @@ export function cameraView({ device, signal }) {
     const best = Math.max(...trend), score = view.scores[chip[1]]?.[chip[0]];
     const line = trend.slice(-60).map((value, index) => `${index},${1.05 - value / (best || 1)}`).join(" ");
     closeUp.classList.remove("waiting");
-    fill(closeUp,
-      html("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: "The chip at full resolution" }),
+    // Never shrunk, and enlarged only by whole numbers. What does not fit is scrolled to.
+    split.classList.toggle("wide", width > NARROW_PX);
+    porthole.hidden = false;
+    const zoom = width > NARROW_PX ? 1 : Math.max(1, Math.floor(porthole.clientWidth / width));
+    Object.assign(pixels, { src: `data:image/jpeg;base64,${jpeg}`, width: zoom * width, height: zoom * height });
+    fill(readings,
       html("p", html("strong", `Chip ${chip.join(", ")}`), score != null && ` scores ${figure(score)}`),
       html("p.note", `${width}×${height} pixels at ${x}, ${y}`),
       sharpness != null && [
@@ -93,7 +103,7 @@ export function cameraView({ device, signal }) {
 
   async function watch() {
     for (let turn = 0; !signal.aborted; turn++) {
-      if (Date.now() > touched + IDLE_MS) setPaused(true);
+      if (Math.min(idleMs(), Date.now() - opened) > IDLE_MS) setPaused(true);
       const pace = sleep(LOOK_MS), wanted = turn % 3 ? chip : null;
       try {
         const reply = !paused && !document.hidden && await api(`cameras/${device}/picture`, { chip: wanted });
@@ -108,13 +118,12 @@ export function cameraView({ device, signal }) {
     }
   }
 
-  for (const type of ["pointermove", "pointerdown", "keydown"]) addEventListener(type, () => { touched = Date.now(); }, { signal });
   watch();
   const legend = html("span.legend", "quiet", html("span.ramp"), "twice the threshold");
   return {
     element: [
       heading.element,
-      html("div.split",
+      fill(split,
         html("div", stage, html("p.tools", html("label.check", showHeat, "Heat map"), legend, highest, pause)),
         html("aside", closeUp)),
       recent,

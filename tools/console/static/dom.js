@@ -12,6 +12,7 @@ function build(namespace, tag, rest) {
   for (const [key, value] of Object.entries(attributes)) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
     else if (key === "class") element.classList.add(...[value].flat().filter(Boolean));
+    else if (key === "style") for (const rule of Object.entries(value)) element.style.setProperty(...rule);
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }
   return fill(element, rest);
@@ -41,13 +42,26 @@ export function liveList(parent, render) {
 export const field = (label, input) => html("label", html("span", label), input);
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-/** GET, or POST if there is a body. Throws the server's own sentence. */
+let lastInput = -Infinity;
+for (const type of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(type, () => { lastInput = Date.now(); }, { passive: true });
+export const idleMs = () => Date.now() - lastInput;
+
+/** Resolves to whether the operator agreed. The safe answer has the focus. */
+export function ask(question, details, yes) {
+  const dialog = html("dialog", html("h2", question), details.map((text) => html("p", text)), html("p.buttons",
+    html("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel"),
+    html("button.primary", { onclick: () => dialog.close("yes") }, yes)));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => { dialog.onclose = () => { dialog.remove(); resolve(dialog.returnValue === "yes"); }; });
+}
+
+/** GET, or POST if there is a body. Throws a sentence for people, with the `status`. */
 export async function api(path, body) {
   const headers = { "Content-Type": "application/json", "X-CSRFToken": document.querySelector("[name=csrf-token]").content };
-  const post = { method: "POST", headers, body: JSON.stringify(body) };
-  const response = await fetch(`/api/${path}`, body && post);
-  if (response.status === 401) location.reload();
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+  const response = await fetch(`/api/${path}`, body && { method: "POST", headers, body: JSON.stringify(body) }).catch(() => null);
+  const answer = await response?.json().catch(() => null);
+  if (response?.ok && answer) return answer;
+  if (response?.status === 401 && answer) location.reload();
+  throw Object.assign(new Error(answer?.error ?? "the console cannot be reached"), { status: response?.status, isForPeople: true });
 }

@@ -1,7 +1,7 @@
 // The top of a camera's pages.
 
 import { api, fill, html } from "./dom.js";
-import { badge, figure, remarks } from "./words.js";
+import { badge, figure, joined, remarks } from "./words.js";
 
 export function cameraHeading(device, page) {
   const state = html("span.summary");
@@ -11,13 +11,13 @@ export function cameraHeading(device, page) {
     element: html("div.title", html("h1", device), state, nav),
     async load() {
       const camera = await api(`cameras/${device}`);
+      const notes = remarks(camera);
       const facts = [
         camera.fps != null && `${figure(camera.fps)} frames/s`,
         camera.temperature_c != null && `${Math.round(camera.temperature_c)} °C`,
         camera.config?.revision && `revision ${camera.config.revision}`,
-        remarks(camera),
       ];
-      fill(state, badge(camera.state), html("span.note", facts.filter(Boolean).join(" · ")));
+      fill(state, badge(camera.condition), html("span.note", joined(facts.concat(notes.length ? html("span", notes) : []))));
     },
   };
 }

@@ -1,65 +1,79 @@
 // Shows the view that the address names, and tells it when the server has news.
 //
-// A view is a function of {device, query, signal}. It returns its `element`, and may have a `cameras` and a `history`
-// function, each called at first and after every change. `signal` aborts when the operator leaves the view.
+// A view is a function of {name, query, memory, signal}. `name` is the device or the event in the address, `memory` is
+// an object that comes back with the browser's Back button, and `signal` aborts when the operator leaves. It returns its
+// `element`, and may have a `cameras` and a `history` function, each called at first and after every change.
 
+import { alertView } from "./alert.js";
 import { alertsView } from "./alerts.js";
 import { cameraView } from "./camera.js";
 import { api, fill, html, sleep } from "./dom.js";
 import { fleetView } from "./fleet.js";
+import { planView } from "./plan.js";
 import { tuningView } from "./tuning.js";
-import { count, sentence } from "./words.js";
+import { count, sentence, showAges } from "./words.js";
 
-const VIEWS = new Map([["fleet", fleetView], ["alerts", alertsView], ["camera", cameraView], ["tuning", tuningView]]);
+const LISTS = new Map([["fleet", fleetView], ["alerts", alertsView], ["plan", planView]]);
+const DETAILS = new Map([["alerts", alertView], ["camera", cameraView], ["tuning", tuningView]]);
 const POLL_MS = 700;
-const AGEING_MS = 20000; // "2 min ago" goes stale without any news
+const AGEING_MS = 5000; // health goes stale without any news
 
 const find = (selector) => document.querySelector(selector);
-let view, leaving, seen;
+const memories = new Map();
+let view, memory, leaving, seen;
 
-function route() {
+async function route() {
   const [path, query] = location.hash.slice(2).split("?");
-  const [name, device] = path.split("/");
+  const [page, coded = ""] = path.split("/"), name = new URLSearchParams(`name=${coded}`).get("name");
+  if (memory) memory.scroll = scrollY;
+  if (!history.state) history.replaceState(Math.random(), "");
+  memories.set(history.state, memory = memories.get(history.state) ?? {});
   leaving?.abort();
-  leaving = new AbortController();
-  view = (VIEWS.get(name) ?? fleetView)({ device, query: new URLSearchParams(query), signal: leaving.signal });
+  const { signal } = leaving = new AbortController();
+  view = ((name ? DETAILS : LISTS).get(page) ?? fleetView)({ name, query: new URLSearchParams(query), memory, signal });
   seen = {};
   fill(find("main"), view.element);
-  document.title = [device, VIEWS.has(name) && name, "farwatch"].filter(Boolean).join(" · ");
+  document.title = [page !== "alerts" && name, page, "farwatch"].filter(Boolean).join(" · ");
   for (const link of document.querySelectorAll("header nav a")) {
-    link.ariaCurrent = (link.hash === "#/alerts") === (name === "alerts") ? "page" : null;
+    link.ariaCurrent = link.hash === `#/${LISTS.has(page) ? page : "fleet"}` ? "page" : null;
   }
-  poll();
+  scrollTo(0, 0);
+  await poll();
+  if (!signal.aborted && memory.scroll) scrollTo(0, memory.scroll);
 }
 
 async function poll() {
   const [current, known] = [view, seen];
   try {
     const { broker, fault, skipped, changes } = await api("status");
-    showFault(fault && `No link to the broker, so this page may be out of date. ${sentence(fault)} Trying again.`);
     fill(find("#broker"), html("span.state", { "data-state": fault ? "no_signal" : "watching" }, broker));
     find("#skipped").hidden = !skipped.count;
     fill(find("#skipped summary"), `${count(skipped.count, "message")} skipped`);
     fill(find("#skipped p"), `The latest was ${skipped.latest}`);
+    const done = new Set();
     for (const [subject, number] of Object.entries(changes)) {
-      const stamp = `${number} ${Math.floor(Date.now() / AGEING_MS)}`;
-      if (known[subject] !== stamp) await current[subject]?.();
+      const stamp = `${number} ${Math.floor(Date.now() / AGEING_MS)}`, load = current[subject];
+      if (known[subject] !== stamp && !done.has(load)) done.add(load), await load?.();
       known[subject] = stamp;
     }
+    showAges();
+    showFault(fault && `No link to the broker, so this page may be out of date. ${sentence(fault)} Trying again.`);
   } catch (error) {
-    showFault(error instanceof TypeError ? "The console is not running. Trying again." : sentence(error.message));
+    if (!error.isForPeople) reportError(error);
+    if (current === view) showFault(error.isForPeople ? sentence(error.message) : "This page has failed. Reload it.");
   }
 }
 
 function showFault(text) {
   find("#fault").hidden = !text;
   if (text && find("#fault").textContent !== text) fill(find("#fault"), text);
-  document.body.classList.toggle("stale", Boolean(text));
+  document.body.classList.toggle("out-of-date", Boolean(text));
 }
 
+history.scrollRestoration = "manual";
 find("#logout")?.addEventListener("click", () => api("logout", {}).then(() => location.reload()));
 addEventListener("hashchange", route);
-route();
+await route();
 for (;;) {
   await sleep(POLL_MS);
   if (!document.hidden) await poll();

@@ -6,9 +6,28 @@ export const points = (corners) => corners.map((corner) => corner.join(",")).joi
 export const kindOf = (zone) => (zone.privacy ? "privacy" : zone.ignore ? "ignore" : "watch");
 export const overlay = (...children) => svg("svg.overlay", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, ...children);
 
+export const pictureUrl = (number) => `/api/pictures/${number}`;
+
+const playInSight = new IntersectionObserver((changes) => {
+  for (const { target: video, isIntersecting } of changes) {
+    if (isIntersecting) video.play().catch(() => {}); // the still beneath it stands in
+    else if (video.isConnected) video.pause();
+    else playInSight.unobserve(video);
+  }
+});
+
+export function clip(alert, attributes = {}) {
+  if (!alert.clip) return null;
+  const video = html("video", { src: pictureUrl(alert.clip), loop: true, playsinline: true, preload: "none", "aria-label": "The clip", ...attributes });
+  video.muted = true;
+  video.onplaying = () => video.classList.add("started");
+  playInSight.observe(video);
+  return video;
+}
+
 /** Part of a snapshot, which holds both the whole view and the enlarged target. */
 function cutOut(snapshot, box, label) {
-  const image = svg("image", { href: `/api/pictures/${snapshot}` });
+  const image = svg("image", { href: pictureUrl(snapshot) });
   return svg("svg.cut", { viewBox: box.join(" "), role: "img", "aria-label": label }, image);
 }
 
@@ -16,7 +35,7 @@ export const wholeView = ({ snapshot, view }) => snapshot && view && cutOut(snap
 
 export function target({ snapshot, inset }) {
   if (!snapshot) return html("div.cut.missing", "No picture");
-  if (!inset) return html("img.cut", { src: `/api/pictures/${snapshot}`, alt: "The snapshot" });
+  if (!inset) return html("img.cut", { src: pictureUrl(snapshot), alt: "The snapshot" });
   const [x, y, width, height] = inset, border = 3;
   return cutOut(snapshot, [x + border, y + border, width - 2 * border, height - 2 * border], "The target, enlarged");
 }

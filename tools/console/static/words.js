@@ -3,27 +3,45 @@
 import { html } from "./dom.js";
 
 /** Worst first. */
-export const STATES = ["offline", "no_signal", "blind", "degraded", "learning", "watching"];
+export const CONDITIONS = ["offline", "stale", "no_signal", "blind", "disarmed", "faulty", "degraded", "learning", "watching"];
 
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
-const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 export const figure = (value) => String(Number(value.toPrecision(3)));
 export const clock = (seconds) => CLOCK.format(seconds * 1000);
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+export const joined = (parts) => parts.flat().filter(Boolean).flatMap((part, index) => (index ? [" · ", part] : [part]));
 
-export function ago(seconds) {
-  const age = Date.now() / 1000 - seconds;
-  const [unit, length] = UNITS.find(([, length]) => age >= length) ?? [];
-  return unit ? `${Math.floor(age / length)} ${unit} ago` : "just now";
+function ago(seconds) {
+  const past = Date.now() / 1000 - seconds;
+  const [unit, length] = UNITS.find(([, length]) => past >= length) ?? [];
+  return unit ? `${Math.floor(past / length)} ${unit} ago` : "just now";
 }
 
-export const badge = (state) => html("span.state", { "data-state": state }, state.replaceAll("_", " "));
+/** `showAges` keeps it right, so that nothing around it need be built again. */
+export const age = (seconds) => html("time", { "data-at": seconds, title: clock(seconds) }, ago(seconds));
+
+export function showAges() {
+  for (const { dataset, firstChild } of document.querySelectorAll("time[data-at]")) {
+    if (firstChild.data !== ago(dataset.at)) firstChild.data = ago(dataset.at);
+  }
+}
+
+export const badge = (state, text = state.replaceAll("_", " ")) => html("span.state", { "data-state": state }, text);
 
 /** What else an operator should know of a camera. */
-export function remarks({ reason, armed, problems = [], config }) {
-  const settled = !config?.state || ["local", "applied"].includes(config.state);
-  const news = !settled && `config: ${[config.state.replaceAll("_", " "), config.reason].filter(Boolean).join(", ")}`;
-  return [reason, armed === false && "disarmed", news, ...problems].filter(Boolean).join(" · ");
+export function remarks({ state, condition, heard, reason, armed, disarmed_until, undervoltage, problems = [], time_trusted, config }) {
+  const isSettled = !config?.state || ["local", "applied"].includes(config.state);
+  return joined([
+    ["offline", "stale"].includes(state) && (heard ? html("span", "last heard ", age(heard)) : "no health heard yet"),
+    state !== condition && state !== "watching" && state,
+    reason,
+    disarmed_until ? `disarmed until ${clock(new Date(disarmed_until) / 1000)}` : armed === false && "disarmed, so it sends no alerts",
+    undervoltage && "undervoltage: check the power supply",
+    problems,
+    !isSettled && `config: ${[config.state.replaceAll("_", " "), config.reason].filter(Boolean).join(", ")}`,
+    time_trusted === false && "its clock is not set",
+  ]);
 }

@@ -1,0 +1,39 @@
+import contextlib
+import json
+
+import pytest
+
+from farwatch.tools.console.cameras import Cameras
+
+NOW = 1_800_000_000
+
+
+def health(**fields):
+    return json.dumps({"state": "watching", "time": NOW, "time_trusted": True} | fields).encode()
+
+
+@pytest.mark.parametrize(("config", "fresh_s", "stale_s"), [({}, 300, 340), ({"health": {"interval_s": 10}}, 10, 20)])
+@pytest.mark.parametrize("clock", [{}, {"time": 5, "time_trusted": False}, {"time": NOW + 10**6}])
+def test_retained_health_ages_through_restarts_whatever_the_clock(tmp_path, config, fresh_s, stale_s, clock):
+    for now, state in [(NOW, "watching"), (NOW + fresh_s, "watching"), (NOW + stale_s, "stale")]:
+        with contextlib.closing(Cameras(tmp_path / "cameras")) as cameras:
+            cameras.hear("cam", "availability", b"online", now, retained=True)
+            cameras.hear("cam", "health", health(**clock), now, retained=True)
+            cameras.hear(
+                "cam", "config/reported", json.dumps({"revision": 0, "config": config}).encode(), now, retained=True
+            )
+            row = cameras["cam"].row(now)
+            assert (row["state"], row["heard"], "fps" in row) == (state, NOW, state == "watching")
+
+
+def test_a_camera_is_kept_without_the_broker_and_only_news_undoes_forgetting(tmp_path):
+    with contextlib.closing(Cameras(tmp_path / "cameras")) as cameras:
+        cameras.hear("cam", "health", health(), NOW, retained=False)
+        cameras.hear("cam", "availability", b"offline", NOW, retained=False)
+        cameras.forget("cam", NOW)
+    with contextlib.closing(Cameras(tmp_path / "cameras")) as cameras:
+        assert [state.row(NOW)["state"] for state in cameras.states.values()] == ["offline"]
+        cameras.hear("cam", "health", health(), NOW + 9, retained=True)
+        assert cameras["cam"].forgotten
+        cameras.hear("cam", "health", health(time=NOW + 8), NOW + 9, retained=True)
+        assert not cameras["cam"].forgotten

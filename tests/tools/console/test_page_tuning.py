@@ -1,0 +1,177 @@
+"""Drawing zones and saving them, in Chromium."""
+
+import re
+import shlex
+
+import pytest
+from playwright.sync_api import expect
+
+from farwatch.tools.fleet.file import load_fleet
+from support.console import FLEET, MARKUP, fits, place
+
+TRIANGLE, OTHER = [(0.1, 0.1), (0.5, 0.1), (0.1, 0.5)], [(0.6, 0.1), (0.9, 0.1), (0.9, 0.4)]
+
+
+def tune(page, console):
+    console.cam.health()
+    page.goto(f"{console.url}#/tuning/cam")
+    expect(page.get_by_alt_text("The camera's view")).to_be_visible()
+    return page
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def save(page):
+    """With the mouse alone, since a locator would wait for the button and so hide a lost first click."""
+    page.locator("aside .primary").scroll_into_view_if_needed()
+    box = page.locator("aside .primary").bounding_box()
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+
+
+def draw(page, corners):
+    button(page, "+ Draw a zone").click()
+    for corner in [*corners, corners[0]]:
+        page.mouse.click(*place(page, *corner))
+
+
+def zones(console):
+    return load_fleet(console.fleet).device("cam").config().zones
+
+
+def near(corners):
+    return pytest.approx(sum(corners, ()), abs=0.01)
+
+
+def test_a_name_goes_to_its_own_zone_and_a_refused_one_is_not_saved(page, console):
+    draw(tune(page, console), TRIANGLE)
+    page.get_by_label("Name").fill("garden")
+    expect(page.locator(".fault")).to_have_text("Two zones are called “garden”.")
+    page.mouse.click(*place(page, 0.8, 0.8))
+    expect(page.locator("aside .primary")).to_be_disabled()
+    page.mouse.click(*place(page, 0.2, 0.2))
+    page.get_by_label("Name").fill(MARKUP)
+    page.mouse.click(*place(page, 0.8, 0.8))
+    expect(page.get_by_label("Name")).to_have_value("garden")
+    page.get_by_role("link", name="Live").click()
+    page.get_by_role("link", name="Tuning").click()
+    button(page, "garden").click()
+    page.get_by_label("Name").fill("lawn")
+    save(page)
+    expect(button(page, "Discard")).to_be_hidden()
+    above, below = FLEET.replace("zones.garden", "zones.lawn").split("\n# still")
+    assert re.fullmatch(f"{re.escape(above)}\n.*\npolygon = .*\n\n# still{re.escape(below)}", console.fleet.read_text())
+    assert sum(zones(console)[MARKUP].polygon, ()) == near(TRIANGLE)
+
+    page.get_by_label("Threshold", exact=True).fill("0")
+    expect(page.locator(".fault")).to_have_text("The threshold must be above 0.")
+    page.get_by_label("Threshold", exact=True).fill("0.46")
+    save(page)
+    expect(page.locator(".rollout")).to_contain_text("detector.threshold from devices.camunset → 0.46")
+    assert "\nthreshold = 0.46  # measured in May\n" in console.fleet.read_text()
+    assert console.others.payloads("desired") == []
+
+
+@pytest.mark.slow
+def test_two_tabs_never_overwrite_each_other_and_privacy_asks_first(page, console):
+    first, second = tune(page, console), tune(page.context.new_page(), console)
+    for tab, corners in [(first, TRIANGLE), (second, OTHER)]:
+        draw(tab, corners)
+    first.get_by_label("Rule").select_option("privacy")
+    save(first)
+    expect(button(first, "Discard")).to_be_hidden()
+    saved = console.fleet.read_text()
+    save(second)
+    expect(second.locator(".fault")).to_contain_text("Not saved. Someone else has changed the zone “zone 1”")
+    assert console.fleet.read_text() == saved
+    second.get_by_label("Name").fill("mine")
+    save(second)
+    expect(second.locator(".outcome")).to_contain_text("Both changes are kept")
+    expect(second.locator(".chip")).to_have_text(["garden", "mine", "zone 1"])
+
+    button(second, "garden").click()
+    button(second, "Remove zone").click()
+    for answer, left in [("Cancel", {"garden", "mine", "zone 1"}), ("Save anyway", {"mine", "zone 1"})]:
+        save(second)
+        expect(second.get_by_role("dialog")).to_contain_text("“garden” will no longer be blanked")
+        button(second, answer).click()
+        expect(second.locator("[inert]")).to_have_count(0)
+        assert zones(console).keys() == left
+    assert sum(zones(console)["zone 1"].polygon, ()) == near(TRIANGLE)
+    assert console.fleet.read_text().endswith("\n\n# still in its box\n[devices.spare]\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["desktop", "phone"])
+def test_corners_by_mouse_and_touch_with_undo_escape_and_refusals(page, console, screen):
+    fingers = page.context.new_cdp_session(page)
+
+    def tap(corner):
+        (page.mouse.click if screen == "desktop" else page.touchscreen.tap)(*place(page, *corner))
+
+    def drag(start, end, meanwhile=lambda: None):
+        page.locator(".stage").scroll_into_view_if_needed()
+        (x0, y0), (x1, y1) = place(page, *start), place(page, *end)
+        if screen == "desktop":
+            page.mouse.move(x0, y0), page.mouse.down(), page.mouse.move(x1, y1, steps=3), meanwhile(), page.mouse.up()
+            return
+        for kind, x, y in [("touchStart", x0, y0), ("touchMove", (x0 + x1) / 2, (y0 + y1) / 2), ("touchMove", x1, y1)]:
+            fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+        meanwhile()
+        fingers.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    button(tune(page, console), "+ Draw a zone").click()
+    tap((0.3, 0.3))
+    page.keyboard.press("Escape")
+    expect(page.locator(".handle")).to_have_count(0)
+    button(page, "+ Draw a zone").click()
+    for corner in [(0.1, 0.1), (0.5, 0.1), (0.5, 0.5), (0.3, 0.02)]:
+        tap(corner)
+    expect(page.locator(".refusal")).to_have_text("No corner was added: two edges would cross.")
+    tap((0.3, 0.9))
+    expect(page.locator(".handle")).to_have_count(4)
+    button(page, "Undo").click()
+    for corner in [(0.1, 0.5), (0.1, 0.1)]:
+        tap(corner)
+    expect(page.locator(".handle.corner")).to_have_count(4)
+
+    drag((0.1, 0.1), (0.9, 0.3))
+    expect(page.locator(".refusal")).to_have_text("The corner was put back: two edges would cross.")
+    drag((0.1, 0.1), (0.2, 0.2), lambda: page.keyboard.press("Escape"))
+    drag((0.5, 0.3), (0.7, 0.3))
+    expect(page.locator(".handle.corner")).to_have_count(5)
+    button(page, "Undo").click()
+    drag((0.1, 0.5), (-0.02, 0.9))
+    assert fits(page)
+    assert all(handle.bounding_box()["x"] >= 0 for handle in page.locator(".handle").all())
+    save(page)
+    expect(button(page, "Discard")).to_be_hidden()
+    assert sum(zones(console)["zone 1"].polygon, ()) == near([(0.1, 0.1), (0.5, 0.1), (0.5, 0.5), (0, 0.9)])
+
+
+@pytest.mark.slow
+def test_a_change_is_followed_to_the_camera(page, console):
+    stage, command = tune(page, console).locator(".rollout h2"), page.locator(".rollout pre")
+    expect(stage).to_have_text("Saved, not yet in force")
+    page.get_by_label("Your key file").fill("~/my key")
+    expect(command).to_have_text(
+        f"farwatch fleet apply {shlex.quote(str(console.fleet))} --device cam --key ~/'my key'"
+    )
+    wanted = {"revision": 1, "hash": load_fleet(console.fleet).device("cam").hash}
+    console.cam.send("availability", "online", retain=True)
+    console.cam.report(state="probation", trial=wanted)
+    expect(stage).to_have_text("Rolling out")
+    console.cam.report(state="rolled_back", failed=wanted | {"reason": "no frames came"})
+    expect(page.locator(".rollout")).to_contain_text(re.compile("^Rolled back.*no frames came.*--force"))
+    console.cam.report(state="applied", local={"zones": {"yard": {"polygon": TRIANGLE}}}, **wanted)
+    expect(stage).to_have_text("In force")
+
+    page.reload()
+    button(page, "yard").click()
+    button(page, "Remove zone").click()
+    save(page)
+    expect(page.locator(".fault")).to_contain_text("'yard' is set in the device's own file")
+    button(page, "Discard").click()
+    expect(button(page, "yard")).to_be_visible()
+    assert console.fleet.read_text() == FLEET
