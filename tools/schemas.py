@@ -12,6 +12,7 @@ from farwatch.edge.protocol.documents import ConfigDocument, Envelope, KeysDocum
 from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
+from farwatch.edge.protocol.requests import RequestDocument, WhyAnswer
 from farwatch.tools.fleet.file import FleetFile
 from farwatch.tools.notify.routes import RoutesFile
 
@@ -22,6 +23,7 @@ _READ: dict[str, type[BaseModel]] = {
     "envelope": Envelope,
     "document-config": ConfigDocument,
     "document-keys": KeysDocument,
+    "document-request": RequestDocument,
     "command-arm": ArmCommand,
     "command-picture": PictureCommand,
     "command-resend": ResendCommand,
@@ -33,6 +35,7 @@ _SENT: dict[str, type[BaseModel]] = {
     "motion": Motion,
     "reply": Reply,
     "reported": Report,
+    "answer-why": WhyAnswer,
     "reply-picture": PictureReply,
     "reply-resend": ResendReply,
 }

@@ -1,9 +1,12 @@
 """`farwatch run`: the daemon."""
 
+import contextlib
+import logging
 import os
 import signal
 import sys
 import threading
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -11,6 +14,11 @@ import typer
 
 from farwatch.edge.config.device import SYSTEM_CONFIG, DeviceConfig, load_device
 from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.system import logbook
+
+log = logging.getLogger(__name__)
+
+_RESTART_STATUS = 75  # the unit has RestartForceExitStatus for it
 
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", help="The camera's config file.")]
 
@@ -20,7 +28,16 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
 
     SIGHUP reloads the config. SIGTERM ends the open events and stops.
     """
-    camera = load_device(config)
+    camera, is_service = load_device(config), "NOTIFY_SOCKET" in os.environ
+    with logbook.keeping(camera.state_dir) if is_service or camera.config.mqtt else contextlib.nullcontext():
+        wants_restart = _watch(config, camera)
+    if wants_restart and not is_service:
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    # Finalising is slow, and may crash a thread that is blocked in a camera, a dead link or the compiler.
+    _exit_now(_RESTART_STATUS if wants_restart else 0)
+
+
+def _watch(config: Path, camera: DeviceConfig) -> bool:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: _exit_now())  # nothing is open yet, and compiling kernels can take minutes
     reload_wanted = threading.Event()
@@ -39,6 +56,7 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
         settle(camera, Daemon.prepare)
     if "CACHE_DIRECTORY" in os.environ:  # the service's own; a user's may serve several installations
         cache.drop_old_folders()
+    log.info("farwatch %s is starting", version("farwatch"))
     daemon = Daemon(camera)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())
@@ -47,9 +65,10 @@ def main(config: ConfigOption = SYSTEM_CONFIG) -> None:
     if reload_wanted.is_set():
         daemon.reload(load)
     daemon.run()
-    _exit_now()  # finalising is slow, and may crash a thread that is blocked in a camera, a dead link or the compiler
+    log.info("stopped")
+    return daemon.wants_restart
 
 
-def _exit_now() -> NoReturn:
+def _exit_now(status: int = 0) -> NoReturn:
     sys.stdout.flush()
-    os._exit(0)
+    os._exit(status)

@@ -7,11 +7,13 @@ from collections import deque
 from typing import Any
 
 from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.requests import Condition
 
 _NEWS = (
     *("state", "reason", "armed", "disarmed_until", "problems"),
     *("time_trusted", "undervoltage", "look_budget_spent", "connected"),
 )
+_HEALTH_EVERY_S, _MOST_HEALTHS = 120.0, 5040  # a week, in about 1.5 MB
 _DROPS_EVERY_S = 10.0
 _LULL_S = 2.0  # while events keep coming, each shows a subscriber its gaps; after the last, only health can
 
@@ -59,3 +61,27 @@ class HealthPacer:
             self._sent, self._sent_at = health, now
             return True
         return False
+
+
+class HealthHistory:
+    """For `fleet why`."""
+
+    def __init__(self) -> None:
+        self._entries: deque[tuple[float, bool, str]] = deque(maxlen=_MOST_HEALTHS)
+        self._news: list[object] = []
+
+    def add(self, health: Health) -> None:
+        news, now = [getattr(health, name) for name in _NEWS], time.monotonic()
+        if (is_news := news != self._news) or now >= self._entries[-1][0] + _HEALTH_EVERY_S:
+            self._news = news
+            self._entries.append((now, is_news, Condition.model_validate(dict(health)).model_dump_json()))
+
+    def around(self, at: float, around_s: float) -> tuple[Condition | None, list[Condition]]:
+        """The condition at an instant of `time.monotonic`, and the changes around it."""
+
+        def read(when: float, text: str) -> Condition:
+            return Condition.model_validate_json(text).model_copy(update={"offset_s": round(when - at, 1)})
+
+        entries = list(self._entries)
+        then = next((read(when, text) for when, _, text in reversed(entries) if when <= at), None)
+        return then, [read(when, text) for when, is_news, text in entries if is_news and abs(when - at) <= around_s]

@@ -8,6 +8,7 @@ from functools import partial
 
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.privacy import PrivacyRules
+from farwatch.edge.daemon.answers import AnswerService
 from farwatch.edge.daemon.evidence import EvidenceService
 from farwatch.edge.daemon.hook import Hook
 from farwatch.edge.daemon.reloader import Reloader
@@ -59,6 +60,8 @@ class Daemon:
         settled = settle(local, self.prepare)
         camera = settled.camera
         self._stopping = self._claimed = False
+        self.wants_restart = False
+        """Whether `run` has ended because an operator asked for a restart."""
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._clock = WallClock(trust_unsynchronised=camera.config.device.trust_clock)
         self._watchdog = Watchdog()
@@ -76,6 +79,7 @@ class Daemon:
         self._reloader = Reloader(settled, self)
         self._evidence = EvidenceService(camera.state_dir, self._reloader.privacy, self._send_picture)
         self._views = ViewMemory(camera.state_dir)
+        self._answers = AnswerService(camera, self._evidence.privacy, self._reloader.fleet.public_keys)
 
     @property
     def _camera(self) -> DeviceConfig:
@@ -124,6 +128,7 @@ class Daemon:
 
     def protect(self, rules: PrivacyRules) -> None:
         self._evidence.privacy.obey(rules)
+        self._answers.protect(self._camera)
         self._evidence.tend(self._outbox, expects_frames=True)
 
     def switch_from(self, old: DeviceConfig) -> None:
@@ -151,6 +156,9 @@ class Daemon:
         if time.monotonic() >= self._chores_due:
             self._reloader.tend(self._seeing)
             self._do_chores()
+            self._answers.tend(self._camera, self._reporter.latest, knows_zones=self._reloader.fleet.has_caught_up)
+            if self._answers.restart_is_due:
+                self.wants_restart = self._stopping = True
 
     def _score(self) -> None:
         watch = self._watch
@@ -217,6 +225,7 @@ class Daemon:
                 self._camera.id,
                 self._outbox,
                 self._reloader.fleet.attach,
+                self._answers.desk.attach,
                 partial(self._arming.attach, allowed=config.commands.allow_disarm),
                 pictures_may_leave=self._pictures_may_leave,
             )

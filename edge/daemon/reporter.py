@@ -35,7 +35,7 @@ class Reporter:
         self._sagged_until = self._spent_until = 0.0
         self._skipped_looks = 0
         self._pacer = HealthPacer()
-        self._latest: Health | None = None
+        self.latest: Health | None = None
         self._said: list[str] = []
         self._metrics: tuple[MetricsSettings, MetricsServer] | None = None
 
@@ -51,7 +51,7 @@ class Reporter:
             from farwatch.edge.daemon.metrics import MetricsServer
 
             try:
-                self._metrics = settings, MetricsServer(settings, lambda: self._latest)
+                self._metrics = settings, MetricsServer(settings, lambda: self.latest)
             except InputError:
                 self.serve_metrics(old)
                 raise
@@ -61,7 +61,7 @@ class Reporter:
         self._pacer = HealthPacer()
 
     def report(self, watch: Watch, uplink: Uplink | None, problems: Sequence[str | None], interval_s: float) -> None:
-        health = self._latest = self._gather(watch, uplink, problems)
+        health = self.latest = self._gather(watch, uplink, problems)
         if uplink and self._pacer.is_due(health, interval_s):
             uplink.report_health(health.model_dump_json().encode())
         summary = ": ".join(filter(None, (health.state, health.reason)))

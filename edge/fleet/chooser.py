@@ -251,6 +251,7 @@ class ConfigChooser:
             public_keys=self.public_keys,
             keys_revision=ledger.keys_revision,
             keys_refused=self._keys_refused,
+            abilities=("requests",),
             probation_s=camera.config.fleet.probation_s,
         )
 

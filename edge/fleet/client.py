@@ -41,6 +41,9 @@ class FleetClient:
             link.subscribe(topic, self._receive)
         self.report()
 
+    def public_keys(self) -> tuple[str, ...]:
+        return self._chooser.public_keys
+
     @property
     def has_caught_up(self) -> bool:
         """Whether every document that waited on the broker has been acted on. One may bring a privacy zone."""

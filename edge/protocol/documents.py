@@ -1,4 +1,4 @@
-"""The two documents that an operator signs for a device, and the envelope that carries each."""
+"""The documents that an operator signs for a device, and the envelope that carries each."""
 
 import base64
 import hashlib
@@ -28,15 +28,18 @@ Revision = Annotated[int, Field(ge=0, le=MAX_REVISION)]
 class Document(Payload):
     schema_version: int = Field(default=SCHEMA, alias="schema")
     device: Name
-    revision: Revision
-    """Must be above that of every document of this kind that the device has taken."""
     author: str = Field(max_length=MAX_NOTE)
     time: Timestamp
     note: str = Field(default="", max_length=MAX_NOTE)
     """Why it was sent."""
 
 
-class ConfigDocument(Document):
+class RevisedDocument(Document):
+    revision: Revision
+    """Must be above that of every document of this kind that the device has taken."""
+
+
+class ConfigDocument(RevisedDocument):
     """A device's share of the fleet file, whole. It lies over the device's own file."""
 
     kind: Literal["config"] = "config"
@@ -55,7 +58,7 @@ class ConfigDocument(Document):
         return hash_of(self.config)
 
 
-class KeysDocument(Document):
+class KeysDocument(RevisedDocument):
     """The keys that a device is to trust from now on."""
 
     kind: Literal["keys"] = "keys"
@@ -63,7 +66,7 @@ class KeysDocument(Document):
 
 
 class Envelope(Payload):
-    """What `config/desired` and `config/keys` hold."""
+    """A document with its signature."""
 
     key: str
     """The signer's Ed25519 public key, in base64."""
@@ -79,7 +82,7 @@ class _Heading(BaseModel):
     device: str
 
 
-AnyDocument = TypeVar("AnyDocument", ConfigDocument, KeysDocument)
+AnyDocument = TypeVar("AnyDocument", bound=Document)
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,4 +58,6 @@ class Report(Payload):
     keys_revision: Revision = 0
     keys_refused: Refusal | None = None
     """Set while `config/keys` holds something that was refused."""
+    abilities: tuple[str, ...] = ()
+    """What the device can do that 0.1.0 could not, such as "requests"."""
     probation_s: float = Field(default=60.0, gt=0, le=86400)

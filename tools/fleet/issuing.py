@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed, hash_of, public_key_of, sign
+from farwatch.edge.protocol.requests import Action, RequestDocument
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.planning import is_on_its_way, plan_device
 from farwatch.tools.fleet.survey import DeviceView
@@ -115,6 +116,10 @@ class Issuer:
     def config(self, name: str, revision: int, **more: object) -> Signed[ConfigDocument]:
         """The device's share of the fleet file."""
         return self._sign(name, revision, self._fleet.devices[name].layer, **more)
+
+    def request(self, name: str, challenge: str, action: Action, **more: object) -> Signed[RequestDocument]:
+        values = {"device": name, "challenge": challenge, "action": action} | more
+        return sign(RequestDocument.model_validate(self._heading | values), self._key)
 
     def next_revision(self, names: Iterable[str]) -> int:
         views = [self._views[name] for name in names]

@@ -2,12 +2,13 @@
 
 import typer
 
-from farwatch.tools.commands.fleet import configs, setup
+from farwatch.tools.commands.fleet import configs, requests, setup
 
-main = typer.Typer(help="Set up a fleet, and roll out its configs.")
+main = typer.Typer(help="Set up a fleet, roll out its configs, and ask its cameras.")
 
 for command in (
     *(setup.keygen, setup.broker, setup.flash),
     *(configs.plan, configs.status, configs.apply, configs.rollback, configs.keys),
+    *(requests.logs, requests.why, requests.restart),
 ):
     main.command()(command)

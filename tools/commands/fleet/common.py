@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import MAX_NOTE
 from farwatch.tools.fleet import display
@@ -50,7 +51,7 @@ def roll_out(
     timeout_s: float | None,
     as_json: bool,
 ) -> int:
-    with open_survey(fleet, list(fleet.devices)) as survey:
+    with Survey(broker_of(fleet), list(fleet.devices)) as survey:
         views = dict(survey.views)
         outcomes = pace(Rollout(fleet, survey, views, prepare(views), timeout_s))
     if as_json:
@@ -60,12 +61,12 @@ def roll_out(
     return int(any(outcome.result in ("failed", "deferred", "not sent") for outcome in outcomes))
 
 
-def open_survey(fleet: Fleet, names: list[str]) -> Survey:
+def broker_of(fleet: Fleet) -> MqttSettings:
     if fleet.mqtt is None:
         raise InputError(f"{fleet.path}: mqtt.url is missing, so there is no broker to ask")
-    return Survey(fleet.mqtt, names)
+    return fleet.mqtt
 
 
 def read_views(fleet: Fleet, names: list[str]) -> dict[str, DeviceView]:
-    with open_survey(fleet, names) as survey:
+    with Survey(broker_of(fleet), names) as survey:
         return dict(survey.views)

@@ -1,0 +1,98 @@
+"""Carries out an operator's signed requests: `fleet logs`, `why` and `restart`."""
+
+import time
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import TypeVar
+
+from pydantic_core import to_json
+
+from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.redaction import redactor
+from farwatch.edge.daemon.health import HealthHistory
+from farwatch.edge.evidence.privacy import Privacy
+from farwatch.edge.fleet.requests import ZONES_CHANGED, Request, RequestDesk
+from farwatch.edge.protocol.health import Health
+from farwatch.edge.protocol.payload import Payload
+from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES, LogAnswer, NearMiss, WhyAnswer
+from farwatch.edge.system import logbook
+from farwatch.edge.system.jobs import JobQueue
+
+Item = TypeVar("Item")
+
+_RESTART_PATIENCE_S = 5.0  # for the answer to leave first
+_SMALL_SHARE = MAX_ANSWER_BYTES // 8
+
+
+class AnswerService:
+    """Belongs to the frame loop. Answers are made on a thread of their own."""
+
+    def __init__(self, camera: DeviceConfig, privacy: Privacy, public_keys: Callable[[], Collection[str]]) -> None:
+        self.desk = RequestDesk(public_keys)
+        self._privacy, self._public_keys, self._jobs = privacy, public_keys, JobQueue("answers")
+        self._healths = HealthHistory()
+        self._began, self._masked, self._has_pictures = time.monotonic(), privacy.keys, camera.config.evidence.pictures
+        self._restart_by: float | None = None
+
+    @property
+    def restart_is_due(self) -> bool:
+        return self._restart_by is not None and (self.desk.is_idle or time.monotonic() > self._restart_by)
+
+    def protect(self, camera: DeviceConfig) -> None:
+        """Call this when the privacy zones or the config may have changed."""
+        keys, has_pictures = self._privacy.keys, camera.config.evidence.pictures
+        if not keys <= self._masked or has_pictures < self._has_pictures:
+            self.desk.withdraw_answers()
+        self._masked, self._has_pictures = keys, has_pictures
+
+    def tend(self, camera: DeviceConfig, health: Health | None, *, knows_zones: bool) -> None:
+        """`knows_zones` says that no config waits to be read, which might bring a privacy zone."""
+        if health:
+            self._healths.add(health)
+        for request in self.desk.take():
+            if request.document.action == "restart":
+                self.desk.answer(request, Payload())
+                self._restart_by = time.monotonic() + _RESTART_PATIENCE_S
+            elif request.document.action == "logs":
+                self._jobs.put(partial(self._tell_log, request, camera))
+            elif knows_zones:
+                self._jobs.put(partial(self._tell_why, request, camera))
+            else:
+                self.desk.refuse(request.id, ZONES_CHANGED)
+
+    def _tell_log(self, request: Request, camera: DeviceConfig) -> None:
+        lines = map(redactor(camera.config), reversed(logbook.read(camera.state_dir)[-request.document.lines :]))
+        self.desk.answer(request, LogAnswer(lines=_fitting(lines, MAX_ANSWER_BYTES - 100)[::-1]))
+
+    def _tell_why(self, request: Request, camera: DeviceConfig) -> None:
+        around_s, redact = request.document.around_s, redactor(camera.config)
+        at, now = request.received - request.document.ago_s, time.monotonic()
+        health, changes = self._healths.around(at, around_s)
+        first, last = (
+            time.strftime(logbook.TIME_FORMAT, time.gmtime(max(0, time.time() + at - now + shift_s)))
+            for shift_s in (-around_s, around_s + 1)
+        )
+        lines = (redact(line) for line in logbook.read(camera.state_dir) if first <= line < last)
+        misses = list[NearMiss]()
+        told = _fitting(misses, 5 * _SMALL_SHARE)
+        changes.sort(key=lambda change: abs(change.offset_s))
+        answer = WhyAnswer(
+            uptime_s=round(now - self._began, 1),
+            health=health,
+            changes=sorted(_fitting(changes, _SMALL_SHARE), key=lambda change: change.offset_s),
+            near_misses=sorted(told, key=lambda miss: miss.offset_s),
+            left_out=len(misses) - len(told),
+            remembers_s=0,
+            log=_fitting(lines, _SMALL_SHARE),
+        )
+        self.desk.answer(request, answer)
+
+
+def _fitting(items: Iterable[Item], room: int) -> list[Item]:
+    """As many of the first as fit so many bytes of JSON."""
+    kept = []
+    for item in items:
+        if (room := room - len(to_json(item)) - 1) < 0:
+            break
+        kept.append(item)
+    return kept

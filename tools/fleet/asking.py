@@ -1,0 +1,129 @@
+"""Signed requests to one device."""
+
+import base64
+import contextlib
+import queue
+import time
+import zlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.delivery.broker import BrokerError, Connection
+from farwatch.edge.errors import FarwatchError
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import Reply
+from farwatch.edge.protocol.documents import Envelope, Signed
+from farwatch.edge.protocol.hearing import hear_or_none
+from farwatch.edge.protocol.payload import HEARD, Payload, new_id
+from farwatch.edge.protocol.requests import (
+    MAX_ANSWER_BYTES,
+    AnswerPart,
+    ChallengeCommand,
+    ChallengeReply,
+    RequestDocument,
+    SignedCommand,
+)
+from farwatch.tools.fleet.survey import DeviceView
+from farwatch.tools.terminal import printable
+
+Answer = TypeVar("Answer", bound=Payload)
+AnyReply = TypeVar("AnyReply", bound=Reply)
+
+_ASK_AGAIN_S = 2.0
+
+
+class SilenceError(FarwatchError):
+    """The device does not answer."""
+
+
+def check_can_answer(view: DeviceView) -> None:
+    """Tell a device that cannot answer from one that does not."""
+    if view.availability is None and view.report is None:
+        raise FarwatchError(f"the broker has never heard from {view.id}")
+    if view.report and "requests" not in view.report.abilities:
+        fix = "upgrade it once by hand, as docs/guides/install.md says"
+        raise FarwatchError(f"{view.id} runs a release of farwatch ({view.version}) that takes no requests: {fix}")
+    if not view.online:
+        heard = f", and last sent its health at {view.health.time:%Y-%m-%d %H:%M:%S %Z}" if view.health else ""
+        raise FarwatchError(f"{view.id} is offline{heard}")
+
+
+class Asker:
+    """`timeout_s` is for each reply, so that a long answer can come over a slow link."""
+
+    def __init__(self, settings: MqttSettings, device: str, timeout_s: float) -> None:
+        self._device, self._timeout_s = device, timeout_s
+        self._id = self._run = ""
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._connection = Connection(
+            settings, f"fw-{new_id()[:20]}", on_message=lambda message: self._replies.put(message.payload)
+        )
+
+    def __enter__(self) -> "Asker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def ask(self, sign: Callable[[str], Signed[RequestDocument]], kind: type[Answer]) -> Answer:
+        """`sign` makes the request for a challenge."""
+        offer = self._challenge(self._timeout_s)
+        self._run, envelope = offer.run, Envelope.model_validate_json(sign(offer.challenge).text)
+        self._publish(topics.SIGNED, SignedCommand(id=self._id, **dict(envelope)))
+        try:
+            return kind.model_validate_json(self._gather(), context=HEARD)
+        except (ValueError, zlib.error):
+            raise FarwatchError(f"the answer of {self._device} is malformed, or too large") from None
+
+    def await_new_run(self, timeout_s: float) -> None:
+        """Return when another process answers than the one that was last asked."""
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline:
+            time.sleep(_ASK_AGAIN_S / 2)
+            with contextlib.suppress(SilenceError):
+                if self._challenge(min(self._timeout_s, 5 * _ASK_AGAIN_S)).run != self._run:
+                    return
+        raise SilenceError(f"{self._device} agreed to restart, but was not back within {timeout_s:g} s")
+
+    def _challenge(self, timeout_s: float) -> ChallengeReply:
+        self._id, link, deadline = new_id(), self._connection, time.monotonic() + timeout_s
+        link.confirm(link.subscribe(topic := topics.topic(self._device, topics.REPLY, self._id)), topic)
+        while (left_s := deadline - time.monotonic()) > 0:  # a device that has just connected may miss the first
+            self._publish(topics.CHALLENGE, ChallengeCommand(id=self._id))
+            if offer := self._next(ChallengeReply, min(_ASK_AGAIN_S, left_s)):
+                return offer
+        causes = f"its link may have just failed, or the broker's ACL may not let it write {topics.REPLY}/#"
+        raise SilenceError(f"{self._device} is online, but did not answer within {timeout_s:g} s: {causes}")
+
+    def _gather(self) -> bytes:
+        inflater, answer, count = zlib.decompressobj(), b"", 0
+        while part := self._next(AnswerPart, self._timeout_s):
+            if part.part != count:  # QoS 1 may repeat one
+                continue
+            count += 1
+            answer += inflater.decompress(base64.b64decode(part.data), MAX_ANSWER_BYTES + 1 - len(answer))
+            if len(answer) > MAX_ANSWER_BYTES or count > MAX_ANSWER_BYTES:
+                raise ValueError
+            if count >= part.parts:
+                return answer
+        raise SilenceError(f"{self._device} fell silent after {count} parts of its answer: ask again")
+
+    def _next(self, kind: type[AnyReply], timeout_s: float) -> AnyReply | None:
+        deadline = time.monotonic() + timeout_s
+        with contextlib.suppress(queue.Empty):
+            while (left_s := deadline - time.monotonic()) > 0:
+                payload = self._replies.get(timeout=left_s)
+                if (reply := hear_or_none(Reply, self._device, payload)) is None or reply.id != self._id:
+                    continue
+                if not reply.ok:
+                    raise FarwatchError(f"{self._device} refused the request: {printable(reply.error or '')}")
+                if found := hear_or_none(kind, self._device, payload):
+                    return found
+        if self._connection.lost.is_set():
+            raise BrokerError(f"lost the connection to {self._connection.name}")
+        return None
+
+    def _publish(self, level: str, command: Payload) -> None:
+        topic = topics.topic(self._device, level)
+        self._connection.confirm(self._connection.publish(topic, command.model_dump_json().encode()), topic)
