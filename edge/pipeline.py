@@ -112,6 +112,10 @@ class Pipeline:
     def site_fault(self) -> str | None:
         return self._stream.finder.locator.fault if self._stream else None
 
+    @property
+    def flooded(self) -> bool:
+        return self._stream is not None and self._stream.finder.flood.active
+
     def process(self, frame: Frame) -> Step:
         """Take the next frame, whatever its size and however long after the last."""
         self._frames += 1

@@ -10,11 +10,14 @@ from pydantic_core import to_json
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.redaction import redactor
 from farwatch.edge.daemon.health import HealthHistory
+from farwatch.edge.daemon.near_misses import NearMissRing
 from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.fleet.requests import ZONES_CHANGED, Request, RequestDesk
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Step
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import Payload
-from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES, LogAnswer, NearMiss, WhyAnswer
+from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES, LogAnswer, WhyAnswer
 from farwatch.edge.system import logbook
 from farwatch.edge.system.jobs import JobQueue
 
@@ -30,7 +33,7 @@ class AnswerService:
     def __init__(self, camera: DeviceConfig, privacy: Privacy, public_keys: Callable[[], Collection[str]]) -> None:
         self.desk = RequestDesk(public_keys)
         self._privacy, self._public_keys, self._jobs = privacy, public_keys, JobQueue("answers")
-        self._healths = HealthHistory()
+        self._healths, self._misses = HealthHistory(), NearMissRing(self._jobs)
         self._began, self._masked, self._has_pictures = time.monotonic(), privacy.keys, camera.config.evidence.pictures
         self._restart_by: float | None = None
 
@@ -38,10 +41,15 @@ class AnswerService:
     def restart_is_due(self) -> bool:
         return self._restart_by is not None and (self.desk.is_idle or time.monotonic() > self._restart_by)
 
+    def see(self, step: Step, frame: Frame) -> None:
+        if self._public_keys():  # or nobody could ask
+            self._misses.add(step.rejections, self._privacy.masked(frame) if self._has_pictures else None)
+
     def protect(self, camera: DeviceConfig) -> None:
         """Call this when the privacy zones or the config may have changed."""
         keys, has_pictures = self._privacy.keys, camera.config.evidence.pictures
         if not keys <= self._masked or has_pictures < self._has_pictures:
+            self._misses.clear()
             self.desk.withdraw_answers()
         self._masked, self._has_pictures = keys, has_pictures
 
@@ -73,7 +81,7 @@ class AnswerService:
             for shift_s in (-around_s, around_s + 1)
         )
         lines = (redact(line) for line in logbook.read(camera.state_dir) if first <= line < last)
-        misses = list[NearMiss]()
+        misses = self._misses.around(at, around_s)
         told = _fitting(misses, 5 * _SMALL_SHARE)
         changes.sort(key=lambda change: abs(change.offset_s))
         answer = WhyAnswer(
@@ -82,7 +90,7 @@ class AnswerService:
             changes=sorted(_fitting(changes, _SMALL_SHARE), key=lambda change: change.offset_s),
             near_misses=sorted(told, key=lambda miss: miss.offset_s),
             left_out=len(misses) - len(told),
-            remembers_s=0,
+            remembers_s=round(now - self._misses.since, 1),
             log=_fitting(lines, _SMALL_SHARE),
         )
         self.desk.answer(request, answer)

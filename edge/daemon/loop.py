@@ -87,8 +87,8 @@ class Daemon:
 
     @property
     def _seeing(self) -> Seeing:
-        state, reason = self._watch.state
-        return Seeing(self._reporter.meter.frames, self._watch.pipeline.now, state, reason, reason == "storm")
+        pipeline = self._watch.pipeline
+        return Seeing(self._reporter.meter.frames, pipeline.now, *self._watch.state, pipeline.flooded)
 
     def stop(self) -> None:
         self._stopping = True
@@ -187,6 +187,7 @@ class Daemon:
         pipeline, config = self._watch.pipeline, self._camera.config
         self._evidence.add(pipeline.photograph(step, frame), step.events, config.evidence)
         if frame and self._uplink:
+            self._answers.see(step, frame)
             self._uplink.live_pictures.show(ScoredFrame(pipeline.privacy.masked(frame), step.scores, config))
 
     def _send_picture(self, kind: PictureKind, picture: Picture) -> None:

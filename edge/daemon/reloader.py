@@ -12,6 +12,7 @@ from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.chooser import ConfigChooser, Settled, settle
 from farwatch.edge.fleet.client import FleetClient
 from farwatch.edge.fleet.probation import Seeing
+from farwatch.edge.system.threads import Worker
 
 
 class Host(Protocol):
@@ -49,7 +50,7 @@ class Reloader:
 
     def reload(self, load: Callable[[], DeviceConfig]) -> None:
         """Read the local config again. A bad one changes nothing."""
-        threading.Thread(target=self._prepare_reload, args=(load,), daemon=True).start()
+        Worker("reload", lambda: self._prepare_reload(load)).start()
 
     def tend(self, seeing: Seeing) -> None:
         """Call this a few times a second."""
@@ -112,7 +113,7 @@ class Reloader:
                 self._host.reserve(settled)
             self._switch_to(settled)
         if wanted is not settled:
-            threading.Thread(target=self._prepare_trial, args=(wanted,), daemon=True).start()
+            Worker("trial", lambda: self._prepare_trial(wanted)).start()
 
     def _prepare_trial(self, camera: DeviceConfig) -> None:
         fault = None

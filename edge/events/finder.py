@@ -20,6 +20,17 @@ from farwatch.edge.system.clock import WallTime
 
 Objection = Literal["clutter", "score", "travel", "size", "schedule", "zone", "disarmed", "flood"]
 """Why a path is no event, in the order of asking."""
+OBJECTIONS: dict[Objection, str] = {
+    "flood": "Too much was happening at once, so it was held back.",
+    "disarmed": "The camera was disarmed.",
+    "zone": "It looked like a target, but in a zone that is ignored.",
+    "schedule": "It looked like a target, but outside its zone's schedule.",
+    "size": "It looked like a target, but was too small or too large for its zone.",
+    "travel": "It looked like a target, but moved less than min_travel_px, or stayed where its last event ended.",
+    "score": "It would be an event at the default threshold, but not at this one.",
+    "clutter": "It was surprising, but the second look took it for weather, leaves, water or light.",
+}
+"""In words, from the nearest miss to the furthest."""
 
 _WORTH_A_WORD = 0.25  # of the default strictness
 _MOST_CANDIDATES, _MOST_SETTLED = 8, 64

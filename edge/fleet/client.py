@@ -1,7 +1,6 @@
 """Joins a chooser to the broker: documents in, reports out."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 
@@ -13,6 +12,7 @@ from farwatch.edge.fleet.chooser import ConfigChooser
 from farwatch.edge.fleet.probation import Seeing, Vitals
 from farwatch.edge.protocol import topics
 from farwatch.edge.system.backoff import Backoff
+from farwatch.edge.system.threads import Worker
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class FleetClient:
         self._latest_desired, self._reading = b"", False
         self._link: EventLink | None = None
         self._report, self._news_reported = b"", -1
-        self._farewell: threading.Thread | None = None
+        self._farewell: Worker | None = None
 
     def attach(self, link: EventLink) -> None:
         """Call this for each new link, before it starts."""
@@ -91,7 +91,7 @@ class FleetClient:
     def _tell_the_broker_left_behind(self) -> None:
         """Its operator is waiting there, and would otherwise see only a device that went offline."""
         if self._farewell is None and (settings := self._chooser.broker_left_behind):
-            self._farewell = threading.Thread(target=self._say_farewell, args=(settings,), daemon=True)
+            self._farewell = Worker("farewell", lambda: self._say_farewell(settings))
             self._farewell.start()
         elif self._farewell and not self._farewell.is_alive():
             self._farewell, self._report = None, b""  # if both URLs name one broker, it must end with the latest

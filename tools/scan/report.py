@@ -8,6 +8,7 @@ from importlib import resources
 import jinja2
 import numpy as np
 
+from farwatch.edge.events.finder import OBJECTIONS
 from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg, view_size
 from farwatch.edge.frame import Frame, Pixels
@@ -20,17 +21,6 @@ from farwatch.tools.scan.near_misses import NearMisses
 PICTURED_EVENTS = 200
 _TIMELINE_POINTS = 1200
 _TIMELINE_STRENGTHS = (0.03, 100.0)
-
-OBJECTIONS = {
-    "flood": "Too much was happening at once, so it was held back.",
-    "disarmed": "The camera was disarmed.",
-    "zone": "It looked like a target, but in a zone that is ignored.",
-    "schedule": "It looked like a target, but outside its zone's schedule.",
-    "size": "It looked like a target, but was too small or too large for its zone.",
-    "travel": "It looked like a target, but moved less than min_travel_px, or stayed where its last event ended.",
-    "score": "It would be an event at the default threshold, but not at this one.",
-    "clutter": "It was surprising, but the second look took it for weather, leaves, water or light.",
-}
 
 
 class ScanReport:

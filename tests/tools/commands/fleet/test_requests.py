@@ -1,5 +1,6 @@
 """`fleet logs`, `why` and `restart` against the daemon, through real mosquitto."""
 
+import base64
 import contextlib
 import json
 import logging
@@ -17,7 +18,8 @@ from farwatch.tools.commands.fleet.requests import parse_time
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.daemon import farwatch, running, write_config
-from support.fleet import Operator
+from support.fleet import Operator, signed
+from support.garden import MAGENTA, magenta, passing
 from support.video import write_video
 
 
@@ -29,7 +31,7 @@ def ann(tmp_path, capsys, broker):
 @pytest.fixture
 def config(tmp_path, broker, ann):
     def config(frames=None, **tables):
-        video = write_video(tmp_path / "scene.mkv", frames or walk(25, range(0), (128, 96)), fps=25)
+        video = write_video(tmp_path / "scene.mkv", frames or walk(10, range(0), (128, 96)), fps=10, layout="yuv420p")
         tables |= {"source": {"realtime": True, "loop": True}, "fleet": {"public_keys": [ann.public_key]}}
         return write_config(tmp_path, video, broker.url.replace("//", "//cam:hunter2@"), **tables)
 
@@ -118,6 +120,27 @@ def test_why_gives_the_health_of_that_time(ann, config, heard):
         assert (ann.run("why", "--device", "cam"), ": watching, " in ann.out.partition("\n")[0]) == (0, True)
     assert (now["health"]["state"], now["changes"][-1]["state"]) == ("watching", "watching")
     assert (long_ago["health"], long_ago["changes"]) == (None, [])
+
+
+@pytest.mark.slow
+def test_why_shows_a_near_miss_masked_and_forgets_it_at_a_new_privacy_zone(ann, config, heard, tmp_path):
+    def pictures():
+        return [base64.b64decode(miss["jpeg"]) for miss in ask(ann, "why")["near_misses"]]
+
+    def scene():
+        for picture in passing():
+            picture[168:] = MAGENTA  # just below the walker's feet
+            yield picture
+
+    zones = {"garden": {"polygon": [[0, 0.55], [1, 0.55], [1, 1], [0, 1]], "privacy": True}}
+    with running(config(scene(), events={"min_travel_px": 5000})):
+        eventually(lambda: heard.json("reported"))
+        eventually(lambda: any(map(magenta, pictures())), timeout=60)
+        ann.run("why", "--device", "cam", "--out", tmp_path / "why")
+        assert ("less than min_travel_px" in ann.out, str(tmp_path / "why/near-miss-01.jpg") in ann.out) == (True, True)
+        heard.publish("farwatch/cam/config/desired", signed(ann.key, 1, {"zones": zones}), retain=True)
+        eventually(lambda: heard.json("reported")[-1]["highest_revision"])
+        assert not any(map(magenta, eventually(pictures, timeout=60)))
 
 
 def test_an_error_that_ends_a_run_is_kept_without_its_text(tmp_path, monkeypatch):
