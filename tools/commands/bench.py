@@ -16,6 +16,7 @@ from farwatch.tools import options
 from farwatch.tools.bench import (
     backends,
     backlog,
+    console_pages,
     daemon_footprint,
     event_cost,
     full_size,
@@ -94,4 +95,5 @@ main.command("footprint")(daemon_footprint.main)
 main.command("soak")(soak.main)
 main.command("outbox")(backlog.main)
 main.command("fleet")(rollout.main)
+main.command("console")(console_pages.main)
 main.command("notify")(relay.main)

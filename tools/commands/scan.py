@@ -116,7 +116,7 @@ def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
             "{2}x{3} at ({0}, {1})".format(*event.start.box),
             f"{event.latest.score:.3g}",
             ", ".join(event.latest.zones),
-            event.latest.reason or "",
+            event.ending,
         ]
         for number, event in enumerate(scan_log.events.values(), 1)
     ]

@@ -46,6 +46,7 @@ DROP INDEX entries_by_time;
 DROP INDEX entries_by_device;
 CREATE INDEX entries_by_time ON entries (time, number, kind, mark, placed);
 CREATE INDEX entries_by_device ON entries (device, time, number, kind, mark, placed);
+CREATE INDEX entries_by_mark ON entries (device, kind, mark, time);
 CREATE INDEX entries_by_name ON entries (name)
 """
 _COLUMNS = "number, device, kind, name, time, mark, body"
@@ -142,10 +143,11 @@ class History:
             last = {key: page[-1][key] for key in last}
 
     def tallies(self, since: float, device: str | None = None) -> dict[str, Tally]:
+        own = "FROM entries WHERE device = devices.device AND kind = 'alert'"
+        count = f"SELECT count(*) {own} AND time >= :since AND mark IS"
         query = (
-            "SELECT device, min(time), sum(time >= :since AND mark IS 'false'), sum(time >= :since AND mark IS NULL) "
-            "FROM entries INDEXED BY entries_by_device "
-            f"WHERE kind = 'alert' {'AND device = :device' if device else ''} GROUP BY device"
+            f"SELECT device, (SELECT time {own} ORDER BY time LIMIT 1) AS first, ({count} 'false'), ({count} NULL) "
+            "FROM devices WHERE first NOTNULL AND device = coalesce(:device, device)"
         )
         with self._lock:
             rows = self._database.execute(query, {"since": since, "device": device})

@@ -1,6 +1,7 @@
 """Starts and stops the whole console."""
 
 import contextlib
+import gc
 import signal
 import threading
 from collections.abc import Iterator
@@ -52,6 +53,7 @@ def serving(
 
 
 def wait_until_stopped() -> None:
+    gc.freeze()  # or each full collection walks all that was imported, while a page waits
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         threading.Event().wait()

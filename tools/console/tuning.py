@@ -88,9 +88,11 @@ def kept_below(alert: Alert, settings: WatchSettings) -> float | None:
         return resting + excess
     frame_width, frame_height = message.frame_size
     zone_map = ZoneMap(zones, _GRID, _GRID, cell_px=_GRID)
-    sensitivities = [
-        zone_map.rules_at(point).sensitivity
-        for point in (_GRID * complex(across / frame_width, down / frame_height) for across, down in alert.path)
-        if not any(zones[name].ignore or zones[name].privacy for name in zone_map.names_at(point))
-    ]
-    return resting + excess * max(sensitivities) if sensitivities else None
+    sensitivity = 0.0
+    for across, down in alert.path:
+        point = _GRID * complex(across / frame_width, down / frame_height)
+        if not any(zones[name].ignore or zones[name].privacy for name in zone_map.names_at(point)):
+            sensitivity = max(sensitivity, zone_map.rules_at(point).sensitivity)
+        if sensitivity == max(zone_map.sensitivities):  # no other point can add to it
+            break
+    return resting + excess * sensitivity if sensitivity else None

@@ -15,6 +15,12 @@ class LoggedEvent:
     started_s: float
     ended_s: float
 
+    @property
+    def ending(self) -> str:
+        """For people. Here, the pipeline shuts down when the footage ends."""
+        reason = self.latest.reason or ""
+        return "footage ended" if reason == "shutdown" else reason
+
 
 @dataclass
 class SightSpan:

@@ -6,14 +6,15 @@ from typing import get_args
 
 from farwatch.edge.events.finder import Objection
 from farwatch.edge.events.paths import Path
-from farwatch.edge.evidence.mask import WithheldError
-from farwatch.edge.evidence.pictures import Photographer, to_jpeg
+from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
+from farwatch.edge.evidence.pictures import Photographer, outline, surroundings, to_jpeg
 from farwatch.edge.frame import Box
 from farwatch.edge.pipeline import Step
 
 LISTED_PER_OBJECTION = 24
 _ORDER: tuple[Objection, ...] = get_args(Objection)
 _CROP_PX = 168
+_CLEAR_PX = 4  # between a box and its outline
 _GONE_S = 60.0  # a path is never marked as lost if the detector begins a new scene
 
 
@@ -36,13 +37,13 @@ class NearMisses:
         self.listed: dict[Objection, list[NearMiss]] = {objection: [] for objection in reversed(_ORDER)}
         self._pending: dict[Path, NearMiss] = {}
 
-    def add(self, step: Step, seconds: float, photographer: Photographer | None) -> None:
+    def add(self, step: Step, seconds: float, frame: MaskedFrame | None) -> None:
         for path, objection, box in step.rejections:
             known, score = self._pending.get(path), path.sighting.score
             if known is None or (_ORDER.index(objection), score) > _closeness(known):
                 rivals = self.listed[objection][LISTED_PER_OBJECTION - 1 :]
                 listable = not rivals or score > rivals[0].score
-                crop = _crop(photographer, box) if photographer and listable else None
+                crop = _crop(frame, box) if frame and listable else None
                 self._pending[path] = NearMiss(objection, step.frame, seconds, box, score, path.travel_px, crop)
 
     def settle(self, now: float | None = None) -> None:
@@ -55,11 +56,15 @@ class NearMisses:
                 self.listed[miss.objection] = strongest[:LISTED_PER_OBJECTION]
 
 
-def _crop(photographer: Photographer, box: Box) -> bytes | None:
+def _crop(frame: MaskedFrame, box: Box) -> bytes | None:
     try:
-        return to_jpeg(photographer.crop(box, _CROP_PX))
+        crop, around = Photographer(frame).crop(box, _CROP_PX), surroundings(box, frame.size)
     except WithheldError:
         return None
+    scale = crop.shape[1] / around.width
+    x, y, width, height = (round(scale * side) for side in (box.x - around.x, box.y - around.y, box.width, box.height))
+    outline(crop, Box(x - _CLEAR_PX, y - _CLEAR_PX, width + 2 * _CLEAR_PX, height + 2 * _CLEAR_PX))
+    return to_jpeg(crop)
 
 
 def _closeness(miss: NearMiss) -> tuple[int, float]:

@@ -13,8 +13,9 @@ from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg, view_size
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import EventMessage, Picture
 from farwatch.tools.scan.heatmap import heat_over
+from farwatch.tools.scan.labels import place_labels
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
 from farwatch.tools.scan.near_misses import NearMisses
 
@@ -58,19 +59,25 @@ class ScanReport:
         if top_score > threshold:
             self._frames_over += detector.cells_above(threshold) & self._public
         self._note_peak(step.frame, frame.time, (top_score - detector.resting) / (threshold - detector.resting))
-        self._misses.add(step, frame.time, Photographer(masked) if self._settings.evidence.pictures else None)
+        self._misses.add(step, frame.time, masked if self._settings.evidence.pictures else None)
         self._misses.settle(self._pipeline.now)
 
     def render(self) -> str:
         self._misses.settle()
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
         environment.filters |= {"jpeg": _data_url, "clock": clock_text, "counted": counted, "height": _timeline_height}
+        environment.filters["figure"] = _figure
         template = resources.files("farwatch.tools.scan").joinpath("report.html").read_text("utf-8")
+        paths = [self._path(event.latest) for event in self._log.events.values()]
+        numbers = [(str(number), path[0]) for number, path in enumerate(paths[:PICTURED_EVENTS], 1)]
+        zones = [(name, tuple(np.mean(zone.polygon, 0) * self._size)) for name, zone in self._settings.zones.items()]
         return environment.from_string(template).render(
             title=self._title,
             log=self._log,
             settings=self._settings,
             size=self._size,
+            paths=paths,
+            labels=place_labels(zones + numbers, self._size),
             peaks=self._peaks,
             view=to_jpeg(self._view),
             heat_map=to_jpeg(self._heat_map(self._view)),
@@ -80,6 +87,11 @@ class ScanReport:
             misses=self._misses,
             objections=OBJECTIONS,
         )
+
+    def _path(self, message: EventMessage) -> list[tuple[float, float]]:
+        """In the last frame's pixels, since the size may have changed."""
+        across, down = np.divide(self._size, message.frame_size or self._size).tolist()
+        return [(x * across, y * down) for x, y in message.path]
 
     def _top_score(self, step: Step) -> float:
         """The timeline must not tell when someone moved in a privacy zone."""
@@ -106,6 +118,10 @@ class ScanReport:
 
 def _data_url(jpeg: bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _timeline_height(strength: float) -> float:

@@ -127,3 +127,11 @@ def test_help_shows_every_measurement(capsys):
 def test_bad_options_are_named(arguments, cause, capsys):
     assert main(["bench", *arguments]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_every_page_of_the_console_is_timed(capsys):
+    needs.program("mosquitto", "apt-get install mosquitto")
+    main(["bench", "console", "--cameras=3", "--alerts=50", "--rounds=1", "--json"])
+    timed = {row["page"] for row in json.loads(capsys.readouterr().out) if row["slowest_ms"] > 0}
+    assert timed > {"Fleet", "Alerts", "One alert", "Live", "Tuning", "Plan"}

@@ -145,6 +145,14 @@ def test_the_report_explains_a_miss(capsys, video, tmp_path, rule, objection):
     page = report_with(capsys, video, tmp_path, f"[zones.all]\n{EVERYWHERE}\n{rule}", "--start", "2026-06-01T12:00Z")
     assert "<strong>0 events</strong>" in page
     assert f"Rejected for {objection}:" in page
+    assert np.ptp(pictures_in(page)[-1].astype(int), axis=2).max() > 150  # an amber box on the grey footage
+
+
+def test_the_end_of_the_footage_is_not_called_a_shutdown(capsys, tmp_path):
+    video = write_video(tmp_path / "cut.mkv", walk(88))
+    printed = scan(capsys, video, "--report", tmp_path / "report.html").out
+    for text in (printed, (tmp_path / "report.html").read_text("utf-8")):
+        assert ("footage ended" in text, "shutdown" in text) == (True, False)
 
 
 def test_the_report_shows_nothing_of_a_privacy_zone(capsys, video, tmp_path):
