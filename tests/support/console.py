@@ -34,17 +34,17 @@ FRAME = 1600, 1200
 
 
 class StandIn:
-    """Says what a camera would, through a `Subscriber`, and answers requests for pictures."""
+    """Says what a camera would, through a `Subscriber`. Once it has told its health, it answers for pictures."""
 
     def __init__(self, others, device="cam"):
         self._others, self._device, self._seq = others, device, itertools.count(1)
         self.refusal, self.asked = None, []
-        others.client.message_callback_add(f"farwatch/{device}/command/picture", self._answer)
 
     def send(self, level, payload, retain=False):
         self._others.publish(f"farwatch/{self._device}/{level}", payload, retain)
 
     def health(self, **fields):
+        self._others.client.message_callback_add(f"farwatch/{self._device}/command/picture", self._answer)
         usual = {"state": "watching", "fps": 3, "time": time.time(), "time_trusted": True}
         self.send("health", json.dumps(usual | fields), retain=True)
 

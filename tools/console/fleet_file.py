@@ -124,7 +124,7 @@ def _stage(device: Device, view: DeviceView, plan: DevicePlan) -> tuple[str, str
     report = view.report
     trial = report.trial if report and report.trial and report.trial.hash == device.hash else None
     if plan.action == "none":
-        return "in_force", None
+        return ("in_force", None) if report else ("saved", "the camera has never reported its config")
     if plan.action == "wait" or trial:
         waiting = "the camera is trying it" if trial else None if view.online else "it waits for the camera to return"
         return "rolling_out", plan.reason or (trial and trial.reason) or waiting

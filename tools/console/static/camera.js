@@ -106,7 +106,7 @@ export function cameraView({ name: device, signal }) {
       if (Math.min(idleMs(), Date.now() - opened) > IDLE_MS) setPaused(true);
       const pace = sleep(LOOK_MS), wanted = turn % 3 ? chip : null;
       try {
-        const reply = !paused && !document.hidden && await api(`cameras/${device}/picture`, { chip: wanted });
+        const reply = !paused && !document.hidden && await api(`cameras/${device}/picture`, { chip: wanted }, signal);
         if (reply && !wanted) view = reply, showView();
         else if (reply && wanted === chip) showCloseUp(reply);
         if (reply && !paused) say(null);

@@ -56,10 +56,10 @@ export function ask(question, details, yes) {
   return new Promise((resolve) => { dialog.onclose = () => { dialog.remove(); resolve(dialog.returnValue === "yes"); }; });
 }
 
-/** GET, or POST if there is a body. Throws a sentence for people, with the `status`. */
-export async function api(path, body) {
+/** GET, or POST if there is a body. Throws a sentence for people, with the `status`. `signal` aborts a POST. */
+export async function api(path, body, signal) {
   const headers = { "Content-Type": "application/json", "X-CSRFToken": document.querySelector("[name=csrf-token]").content };
-  const response = await fetch(`/api/${path}`, body && { method: "POST", headers, body: JSON.stringify(body) }).catch(() => null);
+  const response = await fetch(`/api/${path}`, body && { method: "POST", headers, body: JSON.stringify(body), signal }).catch(() => null);
   const answer = await response?.json().catch(() => null);
   if (response?.ok && answer) return answer;
   if (response?.status === 401 && answer) location.reload();

@@ -5,8 +5,8 @@ import { badge, sentence } from "./words.js";
 
 const STAGES = {
   saved: ["Saved, not yet in force", "To roll it out, run:"],
-  rolling_out: ["Rolling out"],
-  in_force: ["In force", "The camera runs what the fleet file says."],
+  rolling_out: ["Rolling out", "To send it again, run:"],
+  in_force: ["In force"],
   rolled_back: ["Rolled back", "Change it, or try it again with:"],
   refused: ["Refused by the camera", "When that is mended, run:"],
   unknown: ["Saved", "The broker cannot be asked whether it is in force. To roll it out, run:"],
@@ -35,8 +35,8 @@ function describe({ stage, reason, warnings, changes, command }) {
   return [
     html("h2", badge(stage, title)),
     [reason, ...warnings].filter(Boolean).map((warning) => html("p.warning", sentence(warning))),
-    advice && html("p", advice),
-    command && html("pre", command),
+    stage === "in_force" && html("p", "The camera runs what the fleet file says."),
+    command && [html("p", advice), html("pre", command)],
     html("ul", changes.map(([name, old, value, layer]) =>
       html("li", html("code", name), value !== null && html("span.note", ` from ${layer}`), html("div", `${text(old)} → ${text(value)}`)))),
   ];

@@ -154,7 +154,7 @@ function tuning(device, start, body, signal) {
 
   async function look() {
     try {
-      const { jpeg, frame_size } = await api(`cameras/${device}/picture`, {});
+      const { jpeg, frame_size } = await api(`cameras/${device}/picture`, {}, signal);
       live = true;
       showBackdrop(html("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: "The camera's view", draggable: "false" }), frame_size);
       fill(caption);

@@ -35,7 +35,7 @@ export function zoneEditor(stage, onChange, signal) {
   const refuse = (what, cause) => fill(refusal, `${what}: ${cause}.`);
 
   function undo() {
-    if (drawing) return drawing.pop(), show();
+    if (drawing) return drawing.pop(), changed();
     if (dragging || !past.length) return;
     ({ items, chosen } = past.pop());
     corner = null;
@@ -45,6 +45,11 @@ export function zoneEditor(stage, onChange, signal) {
   function choose(item) {
     [chosen, corner, drawing] = [item, null, null];
     show();
+  }
+
+  function cancel() {
+    if (dragging) dragging.cancel();
+    else if (drawing) choose(null), onChange();
   }
 
   function press(pointer) {
@@ -157,7 +162,7 @@ export function zoneEditor(stage, onChange, signal) {
     const undoButton = button("Undo", undo, { disabled: !(drawing ?? past).length });
     fill(refusal);
     fill(hint, drawing ? "Place each corner on the picture, and then the first again." : chosen && "Drag the zone or a corner. Drag a small dot to add a corner.");
-    fill(buttons, drawing ? [button("Finish", finish), undoButton, button("Cancel", () => choose(null))] : [
+    fill(buttons, drawing ? [button("Finish", finish), undoButton, button("Cancel", cancel)] : [
       button("+ Draw a zone", () => { [chosen, drawing] = [null, []]; show(); }),
       undoButton,
       items.map((item) => button(item.name || "no name", () => choose(item === chosen ? null : item),
@@ -201,9 +206,9 @@ export function zoneEditor(stage, onChange, signal) {
   }
 
   function useKey(key) {
-    if (key.target.matches("input, select, dialog *")) return;
-    if (key.key === "Escape") dragging ? dragging.cancel() : choose(null);
-    else if (key.key === "z" && (key.ctrlKey || key.metaKey) || key.key === "Backspace" && drawing) undo();
+    const isUndo = key.key === "z" && (key.ctrlKey || key.metaKey) || key.key === "Backspace" && drawing;
+    if (key.key === "Escape") cancel();
+    else if (isUndo && !key.target.matches("input, dialog *")) undo();
   }
 
   stage.addEventListener("pointerdown", press);
