@@ -12,9 +12,10 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.evaluation.clips import load_clip, load_clips
 from farwatch.tools.evaluation.events import watch_clip
-from farwatch.tools.parity import fraim, scene
+from farwatch.tools.parity import fraim
 from farwatch.tools.parity.stages import Comparison
 from farwatch.tools.parity.twin import FloatDetector
+from farwatch.tools.synthetic import integer_scene
 from support.needs import corpus
 
 every_variant = pytest.mark.parametrize("profile", FRAIM_PROFILES)
@@ -43,7 +44,7 @@ def compare(frames, **settings):
 
 @every_variant
 def test_matches_the_float_reference(profile):
-    comparison = compare(scene.frames(40, 101, 77), profile=profile, chip=(32, 32))
+    comparison = compare(integer_scene.frames(40, 101, 77), profile=profile, chip=(32, 32))
     assert comparison.passed, comparison.stages
     assert fraim.SCORES[profile].absolute <= 0.05 * (PROFILES[profile].threshold - PROFILES[profile].resting)
 
@@ -51,7 +52,7 @@ def test_matches_the_float_reference(profile):
 @pytest.mark.parametrize("profile", ["fraim", "fraim-spatial-feedforward"])
 @pytest.mark.parametrize("tuning", [{"dorsal_level": 0}, {"dorsal_level": 1}, {"max_megapixels": 0.001}])
 def test_settings_match_the_float_reference(profile, tuning):
-    comparison = compare(scene.frames(6, 267, 257), profile=profile, fraim=tuning)
+    comparison = compare(integer_scene.frames(6, 267, 257), profile=profile, fraim=tuning)
     assert comparison.passed, comparison.stages
     assert comparison.detector.cell_px == (8 if "max_megapixels" in tuning else 2)
 
@@ -60,14 +61,14 @@ def test_parity_fails_when_a_tap_is_corrupted(monkeypatch):
     corrupted = bands.QUADRANT_TAPS_Q15.copy()
     corrupted[0, 1, 1, 2, 2] += 64
     monkeypatch.setattr(bands, "QUADRANT_TAPS_Q15", corrupted)
-    assert not compare(scene.frames(2, 64, 64), profile="fraim").stages["filter responses"].passed
+    assert not compare(integer_scene.frames(2, 64, 64), profile="fraim").stages["filter responses"].passed
 
 
 @every_variant
 def test_threads_do_not_change_a_bit(profile, monkeypatch):
     monkeypatch.setattr(workers, "_LEAST_SHARED_VALUES", 0)
     detectors = [Detector(65, 67, profile=profile, threads=threads) for threads in (1, 2, 7)]
-    for frame in scene.frames(5, 65, 67):
+    for frame in integer_scene.frames(5, 65, 67):
         for detector in detectors:
             detector.update(frame)
         for other in detectors[1:]:
@@ -130,7 +131,7 @@ def test_a_bad_setting_is_named():
 def test_no_drift_over_ten_thousand_frames():
     """The reference forgets its start within 500 frames, so it joins late and has nothing that could have built up."""
     detector, reference = Detector(64, 64, profile="fraim"), FloatDetector(10, DetectorSettings(profile="fraim"))
-    for number, frame in enumerate(scene.frames(10_000, 64, 64)):
+    for number, frame in enumerate(integer_scene.frames(10_000, 64, 64)):
         detector.update(frame)
         if number >= 9400:
             reference.update(frame)
