@@ -23,6 +23,8 @@ from farwatch.tools.terminal import with_progress
 
 log = logging.getLogger(__name__)
 
+_LEAST_WATCHED_S = 2.0  # in less, an event could hardly start
+
 
 def main(
     false_events: Annotated[str, typer.Option(metavar="N/TIME", help="The budget, such as 2/day or 1/hour.")],
@@ -57,8 +59,9 @@ def main(
 
     source = Footage(origin, fps, seconds)
     ladder = climb(with_progress(source.play(), "Counting false events", source.frame_count), source.fps, settings)
-    if not ladder.seconds:
-        raise InputError("the footage is too short: all of it went on learning the scene, or the camera was blind")
+    if ladder.seconds < _LEAST_WATCHED_S:
+        watched = f"under {_LEAST_WATCHED_S:g} s of it came after learning the scene, with a camera that could see"
+        raise InputError(f"the footage is too short: {watched}")
     choice = choose(ladder, budget)
     threshold = threshold_at(choice.factor, settings)
     calibrated = options.with_detector(settings, threshold=threshold)
