@@ -27,6 +27,7 @@ nav:
       - guides/quieten.md
       - guides/missed.md
       - guides/fleet.md
+      - guides/upgrade.md
       - troubleshooting.md
   - Reference:
       - reference/config.md
@@ -57,6 +58,7 @@ nav:
       - how-it-works/blindness.md
       - how-it-works/delivery.md
       - how-it-works/fleet-protocol.md
+      - how-it-works/upgrades.md
       - how-it-works/surprise.md
       - how-it-works/fraim.md
   - Figures:

@@ -13,6 +13,7 @@ from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
 from farwatch.edge.protocol.requests import RequestDocument, WhyAnswer
+from farwatch.edge.protocol.software import UpgradeDocument
 from farwatch.tools.fleet.file import FleetFile
 from farwatch.tools.notify.routes import RoutesFile
 
@@ -24,6 +25,7 @@ _READ: dict[str, type[BaseModel]] = {
     "document-config": ConfigDocument,
     "document-keys": KeysDocument,
     "document-request": RequestDocument,
+    "document-upgrade": UpgradeDocument,
     "command-arm": ArmCommand,
     "command-picture": PictureCommand,
     "command-resend": ResendCommand,

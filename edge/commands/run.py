@@ -46,15 +46,18 @@ def _watch(config: Path, camera: DeviceConfig) -> bool:
 
     from farwatch.edge.daemon.loop import Daemon
     from farwatch.edge.system import memory
+    from farwatch.edge.upgrade import keepsake, upgrader
     from farwatch.kernels import cache
 
     def load() -> DeviceConfig:
         return load_device(config)
 
     memory.return_large_blocks()
+    keepsake.restore(camera.state_dir)
     with memory.restarting_if_compiled():
         settle(camera, Daemon.prepare)
-    if "CACHE_DIRECTORY" in os.environ:  # the service's own; a user's may serve several installations
+    # Only in the service's own cache, since a user's may serve several installations. A trial may need the way back.
+    if "CACHE_DIRECTORY" in os.environ and not upgrader.is_on_trial():
         cache.drop_old_folders()
     log.info("farwatch %s is starting", version("farwatch"))
     daemon = Daemon(camera)

@@ -20,14 +20,17 @@ from farwatch.edge.config.login import CREDENTIAL_STORE
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.chooser import settle
 from farwatch.edge.system.files import write_whole
+from farwatch.edge.upgrade.exchange import ROOT_FOLDER
+from farwatch.edge.upgrade.installer import drop_overtaken_upgrades
+from farwatch.edge.upgrade.store import WheelStore
 
 log = logging.getLogger(__name__)
 
 USER = "farwatch"
 UNIT_DIR = Path("/etc/systemd/system")
 
-_UNITS = ("farwatch.service", "farwatch@.service")
-_SHIPPED_PROGRAM = "/opt/farwatch/bin/farwatch"
+_UNITS = ("farwatch.service", "farwatch@.service", "farwatch-upgrade@.service", "farwatch-upgrade@.path")
+_SHIPPED_PROGRAM, _SHIPPED_PYTHON = "/opt/farwatch/bin/farwatch", "/opt/farwatch/bin/python"
 _CAMERA_GROUPS = ("video", "render")
 _HIDDEN = ("/home", "/root", "/tmp", "/var/tmp")  # by the unit's ProtectHome and PrivateTmp
 _PACKAGES = ("edge", "kernels", "tools", "firmware_config")
@@ -47,12 +50,24 @@ class Service:
         return SYSTEM_CONFIG_DIR / f"{self.name}.toml" if self.name else SYSTEM_CONFIG
 
     @property
+    def upgrade_unit(self) -> str:
+        """Without the suffix, since a path unit and a service share it."""
+        return f"farwatch-upgrade@{service_folder(self.config)}"
+
+    @property
+    def upgrade_home(self) -> Path:
+        return Path("/var/lib", ROOT_FOLDER, service_folder(self.config))
+
+    @property
     def _drop_in(self) -> Path:
         return UNIT_DIR / f"{self.unit}.d" / "install.conf"
 
     @property
     def _cache(self) -> Path:
         return Path("/var/cache", service_folder(self.config))
+
+    def wheel_store(self) -> WheelStore:
+        return WheelStore(self.upgrade_home / "wheels", sys.path)
 
     def install(self, config_text: str, camera: DeviceConfig, *, start: bool) -> None:
         """Every step may be repeated. A config that differs from the one in place is kept beside it as .bak."""
@@ -72,40 +87,58 @@ class Service:
             shutil.chown(camera.state_dir, USER, USER)
         for unit in _UNITS:
             text = (files("farwatch.systemd") / unit).read_text("utf-8")
-            write_whole(UNIT_DIR / unit, text.replace(_SHIPPED_PROGRAM, _quoted(_program())).encode(), 0o644)
+            for shipped, real in ((_SHIPPED_PROGRAM, _program()), (_SHIPPED_PYTHON, Path(sys.executable))):
+                text = text.replace(shipped, _quoted(real))
+            write_whole(UNIT_DIR / unit, text.encode(), 0o644)
         self._drop_in.parent.mkdir(exist_ok=True)
         write_whole(self._drop_in, openings.encode(), 0o644)
-        _run("systemctl", "daemon-reload")
-        _run("systemctl", "enable", self.unit)
+        run_program("systemctl", "daemon-reload")
+        run_program("systemctl", "enable", self.unit, f"{self.upgrade_unit}.path")
+        self._stop_installer()
+        drop_overtaken_upgrades(self.upgrade_home, self.wheel_store())
+        run_program("systemctl", "start", f"{self.upgrade_unit}.path")
         if start:
-            _run("systemctl", "restart", self.unit, hint=f"see `journalctl -u {self.unit}`")
+            run_program("systemctl", "restart", self.unit, hint=f"see `journalctl -u {self.unit}`")
 
     def uninstall(self, *, purge: bool) -> None:
         """The unit files go with the last camera. Without `purge`, the config and waiting alerts stay."""
+        if (UNIT_DIR / _UNITS[-1]).exists():
+            self._stop_installer()
+            run_program("systemctl", "disable", f"{self.upgrade_unit}.path")
         if (UNIT_DIR / _UNITS[0]).exists():
-            _run("systemctl", "disable", "--now", self.unit)
+            run_program("systemctl", "disable", "--now", self.unit)
         self._drop_in.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # the operator's own drop-ins stay
             self._drop_in.parent.rmdir()
         others = [*UNIT_DIR.glob("farwatch*.service.d/install.conf"), *UNIT_DIR.glob("*.wants/farwatch@*.service")]
         for unit in () if others else _UNITS:
             (UNIT_DIR / unit).unlink(missing_ok=True)
-        _run("systemctl", "daemon-reload")
+        run_program("systemctl", "daemon-reload")
         shutil.rmtree(self._cache, ignore_errors=True)
         if purge:
+            shutil.rmtree(self.upgrade_home, ignore_errors=True)
             shutil.rmtree(Path("/var/lib", service_folder(self.config)), ignore_errors=True)
             for path in (self.config, self.config.with_suffix(".toml.bak")):
                 path.unlink(missing_ok=True)
 
+    def _stop_installer(self) -> None:
+        """A version that it had on probation goes with its files in RAM."""
+        run_program("systemctl", "stop", f"{self.upgrade_unit}.path", f"{self.upgrade_unit}.service")
+        shutil.rmtree(Path("/run", ROOT_FOLDER, service_folder(self.config)), ignore_errors=True)
+
     def _precompile(self, detector: DetectorSettings) -> None:
         """A running service watches meanwhile. Not as root, since loading a cache runs what its owner put there."""
         log.info("compiling the kernels of %s, which takes minutes on a Pi unless they are cached", detector.profile)
+        self.run_as_user(["farwatch.edge.detector.precompile", detector.model_dump_json()], [], "compiling the kernels")
+
+    def run_as_user(self, module: list[str], more_settings: list[str], what: str) -> None:
+        """Run a Python module as the service's user, who can then write only to the kernel cache."""
         settings = [f"User={USER}", f"CacheDirectory={self._cache.name}", f"Environment=NUMBA_CACHE_DIR={self._cache}"]
         settings += ["Nice=10", "UMask=0077", "ProtectSystem=strict", "ProtectHome=tmpfs", "PrivateTmp=yes"]
+        settings += ["NoNewPrivileges=yes", "LimitCORE=0", *more_settings]
         settings += [f'BindReadOnlyPaths="{path}"' for path in _hidden(_code())]
         options = ["--wait", "--pipe", "--collect", "--quiet", *(f"--property={setting}" for setting in settings)]
-        program = [sys.executable, "-m", "farwatch.edge.detector.precompile", detector.model_dump_json()]
-        _run("systemd-run", *options, *program, what="compiling the kernels")
+        run_program("systemd-run", *options, sys.executable, "-m", *module, what=what)
 
 
 def drop_in(camera: DeviceConfig) -> str:
@@ -185,15 +218,23 @@ def _user_exists() -> bool:
 
 def _add_user() -> None:
     if not _user_exists():
-        _run("useradd", "--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER)
+        run_program(
+            "useradd", "--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER
+        )
     groups = [group.gr_name for group in grp.getgrall() if group.gr_name in _CAMERA_GROUPS]
-    _run("usermod", "--append", "--groups", ",".join(groups), USER)
+    run_program("usermod", "--append", "--groups", ",".join(groups), USER)
 
 
-def _run(*command: str, what: str = "", hint: str = "") -> None:
+def run_program(*command: str, what: str = "", hint: str = "", timeout_s: float | None = None) -> str:
+    what = what or f"`{' '.join(command)}`"
     environment = os.environ | {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin"}
-    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    try:
+        result = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=timeout_s
+        )
+    except subprocess.TimeoutExpired:
+        raise FarwatchError(f"{what} did not end within {timeout_s:g} s") from None
     if result.returncode:
-        what = what or f"`{' '.join(command)}`"
         cause = hint or result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
         raise FarwatchError(f"{what} failed: {cause}")
+    return result.stdout

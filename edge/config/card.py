@@ -9,6 +9,8 @@ BOOT_PARTITIONS = (Path("/boot/firmware"), Path("/boot"))
 IDENTITY = "device.toml"
 DOCUMENT = "config.json"
 SECRETS = "secrets"
+MODELS = "model"
+"""By their SHA-256. The state directory has such a folder too."""
 
 
 def is_card(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from farwatch.edge.config import card
 from farwatch.edge.config.loading import Layer, layered, merge, preset, read_document, validate
 from farwatch.edge.config.login import SECRET_NAME
-from farwatch.edge.config.remote import check_remote, logins, overlay
+from farwatch.edge.config.remote import check_remote, logins, overlay, signed_model, with_model
 from farwatch.edge.config.source import UNSET_URL, SourceSettings
 from farwatch.edge.config.spelling import respelt
 from farwatch.edge.config.tables import BOARDS, Config, FleetSettings
@@ -53,11 +53,14 @@ def load_device(path: Path) -> DeviceConfig:
 
 def device_at(path: Path, local: Layer) -> DeviceConfig:
     """What `load_camera` would give if the file held these values."""
+    folder = next(filter(card.is_card, card_places(path, local)), None)
+    return _camera(path, card.with_identity(local, folder) if folder else local, folder)
+
+
+def card_places(path: Path, local: Layer) -> list[Path]:
     given = validate(FleetSettings, _card_setting(local), f"{path}: fleet", path.absolute().parent).card_dir
     is_service = path.absolute().parent == SYSTEM_CONFIG_DIR
-    places = [given] if given else [boot / service_folder(path) for boot in card.BOOT_PARTITIONS if is_service]
-    folder = next(filter(card.is_card, places), None)
-    return _camera(path, card.with_identity(local, folder) if folder else local, folder)
+    return [given] if given else [boot / service_folder(path) for boot in card.BOOT_PARTITIONS if is_service]
 
 
 def _card_setting(local: Layer) -> Layer:
@@ -78,11 +81,14 @@ def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None 
                 values[table] = login | {"password_credential": None, "password_file": secret}
     origin = _SIGNED if signed is not None else f"{path} with {folder / card.IDENTITY}" if folder else str(path)
     config = layered(values, path, origin)
-    if config.source is None:
+    if (source := config.source) is None:
         raise InputError(f"{path}: source.url is missing")
     device = config.device.id or _default_id(path)
     state_dir = config.device.state_dir or _default_state_dir(path, device)
-    return DeviceConfig(config, config.source, device, state_dir, path, local, folder)
+    if model := signed_model(signed or {}):
+        copies = [place / card.MODELS / model[0] for place in (folder, state_dir) if place]
+        config = with_model(config, next(filter(os.path.isfile, copies), copies[-1]))
+    return DeviceConfig(config, source, device, state_dir, path, local, folder)
 
 
 def _awaits_url(values: Layer) -> bool:

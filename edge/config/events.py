@@ -11,6 +11,7 @@ from farwatch.edge.config.section import Section
 
 log = logging.getLogger(__name__)
 
+MAX_MODEL_BYTES = 16 << 20
 _RETIRED_KEYS = ("follow_share", "min_steadiness", "min_sharpness")  # of the rules that the second look replaced
 
 

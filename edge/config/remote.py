@@ -1,10 +1,12 @@
 """What may cross the broker: the keys that a signed config can set, and a config with its secrets removed."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from farwatch.edge.config.loading import Layer, merge
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
+from farwatch.edge.config.tables import Config
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import InputError
 
@@ -29,6 +31,21 @@ def check_remote(layer: Layer, origin: str) -> None:
                 raise InputError(f"{origin}: {table}.{key} is local only; {_BY_NAME}")
         if _SECRET_IN_URL.search(str(login.get("url", ""))):
             raise InputError(f"{origin}: {table}.url holds a password; {_BY_NAME}")
+
+
+def model_reference(sha256: str, size: int) -> str:
+    """How a signed config names a second look that travels with it, in `events.model`."""
+    return f"sha256:{sha256}:{size}"
+
+
+def signed_model(layer: Layer) -> tuple[str, int] | None:
+    events = layer.get("events")
+    found = isinstance(events, dict) and re.fullmatch(r"sha256:([0-9a-f]{64}):([1-9]\d{0,7})", str(events.get("model")))
+    return (found[1], int(found[2])) if found else None
+
+
+def with_model(config: Config, path: Path) -> Config:
+    return config.model_copy(update={"events": config.events.model_copy(update={"model": path})})
 
 
 def overlay(local: Layer, upper: Layer) -> Layer:

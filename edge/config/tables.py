@@ -72,7 +72,9 @@ class FleetSettings(Section):
     public_keys: tuple[PublicKey, ...] = Field(default=(), max_length=MAX_PUBLIC_KEYS)
     """Without one, the device takes no remote config."""
     probation_s: float = Field(default=60.0, ge=0.1, le=86400)
-    """How long a new config has to show frames and reach the broker."""
+    """How long a new config or version has to see well and reach the broker, not counting the time to learn."""
+    allow_upgrade: bool = False
+    """Let the holders of those keys replace the software, with `fleet upgrade`."""
     card_dir: ConfigPath | None = None
     """Where `fleet flash` wrote. For the service, the default is the boot partition."""
 

@@ -32,6 +32,7 @@ from farwatch.edge.sources import open_source
 from farwatch.edge.system import state
 from farwatch.edge.system.clock import WallClock
 from farwatch.edge.system.watchdog import Watchdog
+from farwatch.edge.upgrade.upgrader import Upgrader
 from farwatch.edge.view.memory import ViewMemory
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ class Daemon:
         self._evidence = EvidenceService(camera.state_dir, self._reloader.privacy, self._send_picture)
         self._views = ViewMemory(camera.state_dir)
         self._answers = AnswerService(camera, self._evidence.privacy, self._reloader.fleet.public_keys)
+        self._upgrader = Upgrader(camera, self._reloader.fleet)
 
     @property
     def _camera(self) -> DeviceConfig:
@@ -155,6 +157,7 @@ class Daemon:
             self._requests.get()()
         if time.monotonic() >= self._chores_due:
             self._reloader.tend(self._seeing)
+            self._upgrader.tend(self._camera, self._seeing)
             self._do_chores()
             self._answers.tend(self._camera, self._reporter.latest, knows_zones=self._reloader.fleet.has_caught_up)
             if self._answers.restart_is_due:
@@ -227,6 +230,7 @@ class Daemon:
                 self._outbox,
                 self._reloader.fleet.attach,
                 self._answers.desk.attach,
+                self._upgrader.attach,
                 partial(self._arming.attach, allowed=config.commands.allow_disarm),
                 pictures_may_leave=self._pictures_may_leave,
             )
@@ -234,6 +238,7 @@ class Daemon:
     def _shut_down(self) -> None:
         """Once told to stop, the waits here add up to `_STOP_S`. The outbox has whatever the others leave."""
         self._watchdog.stopping()
+        seeing, stopped_at = self._seeing, time.monotonic()
         self._deliver(self._watch.pipeline.close())
         deadline = time.monotonic() + _STOP_S
         has_time = self._watch.capture.ended and not self._stopping
@@ -250,6 +255,7 @@ class Daemon:
         self._watch.capture.stop(0.7)
         if self._outbox:
             self._outbox.close(max(0.1, deadline - time.monotonic()))
+        self._upgrader.make_way(seeing, stopped_at, alerts_wait=bool(self._uplink and self._uplink.waiting))
 
     def _may_linger(self) -> bool:
         self._watchdog.feed()

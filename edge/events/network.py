@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.config.events import MAX_MODEL_BYTES
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.crops import INPUT_SHAPES, network_inputs
 from farwatch.edge.events.paths import FEATURES
@@ -18,7 +19,6 @@ from farwatch.edge.frame import Pixels
 log = logging.getLogger(__name__)
 
 SHIPPED_MODEL = Path(__file__).with_name("second_look.onnx")
-MAX_MODEL_BYTES = 16 << 20
 INPUTS = INPUT_SHAPES | {"path": (FEATURES,)}
 
 Floats = NDArray[np.float32]

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -12,11 +13,12 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.privacy import Framing, PrivacyRules, PrivateZone, private_zones
-from farwatch.edge.config.remote import without_secrets
+from farwatch.edge.config.remote import signed_model, without_secrets
 from farwatch.edge.config.source import UNSET_URL
 from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.ledger import Keyring, Ledger, Trial, read_ledger
+from farwatch.edge.fleet.keyring import check_rising, keyring_after, trusted_keys
+from farwatch.edge.fleet.ledger import Ledger, Trial, read_ledger
 from farwatch.edge.fleet.probation import Probation, Terms, Vitals
 from farwatch.edge.protocol.documents import (
     MAX_DOCUMENT_BYTES,
@@ -29,11 +31,13 @@ from farwatch.edge.protocol.documents import (
     unseal,
 )
 from farwatch.edge.protocol.report import Attempt, ConfigState, Refusal, Report
+from farwatch.edge.protocol.software import SignedFile
 
 log = logging.getLogger(__name__)
 
 _MOST_CRASHES = 3
 _MOST_POWER_CUTS = 5  # a config can cause them, by drawing more than a weak supply gives
+_KEY_CHANGES_KEPT = 32
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _VERSION = version("farwatch")
 
@@ -76,7 +80,7 @@ def settle(local: DeviceConfig, prepare: Callable[[DeviceConfig], None] = lambda
 def upcoming(settled: Settled) -> Settled:
     """What a device that has no fleet config yet will run once it has taken its card's. This writes nothing."""
     local = settled.local
-    if settled.signed or settled.fault or not (payload := _on_card(local)):
+    if settled.signed or settled.fault or not (payload := document_on_card(local)):
         return settled
     try:
         signed = unseal(payload, ConfigDocument, local.id, local.config.fleet.public_keys)
@@ -85,7 +89,7 @@ def upcoming(settled: Settled) -> Settled:
         return settled._replace(fault=f"the card's config is refused: {error}")
 
 
-def _on_card(local: DeviceConfig) -> bytes | None:
+def document_on_card(local: DeviceConfig) -> bytes | None:
     if local.card:
         with contextlib.suppress(OSError), (local.card / card.DOCUMENT).open("rb") as file:
             return file.read(MAX_DOCUMENT_BYTES + 1)
@@ -139,9 +143,11 @@ class ConfigChooser:
 
     @property
     def public_keys(self) -> tuple[str, ...]:
-        """Whoever can edit the local list has the last word."""
-        local, keyring = self.settled.local.config.fleet.public_keys, self._ledger.keyring
-        return keyring.public_keys if keyring and set(keyring.replaces) == set(local) else local
+        return trusted_keys(self._ledger.keyring, self.settled.local.config.fleet.public_keys)
+
+    @property
+    def key_changes(self) -> tuple[str, ...]:
+        return self._ledger.key_changes
 
     def privacy(self, in_force: DeviceConfig) -> PrivacyRules:
         return self.settled.privacy(in_force, self._on_trial.document.config if self._probation else None)
@@ -149,6 +155,16 @@ class ConfigChooser:
     @property
     def has_trial(self) -> bool:
         return self._probation is not None
+
+    @property
+    def missing_model(self) -> tuple[SignedFile, str] | None:
+        """The second look that a trial waits for, and the digest of that trial's envelope."""
+        if not (self._probation and (model := signed_model(self._on_trial.document.config))):
+            return None
+        folders = filter(None, (self.settled.local.card, self.settled.local.state_dir))
+        if any(os.path.isfile(folder / card.MODELS / model[0]) for folder in folders):  # noqa: PTH113 (Path's can raise)
+            return None
+        return SignedFile(sha256=model[0], size=model[1]), self._on_trial.digest
 
     @property
     def broker_left_behind(self) -> MqttSettings | None:
@@ -177,6 +193,8 @@ class ConfigChooser:
         try:
             if payload and not (keyring and keyring.digest == digest_of(payload)):
                 self._take_keys(self._unseal(payload, KeysDocument))
+            elif payload and not self._ledger.key_changes:  # 0.1.0 took it, and kept no envelope
+                self._note(key_changes=(payload.decode(),))
         except FarwatchError as error:
             self._keys_refused = _refusal("a list of keys", payload, error)
 
@@ -251,7 +269,7 @@ class ConfigChooser:
             public_keys=self.public_keys,
             keys_revision=ledger.keys_revision,
             keys_refused=self._keys_refused,
-            abilities=("requests",),
+            abilities=("requests", "upgrades"),
             probation_s=camera.config.fleet.probation_s,
         )
 
@@ -282,7 +300,7 @@ class ConfigChooser:
 
     def _take(self, signed: Signed[ConfigDocument], by_card: bool) -> None:
         document, settled = signed.document, self.settled
-        _check_rising(document.revision, self._ledger.highest_revision)
+        check_rising(document.revision, self._ledger.highest_revision)
         settled.local.under(document.config)
         ledger = self._ledger.but(highest_revision=document.revision)
         if not settled.fault and document.config == self._settled_layer():  # nothing to try
@@ -296,12 +314,9 @@ class ConfigChooser:
 
     def _take_keys(self, signed: Signed[KeysDocument]) -> None:
         document = signed.document
-        _check_rising(document.revision, self._ledger.keys_revision)
-        if signed.key not in document.public_keys:
-            raise InputError("a key cannot revoke itself, so that the last one is never removed")
-        local = self.settled.local.config.fleet.public_keys
-        keyring = Keyring(digest=signed.digest, public_keys=document.public_keys, replaces=local)
-        self._store(self._ledger.but(keyring=keyring, keys_revision=document.revision))
+        keyring = keyring_after(signed, self.settled.local.config.fleet.public_keys, self._ledger.keys_revision)
+        changes = (*self._ledger.key_changes, signed.text)[-_KEY_CHANGES_KEPT:]
+        self._store(self._ledger.but(keyring=keyring, keys_revision=document.revision, key_changes=changes))
         log.info("now trusts %d keys, by the word of %r", len(document.public_keys), document.author)
         if self._probation and self._on_trial.key not in self.public_keys:
             self.fail("the key that signed it was revoked")
@@ -354,7 +369,7 @@ class ConfigChooser:
 
     def _read_card(self) -> None:
         """A card is read once, so that it does not compete with what the broker brings later."""
-        if (payload := _on_card(self.settled.local)) is None:
+        if (payload := document_on_card(self.settled.local)) is None:
             return
         if (digest := digest_of(payload)) != self._ledger.card_digest:
             if self._ledger.keyring:  # the way back in after a key was stolen or lost
@@ -385,11 +400,6 @@ class ConfigChooser:
         self.news += 1
         with contextlib.suppress(FarwatchError):
             self._store(self._ledger)
-
-
-def _check_rising(revision: int, highest: int) -> None:
-    if revision <= highest:
-        raise InputError(f"revision {revision} is not above {highest}: it is a replay, or another operator came first")
 
 
 def _refusal(what: str, payload: bytes, error: FarwatchError) -> Refusal:

@@ -1,22 +1,28 @@
 """Joins a chooser to the broker: documents in, reports out."""
 
+import contextlib
 import logging
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.fleet.chooser import ConfigChooser
+from farwatch.edge.fleet.download import Downloader
 from farwatch.edge.fleet.probation import Seeing, Vitals
 from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.software import Progress, Software
 from farwatch.edge.system.backoff import Backoff
 from farwatch.edge.system.threads import Worker
 
 log = logging.getLogger(__name__)
 
 _FAREWELL_PAUSES_S = (1, 60)
+_MODELS_KEPT = 4  # beside the one in force, so that a rollback needs no file
 _MOST_FAREWELLS = 10  # the old broker may be gone for good
 
 
@@ -33,6 +39,11 @@ class FleetClient:
         self._link: EventLink | None = None
         self._report, self._news_reported = b"", -1
         self._farewell: Worker | None = None
+        self._of_software: tuple[Software | None, Progress | None, dict[str, int]] = None, None, {}
+        self._models = Downloader(device, "model", chooser.settled.local.state_dir)
+        self._fetching: dict[str, int] = {}
+        self.holds_configs = False
+        """Set while a new version is on probation, so that neither is blamed for the other."""
 
     def attach(self, link: EventLink) -> None:
         """Call this for each new link, before it starts."""
@@ -40,6 +51,10 @@ class FleetClient:
         for topic in (self._keys, self._desired):
             link.subscribe(topic, self._receive)
         self.report()
+
+    @property
+    def key_changes(self) -> tuple[str, ...]:
+        return self._chooser.key_changes
 
     def public_keys(self) -> tuple[str, ...]:
         return self._chooser.public_keys
@@ -67,22 +82,40 @@ class FleetClient:
 
     def tend(self, seeing: Seeing) -> None:
         chooser = self._chooser
-        if chooser.has_trial:
-            chooser.tick(self._vitals(seeing))
+        if not self._awaits_model() and chooser.has_trial and not self.holds_configs:
+            chooser.tick(self.vitals(seeing))
         self.report()
         self._tell_the_broker_left_behind()
 
+    def tell_of_software(self, software: Software | None, upgrade: Progress | None, fetching: dict[str, int]) -> None:
+        if (fields := (software, upgrade, fetching)) != self._of_software:
+            self._of_software, self._news_reported = fields, -1
+            self.report()
+
     def report(self) -> None:
         if self._link and self._news_reported != self._chooser.news:
-            self._news_reported, report = self._chooser.news, self._chooser.report().model_dump_json().encode()
+            self._news_reported, (software, upgrade, fetching) = self._chooser.news, self._of_software
+            more = {"software": software, "upgrade": upgrade, "fetching": self._fetching | fetching}
+            report = self._chooser.report().model_copy(update=more).model_dump_json().encode()
             if report != self._report:
                 self._report = report
                 self._link.retain(self._reported, report)
 
+    def _awaits_model(self) -> bool:
+        settled, missing = self._chooser.settled, self._chooser.missing_model
+        self._models.want(settled.camera.config.mqtt, missing[:1] if missing else (), missing[1] if missing else "")
+        if (fetching := self._models.fetching) != self._fetching:
+            self._fetching, self._news_reported = fetching, -1
+            if not fetching:
+                _drop_old_models(self._models.folder, settled.camera.config.events.model)
+        if failure := self._models.failure:
+            self._chooser.fail(failure)
+        return missing is not None
+
     def _receive(self, message: Received) -> None:
         self._inbox[message.topic] = message.payload
 
-    def _vitals(self, seeing: Seeing) -> Vitals:
+    def vitals(self, seeing: Seeing) -> Vitals:
         if (link := self._link) is None:
             return Vitals(seeing)
         fault = link.fault or next(iter(link.problems), None)
@@ -107,3 +140,11 @@ class FleetClient:
             except FarwatchError as error:
                 log.warning("cannot tell the old broker of the move: %s", error)
                 time.sleep(pauses.next())
+
+
+def _drop_old_models(folder: Path, in_force: Path | None) -> None:
+    with contextlib.suppress(OSError):
+        for path in sorted((path for path in folder.iterdir() if path != in_force), key=os.path.getctime)[
+            :-_MODELS_KEPT
+        ]:
+            path.unlink()

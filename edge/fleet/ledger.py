@@ -6,10 +6,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from farwatch.edge.errors import FarwatchError
+from farwatch.edge.fleet.keyring import Keyring
 from farwatch.edge.protocol.report import Attempt
 from farwatch.edge.system.files import write_whole
 
-_FILE = "fleet.json"
+LEDGER_FILE = "fleet.json"
 
 
 class _Record(BaseModel):
@@ -27,14 +28,6 @@ class Trial(_Record):
     power_cuts: int = 0
 
 
-class Keyring(_Record):
-    """The keys that a signed document has put in place of the local ones."""
-
-    digest: str
-    public_keys: tuple[str, ...]
-    replaces: tuple[str, ...]
-
-
 class Ledger(_Record):
     format: Literal[1] = 1
     device: str
@@ -45,6 +38,8 @@ class Ledger(_Record):
     failed: Attempt | None = None
     keys_revision: int = 0
     keyring: Keyring | None = None
+    key_changes: tuple[str, ...] = ()
+    """The latest envelopes of keys, for the installer, which checks them for itself."""
     card_digest: str | None = None
     """Of the last document that was read from the card."""
     left_behind: dict[str, Any] | None = None
@@ -55,17 +50,17 @@ class Ledger(_Record):
 
     def save(self, state_dir: Path) -> None:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_whole(state_dir / _FILE, self.model_dump_json().encode())
+        write_whole(state_dir / LEDGER_FILE, self.model_dump_json().encode())
 
 
 def read_ledger(state_dir: Path, device: str) -> Ledger:
     """A card that was given another id starts afresh."""
     try:
-        ledger = Ledger.model_validate_json((state_dir / _FILE).read_bytes())
+        ledger = Ledger.model_validate_json((state_dir / LEDGER_FILE).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return Ledger(device=device)
     except OSError as error:
-        raise FarwatchError(f"cannot read {state_dir / _FILE}: {error.strerror}") from None
+        raise FarwatchError(f"cannot read {state_dir / LEDGER_FILE}: {error.strerror}") from None
     except ValidationError:
-        raise FarwatchError(f"{state_dir / _FILE} is damaged, or from a later farwatch") from None
+        raise FarwatchError(f"{state_dir / LEDGER_FILE} is damaged, or from a later farwatch") from None
     return ledger if ledger.device == device else Ledger(device=device)

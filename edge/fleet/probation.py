@@ -32,6 +32,10 @@ class Seeing(NamedTuple):
     def is_known(self) -> bool:
         return self.state == "no_signal" or (self.state != "learning" and self.stream_s >= _STEADY_S)
 
+    @property
+    def has_poor_view(self) -> bool:
+        return self.state == "degraded" and self.reason != "storm"
+
     def loss_since(self, before: "Seeing") -> str | None:
         """How the camera sees worse than before, if it does."""
         if before.state in ("blind", "no_signal"):
@@ -40,8 +44,8 @@ class Seeing(NamedTuple):
             return f"blind ({self.reason})"
         if self.flooded and not before.flooded:
             return "flooded with events"
-        was_clear = before.is_known and before.reason not in ("night", "fog")
-        return f"degraded ({self.reason})" if self.reason in ("night", "fog") and was_clear else None
+        was_clear = before.is_known and not before.has_poor_view
+        return f"degraded ({self.reason})" if self.has_poor_view and was_clear else None
 
 
 class Vitals(NamedTuple):

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from farwatch.edge.protocol.documents import Revision
-from farwatch.edge.protocol.payload import Open, Payload
+from farwatch.edge.protocol.payload import Open, Payload, absent_by_default
+from farwatch.edge.protocol.software import Progress, Software
 
 ConfigState = Literal["local", "probation", "applied", "deferred", "rolled_back", "refused"]
 
@@ -59,5 +60,11 @@ class Report(Payload):
     keys_refused: Refusal | None = None
     """Set while `config/keys` holds something that was refused."""
     abilities: tuple[str, ...] = ()
-    """What the device can do that 0.1.0 could not, such as "requests"."""
+    """What the device can do that 0.1.0 could not: "requests" and "upgrades"."""
+    software: Software | None = absent_by_default()
+    """Only where upgrades are allowed."""
+    upgrade: Progress | None = absent_by_default()
+    """Of the one that `command/upgrade` holds."""
+    fetching: dict[str, int] = Field(default_factory=dict)
+    """For each signed file that the device lacks, by its SHA-256, at least how many bytes it has."""
     probation_s: float = Field(default=60.0, gt=0, le=86400)

@@ -20,6 +20,7 @@ PICTURE = f"{COMMAND}/picture"
 RESEND = f"{COMMAND}/resend"
 CHALLENGE = f"{COMMAND}/challenge"
 SIGNED = f"{COMMAND}/signed"
+UPGRADE = f"{COMMAND}/upgrade"
 DESIRED = "config/desired"
 REPORTED = "config/reported"
 KEYS = "config/keys"
@@ -30,6 +31,10 @@ OFFLINE = b"offline"
 
 def topic(device: str, *levels: str) -> str:
     return "/".join((ROOT, device, *levels))
+
+
+def of_piece(device: str, shelf: str, sha256: str, number: int | str) -> str:
+    return topic(device, COMMAND, shelf, sha256, str(number))
 
 
 def of_picture(kind: PictureKind, picture: Picture) -> str:

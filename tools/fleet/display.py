@@ -56,6 +56,7 @@ def status_fields(fleet: Fleet, view: DeviceView) -> dict[str, Any]:
         "last_heard": view.health and _iso(view.health.time),
         "clock_trusted": view.health and view.health.time_trusted,
         "version": view.version,
+        "upgrade": view.progress and view.progress.model_dump(include={"phase", "reason", "unwatched_s"}),
         "revision": report and report.revision,
         "hash": report and report.hash,
         "state": report and report.state,
@@ -73,7 +74,7 @@ def print_status(devices: Sequence[dict[str, Any]]) -> None:
             row["device"],
             _joined(", ", row["availability"], _last_heard(row)),
             _joined("; ", _disarmed(row), _joined(": ", row["health"], row["health_reason"])),
-            row["version"],
+            _joined("; ", row["version"], _upgrade(row["upgrade"])),
             row["revision"],
             _joined(": ", row["state"], row["reason"]),
             _joined(": ", row["drift"], listed(row["changes"], 3)),
@@ -102,6 +103,11 @@ def _last_heard(row: dict[str, Any]) -> str | None:
     if row["availability"] == "online" or not row["last_heard"]:
         return None
     return f"last heard {row['last_heard']}" + ("" if row["clock_trusted"] else " by a clock that was not set")
+
+
+def _upgrade(progress: dict[str, Any] | None) -> str | None:
+    is_news = progress is not None and progress["phase"] != "confirmed"
+    return _joined(": ", "upgrade", progress["phase"], progress["reason"]) if progress and is_news else None
 
 
 def _disarmed(row: dict[str, Any]) -> str | None:

@@ -2,23 +2,26 @@
 
 import difflib
 import functools
+import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.events import MAX_MODEL_BYTES
 from farwatch.edge.config.loading import Layer, merge, preset, read_document, validate
 from farwatch.edge.config.login import ConfigPath
-from farwatch.edge.config.remote import check_remote, logins, overlay
+from farwatch.edge.config.remote import check_remote, logins, model_reference, overlay, signed_model, with_model
 from farwatch.edge.config.section import NAME_PATTERN, Section
 from farwatch.edge.config.spelling import chosen, respelt
 from farwatch.edge.config.tables import BOARDS, MAX_PUBLIC_KEYS, Config, PublicKey
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import hash_of
+from farwatch.tools.fleet.feeding import read_signed_file
 from farwatch.tools.fleet.toml_layout import Key
 
 MAX_FLEET_BYTES = 16 << 20
@@ -63,6 +66,8 @@ class Device:
     board: str | None
     layers: dict[str, Layer]
     """Lowest first, by name: "defaults", "groups.NAME" and "devices.ID"."""
+    model: Path | None = None
+    """The second look that travels with its config, which names it by its hash."""
 
     @functools.cached_property
     def layer(self) -> Layer:
@@ -87,7 +92,8 @@ class Device:
 
     def config(self, local: Layer | None = None) -> Config:
         """What the device would run, or `InputError`. A URL that no known layer gives has the host "unknown"."""
-        return resolve(self, self.layer, local)
+        config = resolve(self, self.layer, local)
+        return with_model(config, self.model) if self.model else config
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +103,8 @@ class Fleet:
     rollout: RolloutSettings
     devices: dict[str, Device]
     broker_dir: Path | None = None
+    models: dict[str, bytes] = field(default_factory=dict)
+    """By SHA-256."""
 
     def device(self, name: str) -> Device:
         if name not in self.devices:
@@ -125,14 +133,15 @@ def parse_fleet(values: Layer, path: Path) -> Fleet:
     file = validate(FleetFile, values, str(path), path.absolute().parent)
     if not file.devices:
         raise InputError(f"{path}: there is no device: add a table such as [devices.north-gate]")
+    models = _Models(path.absolute().parent)
     try:
-        devices = {name: _device(name, file) for name in file.devices}
+        devices = {name: _device(name, file, models) for name in file.devices}
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for name in file.rollout.canaries:
         if name not in devices:
             raise InputError(f"{path}: rollout.canaries: there is no device {name!r}{nearest(name, list(devices))}")
-    return Fleet(path, file.mqtt, file.rollout, devices, file.broker_dir)
+    return Fleet(path, file.mqtt, file.rollout, devices, file.broker_dir, models.contents)
 
 
 def resolve(device: Device, layer: Layer, local: Layer | None) -> Config:
@@ -162,7 +171,31 @@ def nearest(name: str, known: list[str]) -> str:
     return "".join(f"; the nearest is {match}" for match in difflib.get_close_matches(name, known, n=1, cutoff=0.3))
 
 
-def _device(name: str, file: FleetFile) -> Device:
+class _Models:
+    """Reads each second look that the file names, once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.contents: dict[str, bytes] = {}
+        self._folder, self._references = folder, dict[Path, str]()
+
+    def refer(self, layer: Layer, origin: str) -> Path | None:
+        """Put the model's hash in place of its name. An absolute path that is not on this machine is the device's."""
+        if not (isinstance(events := layer.get("events"), dict) and isinstance(name := events.get("model"), str)):
+            return None
+        path = self._folder / os.path.expanduser(name)  # noqa: PTH111 (Path's can raise)
+        if signed_model(layer) or (name.startswith("/") and not os.path.exists(path)) or "\0" in name:  # noqa: PTH110
+            return None
+        if path not in self._references:
+            try:
+                file, content = read_signed_file(path, MAX_MODEL_BYTES)
+            except InputError as error:
+                raise InputError(f"{origin}: events.model: {error}") from None
+            self._references[path], self.contents[file.sha256] = model_reference(file.sha256, file.size), content
+        layer["events"] = events | {"model": self._references[path]}
+        return path
+
+
+def _device(name: str, file: FleetFile, models: _Models) -> Device:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"device {name!r}: an id has up to 64 letters, digits, _ and -")
     own = dict(file.devices[name])
@@ -178,13 +211,15 @@ def _device(name: str, file: FleetFile) -> Device:
         layers[f"groups.{group}"] = dict(file.groups[group])
     layers[f"devices.{name}"] = own
     layers = {origin: respelt(Config, layer) for origin, layer in layers.items()}
-    board = None
+    board = model = None
     for origin, layer in layers.items():
         board = chosen(layer.pop("board", board), BOARDS)
         check_remote(layer, f"device {name}: {origin}")
+        if isinstance(layer.get("events"), dict) and "model" in layer["events"]:
+            model = models.refer(layer, f"device {name}: {origin}")
     if board is not None:
         preset(board, f"device {name}: board")
-    device = Device(name, tuple(groups), board, layers)
+    device = Device(name, tuple(groups), board, layers, model)
     resolve(device, functools.reduce(overlay, layers.values(), {}), None)  # with its empty tables, which may be typos
     return device
 

@@ -14,7 +14,7 @@ import tomlkit
 from farwatch.edge.config import card
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, read_document, validate
-from farwatch.edge.config.remote import logins
+from farwatch.edge.config.remote import logins, signed_model
 from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import ConfigDocument, Signed, public_key_of, unseal
@@ -41,7 +41,13 @@ def revision_on(folder: Path, device: str) -> int:
 
 
 def flash(
-    fleet: Fleet, signed: Signed[ConfigDocument], folder: Path, broker: Layer, files: Mapping[str, Path]
+    fleet: Fleet,
+    signed: Signed[ConfigDocument],
+    folder: Path,
+    broker: Layer,
+    files: Mapping[str, Path],
+    *,
+    allow_upgrade: bool,
 ) -> list[str]:
     """Copy `files` to their names in `folder`, and return all that was written. The device's earlier login stays."""
     device, public_keys = fleet.devices[signed.document.device], fleet.rollout.public_keys or (signed.key,)
@@ -61,7 +67,10 @@ def flash(
         if (name := login.get("password_credential")) and f"{card.SECRETS}/{name}" not in (*contents, *kept):
             log.warning("the config names the secret %s: unless the device has it, give --secret %s=FILE", name, name)
     identity = {"device": {"id": device.id} | ({"board": device.board} if device.board else {})}
-    tables = identity | ({"mqtt": mqtt} if mqtt else {}) | {"fleet": {"public_keys": list(public_keys)}}
+    trust = {"public_keys": list(public_keys)} | ({"allow_upgrade": True} if allow_upgrade else {})  # 0.1.0 refuses it
+    tables = identity | ({"mqtt": mqtt} if mqtt else {}) | {"fleet": trust}
+    if (model := signed_model(device.layer)) and model[0] in fleet.models:
+        contents[f"{card.MODELS}/{model[0]}"] = fleet.models[model[0]]
     contents[card.DOCUMENT] = signed.text.encode()
     heading = "# Written by `farwatch fleet flash`. It lies over the camera's own config.\n"
     contents[card.IDENTITY] = (heading + tomlkit.dumps(tables)).encode()  # last, since it makes the folder count

@@ -15,8 +15,10 @@ from farwatch.edge.config.loading import Layer
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed, hash_of, public_key_of, sign
 from farwatch.edge.protocol.requests import Action, RequestDocument
+from farwatch.edge.protocol.software import UpgradeDocument
 from farwatch.tools.fleet.file import Fleet
-from farwatch.tools.fleet.planning import is_on_its_way, plan_device
+from farwatch.tools.fleet.locking import Locker
+from farwatch.tools.fleet.planning import is_on_its_way, plan_device, plan_upgrade, software_of
 from farwatch.tools.fleet.survey import DeviceView
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ class DueDocuments:
     await_: dict[str, Signed[Any]] = field(default_factory=dict)
     """Sent earlier, and not yet confirmed."""
     impossible: dict[str, str] = field(default_factory=dict)
+    contents: Mapping[str, bytes] = field(default_factory=dict)
+    """Of the files that the documents name, by SHA-256."""
 
 
 class Issuer:
@@ -60,6 +64,7 @@ class Issuer:
             log.warning("the present config of %d devices, such as %s, %s", len(final), final[0], cause)
         return DueDocuments(
             send=send,
+            contents=self._fleet.models,
             await_={
                 p.device: desired for p in plans if p.action == "wait" and (desired := self._views[p.device].desired)
             },
@@ -74,7 +79,7 @@ class Issuer:
             latest = _of_the_last_change(latest)
         if all(last.document.previous == last.document.config and not last.document.undoes for last in latest.values()):
             raise FarwatchError("the last change only signed the config again: to go back, apply an earlier fleet file")
-        due, revision = DueDocuments(), self.next_revision(self._views)
+        due, revision = DueDocuments(contents=self._fleet.models), self.next_revision(self._views)
         for name, signed in latest.items():
             view, last = self._views[name], signed.document
             if signed.key not in self._operators:
@@ -108,9 +113,35 @@ class Issuer:
                 when = "run this again once it has taken the last list" if pending else "sign with a key that it does"
                 due.impossible[name] = f"it does not trust this key: {when}"
             else:
-                revision = 1 + max(report.keys_revision if report else 0, pending.document.revision if pending else 0)
+                revision = 1 + max(self._views[name].keys_revision, pending.document.revision if pending else 0)
                 values = {"device": name, "revision": revision, "public_keys": wanted}
                 due.send[name] = sign(KeysDocument.model_validate(self._heading | values), self._key)
+        return due
+
+    def upgrade(self, names: Collection[str], locker: Locker, *, force: bool) -> DueDocuments:
+        due = DueDocuments(contents=locker.contents)
+        for name in names:
+            view = self._views[name]
+            try:
+                software = software_of(view)
+                packages = locker.lock(software)
+            except InputError:
+                raise
+            except FarwatchError as error:
+                due.impossible[name] = str(error)
+                continue
+            held = view.upgrade if view.upgrade and view.would_trust(view.upgrade.key) else None
+            action, reason = plan_upgrade(view, held, software, packages)
+            if action == "blocked" and not force:
+                raise FarwatchError(f"device {name}: {reason}; nothing was sent: give --force, or --skip the device")
+            if action == "wait" and held:
+                due.await_[name] = held
+            elif action != "none":
+                signed = held.document.revision if held and held.key in self._operators else 0
+                revision = 1 + max(signed, min(software.highest_revision, signed + _MOST_UNSIGNED_LEAP))
+                values = {"revision": revision, "replaces": software.packages[0].contents, "packages": packages}
+                document = UpgradeDocument.model_validate(self._heading | values | {"device": name})
+                due.send[name] = sign(document, self._key)
         return due
 
     def config(self, name: str, revision: int, **more: object) -> Signed[ConfigDocument]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, Literal, NamedTuple
@@ -11,13 +11,28 @@ from typing import Any, Literal, NamedTuple
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.remote import overlay
 from farwatch.edge.config.tables import Config
-from farwatch.edge.errors import InputError
-from farwatch.edge.protocol.documents import hash_of
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.protocol.documents import Signed, hash_of
+from farwatch.edge.protocol.software import Package, Software, UpgradeDocument
+from farwatch.edge.upgrade.exchange import NOT_ALLOWED
 from farwatch.tools.fleet.file import Device, Fleet, flatten, resolve
 from farwatch.tools.fleet.survey import DeviceView
 from farwatch.tools.fleet.toml_layout import Key
 
 Action = Literal["none", "wait", "send", "blocked"]
+
+# For a device that has no zone to spell them out.
+_ZONE_KEYS_OF_0_1 = (
+    "polygon",
+    "ignore",
+    "privacy",
+    "sensitivity",
+    "min_size_px",
+    "max_size_px",
+    "min_travel_px",
+    "schedule",
+    "time_zone",
+)
 
 
 class Change(NamedTuple):
@@ -61,6 +76,37 @@ def plan_device(fleet: Fleet, name: str, view: DeviceView | None = None, *, ever
     rows = _compared(device, local, view.confirmed.document.config if view.confirmed else {})
     changes = tuple(row for row in rows if everything or row.old != row.new)
     return DevicePlan(name, action, changes, tuple(_warnings(device, view)), reason)
+
+
+def software_of(view: DeviceView) -> Software:
+    """Or a `FarwatchError` that says why the device cannot be upgraded."""
+    if (report := view.report) is None:
+        raise FarwatchError("the broker has never heard from it, so it is not known what it runs")
+    if "upgrades" not in report.abilities:
+        raise FarwatchError(f"it runs farwatch {report.version}, which can only be upgraded by hand")
+    if not (isinstance(fleet := report.config.get("fleet"), dict) and fleet.get("allow_upgrade")):
+        raise FarwatchError(NOT_ALLOWED)
+    if report.software is None:
+        raise FarwatchError("its installer has not answered: it needs the units that `farwatch install` writes")
+    return report.software
+
+
+def plan_upgrade(
+    view: DeviceView, held: Signed[UpgradeDocument] | None, software: Software, packages: Sequence[Package]
+) -> tuple[Action, str | None]:
+    """`held` is the upgrade that the broker has for the device, if the device would trust it."""
+    running, wanted, progress = software.packages[0], packages[0], view.progress
+    is_over = progress is not None and progress.phase in ("confirmed", "failed", "refused")
+    is_coming = held is not None and not is_over and held.document.replaces == running.contents
+    if held and is_coming and held.document.packages == tuple(packages):
+        return "wait", None
+    if running.contents == wanted.contents:
+        return ("send", "the broker holds another upgrade for it") if is_coming else ("none", None)
+    if held and progress and progress.phase == "failed" and held.document.packages[0].contents == wanted.contents:
+        return "blocked", f"this wheel has failed there: {progress.reason}"
+    if _numbers(wanted.version) < _numbers(running.version):
+        return "blocked", f"it runs {running.version}, which is later than {wanted.version}"
+    return "send", None
 
 
 def local_of(device: Device, view: DeviceView) -> Layer | None:
@@ -139,7 +185,10 @@ def _lacks(config: Layer, key: Key) -> bool:
     """A report spells out every key of each table in use."""
     table, *rest = key
     inner = config.get(table)
-    return table not in config or (table != "zones" and isinstance(inner, dict) and bool(rest) and rest[0] not in inner)
+    if table == "zones" and isinstance(inner, dict):
+        known = next((zone for zone in inner.values() if isinstance(zone, dict)), _ZONE_KEYS_OF_0_1)
+        return len(rest) > 1 and rest[1] not in known
+    return table not in config or (isinstance(inner, dict) and bool(rest) and rest[0] not in inner)
 
 
 def _numbers(text: str) -> list[int]:

@@ -4,11 +4,15 @@ import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from farwatch.edge.config.remote import signed_model
 from farwatch.edge.fleet.probation import AWAITS_SIGNAL, MOST_LEARNING_S, MOST_PREPARING_S
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed
+from farwatch.edge.protocol.software import Progress, Shelf, UpgradeDocument
+from farwatch.edge.upgrade.exchange import START_S
+from farwatch.tools.fleet.feeding import AHEAD_BYTES, Feeder
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.issuing import DueDocuments
 from farwatch.tools.fleet.survey import DeviceView, Survey
@@ -45,6 +49,7 @@ class Rollout:
         self._fleet, self._survey, self._planned, self._due, self._timeout_s = fleet, survey, planned, due, timeout_s
         self._documents = due.await_ | due.send
         self._outcomes = {name: Outcome(name, "failed", None, why) for name, why in due.impossible.items()}
+        self._feeder = Feeder(survey.settings, due.contents)
 
     def staged(self) -> list[Outcome]:
         """Halt after the first wave with a failure. Devices with no link or no signal get what the others proved."""
@@ -73,22 +78,26 @@ class Rollout:
 
     def _run_wave(self, names: list[str]) -> bool:
         log.info("waiting for %s", listed(names))
-        began = said = time.monotonic()
-        since = dict.fromkeys(self._send(names), began)
+        since = dict.fromkeys(self._send(names), said := time.monotonic())
+        began = since.copy()
         while since:
             time.sleep(_LOOK_EVERY_S)
             self._survey.check_link()
             now = time.monotonic()
             for name in list(since):
                 view, signed = self._survey.views[name], self._documents[name]
-                if self._timeout_s is None and _is_getting_ready(view) and now < began + _MOST_GETTING_READY_S:
+                if self._feed(name):
+                    since[name] = began[name] = now
+                has_time = self._timeout_s is None and now < began[name] + _MOST_GETTING_READY_S
+                if has_time and _is_getting_ready(view, signed):
                     since[name] = now
-                outcome = _verdict(view, signed)
-                if outcome is None and now > since[name] + (limit_s := self._timeout_s or _allowance_s(view)):
-                    outcome = Outcome(name, "failed", signed.document.revision, _silence(view, limit_s))
+                outcome = _verdict(view, signed) or self._lacks_file(view, signed)
+                if outcome is None and now > since[name] + (limit_s := self._timeout_s or _allowance_s(view, signed)):
+                    outcome = Outcome(name, "failed", signed.document.revision, _silence(view, signed, limit_s))
                 if outcome:
                     self._outcomes[name] = outcome
                     del since[name]
+                    self._feed(name)
             if since and now > said + _PROGRESS_EVERY_S:
                 said = now
                 log.info("still waiting for %s", listed(list(since)))
@@ -99,7 +108,19 @@ class Rollout:
     def _leave_for(self, offline: list[str]) -> None:
         for name in self._send(offline):
             view, signed = self._survey.views[name], self._documents[name]
+            self._feed(name)
             self._outcomes[name] = Outcome(name, "offline", signed.document.revision, _prospect(view, signed))
+
+    def _feed(self, name: str) -> bool:
+        """Return whether the device has come further with its files."""
+        shelf, sizes = _files_of(signed := self._documents[name])
+        return bool(sizes) and self._feeder.feed(name, shelf, _fetching(self._survey.views[name], signed, sizes))
+
+    def _lacks_file(self, view: DeviceView, signed: Signed[Any]) -> Outcome | None:
+        """As after a rollback to a model that neither the device nor the fleet file has any more."""
+        if view.report and (_files_of(signed)[1].keys() & view.report.fetching) - self._due.contents.keys():
+            return Outcome(view.id, "failed", signed.document.revision, "name its model in the fleet file, and apply")
+        return None
 
     def _send(self, names: list[str]) -> list[str]:
         """Leave out, and so never overwrite, what another operator has sent since the plan was made."""
@@ -115,6 +136,7 @@ class Rollout:
 
     def _final_outcomes(self) -> list[Outcome]:
         """Another operator may have overtaken an earlier wave, or replaced what waits for an offline device."""
+        self._feeder.close()
         self._survey.settle()
         for name, signed in self._documents.items():
             view, outcome = self._survey.views[name], self._outcomes.get(name)
@@ -149,8 +171,10 @@ def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
     """None while the device has not decided."""
     if (report := view.report) is None:
         return None
-    document: ConfigDocument | KeysDocument = signed.document
+    document: ConfigDocument | KeysDocument | UpgradeDocument = signed.document
     revision = document.revision
+    if isinstance(document, UpgradeDocument):
+        return _verdict_on_upgrade(view, signed)
     if isinstance(document, KeysDocument):
         highest, refused = report.keys_revision, report.keys_refused
         confirmed = highest == revision and set(report.public_keys) == set(document.public_keys)
@@ -171,16 +195,51 @@ def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
     return None
 
 
+def _verdict_on_upgrade(view: DeviceView, signed: Signed[UpgradeDocument]) -> Outcome | None:
+    revision = signed.document.revision
+    if view.upgrade != signed:
+        return _lost(view, signed) if view.upgrade and view.upgrade.document.revision >= revision else None
+    match progress := view.progress:
+        case Progress(phase="confirmed", unwatched_s=seconds):
+            return Outcome(view.id, "confirmed", revision, None if seconds is None else f"{seconds:g} s unwatched")
+        case Progress(phase="failed" | "refused"):
+            what = "refused" if progress.phase == "refused" else "it keeps the old version"
+            return Outcome(view.id, "failed", revision, f"{what}: {progress.reason}")
+    return None
+
+
+def _files_of(signed: Signed[Any]) -> tuple[Shelf, dict[str, int]]:
+    """Their sizes, by SHA-256."""
+    if isinstance(signed.document, ConfigDocument):
+        return "model", dict(filter(None, [signed_model(signed.document.config)]))
+    packages = signed.document.packages if isinstance(signed.document, UpgradeDocument) else ()
+    return "upgrade", {package.wheel.sha256: package.wheel.size for package in packages if package.wheel}
+
+
+def _fetching(view: DeviceView, signed: Signed[Any], names: Collection[str]) -> dict[str, int]:
+    """Until the device has spoken, it is taken to lack them all."""
+    if isinstance(signed.document, UpgradeDocument):
+        has_spoken = view.upgrade == signed and view.progress is not None
+    else:
+        has_spoken = view.highest_revision >= signed.document.revision or _verdict(view, signed) is not None
+    if view.report and has_spoken:
+        return {name: have for name, have in view.report.fetching.items() if name in names}
+    return dict.fromkeys(names, 0)
+
+
 def _prospect(view: DeviceView, signed: Signed[Any]) -> str:
     if view.availability is None and view.report is None:  # a mistyped id looks the same
         return "the broker knows no device with this id; it gets this if one connects"
     if not view.would_trust(signed.key):
         return "it does not trust this key, and will refuse this"
+    if sum(_files_of(signed)[1].values()) > AHEAD_BYTES:
+        return "its files are too large to wait on the broker: run this again when it returns"
     return "it gets this when it returns"
 
 
 def _held(view: DeviceView, like: Signed[Any]) -> Signed[Any] | None:
-    return view.keys if isinstance(like.document, KeysDocument) else view.desired
+    held: dict[str, Signed[Any] | None] = {"config": view.desired, "keys": view.keys, "upgrade": view.upgrade}
+    return held[like.document.kind]
 
 
 def _lost(view: DeviceView, signed: Signed[Any]) -> Outcome:
@@ -191,19 +250,25 @@ def _lost(view: DeviceView, signed: Signed[Any]) -> Outcome:
     return Outcome(view.id, "failed", signed.document.revision, detail)
 
 
-def _is_getting_ready(view: DeviceView) -> bool:
-    """Compiling kernels and learning the scene do not count against a device."""
+def _is_getting_ready(view: DeviceView, signed: Signed[Any]) -> bool:
+    """Fetching files, compiling kernels and learning the scene do not count against a device."""
+    if isinstance(signed.document, UpgradeDocument):
+        phase = view.online and view.progress and view.progress.phase
+        return phase in ("fetching", "installing") or (phase == "probation" and view.state == "learning")
     if not (view.online and (report := view.report) and report.state == "probation"):
         return False
     return view.state == "learning" or report.revision < report.highest_revision
 
 
-def _allowance_s(view: DeviceView) -> float:
-    """One probation for the new config, and one for the old to find its broker again."""
-    return 2 * (view.report.probation_s if view.report else 0) + _SLACK_S
+def _allowance_s(view: DeviceView, signed: Signed[Any]) -> float:
+    """One probation for the change, and one for what it replaced to find its broker again."""
+    restarts_s = 2 * START_S if isinstance(signed.document, UpgradeDocument) else 0
+    return 2 * (view.report.probation_s if view.report else 0) + restarts_s + _SLACK_S
 
 
-def _silence(view: DeviceView, limit_s: float) -> str:
-    trial = view.report and view.report.trial
+def _silence(view: DeviceView, signed: Signed[Any], limit_s: float) -> str:
+    trial = view.report.trial if view.report and isinstance(signed.document, ConfigDocument) else None
     state = trial.reason if trial and trial.reason else "it is still on probation" if trial else "it has not answered"
+    if isinstance(signed.document, UpgradeDocument) and view.progress:
+        state = f"its last step is {view.progress.phase}, and running this again goes on from there"
     return f"no confirmation within {limit_s:g} s: {state if view.online else 'it went offline'}"

@@ -21,7 +21,9 @@ from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.hearing import hear_or_none
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.protocol.report import Report
+from farwatch.edge.protocol.software import Progress, UpgradeDocument
 
+_LEVELS = {"config": topics.DESIRED, "keys": topics.KEYS, "upgrade": topics.UPGRADE}
 _BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages
 _WINDOW = 10  # documents in flight, so that a long round trip does not set the pace
 _QUIET_S = 0.1  # for brokers that send retained messages some time after they acknowledge a subscription
@@ -41,6 +43,7 @@ class DeviceView:
     desired: Signed[ConfigDocument] | None = None
     desired_is_junk: bool = False
     keys: Signed[KeysDocument] | None = None
+    upgrade: Signed[UpgradeDocument] | None = None
 
     @property
     def online(self) -> bool:
@@ -68,6 +71,12 @@ class DeviceView:
             return None
         return None if keys and report and report.keys_refused and report.keys_refused.digest == keys.digest else keys
 
+    @property
+    def progress(self) -> Progress | None:
+        """Of the upgrade that the broker holds, once the device has seen that."""
+        progress = self.report.upgrade if self.report else None
+        return progress if progress and self.upgrade and progress.digest == self.upgrade.digest else None
+
     def would_trust(self, key: str) -> bool:
         """A device that has never reported is given the benefit of the doubt."""
         if self.report is None:
@@ -77,6 +86,12 @@ class DeviceView:
     @property
     def highest_revision(self) -> int:
         return self.report.highest_revision if self.report else 0
+
+    @property
+    def keys_revision(self) -> int:
+        """The installer's may be higher than the daemon's, if that has lost its state."""
+        report = self.report
+        return max(report.keys_revision, report.software.keys_revision if report.software else 0) if report else 0
 
     def after(self, level: str, payload: bytes) -> "DeviceView":
         """The view once a message has come. `level` is its topic under the device's own, as in "config/reported"."""
@@ -95,6 +110,8 @@ class DeviceView:
                 return replace(self, desired=desired, desired_is_junk=bool(payload) and desired is None)
             case topics.KEYS:
                 return replace(self, keys=self._unsealed(payload, KeysDocument))
+            case topics.UPGRADE:
+                return replace(self, upgrade=self._unsealed(payload, UpgradeDocument))
         return self
 
     def _unsealed(self, payload: bytes, kind: type[AnyDocument]) -> Signed[AnyDocument] | None:
@@ -107,6 +124,7 @@ class Survey:
     """An operator's connection, with a view of each device that stays current. Raises `BrokerError`."""
 
     def __init__(self, settings: MqttSettings, devices: Collection[str]) -> None:
+        self.settings = settings
         self.views = {name: DeviceView(name) for name in devices}
         self._changed = threading.Event()
         client_id = f"fw-{new_id()[:20]}"
@@ -120,8 +138,7 @@ class Survey:
         """Return when the broker has retained each document."""
         receipts = {}
         for signed in documents:
-            level = topics.KEYS if isinstance(signed.document, KeysDocument) else topics.DESIRED
-            topic = topics.topic(signed.document.device, level)
+            topic = topics.topic(signed.document.device, _LEVELS[signed.document.kind])
             receipts[topic] = self._connection.publish(topic, signed.text.encode(), retain=True)
             if len(receipts) >= min(_WINDOW, self._connection.max_in_flight):
                 self._connection.confirm(receipts.pop(oldest := next(iter(receipts))), oldest)
@@ -150,7 +167,7 @@ class Survey:
         self._connection.close()
 
     def _read_retained(self, devices: list[str]) -> None:
-        levels = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED, topics.DESIRED, topics.KEYS)
+        levels = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED, *_LEVELS.values())
         link = self._connection
         for first in range(0, len(devices), _BATCH):
             names = [topics.topic(device, level) for device in devices[first : first + _BATCH] for level in levels]

@@ -136,6 +136,7 @@ BLIND, NO_SIGNAL = seeing("blind", "dazzled"), seeing("no_signal", "unplugged")
     [
         (WELL, NIGHT, "degraded (night)"),
         (WELL, FLOOD, "flooded"),
+        (FLOOD, seeing("degraded", "partly_covered"), "partly_covered"),
         (WELL, BLIND, "blind (dazzled)"),
         (NIGHT, BLIND, "blind (dazzled)"),
         (NIGHT, seeing("degraded", "night", flooded=True), "flooded"),

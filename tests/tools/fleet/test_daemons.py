@@ -72,6 +72,7 @@ def test_a_daemon_that_was_offline_picks_up_its_config_and_keeps_its_scene_throu
         assert site.heard.payloads("availability") == [b"online"]
 
 
+@pytest.mark.slow
 def test_a_network_camera_that_only_its_card_names_passes_check_and_its_first_boot(site):
     def stream():
         for frame in itertools.cycle(walk(50, range(0), (128, 96))):

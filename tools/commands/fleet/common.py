@@ -24,6 +24,7 @@ KeyPath = Annotated[Path, typer.Option("--key", envvar="FARWATCH_KEY", help="You
 UnusedKey = Annotated[Path | None, typer.Option("--key", hidden=True)]
 Devices = Annotated[list[str] | None, typer.Option("--device", metavar="ID", help="Only this device. May be repeated.")]
 Groups = Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Only this group. May be repeated.")]
+Skip = Annotated[list[str] | None, typer.Option("--skip", metavar="ID", help="Leave this device out. May be repeated.")]
 Note = Annotated[str, typer.Option("--message", "-m", help="Why. It is recorded with the revision.")]
 Author = Annotated[str | None, typer.Option(envvar="FARWATCH_AUTHOR", help="Who. The default is user@host.")]
 Timeout = Annotated[float | None, typer.Option(min=0.1, help="Seconds to wait for each wave to confirm.")]

@@ -14,6 +14,7 @@ from farwatch.tools.commands.fleet.common import (
     Groups,
     KeyPath,
     Note,
+    Skip,
     Timeout,
     UnusedKey,
     read_views,
@@ -78,9 +79,7 @@ def apply(
     author: Author = None,
     devices: Devices = None,
     groups: Groups = None,
-    skip: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Leave this device out. May be repeated.")
-    ] = None,
+    skip: Skip = None,
     force: Annotated[bool, typer.Option("--force", help="Send a config that was rolled back.")] = False,
     timeout: Timeout = None,
     as_json: options.AsJson = False,

@@ -90,6 +90,7 @@ def flash(
     cert_file: Annotated[Path | None, typer.Option(help="The device's client certificate.")] = None,
     key_file: Annotated[Path | None, typer.Option(help="That certificate's key.")] = None,
     secret: Annotated[list[str] | None, typer.Option(metavar="NAME=FILE", help="For a password_credential.")] = None,
+    allow_upgrade: Annotated[bool, typer.Option("--allow-upgrade", help="Let `fleet upgrade` reach it.")] = False,
     revision: Annotated[int | None, typer.Option(min=1, max=MAX_REVISION, help="In place of the next one.")] = None,
     note: Note = "",
     author: Author = None,
@@ -116,7 +117,7 @@ def flash(
     issuer = signer(views or {device: DeviceView(device)})
     revision = revision or max(issuer.next_revision([device]), flashing.revision_on(folder, device) + 1)
     login = {option: value for option, value in {"url": broker, "username": username}.items() if value}
-    written = flashing.flash(fleet, issuer.config(device, revision), folder, login, files)
+    written = flashing.flash(fleet, issuer.config(device, revision), folder, login, files, allow_upgrade=allow_upgrade)
     print(f"Wrote revision {revision} for {device} to {folder}: {', '.join(written)}")
 
 

@@ -226,6 +226,9 @@ def test_plan_warns_of_an_old_version_and_shows_no_control_code(ann, online, hea
         heard.publish(f"farwatch/b/{topic}", b"[" * 5000, retain=True)
     assert ann.run("plan", defaults=lost_after(1)) == 0
     assert "warning: it runs farwatch 0.0.1?[2J, too old for events.lost_s" in ann.out
+    site = {"latitude": 0, "longitude": 0, "height_m": 9, "heading_deg": 0, "tilt_deg": -1, "fov_deg": 10}
+    ann.run("plan", defaults={"site": site, "zones": {"gate": {"polygon": [[0, 0], [1, 0], [1, 1]], "min_size_m": 1}}})
+    assert ("zones.gate.min_size_m: upgrade" in ann.out, "zones.gate.polygon," in ann.out) == (True, False)
     assert (ann.run("status"), "0.0.1?[2J" in ann.out) == (0, True)
 
 
