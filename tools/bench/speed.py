@@ -17,22 +17,23 @@ from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.terminal import with_progress
 
 _PIPELINE = f"{DEFAULT_PROFILE}, from raw frame to events"
-_LEAST_SPEED = {"far": 10, "flicker": 6, "surprise": 0.5, "fraim": 0.25, _PIPELINE: 6}
+_LEAST_SPEED = {"far": 15, "flicker": 6, "surprise": 1.25, "fraim": 0.6, _PIPELINE: 8}
 _KERNEL_SHAPE = 256, 1216  # rows as long as those of a 16-megapixel frame's cells
 
 
 def beside_mog2(plan: Plan) -> list[Row]:
-    """On one thread. MOG2 and the running average get the grey plane, and profiles get the colour planes too."""
+    """On one thread, from padded, limited-range YUV. MOG2 and the running average get only its luma."""
     groups = itertools.groupby(sorted(plan.profiles, key=plan.size_for, reverse=True), plan.size_for)
     return [row for size, names in groups for row in _beside_mog2(timing.scene_frames(size), [*names], plan)]
 
 
 def _beside_mog2(frames: Sequence[Frame], profiles: Sequence[str], plan: Plan) -> list[Row]:
-    entrants = {"copy of a frame": timing.frame_copy(frames), "blurred running average": timing.running_average(frames)}
-    entrants |= {"MOG2": timing.mog2(frames)} | {name: timing.detector(frames, name) for name in profiles}
+    entrants = {_PIPELINE: timing.pipeline(frames)} if DEFAULT_PROFILE in profiles else {}
+    entrants |= {"MOG2": timing.mog2(frames), "blurred running average": timing.running_average(frames)}
+    entrants |= {"copy of a frame": timing.frame_copy(frames)}
+    entrants |= {name: timing.detector(frames, name) for name in profiles}
     if DEFAULT_PROFILE in profiles:
         entrants |= {f"far, {key}": timing.detector(frames, "far", **{key: True}) for key in ("colour", "fine")}
-        entrants[_PIPELINE] = timing.pipeline(frames)
     size = f"{frames[0].width}x{frames[0].height}"
     seconds = timing.race(entrants, plan.rounds, size)
     return [
@@ -70,7 +71,7 @@ def _recording(entrant: Entrant, scores: list[bytes]) -> Entrant:
 
 def scaling(plan: Plan) -> list[Row]:
     """Nanoseconds per pixel on grey frames with a tenth of the pixels, with all, and with four times as many."""
-    frames, (width, height) = [frame.pixels for frame in timing.scene_frames(plan.size)], plan.size
+    frames, (width, height) = [frame.grey() for frame in timing.scene_frames(plan.size)], plan.size
     rows, columns = (max(round(side / math.sqrt(10)), MIN_SIDE) for side in (height, width))
     sized = [[luma[-rows:, :columns].copy() for luma in frames], frames]
     if 4 * width * height <= MAX_PIXELS:

@@ -12,7 +12,7 @@ import numpy as np
 from farwatch.edge import Detector
 from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.bench.report import FULL_SIZE
 from farwatch.tools.synthetic.desert import Desert
@@ -23,6 +23,7 @@ Size = tuple[int, int]
 
 FPS = 3.0
 _DISTINCT_FRAMES = 10
+_ROW_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +48,22 @@ class Entrant(NamedTuple):
 
 def scene_frames(size: Size) -> list[Frame]:
     """A seeded desert with texture, noise, shimmer and a walker, as a camera's YUV planes."""
-    return list(Desert(*size, fps=FPS, walker_frames=range(1, _DISTINCT_FRAMES + 1)).frames(_DISTINCT_FRAMES))
+    scene = Desert(*size, fps=FPS, walker_frames=range(1, _DISTINCT_FRAMES + 1))
+    return [*map(as_delivered, scene.frames(_DISTINCT_FRAMES))]
+
+
+def as_delivered(frame: Frame) -> Frame:
+    """Full-range YUV as cameras and decoders give it: in limited range, with padded rows."""
+    assert frame.chroma and not frame.limited_range
+    u, v = (_padded(plane, 224 / 255, 128 * 31 / 255) for plane in frame.chroma)
+    return replace(frame, pixels=_padded(frame.pixels, 219 / 255, 16), chroma=(u, v), limited_range=True)
+
+
+def _padded(plane: Pixels, gain: float, offset: float) -> Pixels:
+    rows, columns = plane.shape
+    padded = np.zeros((rows, (columns // _ROW_ALIGNMENT + 1) * _ROW_ALIGNMENT), np.uint8)[:, :columns]
+    cv2.convertScaleAbs(plane, padded, gain, offset)
+    return padded
 
 
 def detector(frames: Sequence[Frame], profile: str, **options: Any) -> Entrant:
@@ -59,20 +75,29 @@ def pipeline(frames: Sequence[Frame]) -> Entrant:
 
 
 def mog2(frames: Sequence[Frame]) -> Entrant:
-    subtractor, mask = cv2.createBackgroundSubtractorMOG2(), np.empty_like(frames[0].pixels)
-    return Entrant(frames, lambda frame: subtractor.apply(frame.pixels, mask), warm_up=_DISTINCT_FRAMES)
+    subtractor, mask = cv2.createBackgroundSubtractorMOG2(), _new_plane(frames)
+    return Entrant(frames, lambda frame: subtractor.apply(_plane(frame), mask), warm_up=_DISTINCT_FRAMES)
 
 
 def running_average(frames: Sequence[Frame]) -> Entrant:
-    mean = frames[0].pixels.astype(np.float32)
-    blurred, difference = np.empty_like(frames[0].pixels), np.empty_like(frames[0].pixels)
+    mean = _plane(frames[0]).astype(np.float32)
+    blurred, difference = _new_plane(frames), _new_plane(frames)
 
     def step(frame: Frame) -> None:
-        cv2.GaussianBlur(frame.pixels, (5, 5), 0, blurred)
+        cv2.GaussianBlur(_plane(frame), (5, 5), 0, blurred)
         cv2.absdiff(blurred, cv2.convertScaleAbs(mean, difference), difference)
         cv2.accumulateWeighted(blurred, mean, 0.03)
 
     return Entrant(frames, step)
+
+
+def _plane(frame: Frame) -> Pixels:
+    """Peers take luma in whatever range it comes."""
+    return frame.pixels if frame.pixels.ndim == 2 else frame.grey()
+
+
+def _new_plane(frames: Sequence[Frame]) -> Pixels:
+    return np.empty((frames[0].height, frames[0].width), np.uint8)
 
 
 def frame_copy(frames: Sequence[Frame]) -> Entrant:

@@ -11,6 +11,7 @@ import llvmlite.binding
 import typer
 from typer.core import TyperGroup
 
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.tools import options
 from farwatch.tools.bench import (
@@ -19,6 +20,7 @@ from farwatch.tools.bench import (
     console_pages,
     daemon_footprint,
     event_cost,
+    footage,
     full_size,
     memory_and_start_up,
     nuisances,
@@ -43,11 +45,18 @@ _USUAL_SUITES = ["speed", "threads", "scaling", "memory", "start-up"]
 _USUAL_PROFILES = ["far", "flicker", "surprise", "fraim"]
 
 
-class _DetectorsByDefault(TyperGroup):
+class _CommandFromArguments(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a benchmark's processes are stopped too
         named = args and args[0] in (*self.commands, *ctx.help_option_names)
-        return super().parse_args(ctx, args if named else ["detectors", *args])
+        implied = "footage" if any(map(_is_input, args)) else "detectors"
+        return super().parse_args(ctx, args if named else [implied, *args])
+
+
+def _is_input(argument: str) -> bool:
+    """A path that is missing counts too, so that it is not called an unknown suite."""
+    is_word = argument in (*SUITES, *PROFILES) or argument.startswith("-") or argument.isdigit()
+    return not is_word and ("." in argument or "/" in argument or os.path.lexists(argument))
 
 
 def detectors(
@@ -80,14 +89,17 @@ def detectors(
 
 
 main = typer.Typer(
-    cls=_DetectorsByDefault,
+    cls=_CommandFromArguments,
     help=f"""Measure farwatch on this machine, which should be otherwise idle.
 
     Without a command, this runs `detectors`, so `farwatch bench speed --profile far` works too. Its suites are
     {", ".join(SUITES)}. Its options are --profile, --size, --rounds, --provider and --json.
+
+    With a video or a folder of images, it runs `footage`: `farwatch bench yard.mp4`.
     """,
 )
 main.command("detectors")(detectors)
+main.command("footage")(footage.main)
 main.command("event-cost")(event_cost.main)
 main.command("full-size")(full_size.main)
 main.command("nuisances")(nuisances.main)

@@ -4,6 +4,8 @@ import json
 import sys
 from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 
 from farwatch.tools.bench import ntfy, timing
@@ -12,6 +14,7 @@ from farwatch.tools.bench.timing import Entrant, race
 from farwatch.tools.cli import main
 from farwatch.tools.parity.table import KERNELS
 from farwatch.tools.synthetic import integer_scene
+from farwatch.tools.synthetic.desert import Desert
 from support import needs
 
 SMALL = ["--size", "320x240", "--rounds", "2", "--profile", "far"]
@@ -51,6 +54,26 @@ def test_the_timed_suites_run_and_set_no_target_for_another_size(capsys):
     assert speed["far"]["met"] is None
     assert threads["far"]["same bits"]
     assert {"0.0768 MP", "0.307 MP"} < scaling["far"].keys()
+
+
+def test_the_headline_is_the_whole_pipeline_on_frames_as_cameras_give_them(capsys):
+    assert next(iter(results(capsys, "speed")[0])) == "far, from raw frame to events"
+    frame = timing.scene_frames((128, 64))[0]
+    assert (frame.limited_range, frame.pixels.flags.c_contiguous) == (True, False)
+    assert np.abs(frame.grey().astype(int) - Desert(128, 64, walker_frames=range(1, 11)).frame(1).pixels).max() <= 1
+
+
+def test_footage_is_split_by_stage_at_any_rate(capsys, tmp_path):
+    for index, frame in enumerate(Desert(160, 120).frames(64)):
+        cv2.imwrite(str(tmp_path / f"{index:03}.png"), frame.bgr())
+    (every,) = figures(capsys, f"{tmp_path} --fps 10")
+    slower, _, median, _ = figures(capsys, f"--rate 5 {tmp_path} {tmp_path} --fps 10")
+    assert (every["frames"], slower["frames"], median["input"]) == (64 - 16, 32 - 16, "median")
+    stages = [every[stage] for stage in ("detector", "sight", "second look", "paths", "other")]
+    assert min(*stages, every["decoding"], every["pictures"]) > 0
+    assert every["times as fast as MOG2"] == pytest.approx(every["MOG2"] / sum(stages))
+    assert main(["bench", str(tmp_path), "--fps", "10", "--seconds", "1"]) == 2
+    assert "too short" in capsys.readouterr().err
 
 
 def test_entrants_take_turns_after_their_own_warm_up():
@@ -118,6 +141,8 @@ def test_help_shows_every_measurement(capsys):
     ("arguments", "cause"),
     [
         (["sped"], "no suite 'sped'"),
+        (["yard.mp4"], "no such file"),
+        (["yard.mp4", "--rate", "0"], "above 0"),
         (["--profile", "x"], "no profile"),
         (["--size", "9x9"], "small"),
         (["footprint", "--profile", "x"], "no profile"),
