@@ -11,11 +11,14 @@ from farwatch.edge.sources.folder import ImageFolder
 from farwatch.edge.sources.video import VideoFile
 
 
-def open_footage(path: Path | str, fps: float | None = None, *, fallback_fps: float | None = None) -> Source:
+def open_footage(
+    path: Path | str, fps: float | None = None, *, fallback_fps: float | None = None, ahead: bool = False
+) -> Source:
     """Open a video file or a folder of images, or raise `InputError` with the cause.
 
     `fps` is the rate at which a folder's images were taken. For a video it replaces the file's own timestamps.
     `fallback_fps` is used only for footage that states no rate, such as a folder or raw MJPEG.
+    With `ahead`, other threads decode a video's next frames while the caller works, which takes more memory.
     A file that was cut short yields its readable frames, and then logs a warning.
     """
     path = Path(path)
@@ -29,4 +32,4 @@ def open_footage(path: Path | str, fps: float | None = None, *, fallback_fps: fl
         return ImageFolder(path, fps or fallback_fps)
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
-    return VideoFile(path, fps, fallback_fps)
+    return VideoFile(path, fps, fallback_fps, ahead=ahead)

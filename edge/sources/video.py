@@ -28,12 +28,15 @@ log = logging.getLogger(__name__)
 _OPTIONS = SIZE_LIMIT | {"protocol_whitelist": "file", "pattern_type": "none"}  # a playlist must not reach the network
 _SLACK_S = 0.5  # how far short of its stated length a whole file may end
 _FRAMES_TO_TIME = 33
+_FRAME_THREADS = 4
 
 
 class VideoFile(Source):
     """Every readable frame of a file. The first is decoded on opening, so that a bad file is refused at once."""
 
-    def __init__(self, path: Path, fps: float | None = None, fallback_fps: float | None = None) -> None:
+    def __init__(
+        self, path: Path, fps: float | None = None, fallback_fps: float | None = None, *, ahead: bool = False
+    ) -> None:
         self._path = path
         self._damaged = False
         self._packets = 0
@@ -46,7 +49,7 @@ class VideoFile(Source):
             known_fps = fps or self._fps_between_pauses() or self._stated_fps or fallback_fps
             self.fps, self._fps_is_assumed = known_fps or UNSTATED_FPS, not known_fps
             self.frame_count = self._stream.frames or None
-            self._pictures: Iterator[av.VideoFrame] = self._decode()
+            self._pictures = self._decode_ahead() if ahead and path.is_file() else self._decode()
             self._ahead = [next(self._pictures)]
             check_frame_size(self.first_picture.width, self.first_picture.height)
         except (InputError, StopIteration) as error:
@@ -107,6 +110,21 @@ class VideoFile(Source):
         ticks = picture.dts if self._container.format.name == "avi" else picture.pts
         time_base = self._stream.time_base
         return float(ticks * time_base) if self._keeps_stamps and ticks is not None and time_base else None
+
+    def _decode_ahead(self) -> Iterator[av.VideoFrame]:
+        """FFmpeg's frame threads report damage late, and PyAV then drops good pictures, so damage means a new start."""
+        self._stream.codec_context.thread_type, self._stream.codec_context.thread_count = "AUTO", _FRAME_THREADS
+        given = 0
+        for picture in self._decode():
+            if self._damaged:
+                break
+            given += 1
+            yield picture
+        if self._damaged:
+            self._container.close()
+            self._container, self._packets, self.lost_frames = _open(self._path), 0, 0
+            self._stream = video_stream(self._container)
+            yield from itertools.islice(self._decode(), given, None)
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         for packet in self._demux():

@@ -47,7 +47,7 @@ def main(
     if report:
         from farwatch.tools.scan.report import ScanReport  # needs the `tools` extra
 
-    with open_footage(footage, fps) as source, contextlib.ExitStack() as outputs:
+    with open_footage(footage, fps, ahead=True) as source, contextlib.ExitStack() as outputs:
         device = settings.device.id or "scan"
         pipeline = Pipeline(settings, device=device, fps=source.fps, clock=clock, explain=bool(report))
         scan_log = ScanLog()

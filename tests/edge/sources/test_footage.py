@@ -179,6 +179,24 @@ def test_stamps_in_pairs_give_even_times(tmp_path, name):
     assert [frame.time for frame in read(path)][4:] == pytest.approx(np.arange(4, 40) / 10, abs=0.002)
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.h264"])
+@pytest.mark.parametrize("harm", ["none", "cut", "zeroed"])
+def test_decoding_ahead_gives_the_same_frames_and_warnings(tmp_path, caplog, name, harm):
+    pictures = np.random.default_rng(0).integers(100, 140, (40, 96, 128), np.uint8)
+    path = write_video(tmp_path / name, pictures, 10, "libx264", "yuv420p")
+    data = path.read_bytes()
+    start = len(data) * 2 // 3
+    harmed = {"none": data, "cut": data[:start], "zeroed": data[:start] + bytes(3000) + data[start + 3000 :]}
+    path.write_bytes(harmed[harm])
+    results = []
+    for ahead in (False, True):
+        caplog.clear()
+        with open_footage(path, ahead=ahead) as source:
+            results.append(([(f.time, f.pixels.tobytes()) for f in source], source.lost_frames, caplog.messages))
+    assert len(results[0][0]) > 20
+    assert results[0] == results[1]
+
+
 def test_one_damaged_stamp_is_no_pause(tmp_path):
     with av.open(str(tmp_path / "a.mkv"), "w") as container:
         stream = container.add_stream("mjpeg", 10, width=64, height=64, pix_fmt="yuvj420p")
