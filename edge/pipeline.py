@@ -170,7 +170,8 @@ class Pipeline:
     def _stream_for(self, frame: Frame, step: Step, wall: WallTime) -> _Stream:
         if self._stream:
             resized = (frame.width, frame.height) != (self.detector.width, self.detector.height)
-            if not resized and self.detector.settings == self.settings.detector:
+            unchanged = self._stream.settings is self.settings  # far quicker to ask
+            if not resized and (unchanged or self.detector.settings == self.settings.detector):
                 return self._stream
             self._end_events("interrupted", step, wall)
             self._stream = None

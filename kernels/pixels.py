@@ -22,15 +22,6 @@ def luma_from_bgr(bgr: U8, luma: U8, start: int, stop: int) -> None:
 
 
 @kernel
-def luma_from_limited(limited: U8, luma: U8, start: int, stop: int) -> None:
-    """Stretch 16..235 to 0..255, rounded."""
-    source, target = limited[start:stop].reshape(-1), luma[start:stop].reshape(-1)
-    for x in range(target.size):
-        above_black = clamp(u16(source[x]), 16, 235) - 16
-        target[x] = (above_black * 85 + 36) // 73  # 255/219 = 85/73; at most 18,651
-
-
-@kernel
 def chroma_from_bgr(bgr: U8, u: U8, v: U8, start: int, stop: int) -> None:
     """Full-range BT.601 U and V of each 2×2 pixels, rounded half up."""
     sums = np.empty((3, 2 * u.shape[1]), np.uint16)  # planar, since NEON loads at strides of 2 to 4 and not of 6
@@ -51,13 +42,12 @@ def chroma_from_bgr(bgr: U8, u: U8, v: U8, start: int, stop: int) -> None:
 
 
 @kernel
-def bgr_from_yuv(luma: U8, u: U8, v: U8, first_row: int, black: int, to_bgr_q20: I32, bgr: U8) -> None:
-    """Decode 4:2:0 planes, for as many rows from `first_row` on as `bgr` has."""
+def bgr_from_yuv(luma: U8, u: U8, v: U8, black: int, to_bgr_q20: I32, bgr: U8) -> None:
+    """Decode 4:2:0 planes."""
     width = luma.shape[1]
     planar, tints_q20 = np.empty((3, width), np.uint8), np.empty((3, 2 * u.shape[1]), np.int32)
-    for row in range(bgr.shape[0]):
-        y = first_row + row
-        luma_row, u_row, v_row, packed = luma[y], u[y >> 1], v[y >> 1], bgr[row].reshape(-1)
+    for y in range(bgr.shape[0]):
+        luma_row, u_row, v_row, packed = luma[y], u[y >> 1], v[y >> 1], bgr[y].reshape(-1)
         for colour in range(3):
             luma_gain, u_gain, v_gain = to_bgr_q20[colour, 0], to_bgr_q20[colour, 1], to_bgr_q20[colour, 2]
             target, tint_q20, offset_q20 = (
@@ -65,7 +55,7 @@ def bgr_from_yuv(luma: U8, u: U8, v: U8, first_row: int, black: int, to_bgr_q20:
                 tints_q20[colour],
                 128 * (u_gain + v_gain) + black * luma_gain,
             )
-            if row == 0 or y % 2 == 0:
+            if y % 2 == 0:
                 for x in range(u_row.size):
                     tint = u_gain * i32(u_row[x]) + v_gain * i32(v_row[x]) - offset_q20
                     tint_q20[2 * x] = tint_q20[2 * x + 1] = tint

@@ -106,3 +106,8 @@ class Filter:
 reduce5 = Filter(FIVE_TAPS, step=2)
 reduce9 = Filter(NINE_TAPS, step=2)
 blur9 = Filter(NINE_TAPS, step=1)
+
+BAND_ROWS = 16
+"""How many rows of level 1 to make at a time from a picture that is computed on the way, and so stays in the cache."""
+reduce_band = compiled(FIVE_TAPS, 2, np.dtype(np.uint8), np.dtype(np.uint16))
+"""`reduce5`, for a kernel to call."""

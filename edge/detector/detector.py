@@ -17,6 +17,7 @@ from farwatch.edge.config.detector import DEFAULT_CHIP, DetectorSettings
 from farwatch.edge.config.profiles import DEFAULT_PROFILE, PROFILES
 from farwatch.edge.detector.model import Model, Shake
 from farwatch.edge.detector.onnx.backend import OnnxBackend
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MIN_SIDE, Frame, check_frame_size
@@ -77,14 +78,16 @@ class Detector:
         """
         if not isinstance(frame, Frame):
             frame = Frame(frame, self._time + 1 / self.fps)
-        frame = self._checked(frame if time is None else replace(frame, time=time))
-        interval = frame.time - self._time
+        time = frame.time if time is None else time
+        if not math.isfinite(time):
+            raise InputError(f"a frame's time must be a finite number of seconds, not {time}")
+        frame, interval = self._checked(frame), time - self._time
         if self._model is None or interval <= 0:
             interval = 1 / self.fps
         if self._model is None:
             self.start(has_colour=frame.has_colour)
-        self._time = frame.time
-        self.model.update(self._full_range_luma(frame), frame, interval)
+        self._time = time
+        self.model.update(self._luma_of(frame), frame, interval)
         chips = np.empty((-(-self.height // self.chip[1]), -(-self.width // self.chip[0])), self.model.cells.dtype)
         chip_maxima(self.model.cells, self.cell_px, *self.chip, chips)
         return self.model.scores(chips)
@@ -167,29 +170,28 @@ class Detector:
         )
         rehearsal.update(bgr)
         rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
+        Picture.compile()
 
     def _checked(self, frame: Frame) -> Frame:
-        """Kernels check no bounds, so every plane is checked here, and made the one array type they are built for."""
+        """Kernels check no bounds, so every plane is checked here. BGR is made the one array type that they take."""
         shape = self._luma.shape
-        if not math.isfinite(frame.time):
-            raise InputError(f"a frame's time must be a finite number of seconds, not {frame.time}")
-        if frame.chroma is None:
-            picture = _checked_plane(frame.pixels, shape, (*shape, 3))
-            return frame if picture is frame.pixels else replace(frame, pixels=picture)
-        u, v = (_checked_plane(plane, level_shape(shape, 1)) for plane in frame.chroma)
-        return replace(frame, pixels=_checked_plane(frame.pixels, shape), chroma=(u, v))
+        if frame.chroma is not None:
+            u, v = frame.chroma
+            for plane, level in ((u, 1), (v, 1), (frame.pixels, 0)):
+                _check_plane(plane, level_shape(shape, level))
+            return frame
+        _check_plane(frame.pixels, shape, (*shape, 3))
+        return replace(frame, pixels=np.require(frame.pixels, None, "CWE" if frame.pixels.ndim == 3 else "E"))
 
-    def _full_range_luma(self, frame: Frame) -> U8:
-        if frame.pixels.ndim == 2 and not frame.limited_range:
-            return frame.pixels
-        convert = pixels.luma_from_limited if frame.pixels.ndim == 2 else pixels.luma_from_bgr
-        self._workers.over_rows(self._luma.shape, convert, frame.pixels, self._luma)
-        return self._luma
+    def _luma_of(self, frame: Frame) -> Picture:
+        if frame.pixels.ndim == 2:
+            return Picture(frame.pixels, frame.limited_range, self._luma, self._workers)
+        self._workers.over_rows(self._luma.shape, pixels.luma_from_bgr, frame.pixels, self._luma)
+        return Picture(self._luma)
 
 
-def _checked_plane(plane: U8, *shapes: tuple[int, ...]) -> U8:
+def _check_plane(plane: U8, *shapes: tuple[int, ...]) -> None:
     if not isinstance(plane, np.ndarray) or plane.dtype != np.uint8:
         raise InputError(f"a frame must be a uint8 array, not {getattr(plane, 'dtype', type(plane).__name__)}")
     if plane.shape not in shapes:
         raise InputError(f"expected a frame of shape {' or '.join(map(str, shapes))}, not {plane.shape}")
-    return np.asarray(plane) if plane.flags.carray else np.array(plane, order="C")

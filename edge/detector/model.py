@@ -6,8 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.frame import Frame
-from farwatch.kernels.planes import U8, Plane
+from farwatch.kernels.planes import Plane
 
 
 class Shake(Protocol):
@@ -35,8 +36,8 @@ class Model(Protocol):
     def plan_jobs(self) -> None:
         """Share the work out anew, because the number of workers has changed. Nothing learned is lost."""
 
-    def update(self, luma: U8, frame: Frame, interval: float) -> None:
-        """Take a frame, its full-range luma and the seconds since the frame before. Keep neither array."""
+    def update(self, luma: Picture, frame: Frame, interval: float) -> None:
+        """Take a frame, its luma and the seconds since the frame before. Keep none of its arrays."""
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
         """What values of `cells` mean."""

@@ -39,7 +39,7 @@ _METHODS = {
     "paths": [(Tracker, "update"), (Tracker, "describe"), (Network, "judge"), (EventFinder, "update")],
 }
 _TO_EVENTS = *_METHODS, "other"
-_PEERS = {"MOG2": timing.mog2, "running average": timing.running_average}
+_PEERS = "MOG2", "running average"
 _SPEEDS = {peer: f"times as fast as {peer}" for peer in _PEERS}
 _TURN_FRAMES = 8  # in shorter turns, each would always find the cache full of another's state
 
@@ -143,9 +143,9 @@ def _measure(frames: Iterable[Frame], settings: WatchSettings, fps: float) -> Ro
     count, is_learning, peers = 0, True, dict[tuple[str, int, int], timing.Entrant]()
     with watch.on_the_stages():
         while turn := take_turn():
-            for (name, new_peer), frame in itertools.product(_PEERS.items(), turn):
+            for name, frame in itertools.product(_PEERS, turn):
                 if (key := (name, frame.width, frame.height)) not in peers:
-                    peers[key] = new_peer([frame])
+                    peers[key] = (timing.mog2 if name == "MOG2" else timing.running_average)([frame])
                 watch.timed(name, peers[key].step)(frame)
             count += len(turn)
             if is_learning:

@@ -16,6 +16,7 @@ from typing import Any
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from farwatch.edge import Detector
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.frame import Frame
 from farwatch.tools.parity.stages import Tally
 from farwatch.tools.synthetic import integer_scene
@@ -50,6 +51,7 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
 
 def main(folder: Path, profiles: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    Picture.compile()
     print(json.dumps({profile: digest(profile) for profile in profiles}))
     # Names each block, which tells a loop from its remainder.
     cpu_target.target_context.codegen()._tm.set_asm_verbosity(True)

@@ -54,7 +54,7 @@ def scene_frames(size: Size) -> list[Frame]:
 
 def as_delivered(frame: Frame) -> Frame:
     """Full-range YUV as cameras and decoders give it: in limited range, with padded rows."""
-    assert frame.chroma and not frame.limited_range
+    assert frame.chroma
     u, v = (_padded(plane, 224 / 255, 128 * 31 / 255) for plane in frame.chroma)
     return replace(frame, pixels=_padded(frame.pixels, 219 / 255, 16), chroma=(u, v), limited_range=True)
 

@@ -1,10 +1,10 @@
 """Trials of the kernels that several profiles share: arithmetic, pixels, pyramids and chips."""
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from farwatch.edge.frame import Frame
-from farwatch.kernels import chips, fixed, flicker, pixels, pyramid
+from farwatch.kernels import chips, fixed, flicker, pixels, pyramid, rows
 from farwatch.kernels.planes import FRACTION_BITS, U8, level_shape
 from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
 from farwatch.tools.reference import features, filters, picture
@@ -45,12 +45,42 @@ def luma_from_bgr(random: Random, shape: Shape) -> Trial:
     )
 
 
-def luma_from_limited(random: Random, shape: Shape) -> Trial:
-    limited, luma = hard_pixels(random, shape), np.empty(shape, np.uint8)
+def padded_pixels(random: Random, shape: Shape) -> U8:
+    return hard_pixels(random, (shape[0], shape[1] + int(random.integers(70))))[:, -shape[1] :]
+
+
+def _full_range(luma: U8, limited: bool) -> NDArray[np.float64]:
+    return picture.from_yuv(luma.astype(float), limited_range=limited).luma
+
+
+def read(limited: bool, random: Random, shape: Shape) -> Trial:
+    luma, plane = padded_pixels(random, shape), np.empty(shape, np.uint8)
+    source = rows.PaddedRows.of(luma)
     return Trial(
-        lambda: pixels.luma_from_limited(limited, luma, 0, len(luma)),
-        lambda: luma,
-        lambda: picture.from_yuv(limited.astype(float), limited_range=True).luma,
+        lambda: rows.read(source, limited, plane, 0, len(plane)), lambda: plane, lambda: _full_range(luma, limited)
+    )
+
+
+def read_squares(random: Random, shape: Shape) -> Trial:
+    luma, plane, side = padded_pixels(random, shape), np.zeros(shape, np.uint8), max(min(shape) // 2, 1)
+    source, inside = rows.PaddedRows.of(luma), np.zeros(shape, bool)
+    corners = random.integers(np.subtract(shape, side), size=(16, 2), endpoint=True).astype(np.int32)
+    for top, left in corners:
+        inside[top : top + side, left : left + side] = True
+    return Trial(
+        lambda: rows.read_squares(source, True, plane, corners, side),
+        lambda: plane,
+        lambda: _full_range(luma, True) * inside,
+    )
+
+
+def read_and_reduce(random: Random, shape: Shape) -> Trial:
+    luma, level_q8 = padded_pixels(random, shape), np.empty(level_shape(shape, 1), np.uint16)
+    source = rows.PaddedRows.of(luma)
+    return Trial(
+        lambda: rows.read_and_reduce(source, True, level_q8, 0, len(level_q8)),
+        lambda: level_q8 / 2**8,
+        lambda: filters.reduce(_full_range(luma, True), filters.L5, 0),
     )
 
 
@@ -87,7 +117,7 @@ def bgr_from_yuv(random: Random, shape: Shape) -> Trial:
     frame = Frame(luma, 0, (u, v), random.random() < 0.5, "bt601" if random.random() < 0.5 else "bt709")
     bgr, matrix_q20 = np.empty((*shape, 3), np.uint8), np.rint(frame.yuv_to_bgr() * 2**20).astype(np.int32)
     return Trial(
-        lambda: pixels.bgr_from_yuv(luma, u, v, 0, 16 * frame.limited_range, matrix_q20, bgr),
+        lambda: pixels.bgr_from_yuv(luma, u, v, 16 * frame.limited_range, matrix_q20, bgr),
         lambda: bgr,
         lambda: np.asarray(
             picture.from_yuv(

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.detector.far.pyramids import Pyramids
 from farwatch.edge.detector.far.stabiliser import Stabiliser, overlap
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Job, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import bands, blocks, evidence, grids, pixels
-from farwatch.kernels.planes import U8, U16, Plane, level_shape
+from farwatch.kernels.planes import U16, Plane, level_shape
 
 CELL_LEVEL, BLOCK_LEVEL, TOP_LEVEL = 2, 4, 5
 FLOORS = {0: 2.25, 1: 0.375, 2: 0.5625, 3: 0.28125, 4: 0.140625}
@@ -94,7 +95,7 @@ class FarModel:
     def learning(self) -> bool:
         return self._frames <= _UNGATED_FRAMES and (self._frames <= _LEARNING_FRAMES or self._seconds < _LEARNING_S)
 
-    def update(self, luma: U8, frame: Frame, interval: float) -> None:
+    def update(self, luma: Picture, frame: Frame, interval: float) -> None:
         self._frames += 1
         self._stabiliser.feed(self.run_front, {"luma": luma} | self._chroma_of(frame))
         if self._frames == 1:
@@ -140,7 +141,7 @@ class FarModel:
     def _plan(self, *steps: Callable[..., None]) -> list[Job]:
         return self._workers.plan([Stage(len(self._peak), step) for step in steps], self.cells.size)
 
-    def _chroma_of(self, frame: Frame) -> dict[str, U8]:
+    def _chroma_of(self, frame: Frame) -> dict[str, Picture]:
         if "u" not in self.pyramids:
             return {}
         u, v = self._chroma
@@ -148,7 +149,10 @@ class FarModel:
             self._workers.over_rows(u.shape, pixels.chroma_from_bgr, frame.pixels, u, v)
         elif frame.chroma is None:
             self._chroma.fill(128)
-        return dict(zip("uv", frame.chroma or (u, v), strict=True))
+        return {
+            name: Picture(plane, False, spare, self._workers)
+            for name, plane, spare in zip("uv", frame.chroma or (u, v), (u, v), strict=True)
+        }
 
     def _start_means(self) -> None:
         for level, mean_q15 in self._brightness_q15.items():

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Stage, Workers
-from farwatch.kernels.planes import U8, U16, level_shape
+from farwatch.kernels.planes import U16, level_shape
 from farwatch.kernels.pyramid import reduce5
 
 
@@ -23,8 +24,10 @@ class Pyramids:
             name: self._workers.plan(_stages(levels), 16 * levels[2].size) for name, levels in self.levels_q8.items()
         }
 
-    def update(self, pictures: Mapping[str, U8]) -> None:
+    def update(self, pictures: Mapping[str, Picture]) -> None:
         for name, picture in pictures.items():
+            if 0 in self.levels_q8[name]:
+                picture.whole()  # once, and not by each strip
             self._workers.run(self._plans[name], picture)
 
 
@@ -35,9 +38,12 @@ def _stages(levels_q8: Mapping[int, U16]) -> list[Stage]:
     return stages + [Stage(len(plane), partial(_reduce, finer, plane)) for finer, plane in pairs]
 
 
-def _widen(level_q8: U16, picture: U8, start: int, stop: int) -> None:
-    np.left_shift(picture[start:stop], 8, out=level_q8[start:stop], dtype=np.uint16)
+def _widen(level_q8: U16, picture: Picture, start: int, stop: int) -> None:
+    np.left_shift(picture.whole()[start:stop], 8, out=level_q8[start:stop], dtype=np.uint16)
 
 
-def _reduce(finer_q8: U16 | None, level_q8: U16, picture: U8, start: int, stop: int) -> None:
-    reduce5(picture if finer_q8 is None else finer_q8, level_q8, start, stop)
+def _reduce(finer_q8: U16 | None, level_q8: U16, picture: Picture, start: int, stop: int) -> None:
+    if finer_q8 is None:
+        picture.reduce(level_q8, start, stop)
+    else:
+        reduce5(finer_q8, level_q8, start, stop)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.detector.picture import Picture
 from farwatch.kernels import shake
-from farwatch.kernels.planes import U8
 
 _TILES_A_SIDE = 4
 _TILE_SIDES = range(24, 129)
@@ -36,22 +36,22 @@ class _Survey:
         self._across = np.empty((shake.STRIPS, shape[1] - shape[1] % shake.BIN_PX), np.int32)
         self._known: list[NDArray[np.int64]] = []
 
-    def remember(self, luma: U8, shift: Shift) -> None:
+    def remember(self, luma: Picture, shift: Shift) -> None:
         self._known = []
         for slopes, travel, pixels in zip(self._slopes(luma), self._travel, shift, strict=True):
             start = travel + min(max(pixels // shake.BIN_PX, -travel), travel)
             self._known.append(slopes[:, start : start + slopes.shape[1] - 2 * travel])
 
-    def guess(self, luma: U8) -> Shift:
+    def guess(self, luma: Picture) -> Shift:
         down, right = (
             (int(np.sum([*map(np.correlate, slopes, known)], axis=0).argmax()) - travel) * shake.BIN_PX
             for slopes, known, travel in zip(self._slopes(luma), self._known, self._travel, strict=True)
         )
         return down, right
 
-    def _slopes(self, luma: U8) -> list[NDArray[np.int64]]:
+    def _slopes(self, luma: Picture) -> list[NDArray[np.int64]]:
         """Over 8 pixels, which hides a codec's blocks. They are capped, so that a caption cannot outweigh the view."""
-        shake.profiles(luma, self._down, self._across)
+        shake.profiles(luma.whole(), self._down, self._across)
         across = self._across.reshape(shake.STRIPS, -1, shake.BIN_PX).sum(axis=2)
         found = []
         for sums in (self._down, across):
@@ -91,7 +91,7 @@ class ShakeMeter:
     def settled(self) -> bool:
         return self._frames >= self._last_moved + _SETTLING_FRAMES
 
-    def update(self, luma: U8) -> Shift:
+    def update(self, luma: Picture) -> Shift:
         self._frames += 1
         found = self._search(luma) if self._frames > 1 else _Match((0, 0), 0)
         self.shift, self.locked = found.shift, found.axes == 2
@@ -106,7 +106,7 @@ class ShakeMeter:
             self._last_moved = self._frames
         return self.shift
 
-    def _search(self, luma: U8) -> _Match:
+    def _search(self, luma: Picture) -> _Match:
         """A view of sky never matches, and must not pay for a wide search in every frame."""
         if self._frames % _SURVEY_FRAMES == 0:
             self._vain_searches = max(self._vain_searches - 1, 0)
@@ -121,7 +121,7 @@ class ShakeMeter:
         self._outline(luma, near.shift)
         return near
 
-    def _match(self, luma: U8, expected: Shift) -> _Match:
+    def _match(self, luma: Picture, expected: Shift) -> _Match:
         self._outline(luma, expected)
         shift, axes = [0, 0], 0
         for axis, (slopes, usual) in enumerate(self._axes):
@@ -130,9 +130,10 @@ class ShakeMeter:
                 shift[axis], axes = self._centre[axis] + step, axes + 1
         return _Match((shift[0], shift[1]), axes)
 
-    def _outline(self, luma: U8, expected: Shift) -> None:
+    def _outline(self, luma: Picture, expected: Shift) -> None:
         """Outline the tiles as near to where a shift puts them as the picture allows."""
         down, right = (min(max(step, -most), most) for step, most in zip(expected, self._travel, strict=True))
         self._centre = down, right
         corners = self._corners + np.array(self._centre, np.int32) if down or right else self._corners
-        shake.outlines(luma, corners, self._sums, self._slopes)
+        tiles = luma.squares(corners - shake.MARGIN, self._side + 2 * shake.MARGIN)
+        shake.outlines(tiles, corners, self._sums, self._slopes)

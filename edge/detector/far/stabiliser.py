@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from farwatch.edge.detector.far.shake_meter import ShakeMeter, Shift
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Job, Workers
 from farwatch.kernels.planes import I32, U8
 
@@ -31,21 +32,21 @@ class SteadyPlane:
         places = np.s_[:down], np.s_[-down:], np.s_[:, :right], np.s_[:, -right:]
         self._edges = [(place, np.empty_like(self._plane[place])) for place in places]
 
-    def __call__(self, picture: U8, shift: Shift) -> U8:
+    def __call__(self, picture: Picture, shift: Shift) -> Picture:
         if shift == (0, 0):  # a camera that never shakes never touches the plane, which then takes no memory
             for place, edge in self._edges if self._still_frames % _EDGE_FRAMES == 0 else ():
-                np.copyto(edge, picture[place])
+                np.copyto(edge, picture.whole()[place])
             self._still_frames += 1
             return picture
         for place, edge in self._edges if self._still_frames else ():
             self._plane[place] = edge
         self._still_frames = 0
-        steady, shifted = overlap(picture.shape, shift)
-        source, target = picture[shifted], self._plane[steady]
+        steady, shifted = overlap(self._plane.shape, shift)
+        source, target = picture.whole()[shifted], self._plane[steady]
         _relight(self._plane.T, source.T, shift[1], steady[0])
         _relight(self._plane, source, shift[0], steady[1])
         self._workers.over_rows(source.shape, lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
-        return self._plane
+        return Picture(self._plane)
 
 
 def _relight(plane: U8, seen: U8, step: int, columns: slice) -> None:
@@ -75,9 +76,9 @@ class Stabiliser:
         self.meter, self._workers = ShakeMeter(shapes["luma"]), workers
         self._planes = {name: SteadyPlane(shape, self.meter.reach, workers) for name, shape in shapes.items()}
 
-    def feed(self, front: Callable[[Mapping[str, U8]], None], pictures: Mapping[str, U8]) -> None:
+    def feed(self, front: Callable[[Mapping[str, Picture]], None], pictures: Mapping[str, Picture]) -> None:
         """Give `front` the steady pictures. It must learn nothing, because it may first be given a wrong guess."""
-        steady: dict[str, U8] = {}
+        steady: dict[str, Picture] = {}
         if self.meter.settled:  # a camera that has been still will most likely stay so, and the front need not wait
             self._workers.run([Job(front), Job(self._steady, [steady])], pictures)
             if self.meter.settled:
@@ -86,7 +87,7 @@ class Stabiliser:
             self._steady(pictures, steady)
         front(steady)
 
-    def _steady(self, pictures: Mapping[str, U8], steady: dict[str, U8]) -> None:
+    def _steady(self, pictures: Mapping[str, Picture], steady: dict[str, Picture]) -> None:
         down, right = self.meter.update(pictures["luma"])
         for name, picture in pictures.items():
             shift = (down, right) if name == "luma" else (int(down / 2), int(right / 2))

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.detector.fraim.bands import Band, OrientedFilters, TemporalBands
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import attention
 from farwatch.kernels.fixed import ONE_Q15
 from farwatch.kernels.log_gabor import ORIENTATIONS
-from farwatch.kernels.planes import I32, U8, Plane, level_shape
+from farwatch.kernels.planes import I32, Plane, level_shape
 
 LEARNING_FRAMES = 40  # the slowest band spans 32
 HABIT_FRAMES = 64
@@ -57,9 +58,9 @@ class FraimModel:
     def learning(self) -> bool:
         return self._frames <= LEARNING_FRAMES
 
-    def update(self, luma: U8, frame: Frame, interval: float) -> None:
+    def update(self, luma: Picture, frame: Frame, interval: float) -> None:
         """The bands are tuned in cycles per frame, whatever `interval` is."""
-        self.temporal.update(luma)
+        self.temporal.update(luma.whole())
         self.run_front(self.temporal.planes_q8)
         if self._recurrent:
             self._update_gains()

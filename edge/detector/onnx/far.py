@@ -8,7 +8,8 @@ from farwatch.edge.detector.far.pyramids import Pyramids
 from farwatch.edge.detector.onnx.bank import hard_noise
 from farwatch.edge.detector.onnx.graph import Graph
 from farwatch.edge.detector.onnx.pyramid import Planes, apply
-from farwatch.kernels.planes import U8, Plane
+from farwatch.edge.detector.picture import Picture
+from farwatch.kernels.planes import Plane
 from farwatch.kernels.pyramid import reduce5
 
 
@@ -24,12 +25,13 @@ class FarBank:
                     planes = apply(reduce5, planes, np.uint16)
                 graph.output(f"{name}_level_{level}", planes.tensor if level else planes.tensor * 256)
 
-    def feeds(self, pictures: Mapping[str, U8]) -> dict[str, Plane]:
-        return {name: picture[None, None] for name, picture in pictures.items()}
+    def feeds(self, pictures: Mapping[str, Picture]) -> dict[str, Plane]:
+        return {name: picture.whole()[None, None] for name, picture in pictures.items()}
 
     def planes(self) -> dict[str, list[Plane]]:
         pyramids = self._front.levels_q8
         return {f"{name}_level_{level}": [plane] for name in pyramids for level, plane in pyramids[name].items()}
 
-    def samples(self) -> Iterator[tuple[Mapping[str, U8]]]:
-        yield ({name: hard_noise(0, shape, 0, 255, np.uint8) for name, shape in self._front.picture_shapes.items()},)
+    def samples(self) -> Iterator[tuple[Mapping[str, Picture]]]:
+        shapes = self._front.picture_shapes
+        yield ({name: Picture(hard_noise(0, shape, 0, 255, np.uint8)) for name, shape in shapes.items()},)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.detector import DetectorSettings
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.surprise.feature_maps import AllMaps, FlickerMaps
 from farwatch.edge.detector.workers import Job, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import poisson
-from farwatch.kernels.planes import U8, Plane
+from farwatch.kernels.planes import Plane
 from farwatch.kernels.ring import Ring
 
 LEARNING_FRAMES = 30  # beliefs start from an empty scene, and the fifth stage needs this long to forget it
@@ -41,9 +42,9 @@ class _ChainModel:
     def learning(self) -> bool:
         return self._frames <= LEARNING_FRAMES
 
-    def update(self, luma: U8, frame: Frame, interval: float) -> None:
+    def update(self, luma: Picture, frame: Frame, interval: float) -> None:
         """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
-        self.run_front(luma, frame)
+        self.run_front(luma.whole(), frame)
         self._workers.run(self._jobs)
         self._frames += 1
 

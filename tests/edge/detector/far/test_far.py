@@ -6,6 +6,7 @@ import pytest
 
 from farwatch.edge import Detector
 from farwatch.edge.detector.far.shake_meter import ShakeMeter
+from farwatch.edge.detector.picture import Picture
 
 HEIGHT, WIDTH, SPARE = 192, 320, 16
 ARRIVAL = 60
@@ -131,5 +132,5 @@ def test_neither_a_blank_sky_nor_a_passing_object_is_taken_for_shake():
     for index in range(40):
         picture = scene.copy()
         picture[60:130, 3 * index : 3 * index + 110] = lorry
-        assert road.update(captured(picture, random)) == (0, 0)
-        assert sky.update(captured(np.full((HEIGHT, WIDTH), 200.0), random, noise=5)) == (0, 0)
+        assert road.update(Picture(captured(picture, random))) == (0, 0)
+        assert sky.update(Picture(captured(np.full((HEIGHT, WIDTH), 200.0), random, noise=5))) == (0, 0)

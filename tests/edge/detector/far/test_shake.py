@@ -7,7 +7,9 @@ import pytest
 from farwatch.edge import Detector
 from farwatch.edge.detector.far.shake_meter import ShakeMeter
 from farwatch.edge.detector.far.stabiliser import SteadyPlane
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Workers
+from farwatch.edge.frame import Frame
 from farwatch.kernels import shake
 from farwatch.tools.reference.shake import Meter, Steady
 
@@ -33,14 +35,14 @@ def swings(amplitude, count, still=0):
 @pytest.mark.parametrize("still", [0, 3], ids=["from the first frame", "later"])
 def test_a_swing_of_2_percent_of_the_width_is_measured_to_the_pixel(size, still):
     meter, shifts = ShakeMeter(size[::-1]), swings(0.02 * size[0], 36, still)
-    found = [meter.update(picture) for picture in swaying(*size, shifts)]
+    found = [meter.update(Picture(picture)) for picture in swaying(*size, shifts)]
     np.testing.assert_array_equal(found, shifts - shifts[0])
 
 
 def test_the_meter_equals_its_reference_also_where_it_loses_the_picture():
     meter, plain, locked = ShakeMeter((200, 642)), Meter(), []
     for picture in swaying(642, 200, np.vstack([swings(18, 40, still=2), swings(60, 30), swings(9, 20)])):
-        assert meter.update(picture) == plain.update(picture.astype(float))
+        assert meter.update(Picture(picture)) == plain.update(picture.astype(float))
         locked.append(meter.locked)
     assert all(locked[1:42])
     assert not all(locked[42:72])
@@ -51,7 +53,7 @@ def test_a_view_of_sky_is_seldom_searched(monkeypatch):
     monkeypatch.setattr(shake, "profiles", lambda *arguments: searches.append(profiles(*arguments)))
     meter, random = ShakeMeter((192, 320)), np.random.default_rng(0)
     for _ in range(320):
-        meter.update(random.integers(195, 205, (192, 320), np.uint8))
+        meter.update(Picture(random.integers(195, 205, (192, 320), np.uint8)))
     assert len(searches) < 20
 
 
@@ -60,7 +62,29 @@ def test_what_has_left_the_view_equals_its_reference_whether_or_not_the_last_fra
     for index in range(120):
         shift = random.integers(-14, 15, 2) * (index > 40) * random.integers(2, size=2)
         picture = random.integers(random.integers(1, 257), size=(70, 61), dtype=np.uint8)
-        np.testing.assert_array_equal(steady(picture, tuple(shift)), plain(picture.astype(float), shift))
+        np.testing.assert_array_equal(
+            steady(Picture(picture), tuple(shift)).whole(), plain(picture.astype(float), shift)
+        )
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    "layout", [np.s_[:, :-9], np.s_[::-1], np.s_[:, ::2]], ids=["padded", "flipped", "interleaved"]
+)
+def test_a_cameras_planes_score_as_tidy_ones_do_whether_still_or_shaking(layout, threads, monkeypatch):
+    monkeypatch.setattr("farwatch.edge.detector.picture._CACHED_PIXELS", 0)
+    tidy = camera = None
+    for index, picture in enumerate(swaying(1290, 330, swings(20, 12, still=35))):
+        luma = picture[layout]
+        luma.flags.writeable = False
+        chroma = luma[::2, ::2], luma[1::2, ::2]
+        frame = Frame(luma, index / 10, chroma, limited_range=True)
+        tidy = tidy or Detector(frame.width, frame.height, 10, colour=True)
+        camera = camera or Detector(frame.width, frame.height, 10, colour=True, threads=threads)
+        tidy.update(Frame(frame.grey(), frame.time, (chroma[0].copy(), chroma[1].copy())))
+        camera.update(frame)
+        np.testing.assert_array_equal(camera.model.cells, tidy.model.cells)
+    assert camera.shift == tidy.shift != (0, 0)
 
 
 @pytest.mark.parametrize("gain", [0.6, 1.5])
