@@ -181,12 +181,14 @@ class Detector:
                 _check_plane(plane, level_shape(shape, level))
             return frame
         _check_plane(frame.pixels, shape, (*shape, 3))
-        return replace(frame, pixels=np.require(frame.pixels, None, "CWE" if frame.pixels.ndim == 3 else "E"))
+        if frame.pixels.ndim == 2 or frame.pixels.flags.carray:
+            return frame
+        return replace(frame, pixels=frame.pixels.copy())
 
     def _luma_of(self, frame: Frame) -> Picture:
         if frame.pixels.ndim == 2:
             return Picture(frame.pixels, frame.limited_range, self._luma, self._workers)
-        self._workers.over_rows(self._luma.shape, pixels.luma_from_bgr, frame.pixels, self._luma)
+        self._workers.over_rows(self._luma.shape, pixels.luma_from_bgr, np.asarray(frame.pixels), self._luma)
         return Picture(self._luma)
 
 

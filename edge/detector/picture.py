@@ -15,7 +15,7 @@ class Picture:
 
     def __init__(self, pixels: U8, limited: bool = False, spare: U8 | None = None, workers: Workers | None = None):
         """Any copy is made in `spare`, by the `workers`."""
-        self._plane, self._workers = pixels, workers
+        self._plane, self._workers = np.asarray(pixels), workers
         self._unread: tuple[rows.PaddedRows, bool] | None = None
         if limited or not pixels.flags.carray:
             self._unread = rows.PaddedRows.of(pixels), bool(limited)

@@ -32,7 +32,7 @@ from farwatch.tools.terminal import path_text, with_progress
 
 Result = TypeVar("Result")
 
-_METHODS = {
+_METHODS: dict[str, list[tuple[type, str]]] = {
     "detector": [(Detector, "update")],
     "sight": [(Lookout, "look")],
     "second look": [(SecondLook, "update")],

@@ -99,6 +99,6 @@ def _bgr(frame: Frame) -> U8:
     bgr = np.zeros((frame.height, frame.width, 3), np.uint8)  # a grey frame has no hue, and nor has black
     if frame.chroma is not None:
         to_bgr_q20 = np.rint(frame.yuv_to_bgr() * 2**20).astype(np.int32)
-        luma, u, v = (np.require(plane, None, "CW") for plane in (frame.pixels, *frame.chroma))
+        luma, u, v = (np.require(plane, None, ("C", "W")) for plane in (frame.pixels, *frame.chroma))
         pixels.bgr_from_yuv(luma, u, v, 16 * frame.limited_range, to_bgr_q20, bgr)
     return bgr
