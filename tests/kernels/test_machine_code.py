@@ -30,7 +30,7 @@ DIGESTS = {
 GROUPS = {
     ("far", "fraim", "fraim-feedforward", "fraim-spatial", "fraim-spatial-feedforward"): {
         "pixels.luma_from_bgr": (1, 1),
-        "rows._read_row": (2, 2),
+        "rows._read_row": (2, 1),
         "pyramid.separable5-uint8-uint16": (3, 3),
         "pyramid.separable5-uint16-uint16": (3, 3),
         "bands._learn_squares": (5, 1),

@@ -12,6 +12,7 @@ _MAIN_LOOP = re.compile(r"^(\.LBB\w+): +(?:#|//) %vector\.body(?!.*preheader).*\
 _WIDE_REGISTER = re.compile(r"%[yz]mm|\bv\d+\.(16b|8h|4s|2d)\b")
 
 _FAR_VALUES_PER_PIXEL = {
+    "rows._read_row": 35 / 32,  # bands overlap
     "pyramid.separable5-uint8-uint16": 1 / 3,  # its three loops run over a half, a quarter and a quarter
     "pyramid.separable5-uint16-uint16": 1 / 3 * (1 / 4 + 1 / 16 + 1 / 64),
     "bands._learn_squares": 1 / 16,

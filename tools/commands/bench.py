@@ -26,6 +26,7 @@ from farwatch.tools.bench import (
     nuisances,
     relay,
     rollout,
+    scan_speed,
     soak,
     speed,
 )
@@ -100,6 +101,7 @@ main = typer.Typer(
 )
 main.command("detectors")(detectors)
 main.command("footage")(footage.main)
+main.command("scan")(scan_speed.main)
 main.command("event-cost")(event_cost.main)
 main.command("full-size")(full_size.main)
 main.command("nuisances")(nuisances.main)

@@ -15,7 +15,9 @@ from farwatch.tools.cli import main
 from farwatch.tools.parity.table import KERNELS
 from farwatch.tools.synthetic import integer_scene
 from farwatch.tools.synthetic.desert import Desert
+from farwatch.tools.synthetic.walk import walk
 from support import needs
+from support.video import write_video
 
 SMALL = ["--size", "320x240", "--rounds", "2", "--profile", "far"]
 
@@ -74,6 +76,12 @@ def test_footage_is_split_by_stage_at_any_rate(capsys, tmp_path):
     assert every["times as fast as MOG2"] == pytest.approx(every["MOG2"] / sum(stages))
     assert main(["bench", str(tmp_path), "--fps", "10", "--seconds", "1"]) == 2
     assert "too short" in capsys.readouterr().err
+
+
+def test_scan_is_timed_beside_the_decoder(capsys, tmp_path):
+    video = write_video(tmp_path / "a.mp4", walk(12), 10, "libx264", "yuv420p")
+    wall, cpu = figures(capsys, f"scan {video} --rounds 1")
+    assert (wall["clock"], 0 < cpu["FFmpeg, ms"] < cpu["scan, ms"]) == ("wall", True)
 
 
 def test_entrants_take_turns_after_their_own_warm_up():
