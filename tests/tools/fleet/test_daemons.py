@@ -112,7 +112,8 @@ def test_a_move_is_confirmed_on_both_brokers_and_can_be_rolled_back_from_the_new
         site.latest("reported", revision=2, state="applied")
 
 
-@pytest.mark.parametrize("kills", [1, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kills", [1, 3])
 def test_a_kill_during_the_switch_repeats_the_trial_but_not_for_ever(site, kills):
     site.apply(source={"fps": 1})  # slow enough to be caught on probation
     for _ in range(kills):
