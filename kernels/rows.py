@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from farwatch.kernels.fixed import clamp
-from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
+from farwatch.kernels.jit import kernel, kernel_without_allocation
 from farwatch.kernels.lanes import u16
 from farwatch.kernels.planes import I32, U8, U16
 from farwatch.kernels.pyramid import BAND_ROWS, reduce_band
@@ -30,28 +30,24 @@ class PaddedRows(NamedTuple):
         return cls(as_strided(plane, [(height - 1) * stride + width], [1], writeable=False), stride, height, width)
 
 
-@inline
-def row_of(source: PaddedRows, y: int) -> U8:
-    return source.pixels[y * source.stride : y * source.stride + source.width]
-
-
 @kernel_without_allocation
-def _read_row(source: U8, limited: bool, target: U8) -> None:
+def _read_row(source: PaddedRows, limited: bool, y: int, left: int, target: U8) -> None:
     """Stretch a limited range, 16 to 235, to the full one, rounded."""
+    row = source.pixels[y * source.stride + left :]
     if limited:
         for x in range(target.size):
-            above_black = clamp(u16(source[x]), 16, 235) - 16
+            above_black = clamp(u16(row[x]), 16, 235) - 16
             target[x] = (above_black * 85 + 36) // 73  # 255/219 = 85/73; at most 18,651
     else:
         for x in range(target.size):
-            target[x] = source[x]
+            target[x] = row[x]
 
 
 @kernel_without_allocation
 def read(source: PaddedRows, limited: bool, plane: U8, start: int, stop: int) -> None:
     """Fill rows of a contiguous plane, in full range."""
     for y in range(start, stop):
-        _read_row(row_of(source, y), limited, plane[y])
+        _read_row(source, limited, y, 0, plane[y])
 
 
 @kernel_without_allocation
@@ -60,7 +56,7 @@ def read_squares(source: PaddedRows, limited: bool, plane: U8, corners: I32, sid
     for square in range(len(corners)):
         top, left = corners[square, 0], corners[square, 1]
         for y in range(top, top + side):
-            _read_row(row_of(source, y)[left:], limited, plane[y, left : left + side])
+            _read_row(source, limited, y, left, plane[y, left : left + side])
 
 
 @kernel
@@ -71,5 +67,5 @@ def read_and_reduce(source: PaddedRows, limited: bool, level_q8: U16, start: int
         bottom = min(top + BAND_ROWS, stop)
         first, last = max(2 * top - 2, 0), min(2 * bottom + 1, source.height)
         for y in range(first, last):
-            _read_row(row_of(source, y), limited, band[y - first])
+            _read_row(source, limited, y, 0, band[y - first])
         reduce_band(band[: last - first], level_q8[top:bottom], 2 * top - first, np.int64(0), np.int64(0), bottom - top)
