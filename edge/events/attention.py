@@ -15,7 +15,7 @@ from farwatch.edge.frame import Box, Frame, Pixels
 ROUND_S = 0.2
 """The time from one round of looks to the next, if frames come that fast."""
 
-_LOOKS_PER_MEGAPIXEL, _FEWEST_LOOKS, _MOST_LOOKS = 48, 32, 192
+_LOOKS_PER_MEGAPIXEL, _FEWEST_LOOKS, _MOST_LOOKS = 48, 40, 192
 _FLASH_RISE, _FLASH_CHIPS, _CALM_PEAKS = 8.0, 2, 4
 
 
@@ -58,6 +58,12 @@ class Attention:
         found = NO_PEAKS if is_quiet else find_peaks(self._detector, self._least_score, watched)
         self._was_calm = found.places.size <= _CALM_PEAKS
         return Peaks(found.places - self.shift, found.scores)
+
+    def choose(self, peaks: Peaks, expected: Places) -> Peaks:
+        """Spend the budget. Up to half of it goes where targets are expected, the likeliest first."""
+        x, y = (expected + self.shift).real, (expected + self.shift).imag
+        in_view = expected[(x >= 0) & (x < self._detector.width) & (y >= 0) & (y < self._detector.height)]
+        return peaks.expected_first(in_view[: self.budget // 2], self._least_score).where(slice(self.budget))
 
     def crops(self, frame: Frame, places: Places) -> list[Pixels]:
         """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""

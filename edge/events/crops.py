@@ -29,8 +29,9 @@ class Scale(NamedTuple):
 
 # Only the newest pictures are kept at half size, where each takes 4 MB of a 16-megapixel frame.
 SCALES = Scale("near", 2, (0, 1, 2)), Scale("around", 4, (0, 1, 2, 3, 5)), Scale("wide", 16, (0, 1, 3, 8))
-PLANES = sum(scale.planes for scale in SCALES)
-INPUT_SHAPES = {scale.name: (scale.planes + 1, SIDE, SIDE) for scale in SCALES}
+PLANES = sum(scale.planes for scale in SCALES) + 1
+"""The last is the detail that halving the newest picture loses."""
+INPUT_SHAPES = {scale.name: (scale.planes + 2 + (scale is SCALES[0]), SIDE, SIDE) for scale in SCALES}
 
 _LEARNING_RATE = 0.03
 _DEVIATION_GAIN = 4  # it is kept in quarters of a grey level
@@ -46,11 +47,11 @@ class History:
 
     def advance(self, plane: Pixels, step_px: int, shift: complex, places: Places) -> Pixels:
         """Take the next picture, grey or BGR, with a sample every `step_px`. Return places × `PLANES` × `SIDE`²."""
-        crops = []
+        crops, detail = [], _detail(plane, shift, places) * (step_px == 1)
         for level in self._levels:
             crops.append(level.advance(plane, level.scale.step_px // step_px, shift / step_px, places))
             plane, step_px, shift = level.picture(0), level.scale.step_px, 0j
-        return np.concatenate(crops, axis=1)
+        return np.concatenate([*crops, detail], axis=1)
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         """Copies of a box at the finest scale: as it is now, and as it usually is."""
@@ -110,6 +111,17 @@ class _Level:
         cv2.addWeighted(self._deviation, 1 - rate, change, _DEVIATION_GAIN * rate, dither, dst=self._deviation)
 
 
+def _detail(picture: Pixels, shift: complex, places: Places) -> Pixels:
+    """The range of each 2×2 pixels. It tells a solid edge from a blur."""
+    rows, columns = (
+        (2 * np.rint(along / 2)[:, None] + step + np.arange(-SIDE, SIDE)).astype(np.intp).clip(0, side - 1)
+        for along, step, side in ((places.imag, shift.imag, len(picture)), (places.real, shift.real, picture.shape[1]))
+    )
+    crops = (picture if picture.ndim == 2 else picture[..., 1])[rows[:, None, :, None], columns[:, None, None]]
+    corners = [crops[..., row::2, column::2] for row in (0, 1) for column in (0, 1)]
+    return np.asarray(np.maximum.reduce(corners) - np.minimum.reduce(corners))
+
+
 def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None:
     """Average squares of `source` into `target`, moved back by `shift`, as far as the two overlap."""
     written, read = [], []
@@ -126,13 +138,15 @@ def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None
 
 
 def network_inputs(crops: Pixels) -> dict[str, NDArray[np.float32]]:
-    """For each scale: each picture's change over the usual change, the newest change, the mean and the deviation."""
+    """For each scale: the changes over the usual change, then the newest change, picture, mean and deviation."""
     inputs, first = {}, 0
     for scale in SCALES:
         planes, first = crops[:, first : first + scale.planes].astype(np.float32), first + scale.planes
-        mean, deviation = planes[:, -2:-1], planes[:, -1:] / _DEVIATION_GAIN
+        newest, mean, deviation = planes[:, :1], planes[:, -2:-1], planes[:, -1:] / _DEVIATION_GAIN
         changes = planes[:, :-2] - mean
-        scaled = [changes / (2 * deviation + 4), changes[:, :1] / 24, (mean - 128) / 64, deviation / 6]
-        stacked = np.concatenate(scaled, axis=1)
+        grey = 128 if scale is SCALES[-1] else newest.mean(axis=(2, 3), keepdims=True)
+        levels = [changes[:, :1], newest - grey, mean - grey, 4 * deviation]
+        levels += [crops[:, -1:] * np.float32(2)] if scale is SCALES[0] else []
+        stacked = np.concatenate([changes / (2 * deviation + 4), *(each / 24 for each in levels)], axis=1)
         inputs[scale.name] = 3 * stacked / (2 + np.abs(stacked))  # within ±3
     return inputs

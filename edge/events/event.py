@@ -31,7 +31,7 @@ class Event:
         """The highest strictness at which it would have started."""
         self.zones: dict[str, None] = {}
         """An ordered set of the zones that it has been in."""
-        self.path = path
+        self.path, self.box = path, round_.scene.box(path)
         self._note_move(round_)
         self.follow(round_)
 
@@ -39,7 +39,9 @@ class Event:
         """Take in the path's newest sighting."""
         self.sighting, self.chip_scores, self.shift = self.path.sighting, round_.chip_scores, round_.shift
         self.seen_at = self._present_at = round_.now
-        self.box = round_.scene.box(self.path)
+        box = round_.scene.box(self.path)
+        is_fragment = self.box.union(box) == self.box and 2 * box.width * box.height < self.box.width * self.box.height
+        self.box = self.box if is_fragment else box
         self.route.extend(self.sighting.place)
         self.peak_score = max(self.peak_score, self.sighting.score)
         self._velocity, self._absent_frames = self.path.velocity, 0

@@ -19,6 +19,8 @@ from farwatch.edge.frame import Pixels
 log = logging.getLogger(__name__)
 
 SHIPPED_MODEL = Path(__file__).with_name("second_look.onnx")
+FORMAT = "farwatch second look, version 1"
+"""The graph's name. It changes with the meaning of any input or output, since OpenCV checks few shapes."""
 INPUTS = INPUT_SHAPES | {"path": (FEATURES,)}
 
 Floats = NDArray[np.float32]
@@ -60,7 +62,7 @@ class Network:
         except cv2.error:
             raise InputError(f"{self.path}: this model is damaged, or is no ONNX file") from None
         try:
-            answers = [self._run(output, {}) for output in self._nets]
+            answers = [self._run(output, {}) for output in self._nets if FORMAT.encode() in self._model]
         except cv2.error:
             answers = []
         if [answer.shape for answer in answers] != [(1, OUTPUTS), (1, 1)] or not np.isfinite(np.hstack(answers)).all():

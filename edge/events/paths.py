@@ -16,7 +16,7 @@ FEATURES = 21 + CROWD_FEATURES
 
 _MOST_PATHS, _MOST_POINTS = 512, 32
 _PATIENCE_ROUNDS, _PATIENCE_S = 2, 2.3  # the longer one is for a likely target: a strobe is dark for up to 2 s
-_LIKELY_LOGIT = -1.5
+_LIKELY_LOGIT, _FOLLOWED_LOGIT = -1.5, -1.0
 _SLACK_PX = 8.0
 _JUMP_PX, _JUMP_SIZES, _SLOW_ROUND_S = 110.0, 3.0, 0.9
 _SURE_LOGIT = 8.0
@@ -66,6 +66,8 @@ class Path:
         return self.lately > _LIKELY_LOGIT
 
     def expected(self, now: float) -> complex:
+        if self.sightings == 1:
+            return self.sighting.place + self.sighting.step * max(self.missed_rounds, 1)
         return self.sighting.place + self.velocity * (now - self.seen_at)
 
     def extend(self, sighting: Sighting, now: float) -> None:
@@ -144,9 +146,10 @@ class Tracker:
         crowds = self._crowd.around([path.sighting for path in likely], [path.number for path in likely])
         return likely, np.hstack([[path.features() for path in likely], crowds], dtype=np.float32)
 
-    def expected(self, now: float, most: int) -> NDArray[np.complex128]:
+    def expected(self, now: float) -> NDArray[np.complex128]:
         """Where the likeliest targets should be."""
-        return np.array([path.expected(now) for path in self.paths[:most] if path.is_likely], complex)
+        worth_a_look = (p for p in self.paths if p.lately > _FOLLOWED_LOGIT and p.missed_rounds <= _PATIENCE_ROUNDS)
+        return np.array([path.expected(now) for path in worth_a_look], complex)
 
     def _pairs(self, sightings: Sequence[Sighting], now: float) -> list[tuple[Path, int]]:
         """Every path with each sighting that could continue it, the likeliest pair first."""

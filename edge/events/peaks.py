@@ -11,7 +11,7 @@ from farwatch.edge.events.crops import Places
 
 _APART_PX = 8
 _MOST_PEAKS = 4096  # sorted in one frame
-_NEAR_PATH_PX = 16
+_NEAR_PATH_PX = 7
 
 
 class Peaks(NamedTuple):
@@ -21,14 +21,19 @@ class Peaks(NamedTuple):
     def where(self, which: NDArray[np.bool_ | np.intp] | slice) -> "Peaks":
         return Peaks(self.places[which], self.scores[which])
 
-    def expected_first(self, expected: Places) -> "Peaks":
-        """The strongest peak near each expected place, and then the others in their order."""
-        if not (expected.size and self.places.size):
+    def expected_first(self, expected: Places, no_score: float) -> "Peaks":
+        """A look for each expected place, and then the other peaks in their order.
+
+        It goes to the nearest peak or, since a faint or slow target soon surprises no more, to the place itself.
+        """
+        if not expected.size:
             return self
-        near = np.abs(self.places - expected[:, None]) <= _NEAR_PATH_PX
-        later = np.ones(self.places.size, bool)
-        later[near.argmax(axis=1)[near.any(axis=1)]] = False
-        return self.where(np.argsort(later, kind="stable"))
+        distances = np.abs(np.append(self.places, np.inf) - expected[:, None])
+        has_peak, is_later = distances.min(axis=1) <= _NEAR_PATH_PX, np.ones(self.places.size, bool)
+        is_later[distances.argmin(axis=1)[has_peak]] = False
+        places, scores = self.where(np.argsort(is_later, kind="stable"))
+        bare = expected[~has_peak]
+        return Peaks(np.append(bare, places), np.append(np.full(bare.size, no_score), scores))
 
 
 NO_PEAKS = Peaks(np.empty(0, complex), np.empty(0))

@@ -20,7 +20,7 @@ from farwatch.edge.events.sightings import Sighting, shades_of, sightings_of
 from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.frame import Box, Frame, Pixels
 
-_LARGE_PX, _MOST_LARGE, _OUTLINE_REACH_CELLS = 40, 8, 128
+_MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
 
 
 class Scene(Protocol):
@@ -81,22 +81,21 @@ class SecondLook:
         frames, self._frames = self._frames, 0
         ignored = attention.peaks(chip_scores, zones.layers == IGNORED) if self._explain else NO_PEAKS
         peaks = attention.peaks(chip_scores, zones.watched)
-        chosen, ignored = (
-            each.expected_first(follower.expected(now, attention.budget // 2)).where(slice(attention.budget))
-            for each, follower in ((peaks, tracker), (ignored, ignored_tracker))
-        )
+        chosen = attention.choose(peaks, tracker.expected(now))
+        ignored = attention.choose(ignored, ignored_tracker.expected(now))
         crops, count = attention.crops(frame, np.concatenate([chosen.places, ignored.places])), len(chosen.places)
         if self._detector.learning:
             return None
-        paths, ignored_paths = (
-            _judged(follower, _sightings(each, [planes[part] for planes in crops], network, interest), network, now)
-            for each, follower, part in ((chosen, tracker, np.s_[:count]), (ignored, ignored_tracker, np.s_[count:]))
-        )
-        # A peak can lie just outside a zone, and its target inside.
-        if zones.watched is not None:
-            places = np.array([path.sighting.place + attention.shift for path in paths], complex)
-            paths = [*itertools.compress(paths, zones.sensitivity_at(places))]
-        found = paths, ignored_paths, peaks, len(peaks.places) - count, attention.shift
+        sightings = _sightings(chosen, [planes[:count] for planes in crops], network, interest)
+        if zones.watched is not None:  # a look can lie just outside a zone, and its target inside
+            places = np.array([sighting.place for sighting in sightings], complex) + attention.shift
+            sightings = [*itertools.compress(sightings, zones.sensitivity_at(places))]
+        paths, ignored_paths = _judged(tracker, sightings, network, now), []
+        if self._explain:
+            sightings = _sightings(ignored, [planes[count:] for planes in crops], network, interest)
+            sightings = [each for each in sightings if zones.is_ignored(each.place + attention.shift)]
+            ignored_paths = _judged(ignored_tracker, sightings, network, now)
+        found = paths, ignored_paths, peaks, max(len(peaks.places) - count, 0), attention.shift
         return Round(now, frames, chip_scores, _Pixels(self._detector, attention), *found)
 
 
@@ -123,19 +122,20 @@ class _Pixels:
 
     def __init__(self, detector: Detector, attention: Attention) -> None:
         self._detector, self.patches = detector, attention.patches
+        self._usual_threshold = PROFILES[detector.settings.profile].threshold
         self._shift, self._boxes, self._outlines = attention.shift, dict[Path, Box](), 0
 
     def box(self, path: Path) -> Box:
         if path not in self._boxes:
             centre, extent = path.sighting.place + self._shift, path.extent
             box = Box.around(centre, extent)
-            if box.size >= _LARGE_PX and path.confidence > -np.inf and self._outlines < _MOST_LARGE:
+            if path.is_likely and path.sighting.score > self._usual_threshold and self._outlines < _MOST_OUTLINES:
                 box, self._outlines = self._with_its_surprise(box), self._outlines + 1
             self._boxes[path] = box.within(self._detector.width, self._detector.height)
         return self._boxes[path]
 
     def _with_its_surprise(self, box: Box) -> Box:
-        """A large target overflows the crops, so its box takes in the strong surprise that it touches."""
+        """A large target overflows the crops, so a box takes in the strong surprise that it touches."""
         cell_px, reach = self._detector.cell_px, _OUTLINE_REACH_CELLS
         x, y, width, height = (side // cell_px for side in box.within(self._detector.width, self._detector.height))
         left, top = max(x - reach, 0), max(y - reach, 0)
@@ -148,5 +148,5 @@ class _Pixels:
         return box.union(patch) if width else box
 
     def _least_cell(self, top_score: float) -> int:
-        resting, usual = self._detector.resting, PROFILES[self._detector.settings.profile].threshold
-        return self._detector.model.highest_cell(max(usual, resting + (top_score - resting) / 8))
+        resting = self._detector.resting
+        return self._detector.model.highest_cell(max(self._usual_threshold, resting + (top_score - resting) / 8))

@@ -38,17 +38,23 @@ class ZoneMap:
 
     def sensitivity_at(self, points: NDArray[np.complex128]) -> NDArray[np.float64]:
         """It is 0 where there can be no event."""
-        rows, columns = (
-            np.clip(along // self._cell_px, 0, side - 1).astype(np.intp)
-            for along, side in zip((points.imag, points.real), self.layers.shape, strict=True)
-        )
-        return np.asarray(self._gains[self.layers[rows, columns]])
+        return np.asarray(self._gains[self._layers_at(points)])
+
+    def is_ignored(self, point: complex) -> bool:
+        return bool(self._layers_at(np.array(point)) == IGNORED)
 
     def names_at(self, point: complex) -> list[str]:
         return [name for name in self._outlines if self._holds(name, point)]
 
     def rules_at(self, point: complex) -> Zone:
         return next((zone for name, zone in self._rules if self._holds(name, point)), OPEN_GROUND)
+
+    def _layers_at(self, points: NDArray[np.complex128]) -> NDArray[np.uint8]:
+        rows, columns = (
+            np.clip(along // self._cell_px, 0, side - 1).astype(np.intp)
+            for along, side in zip((points.imag, points.real), self.layers.shape, strict=True)
+        )
+        return np.asarray(self.layers[rows, columns])
 
     def _holds(self, name: str, point: complex) -> bool:
         return cv2.pointPolygonTest(self._outlines[name], (point.real, point.imag), measureDist=False) >= 0

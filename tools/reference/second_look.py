@@ -13,12 +13,14 @@ _PICTURES = {"near": 3, "around": 5, "wide": 4}
 
 
 def inputs(crops: NDArray[np.uint8]) -> dict[str, Values]:
-    """Each scale has its pictures, then their mean, then four times their deviation."""
+    """Each scale has its pictures, then their mean, then four times their deviation. Last comes the detail."""
     planes, found = list(crops.swapaxes(0, 1).astype(float)), {}
     for name, count in _PICTURES.items():
         *pictures, mean, deviation = (planes.pop(0) for _ in range(count + 2))
         changes = [(picture - mean) / (deviation / 2 + 4) for picture in pictures]
-        x = np.stack([*changes, (pictures[0] - mean) / 24, (mean - 128) / 64, deviation / 24], axis=1)
+        grey = 128 if name == "wide" else pictures[0].mean(axis=(1, 2), keepdims=True)
+        levels = [pictures[0] - mean, pictures[0] - grey, mean - grey, deviation] + [2 * planes[-1]] * (name == "near")
+        x = np.stack([*changes, *(each / 24 for each in levels)], axis=1)
         found[name] = 3 * x / (2 + abs(x))
     return found
 

@@ -98,6 +98,8 @@ class Intruder:
     """The exposure."""
     shown: Callable[[float], float] = lambda _: 1.0
     """The share of its height that is in sight, from the seconds since its start."""
+    waits: bool = False
+    """Whether it stands at the start of its course from the first frame on."""
     _ground: float | None = field(default=None, init=False)
     _resized: dict[tuple[int, int], Sprite] = field(default_factory=dict, init=False)
 
@@ -133,7 +135,7 @@ class Intruder:
         return complex(np.interp((time - self.start_s) / (self.stop_s - self.start_s), _SHARES, values))
 
     def _sprite(self, time: float) -> Sprite | None:
-        if not self.start_s <= time < self.stop_s:
+        if not ((self.waits or self.start_s <= time) and time < self.stop_s):
             return None
         size = max(round(self.size_px * self._along(self.course.growth, time).real), 1)
         key = int(_POSES_PER_S * time) % len(self.poses), size

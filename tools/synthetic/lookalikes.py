@@ -124,6 +124,59 @@ def broken_cloud(episode: Episode) -> Effect:
     return effect
 
 
+def surf(episode: Episode) -> Effect:
+    """Crests, foam and glints that form, roll on and dissolve, in a band of the view. They are always there."""
+    random, shape = episode.random, (episode.height, episode.width)
+    grain_px, stretch = log_uniform(random, 12, 130), log_uniform(random, 1, 7)
+    fields = [
+        sum(
+            0.45**octave * smooth_field(shape, max(grain_px / 2**octave, 3), random, stretch=stretch)
+            for octave in range(4)
+        )
+        for _ in range(3)
+    ]
+    band = episode.spot(episode.scattered(1)[0], complex(2000, log_uniform(random, 25, 250)))
+    velocity, tilt = log_uniform(random, 2, 40) * np.exp(1j * random.uniform(0, 7)), random.normal(0, 0.15)
+    churn, level, crispness = log_uniform(random, 0.15, 2.5), random.uniform(0.2, 1.2), log_uniform(random, 0.5, 3)
+    shade, opacity = random.choice([20, 240, 240]), random.uniform(80, 255)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        height = sum(
+            math.cos(churn * time * rate + rate) * field for rate, field in zip((1, 1.6, 0.7), fields, strict=True)
+        )
+        move = np.array([[1, 0, (velocity * time).real], [tilt, 1, (velocity * time).imag]])
+        height = cv2.warpAffine(np.asarray(height, np.float32), move, shape[::-1], borderMode=cv2.BORDER_REFLECT)
+        return _veiled(
+            picture, cv2.convertScaleAbs((crispness * (height * band - level)).clip(0, 1), alpha=opacity), 0, shade
+        )
+
+    return effect
+
+
+def plants(episode: Episode) -> Effect:
+    """Stems with leaves or heads reach in from an edge, and swing in gusts. They are always there."""
+    random, count = episode.random, episode.random.integers(2, 14)
+    side = random.choice([1j, 1j, -1j, 1, -1])
+    roots = episode.scattered(count) + side * random.uniform(20, 120, count)
+    stems = -side * random.uniform(50, 170, count) * np.exp(1j * random.normal(0, 0.35, count))
+    leaves = log_uniform(random, 3, 16) * (random.standard_normal((count, 3, 2)) @ [1, 1j])
+    hertz, phases = log_uniform(random, 0.1, 1.5) * random.uniform(0.7, 1.4, count), random.uniform(0, 7, count)
+    swing, gust_s, leaf_px = log_uniform(random, 0.03, 0.4), random.uniform(0.7, 4), random.uniform(2, 11)
+    stem_opacity, blur, shade = random.uniform(0.2, 1), random.uniform(0.4, 2), random.uniform(10, 235)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        gust, veil = max(math.sin(time / gust_s + phases[0]), 0.1), np.zeros(picture.shape[:2], np.uint8)
+        turns = np.exp(1j * swing * gust * (1 + np.sin(math.tau * hertz * time + phases)))
+        for root, stem, turn, own in zip(roots, stems, turns, leaves, strict=True):
+            _stroke(veil, [root, root + stem / 2 * turn**0.5, root + stem * turn], 1.5, stem_opacity)
+            for share, leaf in zip((1, 0.85, 0.6), own, strict=True):
+                joint = root + share * stem * turn**share
+                _stroke(veil, [joint, joint + leaf * turn**3], leaf_px, 1)
+        return _veiled(picture, veil, blur, shade)
+
+    return effect
+
+
 def smoke(episode: Episode) -> Effect:
     """Puffs of smoke, steam or spray leave one place, spread and thin out."""
     random = episode.random
@@ -173,7 +226,7 @@ def lamps(episode: Episode) -> Effect:
 
 LOOKALIKES: dict[str, Callable[[Episode], Effect]] = {
     lookalike.__name__.replace("_", "-"): lookalike
-    for lookalike in (drifting_snow, lamp_insects, housing_drops, broken_cloud, smoke, lamps)
+    for lookalike in (drifting_snow, lamp_insects, housing_drops, broken_cloud, surf, plants, smoke, lamps)
 }
 
 

@@ -1,6 +1,6 @@
 """Teaching the network that judges paths, and setting how much confidence is enough."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,10 @@ from torch.nn import functional
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.paths import FEATURES, Tracker
 from farwatch.edge.events.peaks import Peaks
-from farwatch.edge.events.sightings import shades_of, sightings_of
+from farwatch.edge.events.sightings import sightings_of
 from farwatch.tools.terminal import with_progress
-from farwatch.tools.train.looking import look_at
 from farwatch.tools.train.model import Model
-from farwatch.tools.train.samples import EMPTY, REAL, Record, Samples
+from farwatch.tools.train.samples import EMPTY, REAL, Record
 
 _ROW = np.dtype(
     [
@@ -24,20 +23,13 @@ _ROW = np.dtype(
         ("take", np.int32),
         ("target", np.int32),
         ("path", np.int32),
-        ("sightings", np.int32),
+        ("lately", np.float32),
     ]
 )
 _BESIDE_ROUNDS = 3  # so soon after a target, its path is neither true nor false
 _STRANGE_SHARE, _STRANGENESS = 0.6, 2.5
-_FALSE_WEIGHT, _EARLY_SIGHTINGS, _EARLY_WEIGHT = 3.0, 7, 0.3
-
-
-class Looks(NamedTuple):
-    """What the first network made of some samples."""
-
-    samples: Samples
-    outputs: NDArray[np.float32]
-    shades: NDArray[np.float32]
+_FALSE_WEIGHT, _CLEAR_WEIGHT = 3.0, 0.2
+_CLEAR_LOGIT, _CLEAR_ROUNDS = 4.0, 20
 
 
 class Replay(NamedTuple):
@@ -54,34 +46,25 @@ class Tally(NamedTuple):
     megapixel_seconds: float
 
 
-def looks_at(model: Model, samples: Samples) -> Looks:
-    crops = samples.crops
-    parts = [crops[first : first + 4096] for first in range(0, len(crops), 4096)]
-    outputs = [look_at(model, part) for part in with_progress(parts, f"Looking at {samples.path.stem}")]
-    return Looks(samples, np.concatenate(outputs), np.concatenate([shades_of(part) for part in parts]))
-
-
-def replay(looks: Looks, strange: np.random.Generator | None = None) -> Replay:
+def replay(records: Sequence[Record], strange: np.random.Generator | None = None) -> Replay:
     """With `strange`, the empty peaks of most takes get higher logits, as they do in weather that is new."""
     rows = []
-    for take, (record, span) in enumerate(with_progress([*looks.samples.spans()], "Following paths")):
-        outputs = looks.outputs[span].copy()
+    for take, record in enumerate(with_progress(records, "Following paths")):
+        outputs = record.peaks["outputs"].copy()
         if strange and strange.random() < _STRANGE_SHARE:
             outputs[record.peaks["target"] == EMPTY, 0] += strange.uniform(0, _STRANGENESS)
-        rows += [(features, take, *rest) for features, *rest in _rows(record, outputs, looks.shades[span])]
-    return Replay([*looks.samples.records], np.array(rows, _ROW))
+        rows += [(features, take, *rest) for features, *rest in _rows(record, outputs)]
+    return Replay([*records], np.array(rows, _ROW))
 
 
-def _rows(
-    record: Record, outputs: NDArray[np.float32], shades: NDArray[np.float32]
-) -> Iterator[tuple[NDArray[np.float32], int, int, int]]:
+def _rows(record: Record, outputs: NDArray[np.float32]) -> Iterator[tuple[NDArray[np.float32], int, int, float]]:
     tracker, rules, on_target = Tracker(), EventSettings(), dict[int, int]()
     bounds = np.searchsorted(record.peaks["round"], np.arange(len(record.times) + 1))
     for round_, now in enumerate(record.times):
         span = slice(*bounds[round_ : round_ + 2])
         peaks = Peaks(record.peaks["place"][span].astype(complex), record.peaks["score"][span].astype(float))
         seen, targets = (
-            tracker.update(sightings_of(peaks, outputs[span], shades[span]), now),
+            tracker.update(sightings_of(peaks, outputs[span], record.peaks["shade"][span]), now),
             record.peaks["target"][span],
         )
         on_target |= {path.number: round_ for path in seen if targets[path.sighting.peak] != EMPTY}
@@ -91,17 +74,17 @@ def _rows(
         for path, features in zip(*tracker.describe(lasting), strict=True):
             target, is_clear = targets[path.sighting.peak], round_ - on_target.get(path.number, -99) > _BESIDE_ROUNDS
             if target >= 0 or (is_clear and not record.is_labelled):
-                yield features, target, path.number, path.sightings
+                yield features, target, path.number, path.lately
 
 
 def teach_judging(model: Model, paths: Replay, *, steps: int, rate: float) -> None:
     """What counts is a path's highest confidence: once is enough to find a target, or to raise a false event."""
-    rows = paths.rows[(paths.rows["sightings"] <= 25) | (paths.rows["target"] == EMPTY)]
-    is_target = rows["target"] >= 0
+    rows, is_target = paths.rows, paths.rows["target"] >= 0
     keys = np.stack([rows["take"], np.where(is_target, rows["target"], -1 - rows["path"])], axis=1)
     groups, group_of_row = np.unique(keys, axis=0, return_inverse=True)
     features, group, is_false = (torch.tensor(each) for each in (rows["features"], group_of_row, groups[:, 1] < 0))
-    is_early = torch.tensor(is_target & (rows["sightings"] <= _EARLY_SIGHTINGS))
+    # A target that is plain to the first network must not have to wait.
+    is_clear = torch.tensor(is_target & (rows["lately"] > _CLEAR_LOGIT))
     optimiser = torch.optim.AdamW(model.judge.parameters(), rate, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, cycle_momentum=False)
     for _ in with_progress(range(steps), "Learning to judge"):
@@ -110,9 +93,9 @@ def teach_judging(model: Model, paths: Replay, *, steps: int, rate: float) -> No
         confidences = model.judge(features[drawn] + 0.04 * torch.randn(int(drawn.sum()), FEATURES))[:, 0]
         highest = _highest(confidences, group[drawn], len(groups))[is_drawn]
         losses = torch.where(is_false[is_drawn], _FALSE_WEIGHT * functional.softplus(highest), _miss_loss(highest))
-        early = _miss_loss(confidences[is_early[drawn]]).sum() / _EARLY_SIGHTINGS
+        waiting = _miss_loss(confidences[is_clear[drawn]]).sum() / _CLEAR_ROUNDS
         optimiser.zero_grad()
-        torch.autograd.backward((losses.sum() + _EARLY_WEIGHT * early) / max(len(losses), 1))
+        torch.autograd.backward((losses.sum() + _CLEAR_WEIGHT * waiting) / max(len(losses), 1))
         optimiser.step()
         schedule.step()
 

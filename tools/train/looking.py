@@ -9,18 +9,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from farwatch.edge.events.crops import network_inputs
-from farwatch.edge.events.sightings import OUTPUTS, to_outputs
+from farwatch.edge.events.sightings import to_outputs
 from farwatch.edge.frame import Pixels
 from farwatch.tools.terminal import with_progress
 from farwatch.tools.train.model import Model
-from farwatch.tools.train.samples import EMPTY, REAL, Samples
+from farwatch.tools.train.muon import Muon
+from farwatch.tools.train.samples import EMPTY, REAL, Record, Samples
 
 log = logging.getLogger(__name__)
 
-_TARGETS, _EMPTIES = 48, 80  # in a batch
-_STEPS_A_DRAW = 500
+_TARGETS, _EMPTIES = 96, 160  # in a batch
+_STEPS_A_DRAW = 250
 _LENGTHS_WEIGHT = 1.5
-_UNSEEN_ODDS, _LEAST_INTEREST = 0.2, 0.04
+_LEAST_INTEREST, _SURELY_EMPTY = 0.03, -4.0
 
 
 def teach_looking(model: Model, samples: Samples, *, steps: int, rate: float, random: np.random.Generator) -> None:
@@ -28,34 +29,42 @@ def teach_looking(model: Model, samples: Samples, *, steps: int, rate: float, ra
     peaks, crops = samples.peaks, samples.crops
     lengths = np.hstack([to_outputs(peaks[name]) for name in ("offset", "extent", "step")])
     target_weights, is_trusted = _target_weights(samples), _trusted(samples)
-    liking = np.full(len(peaks), _UNSEEN_ODDS)
+    liking = 1 / (1 + np.exp(-peaks["outputs"][:, 0].clip(-9, 9).astype(float)))
     parameters = [*model.towers.parameters(), *model.head.parameters()]
-    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.99), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05, cycle_momentum=False)
+    inner = [each for each in parameters[:-2] if each.ndim > 1]
+    others = [each for each in parameters[:-2] if each.ndim == 1] + parameters[-2:]
+    optimisers = Muon(inner, rate, weight_decay=0.02), torch.optim.Adam(others, rate / 5, fused=True)
+    schedules = [torch.optim.lr_scheduler.LinearLR(each, 1, 0.01, steps) for each in optimisers]
     is_target = torch.arange(_TARGETS + _EMPTIES) < _TARGETS
     model.to(memory_format=torch.channels_last)
     for step in with_progress(range(steps), "Learning to look"):
         if step % _STEPS_A_DRAW == 0:
-            empty_weights = (peaks["target"] == EMPTY) * (_LEAST_INTEREST + is_trusted * np.sqrt(liking))
-            draws = np.hstack([_draw(target_weights, _TARGETS, random), _draw(empty_weights, _EMPTIES, random)])
+            empty_weights = (peaks["target"] == EMPTY) * (_LEAST_INTEREST + is_trusted * liking**0.6)
+            hard_targets = target_weights * (0.3 + np.sqrt(liking * (1 - liking)))  # but not the invisible ones
+            draws = np.hstack([_draw(hard_targets, _TARGETS, random), _draw(empty_weights, _EMPTIES, random)])
         batch = draws[step % _STEPS_A_DRAW]
         seen, wanted = _varied(crops[batch], lengths[batch], random)
         outputs = _forward(model, seen)
         loss = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_target.float())
         is_known = wanted.isfinite() & is_target[:, None]
         errors = functional.smooth_l1_loss(outputs[:, 1:], wanted.nan_to_num(), reduction="none", beta=0.2)
-        optimiser.zero_grad()
+        model.zero_grad()
         torch.autograd.backward(loss + _LENGTHS_WEIGHT * (errors * is_known).mean())
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-        optimiser.step()
-        schedule.step()
+        for each in (*optimisers, *schedules):
+            each.step()
         liking[batch] = outputs[:, 0].detach().sigmoid().numpy()
 
 
-def look_at(model: Model, crops: Pixels) -> NDArray[np.float32]:
-    with torch.no_grad():
-        outputs = [_forward(model, crops[first : first + 128]).numpy() for first in range(0, len(crops), 128)]
-    return np.concatenate([np.empty((0, OUTPUTS), np.float32), *outputs])
+def looked_at(model: Model, samples: Samples) -> list[Record]:
+    """The records, with this model's outputs in place of the scout's. What the scout was sure is empty stays so."""
+    peaks, crops = samples.peaks, samples.crops
+    (doubtful,) = np.nonzero((peaks["outputs"][:, 0] > _SURELY_EMPTY) | (peaks["target"] >= 0))
+    model.to(memory_format=torch.channels_last)
+    for first in with_progress(range(0, doubtful.size, 128), "Looking again"):
+        batch = doubtful[first : first + 128]  # of one size, since PyTorch compiles its kernels anew for each
+        with torch.no_grad():
+            peaks["outputs"][batch] = _forward(model, crops[batch]).numpy()
+    return [record._replace(peaks=peaks[span]) for record, span in samples.spans()]
 
 
 def _forward(model: Model, crops: Pixels) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from farwatch.edge.detector.onnx.graph import IR_VERSION, OPSET
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.network import INPUTS, read_model, sealed
+from farwatch.edge.events.network import FORMAT, INPUTS, read_model, sealed
 from farwatch.edge.events.sightings import OUTPUTS
 
 # The channels and the stride of each 3×3 convolution. Every tower ends at 4×4.
@@ -64,7 +64,7 @@ class Model(nn.Module):  # type: ignore[misc]
             for ports in (INPUTS, {"look": (OUTPUTS,), "confidence": (1,)})
         )
         weights = [numpy_helper.from_array(each.contiguous().numpy(), name) for name, each in self.state_dict().items()]
-        graph = helper.make_graph(nodes, "second look", inputs, outputs, weights)
+        graph = helper.make_graph(nodes, FORMAT, inputs, outputs, weights)
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
         return sealed(model.SerializeToString())
 

@@ -10,8 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.events.attention import Attention
+from farwatch.edge.events.attention import ROUND_S, Attention
 from farwatch.edge.events.crops import PLANES, SIDE, Places
+from farwatch.edge.events.network import Network
+from farwatch.edge.events.paths import Tracker
+from farwatch.edge.events.peaks import NO_PEAKS
+from farwatch.edge.events.sightings import OUTPUTS, shades_of, sightings_of
 from farwatch.edge.frame import Pixels
 from farwatch.tools.train.takes import Shot, Take
 
@@ -21,6 +25,8 @@ PEAK = np.dtype(
         ("round", np.int32),
         ("place", np.complex64),
         ("score", np.float32),
+        ("shade", np.float32),
+        ("outputs", np.float32, OUTPUTS),  # the scout's
         ("target", np.int32),  # its number in the take, from REAL on if it was not pasted; or EMPTY, or UNSURE
         ("offset", np.complex64),  # to the target's middle. This and the next two are NaN unless it was pasted
         ("extent", np.complex64),  # its width and height
@@ -29,7 +35,7 @@ PEAK = np.dtype(
 )
 
 _ON_PX, _BESIDE_PX = 3, 10
-_LEAST_CHANGE = 25  # one pixel by 25 grey levels, or 25 by five
+_LEAST_CHANGE = 40  # one pixel by 40 grey levels, or 25 by eight
 _FLICKER_SHARE = 0.08  # of the takes, so that the network also knows peaks that are placed to 16 pixels
 
 
@@ -60,7 +66,7 @@ class Samples:
 
     @property
     def crops(self) -> Pixels:
-        return np.memmap(self.path, np.uint8, "r").reshape(-1, PLANES, SIDE, SIDE)
+        return np.asarray(np.memmap(self.path, np.uint8, "r")).reshape(-1, PLANES, SIDE, SIDE)
 
     def spans(self) -> Iterator[tuple[Record, slice]]:
         stop = 0
@@ -68,29 +74,42 @@ class Samples:
             yield record, slice(stop, stop := stop + len(record.peaks))
 
 
-def record_take(take: Take, random: np.random.Generator, crop_file: BinaryIO) -> Record:
+def record_take(take: Take, scout: Network | None, random: np.random.Generator, crop_file: BinaryIO) -> Record:
+    """A `scout` follows paths, and so asks for the looks that the daemon would. Without one, those are made up."""
     profile = "flicker" if random.random() < _FLICKER_SHARE else "far"
-    detector = Detector(take.width, take.height, take.fps, profile)
+    detector, tracker = Detector(take.width, take.height, take.fps, profile), Tracker()
     attention, times, found = Attention(detector), list[float](), [np.empty(0, PEAK)]
-    budget = int(random.integers(6, 12) * take.width * take.height / 50_000) + 2  # nearer a large frame's share
+    attention.budget = int(random.integers(7, 14) * take.width * take.height / 50_000) + 4  # as a large frame's share
     for shot in take.shots():
-        scores = detector.update(shot.frame)
-        if not attention.is_due(shot.frame.time, scores):
+        now, scores = shot.frame.time, detector.update(shot.frame)
+        if not attention.is_due(now, scores):
             continue
-        peaks = attention.peaks(scores).where(slice(min(budget, attention.budget) * (shot.frame.time >= 0)))
-        crop_file.write(attention.crops(shot.frame, peaks.places)[0].data)
-        if detector.learning or shot.frame.time < 0:
+        if detector.learning or now < 0:
+            attention.crops(shot.frame, NO_PEAKS.places)
             continue
+        expected = tracker.expected(now) if scout else _guesses(take, now, found[-1], random) - attention.shift
+        peaks = attention.choose(attention.peaks(scores), expected)
+        (crops,) = attention.crops(shot.frame, peaks.places)
+        crop_file.write(crops.tobytes())
         rows = np.zeros(len(peaks.places), PEAK)
-        rows["round"], rows["place"], rows["score"] = len(times), peaks.places, peaks.scores
-        last_time = times[-1] if times else shot.frame.time - 0.2
-        _label(rows, peaks.places + attention.shift, take, shot, last_time, detector.cell_px)
-        times.append(shot.frame.time)
+        rows["round"], rows["place"], rows["score"], rows["shade"] = len(times), *peaks, shades_of(crops)
+        if scout:
+            rows["outputs"] = scout.look(crops)
+            tracker.update(sightings_of(peaks, rows["outputs"], rows["shade"]), now)
+        _label(
+            rows, peaks.places + attention.shift, take, shot, times[-1] if times else now - ROUND_S, detector.cell_px
+        )
+        times.append(now)
         found.append(rows)
-    kind = take.is_plain, bool(take.footage.boxes)
-    return Record(
-        take.footage.name, (take.width, take.height), times, np.concatenate(found), len(take.intruders), *kind
-    )
+    kind = len(take.intruders), take.is_plain, bool(take.footage.boxes)
+    return Record(take.footage.name, (take.width, take.height), times, np.concatenate(found), *kind)
+
+
+def _guesses(take: Take, now: float, last_peaks: NDArray[np.void], random: np.random.Generator) -> Places:
+    """Near some of the intruders, and near some of the last round's peaks."""
+    places = [intruder.centre(now) for intruder in take.intruders if intruder.box(now) and random.random() < 0.6]
+    places += random.permutation(last_peaks["place"])[:2].tolist()
+    return np.asarray(np.array(places, complex) + random.normal(0, 2.5, (len(places), 2)) @ [1, 1j])
 
 
 def _label(rows: NDArray[np.void], places: Places, take: Take, shot: Shot, last_time: float, cell_px: int) -> None:
@@ -106,6 +125,7 @@ def _label(rows: NDArray[np.void], places: Places, take: Take, shot: Shot, last_
         gaps, centre = _gaps(places, *outline), intruder.centre(time)
         targets[(gaps <= _BESIDE_PX + cell_px / 2) & (targets == EMPTY)] = UNSURE
         on = (gaps <= max(_ON_PX, cell_px / 2)) & (change >= _LEAST_CHANGE)
+        on &= not intruder.waits or abs(centre - intruder.course.places[0]) > _ON_PX
         targets[on], rows["offset"][on] = number, centre - places[on]
         rows["extent"][on] = complex(outline.width, outline.height)
         rows["step"][on] = centre - intruder.centre(last_time) if intruder.box(last_time) else math.nan

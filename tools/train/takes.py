@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
@@ -31,6 +32,8 @@ _WINDOWS = {(320, 240): 70, (480, 288): 22, (640, 400): 8}
 _COURSES = [*COURSES.values(), COURSES["head-on"], in_place, straight(0.6, 2), straight(4, 14), straight(90, 450)]
 _EFFECTS = [*NUISANCES.values(), *LOOKALIKES.values(), *LOOKALIKES.values()]
 _EFFECTS += [LOOKALIKES["lamps"], LOOKALIKES["drifting-snow"], NUISANCES["clock"], NUISANCES["cloud-shadows"]]
+_EFFECTS += [LOOKALIKES["surf"], LOOKALIKES["surf"], LOOKALIKES["plants"], LOOKALIKES["housing-drops"]]
+_BEHIND = LOOKALIKES["broken-cloud"], LOOKALIKES["surf"]
 _SPARE_PX = 64
 
 
@@ -53,7 +56,8 @@ class Take:
         if random.random() < 0.4 and footage.fps > self.fps:
             self._lead_frames, self._lead_s = 31, 1 / footage.fps
 
-        self._gain = log_uniform(random, 0.6, 1.3) * (-1 if random.random() < 0.25 else 1)
+        self._gain = log_uniform(random, 0.6, 1.6) * (-1 if random.random() < 0.25 else 1)
+        self._is_upended = is_empty and random.random() < 0.2
         self._brightness = 128 * (1 - self._gain) + random.normal(0, 12)
         noise = log_uniform(random, 0.6, 5) if footage.is_generated or random.random() < 0.35 else 0
         spare = self.height + _SPARE_PX, self.width + _SPARE_PX
@@ -63,10 +67,13 @@ class Take:
         self._effects: list[Effect] = []
         if has_nuisance := is_empty and random.random() < (0.75 if footage.is_generated else 0.2):
             make = _EFFECTS[random.integers(len(_EFFECTS))]
-            (self._behind if make is LOOKALIKES["broken-cloud"] else self._effects).append(self._nuisance(make))
+            (self._behind if make in _BEHIND else self._effects).append(self._nuisance(make))
         self.is_plain = not has_nuisance and self._weather is None and not footage.is_generated
         """Whether all that moves in it, but for the intruders, is the footage's own."""
-        if random.random() < 0.3:
+        if random.random() < 0.2:
+            softness = random.uniform(0.5, 1.1)
+            self._effects.append(lambda picture, _: np.asarray(cv2.GaussianBlur(picture, (0, 0), softness), np.uint8))
+        if random.random() < 0.2:
             self._effects.append(_compression(self.width, self.height, int(random.integers(20, 34))))
         count = random.integers(0, 6 + 3 * (self.width > 400)) if is_empty else random.integers(3)
         self.intruders = [intruder for _ in range(count) for intruder in self._party()]
@@ -76,7 +83,7 @@ class Take:
     def shots(self) -> Iterator[Shot]:
         """Time 0 is where the frames for learning end."""
         random, footage, last = self._random, self.footage, len(self.footage.pictures) - 1
-        first, speed = random.uniform(0, last), log_uniform(random, 0.4, 2) if random.random() < 0.5 else 1
+        first, speed = random.uniform(0, last), log_uniform(random, 0.2, 2) if random.random() < 0.5 else 1
         longest_stride = max(last / 30, 1)
         times = [-self._lead_s * frames for frames in range(self._lead_frames, 0, -1)]
         times += [index / self.fps for index in range(round(self.seconds * self.fps))]
@@ -99,7 +106,7 @@ class Take:
 
     def _frame_window(self) -> None:
         random, (rows, columns) = self._random, self.footage.pictures[0].shape
-        self._zoom = log_uniform(random, 0.35, 1.5) if random.random() < 0.55 else 1
+        self._zoom = log_uniform(random, 0.35, 1.8) if random.random() < 0.55 else 1
         self._zoom = max(self._zoom, min(192 / min(rows, columns), 1))
         width, height = _choice(random, _WINDOWS)
         self.width, self.height = (
@@ -118,6 +125,7 @@ class Take:
         if self._zoom < 0.6:
             window = cv2.blur(window, (2, 2))
         window = cv2.resize(window, (self.width, self.height))
+        window = cv2.flip(window, 0) if self._is_upended else window
         return np.asarray(cv2.addWeighted(window, self._gain, window, 0, self._brightness), np.uint8)
 
     def _moved(self, box: Box) -> Box:
@@ -141,17 +149,20 @@ class Take:
         seconds = random.uniform(0.25, 0.65) * self.seconds
         start_s = random.uniform(0, self.seconds - 0.7 * seconds) if random.random() < 0.88 else -0.4 * seconds
         make = _COURSES[random.integers(len(_COURSES))]
+        if waits := random.random() < 0.1:  # it is part of the learned scene, until it sets off
+            make, start_s, seconds = straight(0.7, random.choice([2, 2, 15])), 0.1 * self.seconds, self.seconds
         course = placed(make(random, seconds * self._pace), self.width, self.height, random)
         offsets = [0j]
         if random.random() < 0.06:
             apart = random.uniform(20, 110) * np.exp(1j * random.normal(0, 0.5))
             offsets += [k * apart + complex(*random.normal(0, 5, 2)) for k in (1, -1, 2, -2)[: random.integers(1, 5)]]
-        sizes = [(2, 7), (7, 36), (36, 90), (90, 220)][random.choice(4, p=[0.1, 0.77, 0.1, 0.03])]
+        sizes = [(2, 7), (7, 36), (36, 90), (90, 220)][random.choice(4, p=[0.08, 0.83, 0.07, 0.02])]
         size_px, is_still = log_uniform(random, *sizes), np.abs(course.places - course.places[0]).max() < 8
-        return [
+        party = [
             self._intruder(size_px, Course(course.places + offset, course.growth), start_s, seconds, is_still)
             for offset in offsets
         ]
+        return [replace(intruder, waits=True, shown=lambda _: 1) for intruder in party] if waits else party
 
     def _intruder(self, size_px: float, course: Course, start_s: float, seconds: float, is_still: bool) -> Intruder:
         random, is_plain = self._random, self._random.random() < 0.12

@@ -1,6 +1,8 @@
 """The model file, and the configs that name it or that are older than it."""
 
 import logging
+import os
+import subprocess
 
 import numpy as np
 import onnx
@@ -13,6 +15,7 @@ from farwatch.edge.events.network import SHIPPED_MODEL, Network
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.synthetic.walk import walk
+from support.arm import ARM_SOURCE, arm_python
 
 MODEL = SHIPPED_MODEL.read_bytes()
 
@@ -43,9 +46,10 @@ def test_the_shipped_model_is_small_and_valid():
         (MODEL[:99_000] + bytes([MODEL[99_000] ^ 1]) + MODEL[99_001:], "damaged"),
         (changed("judge.0.weight", lambda weights: weights[:, 1:]), "wrong shape"),
         (changed("judge.4.bias", lambda bias: bias * np.float32("nan")), "wrong shape"),
+        (changed("judge.4.bias", abs).replace(b"version 1", b"version 9"), "wrong shape"),
         (None, "No such file"),
     ],
-    ids=["empty", "text", "cut", "one bit", "other paths", "nan", "missing"],
+    ids=["empty", "text", "cut", "one bit", "other paths", "nan", "other version", "missing"],
 )
 def test_a_bad_model_is_refused_by_name(tmp_path, content, cause):
     if content is not None:
@@ -73,3 +77,11 @@ def test_a_config_with_the_keys_of_the_old_rules_still_opens(tmp_path, caplog):
         events = load_config(tmp_path / "camera.toml").events
     assert events == WatchSettings(events={"min_travel_px": 9, "lost_s": 3}).events
     assert "events.follow_share no longer has any effect" in caplog.text
+
+
+@pytest.mark.arm
+def test_arm_agrees_with_numpy_under_emulation():
+    checks = "from farwatch.tools.parity.second_look import KERNELS; from farwatch.tools.parity.tolerance import Worst"
+    checks += "\nfor name, case in KERNELS.items():\n case.check(worst := Worst(name, case.tolerance), 0, (20, 1))"
+    checks += "\n print(name, worst.error); assert worst.passed"
+    subprocess.run([*arm_python(), "-c", checks], env=os.environ | {"PYTHONPATH": ARM_SOURCE}, check=True)

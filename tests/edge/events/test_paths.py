@@ -58,3 +58,9 @@ def test_the_peaks_of_one_thing_are_one_sighting():
     first, second = sightings_of(peaks, outputs, np.zeros(4))
     assert (first.place, first.extent, first.logit, first.score) == pytest.approx((100 + 100j, 10 + 30j, 4, 9))
     assert second.place == 200 + 100j
+
+
+def test_an_expected_target_gets_its_look_first_with_or_without_a_peak():
+    peaks = Peaks(np.array([10, 50, 90 + 0j]), np.array([9.0, 5, 1]))
+    places, scores = peaks.expected_first(np.array([88 + 0j, 200]), 0.1)
+    assert (places.tolist(), scores.tolist()) == ([200, 90, 10, 50], [0.1, 1, 9, 5])

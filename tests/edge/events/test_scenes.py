@@ -4,9 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.synthetic import outlines
+from farwatch.tools.synthetic.desert import Desert
+from farwatch.tools.synthetic.sprites import paste, plain_sprite
 
 SIZE = (480, 240)
 RANDOM = np.random.default_rng(0)
@@ -16,9 +20,9 @@ NOISE = RANDOM.normal(0, 3, (2 * SIZE[1], SIZE[0]))
 each_rate = pytest.mark.parametrize("fps", [3, pytest.param(25, marks=pytest.mark.slow)])
 
 
-def watch(fps, seconds, draw):
+def watch(fps, seconds, draw, **settings):
     """`draw` gets each picture after the scene is learned, with the seconds since then. Return starts and notices."""
-    pipeline, random, starts, notices = Pipeline(WatchSettings(), fps=fps), np.random.default_rng(1), [], []
+    pipeline, random, starts, notices = Pipeline(WatchSettings(**settings), fps=fps), np.random.default_rng(1), [], []
     for index in range(-60, round(seconds * fps)):
         picture = GROUND + NOISE[random.integers(SIZE[1]) :][: SIZE[1]]
         if index >= 0:
@@ -74,4 +78,89 @@ def test_an_eruption_is_one_notice_and_no_flood_of_events(fps, cause):
 
     starts, notices = watch(fps, 8, draw)
     assert notices == ["flood"]
-    assert len(starts) <= (0 if cause == "static" else 16)
+    assert not starts
+
+
+def person(picture, place, height=18):
+    paste(picture, plain_sprite(outlines.walker(round(height), 0.2), 45), place)
+
+
+@each_rate
+@pytest.mark.parametrize("growth", [0, 0.05], ids=["stands", "comes head-on"])
+def test_a_person_who_does_not_travel_is_one_event_within_four_seconds(fps, growth):
+    def draw(picture, time):
+        person(picture, 240 + 120j, 18 / (1 - growth * time))
+
+    (start,), _ = watch(fps, 10, draw)
+    assert start <= 4
+    assert watch(fps, 10, draw, events={"min_travel_px": 12})[0] == []
+
+
+@each_rate
+@pytest.mark.parametrize("blinks", [False, True])
+def test_a_lamp_is_no_event_unless_any_change_is_asked_for(fps, blinks):
+    def draw(picture, time):
+        if not blinks or time % 4 < 2:
+            cv2.circle(picture, (240, 120), 6, 255, -1)
+
+    assert watch(fps, 8, draw)[0] == []
+    assert len(watch(fps, 8, draw, events={"min_travel_px": 0})[0]) == 1
+
+
+@pytest.mark.parametrize(("fps", "stride"), [(5, 37), (1, 25), (0.1, 50)])
+def test_a_target_that_jumps_is_one_event_within_five_frames(fps, stride):
+    (start,), _ = watch(fps, 8 / fps, lambda picture, time: person(picture, 40 + stride * fps * time + 120j))
+    assert start <= 4 / fps
+
+
+def test_people_who_come_down_the_picture_together_are_not_snow():
+    def draw(picture, time):
+        for x in range(40, 480, 100):
+            person(picture, x + 1j * (20 + 60 * time))
+
+    starts, notices = watch(10, 3, draw)
+    assert (len(starts), notices) == (5, [])
+
+
+def test_a_strobe_is_found_though_its_flashes_fall_between_rounds():
+    pipeline, starts = Pipeline(WatchSettings(), fps=10), []
+    for index in range(110):
+        picture = 30 + NOISE[7 * index % SIZE[1] :][: SIZE[1]] / 2
+        if index > 30 and index % 12 == 1:
+            picture[80:83, 2 * index : 2 * index + 3] = 230
+        starts += [m for m in pipeline.process(Frame(picture.astype(np.uint8), index / 10)).events if m.type == "start"]
+    assert len(starts) == 1
+
+
+def test_the_looks_of_a_round_keep_to_their_budget_and_the_rest_are_counted():
+    pipeline, random = Pipeline(WatchSettings(), fps=5), np.random.default_rng(0)
+    for index in range(20):
+        picture = GROUND.astype(np.uint8)
+        for x, y in random.integers(0, SIZE, (300 * (index >= 15), 2)):
+            walker(picture, x, y)
+        step = pipeline.process(Frame(picture, index / 5))
+        assert index >= 15 or not pipeline.skipped_looks
+    assert pipeline.skipped_looks >= step.round.skipped > 0
+    assert len(step.round.paths) <= len(step.round.peaks.places) - step.round.skipped <= 40
+
+
+def test_with_colour_a_target_that_differs_in_hue_alone_is_found():
+    def starts(colour):
+        pipeline, found = Pipeline(WatchSettings(detector={"colour": colour}), fps=5), 0
+        for index in range(30):
+            u, v = np.full((2, SIZE[1] // 2, SIZE[0] // 2), 128, np.uint8)
+            v[56:66, 2 * index : 2 * index + 5] += 50 * (index > 15)
+            step = pipeline.process(Frame(GROUND.astype(np.uint8), index / 5, (u, v)))
+            found += sum(message.type == "start" for message in step.events)
+        return found
+
+    assert (starts(colour=False), starts(colour=True)) == (0, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", PROFILES)
+def test_every_profile_finds_the_demos_walker_and_nothing_else(profile):
+    scene = Desert(960, 600)
+    pipeline = Pipeline(WatchSettings(detector={"profile": profile}), fps=scene.fps)
+    (start,) = (m for frame in scene.frames(85) for m in pipeline.process(frame).events if m.type == "start")
+    assert scene.is_on_walker(Box(*start.box), start.frame)

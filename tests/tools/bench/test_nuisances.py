@@ -1,7 +1,5 @@
 """The default settings against nuisances and real footage. docs/figures/events.md has the figures."""
 
-import subprocess
-import sys
 from functools import lru_cache
 
 import numpy as np
@@ -12,8 +10,10 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import open_footage
 from farwatch.tools.bench.nuisances import Trial, generated_background, recorded_background
+from farwatch.tools.cli import main
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.events import watch_clip
+from farwatch.tools.synthetic.lookalikes import LOOKALIKES
 from farwatch.tools.synthetic.nuisances import NUISANCES, Episode
 from support.needs import corpus
 
@@ -45,9 +45,16 @@ def background(name):
 
 
 @pytest.mark.parametrize("nuisance", NUISANCES)
-@pytest.mark.parametrize("name", [3, *(pytest.param(name, marks=pytest.mark.slow) for name in (10, *CONTRASTS))])
-def test_a_nuisance_starts_no_event_and_hides_no_target(name, nuisance):
-    outcome = Trial(nuisance, *background(name), SEED, CONTRASTS.get(name, 70)).run(WatchSettings())
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        (3, 100),
+        *(pytest.param(name, seed, marks=pytest.mark.slow) for seed, name in enumerate((3, 10, *CONTRASTS), 101)),
+    ],
+)
+def test_a_nuisance_starts_no_event_and_hides_no_target(name, seed, nuisance):
+    """Each background has a seed of its own, and training has seen none of them."""
+    outcome = Trial(nuisance, *background(name), seed, CONTRASTS.get(name, 70)).run(WatchSettings())
     assert [(message.frame, message.box) for message in outcome.false_events] == []
     if name != "bg_trees_fall":  # inside a thrashing crown, about half of the targets are missed
         during, after = outcome.found
@@ -55,10 +62,12 @@ def test_a_nuisance_starts_no_event_and_hides_no_target(name, nuisance):
         assert after
 
 
-@pytest.mark.parametrize("nuisance", NUISANCES)
+@pytest.mark.parametrize("nuisance", NUISANCES | LOOKALIKES)
 def test_a_nuisance_changes_the_pictures_and_depends_only_on_its_seed(nuisance):
     pictures = np.array(background(3)[0][:10])
-    effects = (NUISANCES[nuisance](Episode(480, 320, 3, 5, np.random.default_rng(SEED))) for _ in range(2))
+    effects = (
+        (NUISANCES | LOOKALIKES)[nuisance](Episode(480, 320, 3, 5, np.random.default_rng(SEED))) for _ in range(2)
+    )
     first, again = ([effect(picture, index / 3) for index, picture in enumerate(pictures)] for effect in effects)
     np.testing.assert_array_equal(first, again)
     assert np.count_nonzero(np.abs(np.subtract(first, pictures, dtype=np.int16)) > 10) > 1000
@@ -77,11 +86,9 @@ def test_wind_water_and_shimmer_start_no_event(name):
 @pytest.mark.slow
 def test_far_targets_give_events():
     figures = [watch_clip(clip, DEFAULT_PROFILE) for clip in load_clips(corpus("far"))]
-    assert sum(bool(each.delays_s) for each in figures) >= 18
+    assert sum(bool(each.delays_s) for each in figures) == 20
 
 
-@pytest.mark.slow
-def test_bad_footage_is_named_without_a_traceback(tmp_path):
-    command = sys.executable, "-m", "farwatch.tools.stress", "nuisances", "missing.mp4"
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (run.returncode, run.stderr.splitlines()[-1]) == (2, "farwatch: missing.mp4: no such file or folder")
+def test_bad_footage_is_named(capsys):
+    assert main(["bench", "nuisances", "missing.mp4"]) == 2
+    assert capsys.readouterr().err.endswith("farwatch: missing.mp4: no such file or folder\n")

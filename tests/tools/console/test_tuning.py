@@ -33,7 +33,7 @@ def test_the_preview_agrees_with_a_second_run(profile, zones):
     (alert,) = alerts_under(settings(None, profile))
     resting = PROFILES[profile].resting
     excess = kept_below(alert, settings(None, profile, **zones)) - resting
-    assert alerts_under(settings(resting + 0.9 * excess, profile, **zones))
+    assert alerts_under(settings(resting + 0.98 * excess, profile, **zones))
     assert not alerts_under(settings(resting + 1.02 * excess, profile, **zones))
 
 
