@@ -126,11 +126,14 @@ class EventFinder:
         box = round_.scene.box(path)
         if objection := self._broken_rule(path, box, zone, wall):
             return objection
-        if resumed := [event for event in self.events if event.could_continue_as(path, box)]:
-            event = min(resumed, key=lambda event: abs(event.sighting.place - path.sighting.place))
+        wholes = [event for event in self.events if event.includes(path, box)]
+        heirs = [event for event in self.events if event.could_continue_as(path, box)]
+        heirs += [event for event in wholes if box.size > 2 * event.box.size]  # it has been following a part
+        if heirs:
+            event = min(heirs, key=lambda event: abs(event.sighting.place - path.sighting.place))
             event.path = path
             self._follow(event, round_)
-        elif not any(event.includes(path, box) for event in self.events):
+        elif not wholes:
             if objection := self._start(path, round_, zone) if armed else "disarmed":
                 return objection
             found.changes.append(Change("start", self.events[-1]))
