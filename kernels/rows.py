@@ -43,7 +43,7 @@ def _read_row(source: PaddedRows, limited: bool, y: int, left: int, target: U8) 
             target[x] = row[x]
 
 
-@kernel
+@kernel_without_allocation
 def read(source: PaddedRows, limited: bool, plane: U8, start: int, stop: int) -> None:
     """Fill rows of a contiguous plane, in full range."""
     for y in range(start, stop):

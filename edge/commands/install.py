@@ -85,9 +85,9 @@ def _with_absolute_paths(path: Path) -> tomlkit.TOMLDocument:
     """Relative paths would mean something else once the file is in /etc/farwatch."""
     config = load_config(path)
     document: Any = read_document(path)
-    for table in ("device", "source", "mqtt", "fleet"):
+    for table in ("device", "source", "mqtt", "fleet", "events"):
         for key in list(document.get(table, ())):
-            value = getattr(getattr(config, table), key)
+            value = getattr(getattr(config, table), key, None)
             if (isinstance(value, Path) or (table, key) == ("source", "url")) and str(value) != document[table][key]:
                 document[table][key] = str(value)
     for table, login in logins(document.unwrap()):

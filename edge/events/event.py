@@ -59,8 +59,10 @@ class Event:
 
     def could_continue_as(self, path: Path, box: Box) -> bool:
         """Whether a new path is this target again, after a pause or a bush."""
-        if self.path.seen_at == path.seen_at and self.path.is_likely:
+        if self.seen_at == path.seen_at:
             return False
+        if self.box.gap_to(box) < 0:
+            return True
         way = _SPEED_DOUBT * self._velocity * (path.seen_at - self.seen_at)
         for offset in (path.origin - self.sighting.place, path.sighting.place - self.sighting.place):
             along = min(max((offset / way).real, 0), 1) * way if way else 0

@@ -20,6 +20,7 @@ from farwatch.edge.events.sightings import Sighting, shades_of, sightings_of
 from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.frame import Box, Frame, Pixels
 
+_SPECK_PX = 5
 _MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
 
 
@@ -67,13 +68,18 @@ class SecondLook:
         self._detector, self._explain, self._frames = detector, explain, 0
         self._learned: Callable[[], object] = lambda: None
 
+    def forget_paths(self) -> None:
+        """Nothing is followed across a break in the stream."""
+        self._trackers = Tracker(), Tracker()
+
     def update(
         self, frame: Frame, now: float, chip_scores: NDArray[np.float64], network: Network, interest: Interest
     ) -> Round | None:
         """Take every frame that the detector has scored. Most give no round, if they come fast."""
         if self._learned() is not self._detector.model:  # the detector has begun a new scene
             self._learned = weakref.ref(self._detector.model)
-            self._attention, self._trackers = Attention(self._detector), (Tracker(), Tracker())
+            self._attention = Attention(self._detector)
+            self.forget_paths()
         attention, (tracker, ignored_tracker), zones = self._attention, self._trackers, interest.zones
         self._frames += 1
         if not attention.is_due(now, chip_scores):
@@ -90,6 +96,8 @@ class SecondLook:
         if zones.watched is not None:  # a look can lie just outside a zone, and its target inside
             places = np.array([sighting.place for sighting in sightings], complex) + attention.shift
             sightings = [*itertools.compress(sightings, zones.sensitivity_at(places))]
+        if attention.shift:  # the picture is steadied by whole pixels, and what is left over makes specks flicker
+            sightings = [sighting for sighting in sightings if sighting.size >= _SPECK_PX]
         paths, ignored_paths = _judged(tracker, sightings, network, now), []
         if self._explain:
             sightings = _sightings(ignored, [planes[count:] for planes in crops], network, interest)

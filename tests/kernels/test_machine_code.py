@@ -5,16 +5,13 @@ import os
 import platform
 import subprocess
 import sys
-from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.tools.bench.machine_code import digest
 from farwatch.tools.bench.vector_loops import vector_loops
-
-ROOT = Path(__file__).parents[2]
+from support.arm import ARM_SOURCE, ROOT, arm_python
 
 DIGESTS = {
     "far": "91dfd3381957e809",
@@ -89,11 +86,7 @@ def test_avx2(profiles, tmp_path):
 @pytest.mark.arm
 @each_group
 def test_neon_under_emulation(profiles, tmp_path):
-    names = "numba", "numpy", "opencv-python-headless", "pydantic"
-    wheels = [argument for name in names for argument in ("-w", f"{name}=={version(name)}")]
-    python = [ROOT / ".ci/aarch64-run", *wheels, "--"]
-    source = str(ROOT / "build/source")
-    check(python, NEON, profiles, ROOT / "build/arm", NUMBA_CACHE_DIR=str(tmp_path), PYTHONPATH=source)
+    check(arm_python(), NEON, profiles, ROOT / "build/arm", NUMBA_CACHE_DIR=str(tmp_path), PYTHONPATH=ARM_SOURCE)
 
 
 def test_neither_a_scalar_loop_nor_a_remainder_is_counted():

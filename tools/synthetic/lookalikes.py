@@ -155,7 +155,7 @@ def surf(episode: Episode) -> Effect:
 
 def plants(episode: Episode) -> Effect:
     """Stems with leaves or heads reach in from an edge, and swing in gusts. They are always there."""
-    random, count = episode.random, episode.random.integers(2, 14)
+    random, count = episode.random, int(episode.random.integers(2, 14))
     side = random.choice([1j, 1j, -1j, 1, -1])
     roots = episode.scattered(count) + side * random.uniform(20, 120, count)
     stems = -side * random.uniform(50, 170, count) * np.exp(1j * random.normal(0, 0.35, count))

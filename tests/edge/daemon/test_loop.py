@@ -133,6 +133,7 @@ def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothi
             ({"source": {"url": "missing.mkv"}}, "no such file"),
             ({"mqtt": {"username": "me", "password_file": "missing"}}, "cannot read the password"),
             ({"metrics": {"port": broker.port}}, "cannot listen"),
+            ({"events": {"model": quiet.name}}, "quiet.mkv: this model is damaged"),
             ({"device": {"id": "other"}}, "needs a restart"),
         ]:
             assert cause in reload(**tables)["problems"][0]
@@ -148,6 +149,17 @@ def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothi
             service.reload(lambda: load_device(config))
             eventually(lambda: [96, 128] in (health["source"].get("size") for health in heard_there.json("health")))
         assert heard.payloads("availability")[-1] == b"offline"
+
+
+def test_health_says_when_the_budget_of_looks_is_spent(tmp_path, broker, heard):
+    random, pictures = np.random.default_rng(0), [*walk(80, range(0))]
+    for picture in pictures[60:]:
+        picture[random.integers(240, size=400), random.integers(320, size=400)] = 255
+        picture[1:] |= picture[:-1] * (picture[:-1] == 255)
+    storm = write_video(tmp_path / "storm.mkv", pictures, fps=50)
+    with running(write_config(tmp_path, storm, broker.url, source=PLAYING)):
+        assert health_when(heard, look_budget_spent=True)["skipped_looks"] > 0
+    assert not heard.json("health")[0]["look_budget_spent"]
 
 
 def test_a_clock_at_1970_that_then_jumps_changes_only_the_labels(tmp_path, broker, heard, monkeypatch):

@@ -134,9 +134,9 @@ def test_a_strobe_is_found_though_its_flashes_fall_between_rounds():
 
 def test_the_looks_of_a_round_keep_to_their_budget_and_the_rest_are_counted():
     pipeline, random = Pipeline(WatchSettings(), fps=5), np.random.default_rng(0)
-    for index in range(20):
+    for index in range(17):
         picture = GROUND.astype(np.uint8)
-        for x, y in random.integers(0, SIZE, (300 * (index >= 15), 2)):
+        for x, y in random.integers(0, SIZE, (120 * (index >= 15), 2)):
             walker(picture, x, y)
         step = pipeline.process(Frame(picture, index / 5))
         assert index >= 15 or not pipeline.skipped_looks

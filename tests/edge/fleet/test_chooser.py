@@ -85,6 +85,13 @@ def test_a_config_passes_once_frames_flow_and_the_broker_is_reached_and_outlasts
     assert (shown(chooser), chooser.wanted.config.events.still_s) == (("applied", 1, 1), 30)
 
 
+def test_a_signed_config_with_keys_of_the_old_event_rules_is_taken_and_outlasts_a_restart(boot):
+    take(
+        boot(), signed(KEY, 1, {"events": {"lost_s": 1, "min_steadiness": 0.5, "follow_share": 1, "min_sharpness": 0}})
+    )
+    assert shown(boot()) == ("applied", 1, 1)
+
+
 def test_each_kind_of_bad_document_is_refused_with_its_reason_and_changes_nothing(boot, tmp_path):
     chooser = take(boot(), signed(KEY, 5, lost_after(1)))
     stored = (tmp_path / "state/fleet.json").read_bytes()
