@@ -21,7 +21,7 @@ from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MIN_SIDE, Frame, check_frame_size
-from farwatch.kernels import pixels
+from farwatch.kernels import looks, pixels
 from farwatch.kernels.chips import chip_maxima
 from farwatch.kernels.planes import U8, level_shape
 
@@ -146,6 +146,12 @@ class Detector:
         """`cells > score`, without converting anything."""
         return self.model.cells > self.model.highest_cell(score)
 
+    def peaks_above(self, score: float, reach: int) -> NDArray[np.bool_]:
+        """Those of `cells_above` that no cell within `reach` exceeds. One corner stands for a plateau."""
+        is_peak = np.zeros(self.model.cells.shape, bool)
+        looks.mark_peaks(self.model.cells, self.model.highest_cell(score), reach, is_peak)
+        return is_peak
+
     def adopt(self, settings: DetectorSettings) -> bool:
         """Take on a new `threshold` or `threads`, and keep the scene. Return false if anything else differs."""
         free = {"threshold"} if self._backend else {"threshold", "threads"}  # a session's threads are fixed
@@ -170,6 +176,7 @@ class Detector:
         )
         rehearsal.update(bgr)
         rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
+        rehearsal.peaks_above(self.threshold, 1)
         Picture.compile()
 
     def _checked(self, frame: Frame) -> Frame:

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from farwatch.edge.frame import Box, Pixels
+from farwatch.kernels import looks
 
 Places = NDArray[np.complex128]
 """x + yj, in source pixels."""
 
-SIDE = 16
+SIDE = looks.SIDE
 
 
 class Scale(NamedTuple):
@@ -34,7 +34,6 @@ PLANES = sum(scale.planes for scale in SCALES) + 1
 INPUT_SHAPES = {scale.name: (scale.planes + 2 + (scale is SCALES[0]), SIDE, SIDE) for scale in SCALES}
 
 _LEARNING_RATE = 0.03
-_DEVIATION_GAIN = 4  # it is kept in quarters of a grey level
 _MARGIN = SIDE // 2
 _GOLDEN = 0.6180339887
 
@@ -68,11 +67,10 @@ class _Level:
         # The newest picture takes the place of the oldest, once that has been cropped and learned. The mean is last.
         self._kept = scale.ages[-1]
         self._planes = np.zeros((self._kept + 1, rows + SIDE, columns + SIDE), np.uint8)
-        self._windows = sliding_window_view(self._planes, (SIDE, SIDE), axis=(1, 2))
         self._inside = self._planes[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
         self.mean: Pixels = self._inside[-1]
         deviation = np.zeros((rows // 2 + _MARGIN + 1, columns // 2 + _MARGIN + 1), np.uint8)  # at half the size
-        self._deviation_windows = sliding_window_view(deviation, (_MARGIN, _MARGIN))
+        self._padded_deviation = deviation
         self._deviation = deviation[_MARGIN // 2 :, _MARGIN // 2 :][: rows // 2, : columns // 2]
 
     def picture(self, age: int) -> Pixels:
@@ -90,13 +88,14 @@ class _Level:
             self._inside[:-1] = self.mean
         slots = [(self._looks - age) % self._kept for age in self.scale.ages]
         crops = np.empty((len(places), self.scale.planes, SIDE, SIDE), np.uint8)
-        crops[:, 1:-1] = self._windows[[*slots[1:], -1], rows[:, None], columns[:, None]]
-        crops[:, -1] = self._deviation_windows[rows // 2, columns // 2].repeat(2, axis=1).repeat(2, axis=2)
+        for index, slot in enumerate([*slots[1:], -1], 1):
+            looks.cut(self._planes[slot], rows, columns, crops, index)
+        looks.cut_doubled(self._padded_deviation, rows, columns, crops, self.scale.planes - 1)
         self._learn(self.picture(0))
         if shift:  # the strip that has left the view looks as it usually does
             self.picture(0)[:] = self.mean
         _shrink(source, factor, shift, self.picture(0))
-        crops[:, 0] = self._windows[slots[0], rows, columns]
+        looks.cut(self._planes[slots[0]], rows, columns, crops, 0)
         return crops
 
     def _learn(self, oldest: Pixels) -> None:
@@ -108,7 +107,7 @@ class _Level:
         rows, columns = self._deviation.shape
         change = cv2.absdiff(oldest, mean, dst=oldest)[: 2 * rows, : 2 * columns]
         change = cv2.resize(change, (columns, rows), interpolation=cv2.INTER_AREA)
-        cv2.addWeighted(self._deviation, 1 - rate, change, _DEVIATION_GAIN * rate, dither, dst=self._deviation)
+        cv2.addWeighted(self._deviation, 1 - rate, change, looks.DEVIATION_GAIN * rate, dither, dst=self._deviation)
 
 
 def _detail(picture: Pixels, shift: complex, places: Places) -> Pixels:
@@ -139,14 +138,9 @@ def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None
 
 def network_inputs(crops: Pixels) -> dict[str, NDArray[np.float32]]:
     """For each scale: the changes over the usual change, then the newest change, picture, mean and deviation."""
-    inputs, first = {}, 0
+    inputs, first, flat = {}, 0, np.require(crops, np.uint8, ("C", "W")).reshape(len(crops), PLANES, SIDE**2)
     for scale in SCALES:
-        planes, first = crops[:, first : first + scale.planes].astype(np.float32), first + scale.planes
-        newest, mean, deviation = planes[:, :1], planes[:, -2:-1], planes[:, -1:] / _DEVIATION_GAIN
-        changes = planes[:, :-2] - mean
-        grey = 128 if scale is SCALES[-1] else newest.mean(axis=(2, 3), keepdims=True)
-        levels = [changes[:, :1], newest - grey, mean - grey, 4 * deviation]
-        levels += [crops[:, -1:] * np.float32(2)] if scale is SCALES[0] else []
-        stacked = np.concatenate([changes / (2 * deviation + 4), *(each / 24 for each in levels)], axis=1)
-        inputs[scale.name] = 3 * stacked / (2 + np.abs(stacked))  # within ±3
+        planes = np.empty((len(crops), INPUT_SHAPES[scale.name][0], SIDE**2), np.float32)
+        looks.scale_inputs(flat, first, len(scale.ages), scale is not SCALES[-1], planes)
+        inputs[scale.name], first = planes.reshape(len(crops), *INPUT_SHAPES[scale.name]), first + scale.planes
     return inputs

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,16 +41,12 @@ NO_PEAKS = Peaks(np.empty(0, complex), np.empty(0))
 def find_peaks(detector: Detector, least_score: float, watched: NDArray[np.bool_] | None = None) -> Peaks:
     """The strongest come first. `watched` says which cells count."""
     model, cell_px = detector.model, detector.cell_px
-    cells = model.cells if model.cells.dtype == np.uint16 else model.cells.astype(np.float32)  # as OpenCV takes them
-    reach = max(_APART_PX // cell_px, 1)
-    is_peak = (cells > model.highest_cell(least_score)) & (cells == cv2.dilate(cells, np.ones((2 * reach + 1,) * 2)))
-    is_peak[:, 1:] &= ~is_peak[:, :-1]  # one corner stands for a plateau
-    is_peak[1:] &= ~is_peak[:-1]
+    is_peak = detector.peaks_above(least_score, max(_APART_PX // cell_px, 1))
     indices = np.flatnonzero(is_peak if watched is None else is_peak & watched)
     weakness = -model.cells.take(indices).astype(np.int64)
     if indices.size > _MOST_PEAKS:
         strongest = np.sort(np.argpartition(weakness, _MOST_PEAKS)[:_MOST_PEAKS])
         indices, weakness = indices[strongest], weakness[strongest]
     indices = indices[np.argsort(weakness, kind="stable")]
-    rows, columns = np.divmod(indices, cells.shape[1])
+    rows, columns = np.divmod(indices, is_peak.shape[1])
     return Peaks((columns + 0.5 + 1j * (rows + 0.5)) * cell_px, model.scores(model.cells.take(indices)))

@@ -36,6 +36,8 @@ GROUPS = {
         "evidence.add_coarse": (5, 5),
         "evidence.gather": (8, 6),
         "evidence.follow": (4, 4),
+        "looks.mark_peaks": (4, 3),
+        "looks.scale_inputs": (3, 3),
         "temporal._filter_ring": (3, 3),
         "log_gabor.log_gabor_bank": (7, 7),
         "attention.energy": (1, 1),

@@ -25,6 +25,20 @@ def inputs(crops: NDArray[np.uint8]) -> dict[str, Values]:
     return found
 
 
+def peaks(cells: Values, least: float, reach: int) -> NDArray[np.bool_]:
+    """Maxima of their surroundings, less those with another to the left, and then those with another above."""
+    windows = sliding_window_view(np.pad(cells, reach), (2 * reach + 1, 2 * reach + 1))
+    tops = (cells > least) & (cells == windows.max(axis=(2, 3)))
+    leftmost = tops & ~np.pad(tops, ((0, 0), (1, 0)))[:, :-1]
+    return np.asarray(leftmost & ~np.pad(leftmost, ((1, 0), (0, 0)))[:-1])
+
+
+def squares(plane: Values, corners: NDArray[np.intp], side: int, enlarged: int) -> Values:
+    """Squares of a plane that is first enlarged. A corner is moved back to the start of the pixel that it lies in."""
+    large = plane.repeat(enlarged, axis=0).repeat(enlarged, axis=1)
+    return np.array([large[top : top + side, left : left + side] for top, left in corners // enlarged * enlarged])
+
+
 def run(model: bytes, given: Mapping[str, Values], output: str) -> Values:
     """Evaluate the nodes whose inputs are there. The field numbers are those of onnx.proto."""
     graph, values = _fields(_fields(model)[7][0]), dict(given)

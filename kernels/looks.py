@@ -1,0 +1,114 @@
+"""What the second look does to pixels: finding peaks, cutting crops, and making those the network's inputs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
+from farwatch.kernels.lanes import past
+from farwatch.kernels.planes import U8, Plane
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
+SIDE = 16
+DEVIATION_GAIN = 4
+"""A deviation is kept in quarters of a grey level."""
+
+
+@kernel
+def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_]) -> None:
+    """Mark the cells over `least` that none within `reach` exceeds. `is_peak` starts false, and no cell is negative.
+
+    Of a plateau, only a corner is marked. Most rows have no cell over `least`, and are read only once.
+    """
+    height, width = cells.shape
+    padded, highest = np.zeros(width + 2 * reach, cells.dtype), np.empty(width, cells.dtype)
+    columns, tops = padded[reach : reach + width], np.zeros(width + 1, np.bool_)
+    above, above_y = np.zeros(width, np.bool_), -2
+    for y in range(height):
+        row, most = cells[y], cells[y, 0]
+        for x in range(width):
+            most = max(most, row[x])
+        if most <= least:
+            continue
+        for x in range(width):
+            columns[x] = highest[x] = 0
+        for near in range(max(y - reach, 0), min(y + reach + 1, height)):
+            values = cells[near]
+            for x in range(width):
+                columns[x] = max(columns[x], values[x])
+        for k in range(2 * reach + 1):
+            for x in range(width):
+                highest[x] = max(highest[x], padded[past(x, k)])
+        for x in range(width):
+            tops[past(x, 1)] = (row[x] == highest[x]) & (row[x] > least)
+        marks, adjoins = is_peak[y], above_y == y - 1
+        for x in range(width):
+            is_leftmost = tops[past(x, 1)] > tops[x]
+            marks[x], above[x] = is_leftmost > (above[x] & adjoins), is_leftmost
+        above_y = y
+
+
+@kernel_without_allocation
+def cut(plane: U8, tops: Indices, lefts: Indices, crops: U8, index: int) -> None:
+    """Fill `crops[:, index]` with the squares of a plane at those corners."""
+    for place in range(len(crops)):
+        for y in range(SIDE):
+            source, target = plane[tops[place] + y, lefts[place] :], crops[place, index, y]
+            for x in range(target.size):
+                target[x] = source[x]
+
+
+@kernel_without_allocation
+def cut_doubled(plane: U8, tops: Indices, lefts: Indices, crops: U8, index: int) -> None:
+    """As `cut`, from a plane of half the size."""
+    for place in range(len(crops)):
+        for y in range(SIDE):
+            source, target = plane[tops[place] // 2 + y // 2, lefts[place] // 2 :], crops[place, index, y]
+            for x in range(SIDE // 2):
+                target[2 * x] = target[2 * x + 1] = source[x]
+
+
+@inline
+def _squashed(value: np.float32) -> np.float32:
+    """Within ±3."""
+    return np.float32(np.float32(3) * value / (np.float32(2) + np.abs(value)))
+
+
+@inline
+def _level(value: np.float32) -> np.float32:
+    return _squashed(value / np.float32(24))
+
+
+@kernel_without_allocation
+def scale_inputs(crops: U8, first: int, ages: int, centred: bool, inputs: Floats) -> None:
+    """Both are places × planes × pixels. From `first` on, `crops` has a picture of each age, the mean and deviation.
+
+    The inputs are each change over the usual change; the newest change; the newest picture and the mean, less 128 or,
+    if `centred`, less the newest's own mean; the deviation; and, if there is room, the last plane of `crops`.
+    """
+    for place in range(len(crops)):
+        planes, targets = crops[place], inputs[place]
+        newest, mean, deviation, total = planes[first], planes[first + ages], planes[first + ages + 1], 0
+        for age in range(ages):
+            picture, target = planes[first + age], targets[age]
+            for x in range(target.size):
+                usual = np.float32(deviation[x]) * np.float32(2 / DEVIATION_GAIN) + np.float32(4)
+                target[x] = _squashed((np.float32(picture[x]) - np.float32(mean[x])) / usual)
+        for x in range(newest.size):
+            total += newest[x]
+        grey, target = np.float32(total / newest.size if centred else 128), targets[ages]
+        for x in range(target.size):
+            target[x] = _level(np.float32(newest[x]) - np.float32(mean[x]))
+        for k in range(1, len(targets) - ages):
+            source, target = planes[(first, first + ages, first + ages + 1, -1)[k - 1]], targets[ages + k]
+            gain, offset = np.float32(2 if k == 4 else 1), grey if k <= 2 else np.float32(0)
+            for x in range(target.size):
+                target[x] = _level(gain * np.float32(source[x]) - offset)
+
+
+def compile_for_crops() -> None:
+    crops, nowhere = np.empty((0, 1, SIDE, SIDE), np.uint8), np.empty(0, np.intp)
+    for cutter in (cut, cut_doubled):
+        cutter(np.empty((SIDE, SIDE), np.uint8), nowhere, nowhere, crops, 0)
+    scale_inputs(np.empty((0, 1, 1), np.uint8), 0, 0, False, np.empty((0, 1, 1), np.float32))
