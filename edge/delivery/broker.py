@@ -215,6 +215,8 @@ class Connection:
             self.failure = failure
             answered.set()
             if answers and not answers[0].is_failure:
+                # paho closes its wake-up sockets only when it is freed, and this object may be kept for long.
+                self._client = _Client(CallbackAPIVersion.VERSION2, protocol=version)
                 self.lost.set()
                 self._on_lost()
 
