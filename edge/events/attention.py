@@ -16,6 +16,7 @@ ROUND_S = 0.2
 """The time from one round of looks to the next, if frames come that fast."""
 
 _LOOKS_PER_MEGAPIXEL, _FEWEST_LOOKS, _MOST_LOOKS = 48, 40, 192
+_LIGHT_LEVELS = 10
 _FLASH_RISE, _FLASH_CHIPS, _CALM_PEAKS = 8.0, 2, 4
 
 
@@ -73,6 +74,9 @@ class Attention:
         self._histories += [History(frame.width, frame.height) for _ in planes[len(self._histories) :]]
         pairs = zip(self._histories, planes, strict=False)
         return [history.advance(plane, step_px, self.shift, places) for history, (plane, step_px) in pairs]
+
+    def light_has_changed(self) -> bool:
+        return self._histories[0].light_change() > _LIGHT_LEVELS
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         return self._histories[0].patches(box)

@@ -52,6 +52,11 @@ class History:
             plane, step_px, shift = level.picture(0), level.scale.step_px, 0j
         return np.concatenate([*crops, detail], axis=1)
 
+    def light_change(self) -> float:
+        """By how many grey levels half of the view, or more, differs from its usual picture."""
+        level = self._levels[-1]
+        return float(np.median(cv2.absdiff(level.picture(0), level.mean)[::2, ::2]))
+
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         """Copies of a box at the finest scale: as it is now, and as it usually is."""
         level = self._levels[0]

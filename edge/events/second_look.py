@@ -20,7 +20,8 @@ from farwatch.edge.events.sightings import Sighting, shades_of, sightings_of
 from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.frame import Box, Frame, Pixels
 
-_SPECK_PX = 5
+_SPECK_PX, _TRAVEL_PX, _LARGE_PX = 5, 10, 28
+_DOUBT_OF_LIGHT = 2.5
 _MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
 
 
@@ -99,6 +100,10 @@ class SecondLook:
         if attention.shift:  # the picture is steadied by whole pixels, and what is left over makes specks flicker
             sightings = [sighting for sighting in sightings if sighting.size >= _SPECK_PX]
         paths, ignored_paths = _judged(tracker, sightings, network, now), []
+        if paths and attention.light_has_changed():  # then glare and the ghosts of the old light appear in place
+            for path in paths:
+                has_travelled = path.travel_px >= max(_TRAVEL_PX, path.sighting.size / 2)
+                path.confidence -= _DOUBT_OF_LIGHT if has_travelled else np.inf
         if self._explain:
             sightings = _sightings(ignored, [planes[count:] for planes in crops], network, interest)
             sightings = [each for each in sightings if zones.is_ignored(each.place + attention.shift)]
@@ -153,7 +158,8 @@ class _Pixels:
         _, labels = cv2.connectedComponents(cv2.dilate(lit.view(np.uint8), np.ones((3, 3))))
         x, y, width, height = cv2.boundingRect((lit & np.isin(labels, labels[own])).view(np.uint8))
         patch = Box((left + x) * cell_px, (top + y) * cell_px, width * cell_px, height * cell_px)
-        return box.union(patch) if width else box
+        is_engulfed = box.size < _LARGE_PX and patch.size > 4 * box.size + 16  # by a beam or a shadow
+        return box.union(patch) if width and not is_engulfed else box
 
     def _least_cell(self, top_score: float) -> int:
         resting = self._detector.resting

@@ -29,6 +29,7 @@ CONTRASTS = {
 }
 KNOWN_MISSES = {
     (3, "torn-frames"),
+    ("bg_clouds_overcast", "exposure-step"),  # the sky burns out, and no round is taken while the view is lost
     ("bg_field_treeline", "snow"),
     ("bg_turbulence_building", "headlights"),
     ("bg_turbulence_building", "snow"),
