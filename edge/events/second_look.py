@@ -21,7 +21,8 @@ from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.frame import Box, Frame, Pixels
 
 _SPECK_PX, _TRAVEL_PX, _LARGE_PX = 5, 10, 28
-_DOUBT_OF_LIGHT = 2.5
+_FLAKE_PX, _FLAKES = 7, 4
+_DOUBT_OF_LIGHT, _DOUBT_OF_FLAKES = 2.5, 1.5
 _MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
 
 
@@ -100,6 +101,9 @@ class SecondLook:
         if attention.shift:  # the picture is steadied by whole pixels, and what is left over makes specks flicker
             sightings = [sighting for sighting in sightings if sighting.size >= _SPECK_PX]
         paths, ignored_paths = _judged(tracker, sightings, network, now), []
+        specks = [path for path in paths if path.sighting.size < _FLAKE_PX]
+        for path in specks if len(specks) >= _FLAKES else ():  # a speck has no shape, so only its company tells
+            path.confidence -= _DOUBT_OF_FLAKES
         if paths and attention.light_has_changed():  # then glare and the ghosts of the old light appear in place
             for path in paths:
                 has_travelled = path.travel_px >= max(_TRAVEL_PX, path.sighting.size / 2)
