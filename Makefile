@@ -56,4 +56,4 @@ $(BIN)/pip:
 # mypy and import-linter cannot follow pyproject.toml's folder mapping, so links spell it out.
 build/source/farwatch:
 	mkdir -p $@
-	for package in $(PACKAGES); do ln -s ../../../$$package $@/$$package; done
+	for package in $(PACKAGES) firmware_config; do ln -s ../../../$$package $@/$$package; done
