@@ -56,7 +56,7 @@ def test_bad_usage_gives_one_line_and_status_2(arguments, capsys):
     ids=["numpy", "opencv"],
 )
 def test_running_out_of_memory_gives_one_line(monkeypatch, capsys, exhaust):
-    monkeypatch.setattr("farwatch.tools.commands.scan.open_footage", lambda *_: exhaust())
+    monkeypatch.setattr("farwatch.tools.commands.scan.open_footage", lambda *_, **__: exhaust())
     assert main(["scan", "a.mp4"]) == 1
     assert capsys.readouterr().err == f"farwatch: {OUT_OF_MEMORY}\n"
 

@@ -131,7 +131,11 @@ class Rollout:
                 self._outcomes[name] = _lost(view, signed)
             else:
                 going.append(name)
-        self._survey.send([self._due.send[name] for name in going if name in self._due.send])
+        new = {name: self._due.send[name] for name in going if name in self._due.send}
+        for name, (shelf, sizes) in zip(new, map(_files_of, new.values()), strict=True):
+            if sizes:  # or the device could spend its tries on spoilt pieces from before, ahead of the good ones
+                self._feeder.feed(name, shelf, {})
+        self._survey.send(list(new.values()))
         return going
 
     def _final_outcomes(self) -> list[Outcome]:

@@ -17,7 +17,7 @@ from farwatch.edge.fleet.download import Download
 from farwatch.edge.fleet.probation import Seeing
 from farwatch.edge.protocol.software import PIECE_BYTES
 from farwatch.edge.upgrade.upgrader import Upgrader
-from farwatch.tools.fleet import feeding, simulation
+from farwatch.tools.fleet import feeding, rollout, simulation
 from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.fleet.simulation import SimulatedDevice, Simulation, write_device
 from support import needs
@@ -171,7 +171,7 @@ def test_a_transfer_resumes_after_a_break_and_the_broker_holds_little_of_it(site
 
 
 @pytest.mark.parametrize(("spoil", "cause"), [(lambda p: p[:-1], "wrong size"), (lambda p: p[::-1], "signed hash")])
-def test_a_file_that_was_spoilt_on_the_broker_is_not_installed(site, spoil, cause):
+def test_a_file_that_was_spoilt_on_the_broker_is_not_installed(site, monkeypatch, spoil, cause):
     with site.online("a"):
         pass
     site.upgrade("--device", "a")
@@ -179,6 +179,7 @@ def test_a_file_that_was_spoilt_on_the_broker_is_not_installed(site, spoil, caus
     site.heard.publish(topic, spoil(piece), retain=True)
     with site.online("a"):
         eventually(lambda: cause in str(site.heard.json("reported")[-1].get("upgrade")))
+        monkeypatch.setattr(rollout, "_LOOK_EVERY_S", 1)  # the device is quicker than the operator
         assert site.upgrade("--device", "a", "--force") == (0, {"a": "confirmed"})
 
 
