@@ -10,19 +10,21 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.config.profiles import PROFILES, Profile
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.attention import Attention
 from farwatch.edge.events.network import Network
 from farwatch.edge.events.paths import Path, Tracker
 from farwatch.edge.events.peaks import NO_PEAKS, Peaks
 from farwatch.edge.events.sightings import Sighting, shades_of, sightings_of
+from farwatch.edge.events.strictness import strictness_of
 from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.frame import Box, Frame, Pixels
 
 _SPECK_PX, _TRAVEL_PX, _LARGE_PX = 5, 10, 28
 _FLAKE_PX, _FLAKES = 7, 4
-_DOUBT_OF_LIGHT, _DOUBT_OF_FLAKES = 2.5, 1.5
+_SHIMMER_STRICTNESS = 1 / 15  # noise and heat shimmer make specks that score up to this
+_DOUBT_OF_LIGHT, _DOUBT_OF_FLAKES, _DOUBT_OF_SHIMMER = 2.5, 1.5, 3.0
 _MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
 
 
@@ -101,9 +103,7 @@ class SecondLook:
         if attention.shift:  # the picture is steadied by whole pixels, and what is left over makes specks flicker
             sightings = [sighting for sighting in sightings if sighting.size >= _SPECK_PX]
         paths, ignored_paths = _judged(tracker, sightings, network, now), []
-        specks = [path for path in paths if path.sighting.size < _FLAKE_PX]
-        for path in specks if len(specks) >= _FLAKES else ():  # a speck has no shape, so only its company tells
-            path.confidence -= _DOUBT_OF_FLAKES
+        _doubt_specks(paths, PROFILES[self._detector.settings.profile])
         if paths and attention.light_has_changed():  # then glare and the ghosts of the old light appear in place
             for path in paths:
                 has_travelled = path.travel_px >= max(_TRAVEL_PX, path.sighting.size / 2)
@@ -114,6 +114,17 @@ class SecondLook:
             ignored_paths = _judged(ignored_tracker, sightings, network, now)
         found = paths, ignored_paths, peaks, max(len(peaks.places) - count, 0), attention.shift
         return Round(now, frames, chip_scores, _Pixels(self._detector, attention), *found)
+
+
+def _doubt_specks(paths: list[Path], profile: Profile) -> None:
+    """A speck has no shape, so only its company and its surprise tell it from a flake or from shimmer."""
+    specks = [path for path in paths if path.sighting.size < _FLAKE_PX]
+    for path in paths:
+        is_tiny = max(path.extent.real, path.extent.imag) < _FLAKE_PX
+        if is_tiny and strictness_of(path.sighting.score, profile) < _SHIMMER_STRICTNESS:
+            path.confidence -= _DOUBT_OF_SHIMMER
+        elif len(specks) >= _FLAKES and path in specks:
+            path.confidence -= _DOUBT_OF_FLAKES
 
 
 def _sightings(peaks: Peaks, crops: list[Pixels], network: Network, interest: Interest) -> list[Sighting]:

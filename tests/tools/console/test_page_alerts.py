@@ -14,6 +14,11 @@ from support.console import ask, fits
 pytestmark = pytest.mark.slow
 both_screens = pytest.mark.parametrize("screen", ["desktop", "phone"])
 
+SLOW_LINK = """() => {
+  const quick = fetch;
+  window.fetch = (...request) => new Promise((done) => setTimeout(done, 500)).then(() => quick(...request));
+}"""
+
 
 def open_alerts(page, console, count, address="#/alerts"):
     eventually(lambda: len(ask(console.with_token, "/api/alerts?limit=200").json) == count)
@@ -66,6 +71,7 @@ def test_the_list_stays_under_the_reader_and_back_returns_to_the_place(page, con
     card.get_by_label("Open this alert").click()
     expect(page.locator(".single")).to_be_visible()
     assert fits(page)
+    page.evaluate(SLOW_LINK)  # so that a poll overtakes the loading of the list
     page.go_back()
     eventually(lambda: card.bounding_box() == before)
     assert fits(page)

@@ -9,7 +9,7 @@ const PAGE = 30, MOST_COUNTED = 99;
 const UNATTENDED_MS = 30000;
 
 export function alertsView({ query, memory, signal }) {
-  let entries = [], turns = 0;
+  let entries = [], turns = 0, latest;
   const list = html("div.alerts"), showList = liveList(list, (entry) => entryOf(entry, { onMark: mark, query: entry.query }));
   const empty = html("p.empty", { hidden: true });
   const news = html("button.primary.news", { hidden: true, onclick: () => startAfresh().then(() => scrollTo(0, 0)) });
@@ -25,13 +25,18 @@ export function alertsView({ query, memory, signal }) {
     return load();
   }
 
-  async function load() {
+  /** Resolves once the list is shown, also if a later call overtakes this one. */
+  function load() {
+    return latest = fetchAndShow();
+  }
+
+  async function fetchAndShow() {
     const turn = ++turns, choices = await api("choices");
     const isAfresh = !memory.numbers?.length || (!scrollY && !memory.scroll && idleMs() > UNATTENDED_MS);
     const [found, filedSince] = await Promise.all(isAfresh
       ? [api(`alerts?${asked(query, { limit: PAGE + 1 })}`), []]
       : [api(`alerts?numbers=${memory.numbers}&limit=${PAGE}`), api(`alerts?${asked(query, { after: String(memory.newest), limit: MOST_COUNTED + 1 })}`)]);
-    if (turn !== turns) return;
+    if (turn !== turns) return latest;
     entries = found.slice(0, PAGE);
     if (isAfresh) Object.assign(memory, { newest: choices.newest, hasOlder: found.length > PAGE });
     memory.numbers = entries.map((entry) => entry.number);
