@@ -29,6 +29,8 @@ _OPTIONS = SIZE_LIMIT | {"protocol_whitelist": "file", "pattern_type": "none"}  
 _SLACK_S = 0.5  # how far short of its stated length a whole file may end
 _FRAMES_TO_TIME = 33
 _FRAME_THREADS = 4
+# In other formats only the decoder can tell that the last packet was cut, and its frame threads may fail to say so.
+_SIZED_PACKETS = ("matroska", "mov", "avi")
 
 
 class VideoFile(Source):
@@ -49,7 +51,8 @@ class VideoFile(Source):
             known_fps = fps or self._fps_between_pauses() or self._stated_fps or fallback_fps
             self.fps, self._fps_is_assumed = known_fps or UNSTATED_FPS, not known_fps
             self.frame_count = self._stream.frames or None
-            self._pictures = self._decode_ahead() if ahead and path.is_file() else self._decode()
+            ahead = ahead and path.is_file() and self._container.format.name.startswith(_SIZED_PACKETS)
+            self._pictures = self._decode_ahead() if ahead else self._decode()
             self._ahead = [next(self._pictures)]
             check_frame_size(self.first_picture.width, self.first_picture.height)
         except (InputError, StopIteration) as error:
