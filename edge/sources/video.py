@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
@@ -28,9 +29,6 @@ log = logging.getLogger(__name__)
 _OPTIONS = SIZE_LIMIT | {"protocol_whitelist": "file", "pattern_type": "none"}  # a playlist must not reach the network
 _SLACK_S = 0.5  # how far short of its stated length a whole file may end
 _FRAMES_TO_TIME = 33
-_FRAME_THREADS = 4
-# In other formats only the decoder can tell that the last packet was cut, and its frame threads may fail to say so.
-_SIZED_PACKETS = ("matroska", "mov", "avi")
 
 
 class VideoFile(Source):
@@ -43,7 +41,7 @@ class VideoFile(Source):
         self._damaged = False
         self._packets = 0
         self._read_to_s = 0.0
-        self._container = _open(path)
+        self._container, self._decoder = _open(path), ThreadPoolExecutor(1, "decoder")
         try:
             self._stream = video_stream(self._container)
             self._keeps_stamps = is_stamped(self._container) and not fps
@@ -51,8 +49,7 @@ class VideoFile(Source):
             known_fps = fps or self._fps_between_pauses() or self._stated_fps or fallback_fps
             self.fps, self._fps_is_assumed = known_fps or UNSTATED_FPS, not known_fps
             self.frame_count = self._stream.frames or None
-            ahead = ahead and path.is_file() and self._container.format.name.startswith(_SIZED_PACKETS)
-            self._pictures = self._decode_ahead() if ahead else self._decode()
+            self._pictures = self._decode_ahead() if ahead and path.is_file() else self._decode()
             self._ahead = [next(self._pictures)]
             check_frame_size(self.first_picture.width, self.first_picture.height)
         except (InputError, StopIteration) as error:
@@ -79,6 +76,7 @@ class VideoFile(Source):
             log.warning("%s is damaged or was cut short: %d frames could be read", self._path, count)
 
     def close(self) -> None:
+        self._decoder.shutdown()
         self._container.close()
         self._ahead, self._pictures = [], iter(())  # their cycle with `self` would hold a frame until some collection
 
@@ -115,19 +113,12 @@ class VideoFile(Source):
         return float(ticks * time_base) if self._keeps_stamps and ticks is not None and time_base else None
 
     def _decode_ahead(self) -> Iterator[av.VideoFrame]:
-        """FFmpeg's frame threads report damage late, and PyAV then drops good pictures, so damage means a new start."""
-        self._stream.codec_context.thread_type, self._stream.codec_context.thread_count = "AUTO", _FRAME_THREADS
-        given = 0
-        for picture in self._decode():
-            if self._damaged:
-                break
-            given += 1
+        """One picture ahead, on another thread. FFmpeg's own frame threads sometimes fail to report damage."""
+        pictures = self._decode()
+        coming = self._decoder.submit(next, pictures, None)
+        while picture := coming.result():
+            coming = self._decoder.submit(next, pictures, None)
             yield picture
-        if self._damaged:
-            self._container.close()
-            self._container, self._packets, self.lost_frames = _open(self._path), 0, 0
-            self._stream = video_stream(self._container)
-            yield from itertools.islice(self._decode(), given, None)
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         for packet in self._demux():
