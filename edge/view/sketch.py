@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.view.filters import band_pass, correlation
 
 RELIEF_PX = 480
 FLAT = 128
@@ -34,7 +35,7 @@ class Sketch(NamedTuple):
         method = cv2.INTER_AREA if longer > RELIEF_PX else cv2.INTER_LINEAR
         small = cv2.resize(sample, relief_size(frame), interpolation=method)
         small = np.rot90(small, rotation // 90).astype(np.float32, order="C")
-        edges = _band(small, 1, 2.5)
+        edges = band_pass(small, 1, 2.5)
         relief = cv2.divide(edges, cv2.blur(np.abs(edges), (21, 21)) + 1, scale=50) + FLAT
         return cls(relief.clip(0, 255).astype(np.uint8), _layout(small))
 
@@ -46,10 +47,10 @@ class Sketch(NamedTuple):
         now, before = (one.layout - one.layout.mean(axis=1, keepdims=True) for one in (self, earlier))
         if np.mean(np.minimum(np.abs(before), np.abs(earlier.layout)) > 0.5) < 0.2:  # a lone walker is no view
             return "unknown"
-        if (likeness := _correlation(now, before)) > 0.7:
+        if (likeness := correlation(now, before)) > 0.7:
             return "none"
         (across, down), _ = cv2.phaseCorrelate(now.copy(), before.copy())
-        if _correlation(np.roll(now, (round(down), round(across)), (0, 1)), before) > likeness + 0.3:
+        if correlation(np.roll(now, (round(down), round(across)), (0, 1)), before) > likeness + 0.3:
             return "moved"
         return "unknown" if likeness > 0.4 else "unlike"
 
@@ -65,12 +66,4 @@ def _layout(small: NDArray[np.float32]) -> NDArray[np.float32]:
     caption = round(CAPTION_SHARE * len(small))
     middle = small[caption : len(small) - caption]
     size = [max(2, side // _LAYOUT_SHRINK) for side in middle.shape[::-1]]
-    return _band(cv2.resize(middle, size, interpolation=cv2.INTER_AREA), 0.8, 3)
-
-
-def _band(picture: cv2.typing.MatLike, fine: float, coarse: float) -> NDArray[np.float32]:
-    return np.asarray(cv2.GaussianBlur(picture, (0, 0), fine) - cv2.GaussianBlur(picture, (0, 0), coarse), np.float32)
-
-
-def _correlation(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
-    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
+    return band_pass(cv2.resize(middle, size, interpolation=cv2.INTER_AREA), 0.8, 3)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.view.filters import band_pass, correlation
 
 Plane = NDArray[np.float32]
 
@@ -46,13 +47,13 @@ class FrameSummary:
     def at(cls, frame: Frame) -> "FrameSummary":
         sample = _luma(frame, _spread(frame.height, _SAMPLE[1], 1), _spread(frame.width, _SAMPLE[0], 1))
         small = resized(sample.astype(np.float32), _MARKS)
-        thumbnail, relief, patches = resized(small, _THUMBNAIL), _band(small, 0.7, 1.5), _patches(frame)
+        thumbnail, relief, patches = resized(small, _THUMBNAIL), band_pass(small, 0.7, 1.5), _patches(frame)
         marks = relief.clip(-1, 1)  # so that a caption or the edge of a cover does not outweigh what is around it
         return cls(
             sample=sample,
             brightness=float(thumbnail.mean()),
             burnt_share=np.count_nonzero(sample >= 248) / sample.size,
-            layout=_band(thumbnail, 0.8, 3.0),
+            layout=band_pass(thumbnail, 0.8, 3.0),
             patches=patches,
             details=patches.std(axis=2),
             marks=(marks - cv2.blur(marks, (9, 1))) / 2,
@@ -79,7 +80,7 @@ def landmarks(layout: Plane) -> Plane:
 
 def likeness(layout: Plane, other: Plane) -> float:
     """Correlation, up to 1. Infrared swaps light and dark in places, so edges count whichever way they go."""
-    return max(_correlation(layout, other), _correlation(_edges(layout), _edges(other)))
+    return max(correlation(layout, other), correlation(_edges(layout), _edges(other)))
 
 
 def slide(marks: Plane, earlier: Plane) -> complex | None:
@@ -103,8 +104,8 @@ def roll(marks: Plane, earlier: Plane, aspect: float) -> float:
     for angle in _ROLLS:
         turn = np.array([[1, -angle * stretch], [angle / stretch, 1]])
         turned = cv2.warpAffine(marks, np.column_stack([turn, centre - turn @ centre]), _MARKS)
-        fits.append(_correlation(np.asarray(turned, np.float32), earlier))
-    return float(_ROLLS[np.argmax(fits)]) if max(fits) > max(0.4, 1.5 * _correlation(marks, earlier)) else 0.0
+        fits.append(correlation(np.asarray(turned, np.float32), earlier))
+    return float(_ROLLS[np.argmax(fits)]) if max(fits) > max(0.4, 1.5 * correlation(marks, earlier)) else 0.0
 
 
 def slid_back(plane: Plane, by: complex) -> Plane:
@@ -143,7 +144,7 @@ def _patches(frame: Frame) -> Plane:
     # Halving first leaves little of the sensor's noise, which a blurred lens would not remove.
     halved = cv2.resize(_luma(frame, rows, columns), None, fx=0.5, fy=0.5).astype(np.float32)
     side = _PATCH_PX // 2
-    patches = _band(halved, 0.7, 1.2).reshape(_TILES_DOWN, side, _TILES_ACROSS, side)[:, 4:-4, :, 4:-4]
+    patches = band_pass(halved, 0.7, 1.2).reshape(_TILES_DOWN, side, _TILES_ACROSS, side)[:, 4:-4, :, 4:-4]
     return patches.swapaxes(1, 2).reshape(_TILES_DOWN, _TILES_ACROSS, -1)
 
 
@@ -157,14 +158,6 @@ def _luma(frame: Frame, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Pi
     return replace(frame, pixels=frame.pixels[rows].take(columns, axis=1), chroma=None).grey()
 
 
-def _band(picture: cv2.typing.MatLike, fine: float, coarse: float) -> Plane:
-    return np.asarray(cv2.GaussianBlur(picture, (0, 0), fine) - cv2.GaussianBlur(picture, (0, 0), coarse), np.float32)
-
-
 def _edges(layout: Plane) -> Plane:
     slopes = cv2.magnitude(cv2.Sobel(layout, -1, 1, 0), cv2.Sobel(layout, -1, 0, 1))
-    return _band(slopes, 0.5, 4.0)
-
-
-def _correlation(first: Plane, second: Plane) -> float:
-    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
+    return band_pass(slopes, 0.5, 4.0)
