@@ -1,8 +1,9 @@
 """The messages that wait for the broker."""
 
-import json
 from enum import Enum, IntEnum
 from typing import NamedTuple
+
+from pydantic_core import from_json
 
 from farwatch.edge.protocol import topics
 
@@ -54,5 +55,5 @@ class OutgoingMessage(NamedTuple):
     def of(cls, topic: str, payload: bytes) -> "OutgoingMessage":
         if topic != topics.EVENT:
             return cls(Kind[topic.partition("/")[0].upper()], topic, payload)
-        event = json.loads(payload)
+        event = from_json(payload)
         return cls(Kind[event["type"].upper()], topic, payload, event.get("stream", ""), event["seq"])
