@@ -1,6 +1,5 @@
 """`farwatch calibrate`: a threshold for one scene, from a budget of false events."""
 
-import json
 import logging
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +18,7 @@ from farwatch.tools.calibration.result import Calibration
 from farwatch.tools.fleet import edit_device
 from farwatch.tools.fleet.file import load_fleet
 from farwatch.tools.fleet.toml_editing import TomlFile
-from farwatch.tools.terminal import with_progress
+from farwatch.tools.terminal import print_json, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def main(
     profile: options.Profile = None,
     fps: options.Fps = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Set the threshold from a budget of false events. Every event in the footage counts as false."""
     budget = parse_budget(false_events)
@@ -72,7 +71,7 @@ def main(
 
     result = Calibration(settings, budget, ladder, choice, limits, None if is_useless else destination)
     if as_json:
-        print(json.dumps(result.as_dict(), indent=2))
+        print_json(result.as_dict())
     else:
         result.print()
     if is_useless:

@@ -24,7 +24,7 @@ from farwatch.tools.evaluation.report import render_report, roc_panels
 from farwatch.tools.evaluation.results import SetResult, evaluate_set
 from farwatch.tools.evaluation.summary import as_json, clip_table, method_table
 from farwatch.tools.evaluation.watchers import Watchers, choose_watchers
-from farwatch.tools.options import parse_chip
+from farwatch.tools.options import AsJson, parse_chip
 from farwatch.tools.synthetic.sprites import Sprite
 from farwatch.tools.terminal import path_text, print_table
 
@@ -58,7 +58,7 @@ def main(
     ] = None,
     plot: options.Plot = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with the curves and worst mistakes.")] = None,
-    json: options.AsJson = False,
+    json: AsJson = False,
 ) -> None:
     """Measure accuracy on labelled clips, beside other methods.
 

@@ -19,7 +19,7 @@ from farwatch.tools.evaluation.plots import Panel, plot_grid
 from farwatch.tools.evaluation.results import RULE_NAMES
 from farwatch.tools.evaluation.summary import FIGURES, as_json, figure_text, method_table
 from farwatch.tools.evaluation.trials import FRAMES, WINDOW
-from farwatch.tools.options import parse_chip
+from farwatch.tools.options import AsJson, parse_chip
 from farwatch.tools.synthetic.sprites import generated_sprites
 from farwatch.tools.terminal import path_text, print_table, with_progress
 
@@ -46,7 +46,7 @@ def main(
     seed: Annotated[int, typer.Option(min=0, help="Sets the pieces, sprites, paths, noise and permutations.")] = 0,
     quick: Annotated[bool, typer.Option("--quick", help="3 pieces of 110 frames, with 1 target each.")] = False,
     plot: options.Plot = None,
-    json: options.AsJson = False,
+    json: AsJson = False,
 ) -> None:
     """Measure accuracy on camouflaged targets under noise, as Voorhies, Elazary and Itti did.
 

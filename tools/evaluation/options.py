@@ -19,7 +19,6 @@ Methods = Annotated[
     ),
 ]
 Plot = Annotated[Path | None, typer.Option(help=f"Write the ROC curves to this file: {', '.join(FORMATS)}.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print every figure as JSON, in place of the tables.")]
 
 
 def split_list(text: str, option: str) -> list[str]:
