@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 import tomlkit
 import typer
+from tomlkit.exceptions import TOMLKitError
 
 from farwatch.edge.commands.service import Service, require_systemd
 from farwatch.edge.config import card, load_config
 from farwatch.edge.config.device import SYSTEM_CONFIG, device_at
-from farwatch.edge.config.loading import layered, read_document, validate
+from farwatch.edge.config.loading import layered, parse_toml, read_text, validate, with_plain_newlines
 from farwatch.edge.config.remote import logins
 from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.config.source import SourceSettings
@@ -59,7 +60,7 @@ def compose_config(
     if given:
         document = _with_absolute_paths(given)
     elif target.exists():
-        document = read_document(target)
+        document = _read_with_comments(target)
     else:
         document = tomlkit.parse((files("farwatch.firmware_config") / "example.toml").read_text("utf-8"))
         board = board or this_board.preset()
@@ -74,6 +75,14 @@ def compose_config(
     return tomlkit.dumps(document)
 
 
+def _read_with_comments(path: Path) -> tomlkit.TOMLDocument:
+    parse_toml(text := read_text(path), path)  # refuses it in the daemon's words
+    try:
+        return tomlkit.parse(with_plain_newlines(text))
+    except TOMLKitError as error:
+        raise InputError(f"{path}: this file cannot be edited as it is laid out: {error}") from None
+
+
 def _has_fleet(target: Path, document: tomlkit.TOMLDocument) -> bool:
     """A camera that trusts a key, in its file or on its card, may get its source from the fleet."""
     with contextlib.suppress(InputError):
@@ -84,7 +93,7 @@ def _has_fleet(target: Path, document: tomlkit.TOMLDocument) -> bool:
 def _with_absolute_paths(path: Path) -> tomlkit.TOMLDocument:
     """Relative paths would mean something else once the file is in /etc/farwatch."""
     config = load_config(path)
-    document: Any = read_document(path)
+    document: Any = _read_with_comments(path)
     for table in ("device", "source", "mqtt", "fleet", "events"):
         for key in list(document.get(table, ())):
             value = getattr(getattr(config, table), key, None)

@@ -9,7 +9,7 @@ from pathlib import Path
 from farwatch.edge.commands.service import USER, Service, run_program
 from farwatch.edge.config import card
 from farwatch.edge.config.device import card_places, device_at
-from farwatch.edge.config.loading import read_document
+from farwatch.edge.config.loading import read_toml
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.chooser import document_on_card
 from farwatch.edge.fleet.probation import MOST_PREPARING_S
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def read_trust(config: Path, user: ServiceUser) -> Trust:
     """Only `[device]` and `[fleet]` are read, since the rest may be for a later version than root's own."""
     user.check_cannot_change(config)
-    tables = {name: table for name, table in read_document(config).unwrap().items() if name in ("device", "fleet")}
+    tables = {name: table for name, table in read_toml(config).items() if name in ("device", "fleet")}
     for place in card_places(config, tables):
         for name in (card.IDENTITY, card.DOCUMENT):
             user.check_cannot_change(place / name)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from farwatch.edge.config.loading import Layer, merge, read_document
+from farwatch.edge.config.loading import Layer, merge, read_toml
 
 BOOT_PARTITIONS = (Path("/boot/firmware"), Path("/boot"))
 IDENTITY = "device.toml"
@@ -19,7 +19,7 @@ def is_card(folder: Path) -> bool:
 
 def with_identity(own: Layer, card: Path) -> Layer:
     """The card wins, so that one image serves every camera. Its broker replaces the image's, login and all."""
-    identity = read_document(card / IDENTITY).unwrap()
+    identity = read_toml(card / IDENTITY)
     if isinstance(mqtt := identity.get("mqtt"), dict):
         identity["mqtt"] = mqtt | {key: str(card / str(mqtt[key])) for key in mqtt if key.endswith("_file")}
         own = {table: values for table, values in own.items() if table != "mqtt"}

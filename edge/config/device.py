@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from farwatch.edge.config import card
-from farwatch.edge.config.loading import Layer, layered, merge, preset, read_document, validate
+from farwatch.edge.config.loading import Layer, layered, merge, preset, read_toml, validate
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.config.remote import check_remote, logins, overlay, signed_model, with_model
 from farwatch.edge.config.source import UNSET_URL, SourceSettings
@@ -48,7 +48,7 @@ class DeviceConfig:
 
 def load_device(path: Path) -> DeviceConfig:
     """The local config: the file, under the identity on the boot partition if there is one."""
-    return device_at(path, read_document(path).unwrap())
+    return device_at(path, read_toml(path))
 
 
 def device_at(path: Path, local: Layer) -> DeviceConfig:

@@ -7,20 +7,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-import tomlkit
+import tomli
 from pydantic import BaseModel, ValidationError
-from tomlkit.exceptions import TOMLKitError
 
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.config.spelling import respelt, stray_in
 from farwatch.edge.config.tables import BOARDS, PRESETS, Config
 from farwatch.edge.errors import InputError
+from farwatch.edge.system.files import read_whole
 
 Layer = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_CONFIG_BYTES = 1 << 20
+_MAX_DEPTH = 100
 _PLAIN_WORDS = {
     "Input should be a valid tuple": "give a list, in [square brackets]",
     f"Input is not a valid path for {Path}": "give a path, in quotes",
@@ -31,7 +32,7 @@ _PLAIN_WORDS = {
 
 def load_config(path: Path | str) -> Config:
     """Read and check a config file, or raise `InputError` with the file, the key and the cause."""
-    return layered(read_document(Path(path)).unwrap(), Path(path))
+    return layered(read_toml(Path(path)), Path(path))
 
 
 def layered(local: Layer, path: Path, origin: str = "") -> Config:
@@ -42,27 +43,28 @@ def layered(local: Layer, path: Path, origin: str = "") -> Config:
 
 def read_text(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
-        if len(data) > most_bytes:
-            raise InputError(f"{path}: this file may have at most {most_bytes:,} bytes")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        return read_whole(path, most_bytes).decode("utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
-def read_document(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> tomlkit.TOMLDocument:
-    """Parse a TOML file, keeping its comments."""
-    return parse_document(read_text(path, most_bytes), path)
+def read_toml(path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> Layer:
+    return parse_toml(read_text(path, most_bytes), path)
 
 
-def parse_document(text: str, path: Path) -> tomlkit.TOMLDocument:
+def parse_toml(text: str, path: Path) -> Layer:
+    """Not with tomlkit, which keeps the comments but takes over ten times as long."""
     try:
-        return tomlkit.parse(text := re.sub(r"\r\n?", "\n", text))
-    except (TOMLKitError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}{stray_in(text, getattr(error, 'line', 0))}") from None
+        values = tomli.loads(text := with_plain_newlines(text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}{stray_in(text, getattr(error, 'lineno', 0))}") from None
+    if _depth(values) > _MAX_DEPTH:
+        raise InputError(f"{path}: tables and lists may nest at most {_MAX_DEPTH} deep")
+    return values
+
+
+def with_plain_newlines(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def merge(lower: Layer, upper: Layer) -> Layer:
@@ -91,7 +93,16 @@ def preset(board: object, origin: str = "device.board") -> Layer:
 
 @functools.cache
 def _read_preset(board: str) -> Layer:
-    return tomlkit.parse((PRESETS / f"{board}.toml").read_text("utf-8")).unwrap()
+    return tomli.loads((PRESETS / f"{board}.toml").read_text("utf-8"))
+
+
+def _depth(values: Layer) -> int:
+    """Without recursion, which the limit is there to keep safe."""
+    depth, level = 0, list[Any]([values])
+    while level := [holder for holder in level if isinstance(holder, dict | list)]:
+        level = [inner for holder in level for inner in (holder.values() if isinstance(holder, dict) else holder)]
+        depth += 1
+    return depth
 
 
 def _preset_under(local: Layer, path: Path) -> Layer:

@@ -1,9 +1,24 @@
-"""Write a file so that a power cut leaves the old one or the new one, whole."""
+"""Read a file that may be too large, and write one so that a power cut leaves the old or the new, whole."""
 
 import contextlib
 import os
 import shutil
 from pathlib import Path
+
+from farwatch.edge.errors import InputError
+
+
+def read_whole(path: Path, most_bytes: int) -> bytes:
+    """Raise `InputError` for a file that cannot be read or is larger, also if it is a pipe or a device with no end."""
+    try:
+        with path.open("rb") as file:
+            is_small = 0 < path.stat().st_size <= most_bytes  # a read sets aside all that it is asked for
+            content = file.read(-1 if is_small else most_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(content) > most_bytes:
+        raise InputError(f"{path}: this file may have at most {most_bytes:,} bytes")
+    return content
 
 
 def write_whole(path: Path, content: bytes, mode: int = 0o600, group: str | None = None) -> None:

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from farwatch.edge.config.loading import with_plain_newlines
 from farwatch.edge.errors import InputError
+from farwatch.edge.system.files import read_whole
 
 MAX_BYTES = 256 << 20
 MAX_LINE = 10_000
@@ -50,11 +52,9 @@ class Box(NamedTuple):
 
 def read_truth(path: Path) -> dict[int, list[Box]]:
     """Return the boxes of each frame that has any. Frames count from 1."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: ground truth may take at most {MAX_BYTES >> 20} MB")
     boxes: dict[int, list[Box]] = {}
     columns, titles = _MOT_COLUMNS, 0
-    lines = path.read_text("utf-8-sig", errors="replace").split("\n")
+    lines = with_plain_newlines(read_whole(path, MAX_BYTES).decode("utf-8-sig", errors="replace")).split("\n")
     decimal_mark = functools.cache(lambda: _decimal_mark(lines))
     for number, line in enumerate(lines, 1):
         try:

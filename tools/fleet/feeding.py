@@ -12,6 +12,7 @@ from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.documents import digest_of
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.protocol.software import MAX_FILE_BYTES, PIECE_BYTES, Shelf, SignedFile
+from farwatch.edge.system.files import read_whole
 
 AHEAD_BYTES = 4 << 20
 """The most that the broker holds for one device, and so what an offline one can fetch by itself."""
@@ -20,13 +21,8 @@ _WINDOW = 10
 
 
 def read_signed_file(path: Path, most_bytes: int = MAX_FILE_BYTES) -> tuple[SignedFile, bytes]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(min(path.stat().st_size, most_bytes) + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if not 0 < len(content) <= most_bytes:
-        raise InputError(f"{path}: this file must have from 1 to {most_bytes:,} bytes")
+    if not (content := read_whole(path, most_bytes)):
+        raise InputError(f"{path}: this file is empty")
     return SignedFile(sha256=digest_of(content), size=len(content)), content
 
 

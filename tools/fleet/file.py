@@ -13,7 +13,7 @@ from pydantic import Field
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.events import MAX_MODEL_BYTES
-from farwatch.edge.config.loading import Layer, merge, preset, read_document, validate
+from farwatch.edge.config.loading import Layer, merge, preset, read_toml, validate
 from farwatch.edge.config.login import ConfigPath
 from farwatch.edge.config.remote import check_remote, logins, model_reference, overlay, signed_model, with_model
 from farwatch.edge.config.section import NAME_PATTERN, Section
@@ -126,7 +126,7 @@ class Fleet:
 
 def load_fleet(path: Path | str) -> Fleet:
     """Read a fleet file and check every device's result, or raise `InputError` with the device and the key."""
-    return parse_fleet(read_document(Path(path), MAX_FLEET_BYTES).unwrap(), Path(path))
+    return parse_fleet(read_toml(Path(path), MAX_FLEET_BYTES), Path(path))
 
 
 def parse_fleet(values: Layer, path: Path) -> Fleet:

@@ -13,12 +13,12 @@ import tomlkit
 
 from farwatch.edge.config import card
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.config.loading import Layer, read_document, validate
+from farwatch.edge.config.loading import Layer, read_toml, validate
 from farwatch.edge.config.remote import logins, signed_model
 from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import ConfigDocument, Signed, public_key_of, unseal
-from farwatch.edge.system.files import write_whole
+from farwatch.edge.system.files import read_whole, write_whole
 from farwatch.tools.fleet.file import Device, Fleet
 from farwatch.tools.fleet.keys import parse_key
 
@@ -110,13 +110,7 @@ def _has_login(settings: MqttSettings) -> bool:
 
 
 def _read_secret(path: Path, public_keys: tuple[str, ...]) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(content) > _MAX_FILE_BYTES:
-        raise InputError(f"{path}: a file for the card may have at most {_MAX_FILE_BYTES:,} bytes")
+    content = read_whole(path, _MAX_FILE_BYTES)
     if any(public_key_of(key) in public_keys for key in map(parse_key, _PRIVATE_KEY.findall(content)) if key):
         raise InputError(f"{path} holds a key that signs configs, which must never be on a device")
     return content
@@ -124,7 +118,7 @@ def _read_secret(path: Path, public_keys: tuple[str, ...]) -> bytes:
 
 def _on_card(folder: Path, table: str, key: str) -> object:
     with contextlib.suppress(InputError, LookupError, TypeError):
-        return read_document(folder / card.IDENTITY).unwrap()[table][key]
+        return read_toml(folder / card.IDENTITY)[table][key]
     return None
 
 

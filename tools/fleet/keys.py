@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.errors import InputError
+from farwatch.edge.system.files import read_whole
 
 _MAX_KEY_BYTES = 1 << 16
 
@@ -25,12 +26,7 @@ def generate_key(path: Path) -> Ed25519PrivateKey:
 
 
 def load_key(path: Path) -> Ed25519PrivateKey:
-    try:
-        with path.open("rb") as file:
-            key = parse_key(file.read(_MAX_KEY_BYTES))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if key is None:
+    if (key := parse_key(read_whole(path, _MAX_KEY_BYTES))) is None:
         raise InputError(f"{path}: not an Ed25519 private key without a passphrase, as `farwatch fleet keygen` writes")
     return key
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import tomlkit
 
-from farwatch.edge.config.loading import MAX_CONFIG_BYTES, Layer, parse_document, read_text
+from farwatch.edge.config.loading import MAX_CONFIG_BYTES, Layer, parse_toml, read_text
 from farwatch.edge.errors import InputError
 from farwatch.edge.system.files import write_whole
 from farwatch.tools.fleet.toml_layout import Key, Node, Span, statements, with_inline_keys
@@ -39,7 +39,7 @@ class TomlFile:
     def __init__(self, path: Path, most_bytes: int = MAX_CONFIG_BYTES) -> None:
         self._path, self._most_bytes = path, most_bytes
         self._original = self._text = read_text(path, most_bytes)
-        self.values: Layer = parse_document(self._text, path).unwrap()
+        self.values: Layer = parse_toml(self._text, path)
 
     def edit(self, table: Key, edits: Mapping[Key, Any], renames: Mapping[Key, str] | None = None) -> None:
         """Keys are under `table`. None removes a key or a table, and a dict replaces a table.
@@ -59,7 +59,7 @@ class TomlFile:
                 text = _remove(text, inner_key, keep=key) if new is None else _set(text, inner_key, old, new)
             values = _put(values, key, value)
         with contextlib.suppress(InputError):
-            if _filled(written := parse_document(text, self._path).unwrap()) == _filled(values):
+            if _filled(written := parse_toml(text, self._path)) == _filled(values):
                 self._text, self.values = text, written
                 return
         raise InputError(f"{self._path}: this edit does not fit the file as it is laid out, so make it by hand")

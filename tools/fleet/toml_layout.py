@@ -1,5 +1,6 @@
-"""Where each header, key and value lies in the text of a valid TOML file, which tomlkit does not tell."""
+"""Where each header, key and value lies in the text of a valid TOML file, which no parser tells."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,7 +43,8 @@ class Node:
         return self.key[: len(self.key) - len(self.names)]
 
 
-def statements(text: str) -> list[Node]:
+@functools.lru_cache(maxsize=1)  # one edit asks several times
+def statements(text: str) -> tuple[Node, ...]:
     """Each header, and each key that starts a line."""
     found: list[Node] = []
     table: Key = ()
@@ -55,10 +57,10 @@ def statements(text: str) -> list[Node]:
         else:
             found.append(_pair(text, at, table))
         at = _skip(text, found[-1].span.end)
-    return found
+    return tuple(found)
 
 
-def with_inline_keys(nodes: list[Node] | tuple[Node, ...]) -> Iterator[Node]:
+def with_inline_keys(nodes: tuple[Node, ...]) -> Iterator[Node]:
     for node in nodes:
         if node.names:
             yield node

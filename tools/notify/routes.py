@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.config.loading import Layer, read_document, read_text, validate
+from farwatch.edge.config.loading import Layer, read_text, read_toml, validate
 from farwatch.edge.config.login import ConfigPath
 from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
 from farwatch.edge.config.section import Section
@@ -121,7 +121,7 @@ def load_routes(path: Path | None, options: Layer, people: Layer) -> RoutesFile:
     """The file under the options that are given, with one more route for `people`, and every route's defaults set."""
     file = RoutesFile()
     if path:
-        file = validate(RoutesFile, read_document(path).unwrap(), str(path), path.absolute().parent)
+        file = validate(RoutesFile, read_toml(path), str(path), path.absolute().parent)
     given = {key: value for key, value in options.items() if value}
     given["routes"] = file.routes | ({COMMAND_LINE: people} if any(people.values()) else {})
     if not given["routes"]:

@@ -74,6 +74,8 @@ def test_the_local_file_lies_over_the_preset(write, board):
         ('source.url = "picamera2://x"', "picamera2://0"),
         ('mqtt = {url = "mqtt://a", ca_file = "ca.pem"}', "need an mqtts:// URL"),
         pytest.param("a = " + "[" * 5000, "not valid TOML", id="deep"),
+        pytest.param("zones" + ".a" * 900 + " = 1", "at most 100 deep", id="deep tables"),
+        pytest.param("schema = " + "9" * 5000, "not valid TOML", id="long number"),
         pytest.param("#" * 2**21, "at most", id="long"),
     ],
 )
