@@ -1,10 +1,14 @@
-"""What `far` knows about a place as a whole: its light, and how restless it is. A block is 16 pixels a side."""
+"""What `far` knows about a place as a whole: its light, and how restless it is. A block is 16 pixels a side.
+
+All planes have margins, as `vectors.new_plane` makes them.
+"""
 
 from farwatch.kernels.fixed import OCTAVE_Q11, clamp, moved_mean_q15, shift_rounded, times_rate
 from farwatch.kernels.grids import window_maxima, window_means
 from farwatch.kernels.jit import kernel_without_allocation
 from farwatch.kernels.lanes import i32, u32
 from farwatch.kernels.planes import I32, U16
+from farwatch.kernels.vectors import across
 
 _STIR_REACH = 3
 
@@ -14,8 +18,8 @@ def light_change(brightness_q8: U16, mean_q15: I32, rate_q16: int, change_q12: U
     """The relative change of each block's brightness, up to 4. The mean moves."""
     for y in range(start, stop):
         values, means, changes = brightness_q8[y], mean_q15[y], change_q12[y]
-        for x in range(values.size):
-            usual_q15 = i32(means[x])
+        for x in across(values.size):
+            usual_q15 = means[x]
             residual_q15 = (i32(values[x]) << 7) - usual_q15
             usual_q12 = (u32(usual_q15) >> 3) + (8 << 12)  # near black, a ratio would be noise
             changes[x] = min((u32(abs(residual_q15)) << 9) // usual_q12, 4 << 12)  # 255 × 2**24 fits
@@ -37,10 +41,10 @@ def habituate(
 def _habituate(peak_q11: U16, rate_q17: int, habit_q19: I32, nearby_then_usual_q11: U16, start: int, stop: int) -> None:
     for y in range(start, stop):
         peaks, habits, both = peak_q11[y], habit_q19[y], nearby_then_usual_q11[y]
-        for x in range(peaks.size):
+        for x in across(peaks.size):
             # A clear target teaches nothing, so a busy road does not grow numb as a tree does.
             unclear_q11 = clamp(11 * OCTAVE_Q11 // 2 - i32(both[x]), 0, OCTAVE_Q11)
-            lesson_q19, habit = (min(i32(peaks[x]), 4 * OCTAVE_Q11) * unclear_q11) >> 3, i32(habits[x])
+            lesson_q19, habit = (min(i32(peaks[x]), 4 * OCTAVE_Q11) * unclear_q11) >> 3, habits[x]
             both[x], habits[x] = shift_rounded(habit, 8), habit + times_rate(lesson_q19 - habit, i32(rate_q17))
 
 
@@ -62,6 +66,6 @@ def _doubt(
 ) -> None:
     for y in range(start, stop):
         usual, nearby, both = usual_q11[y], nearby_q11[y], stir_then_doubt_q11[y]
-        for x in range(usual.size):
-            habit_q12 = max(i32(nearby[x]) + usual[x] - OCTAVE_Q11, 0)  # the mean of the two, less a half
+        for x in across(usual.size):
+            habit_q12 = max(i32(nearby[x]) + i32(usual[x]) - OCTAVE_Q11, 0)  # the mean of the two, less a half
             both[x] = shift_rounded(5 * habit_q12 + 12 * max(i32(both[x]), everywhere_q11), 3)  # below 9

@@ -4,6 +4,7 @@ import numpy as np
 
 from farwatch.kernels.jit import kernel
 from farwatch.kernels.planes import Plane
+from farwatch.kernels.vectors import side_by_side
 
 
 @kernel
@@ -13,7 +14,7 @@ def chip_maxima(cells: Plane, cell_px: int, chip_width: int, chip_height: int, c
     for row in range(chips.shape[0]):
         columns[:] = 0
         for y in range(row * chip_height // cell_px, min(-(-(row + 1) * chip_height // cell_px), cells.shape[0])):
-            values = cells[y]
+            values = side_by_side(cells[y])
             for x in range(columns.size):
                 columns[x] = max(columns[x], values[x])
         for column in range(chips.shape[1]):

@@ -1,19 +1,25 @@
-"""From the evidence of `far`'s bands to a score. Evidence is log2 of z in Q11, on a grid of cells 4 pixels a side."""
+"""From the evidence of `far`'s bands to a score. Evidence is log2 of z in Q11, on a grid of cells 4 pixels a side.
+
+All planes have margins, as `vectors.new_plane` makes them.
+"""
 
 import numpy as np
 
 from farwatch.kernels.fixed import (
     OCTAVE_Q11,
+    centred,
     clamp,
-    moved_mean_q15,
+    limited_difference,
     octaves_above_q11,
+    share,
     shift_rounded,
     straight_log2_q11,
 )
-from farwatch.kernels.grids import expand_row, repeat_row
+from farwatch.kernels.grids import expanded, interpolate_row
 from farwatch.kernels.jit import kernel
-from farwatch.kernels.lanes import i32, past, u16, u32
-from farwatch.kernels.planes import I32, U16
+from farwatch.kernels.lanes import i32, u16, u32
+from farwatch.kernels.planes import I32, U8, U16
+from farwatch.kernels.vectors import across, new_row, repeat_ends
 
 _FAR_JUMP_Q11 = 2 * OCTAVE_Q11  # what it costs to look for a target's last place among many more cells
 
@@ -28,7 +34,8 @@ SURPRISE_Q20: I32 = np.rint(_SHAPE * (np.log1p(_Q) - _Q / (1 + _Q)) / np.log(2) 
 def add_coarse(
     coarse_q11: U16,
     level_q8: U16,
-    mean_q15: I32,
+    mean_q8: U16,
+    rest_q8: U8,
     variance_q18: I32,
     rate_q16: int,
     evidence_q11: U16,
@@ -39,21 +46,17 @@ def add_coarse(
 
     A coarse band rings far around a target. This keeps what lies on the target itself. The mean moves.
     """
-    columns, times_4 = np.empty(coarse_q11.shape[1] + 1, np.int32), np.empty(2 * coarse_q11.shape[1], np.int32)
-    changes_q8, own_q11 = np.empty(level_q8.shape[1], np.uint16), np.empty(level_q8.shape[1], np.uint16)
+    between = new_row(coarse_q11.shape[1], np.uint16)
     for y in range(start, stop):
-        expand_row(coarse_q11, y, columns, times_4)
-        values, means, variances, evidence = level_q8[y], mean_q15[y], variance_q18[y], evidence_q11[y]
-        for x in range(values.size):
-            mean = i32(means[x])
-            residual_q15 = (i32(values[x]) << 7) - mean
-            means[x] = moved_mean_q15(mean, residual_q15, rate_q16)
-            changes_q8[x] = shift_rounded(abs(residual_q15), 7)
-            own_q11[x] = straight_log2_q11((u32(variances[x]) >> 1) + (1 << 15))
-        for x in range(values.size):
-            own_q11[x] = octaves_above_q11(changes_q8[x], own_q11[x])
-        for x in range(values.size):
-            evidence[x] = max(i32(evidence[x]), min(shift_rounded(i32(times_4[x]), 2), own_q11[x]))
+        interpolate_row(coarse_q11, y, between)
+        values, means, rests = level_q8[y], mean_q8[y], rest_q8[y]
+        variances, evidence = variance_q18[y], evidence_q11[y]
+        for x in across(values.size):
+            change_q8 = limited_difference(centred(values[x]), centred(means[x]))
+            step_q8, rests[x] = share(change_q8, rate_q16, rests[x])
+            means[x] = means[x] + u16(step_q8)
+            own_q11 = octaves_above_q11(abs(change_q8), straight_log2_q11((u32(variances[x]) >> 1) + (1 << 15)))
+            evidence[x] = max(evidence[x], min(expanded(between, x), own_q11))
 
 
 @kernel
@@ -63,20 +66,21 @@ def gather(more_q11: U16, evidence_q11: U16, peak_q11: U16, stir_q11: U16, start
     Return the sum of those means.
     """
     (height, width), total_q11 = evidence_q11.shape, 0
-    peaks, sums = np.empty(4 * peak_q11.shape[1], np.uint16), np.empty(4 * peak_q11.shape[1], np.uint16)
+    peaks, sums = new_row(width, np.uint16), new_row(width, np.uint16)
     for block_row in range(start, stop):
-        peaks[:] = sums[:] = 0
-        for y in range(4 * block_row, 4 * block_row + 4):
-            more, evidence = more_q11[min(y, height - 1)], evidence_q11[min(y, height - 1)]
-            for x in range(width):
-                highest = evidence[x] = max(u16(evidence[x]), more[x])
-                peaks[x] = max(highest, peaks[x])
-                sums[x] = min(highest, 3 * OCTAVE_Q11) + sums[x]  # four of them fit
-        peaks[width:], sums[width:] = peaks[width - 1], sums[width - 1]
+        for x in across(width):
+            top = total = u16(0)
+            for k in range(4):
+                y = min(4 * block_row + k, height - 1)
+                highest = evidence_q11[y][x] = max(evidence_q11[y][x], more_q11[y][x])
+                top, total = max(top, highest), total + min(highest, 3 * OCTAVE_Q11)  # eight of them fit
+            peaks[x], sums[x] = top, total
+        repeat_ends(peaks)
+        repeat_ends(sums)
         peak, stir = peak_q11[block_row], stir_q11[block_row]
-        for x in range(peak.size):
-            peak[x] = max(peaks[4 * x], peaks[4 * x + 1], peaks[4 * x + 2], peaks[4 * x + 3])
-            stir[x] = shift_rounded(u32(sums[4 * x]) + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3], 4)
+        for x in across(peak.size):
+            peak[x] = max(max(peaks[4 * x], peaks[4 * x + 1]), max(peaks[4 * x + 2], peaks[4 * x + 3]))
+            stir[x] = shift_rounded(u32(sums[4 * x] + sums[4 * x + 1]) + u32(sums[4 * x + 2] + sums[4 * x + 3]), 4)
         for x in range(stir.size):
             total_q11 += stir[x]
     return total_q11
@@ -99,23 +103,22 @@ def follow(
     A path comes from the trail within two cells or, at a cost, from the best score that its block can be reached from.
     """
     height, width = evidence_q11.shape
-    padded = np.zeros(width + 4, np.uint16)
-    columns, doubts, jumps = padded[2:-2], np.empty(width + 3, np.uint16), np.empty(width + 3, np.uint16)
+    columns = new_row(width, np.uint16)
     for y in range(start, stop):
-        if y == start or y % 4 == 0:
-            repeat_row(doubt_q11[y >> 2], 2, doubts)
-            repeat_row(reachable_q11[y >> 2], 2, jumps)
         a, b, c = last_trail_q11[max(y - 2, 0)], last_trail_q11[max(y - 1, 0)], last_trail_q11[y]
         d, e = last_trail_q11[min(y + 1, height - 1)], last_trail_q11[min(y + 2, height - 1)]
-        for x in range(width):
-            columns[x] = max(a[x], b[x], c[x], d[x], e[x])
+        for x in across(width):
+            columns[x] = max(max(max(a[x], b[x]), max(c[x], d[x])), e[x])
+        repeat_ends(columns)
         evidence, trail, scores = evidence_q11[y], trail_q11[y], scores_q11[y]
-        for x in range(width):
-            best = max(u16(jumps[x]), _FAR_JUMP_Q11) - _FAR_JUMP_Q11
-            for k in range(5):
-                best = max(best, padded[past(x, k)])
+        doubts, jumps = doubt_q11[y >> 2], reachable_q11[y >> 2]
+        for x in across(width):
+            best = max(jumps[x >> 2], _FAR_JUMP_Q11) - _FAR_JUMP_Q11
+            for k in range(-2, 3):
+                best = max(best, columns[x + k])
             # Doubt fades from 4 octaves to 8: a gust explains a flutter, but not a van.
-            weak_q13 = clamp(8 * OCTAVE_Q11 - i32(evidence[x]), 0, 4 * OCTAVE_Q11)
-            now = max(i32(evidence[x]) - shift_rounded(weak_q13 * i32(doubts[x]), 13), 0)
-            along = i32(best) + shift_rounded((now - i32(best)) * weight_q15, 15)  # 20 × 2**11 × 2**15 fits
+            weak_q13 = 8 * OCTAVE_Q11 - clamp(evidence[x], 4 * OCTAVE_Q11, 8 * OCTAVE_Q11)
+            discount = u16(shift_rounded(u32(weak_q13) * u32(doubts[x >> 2]), 13))
+            now = max(evidence[x], discount) - discount
+            along = best + u16(shift_rounded((i32(now) - i32(best)) * weight_q15, 15))  # 20 × 2**11 × 2**15 fits
             trail[x], scores[x] = along, min(now + OCTAVE_Q11, along)

@@ -1,15 +1,16 @@
-"""Rounding, logarithms and powers, on 32-bit lanes.
+"""Rounding, logarithms and powers, on lanes.
 
 Logarithms and powers are short polynomials, not tables: NEON cannot gather, so a table would take the loop around it
 out of the vector unit. The coefficients are minimax fits that are exact at both ends of an octave.
 """
 
 from farwatch.kernels.jit import inline, kernel
-from farwatch.kernels.lanes import i32, leading_zeros, u16, u32
+from farwatch.kernels.lanes import i16, i32, leading_zeros, u16, u32
 from farwatch.kernels.planes import I32, U16, U32
 
 ONE_Q15 = 1 << 15
 OCTAVE_Q11 = 1 << 11
+HALF_Q8 = 1 << 7
 
 
 @inline
@@ -21,6 +22,35 @@ def shift_rounded(lane: int, bits: int) -> int:
 @inline
 def clamp(lane: int, lowest: int, highest: int) -> int:
     return min(max(lane, lowest), highest)
+
+
+@inline
+def average(first: int, second: int) -> int:
+    """Of two uint16, rounded up. This and the next are written as the single instructions that LLVM knows."""
+    return u16((u32(first) + u32(second) + 1) >> 1)
+
+
+@inline
+def limited_difference(first: int, second: int) -> int:
+    """Of two int16, as an int16. In Q8 it stops at ±128."""
+    return i16(clamp(i32(first) - i32(second), -(1 << 15), (1 << 15) - 1))
+
+
+@inline
+def centred(grey_q8: int) -> int:
+    """A uint16 as an int16, with mid-grey at 0. Differences stay as they were."""
+    return i16(u16(grey_q8) + (1 << 15))
+
+
+@inline
+def share(residual: int, rate_q16: int, rest_q8: int) -> tuple[int, int]:
+    """An int16 times a rate below 1/2, plus a rest from before. Return the whole units, and the new rest.
+
+    Without the rest, a 16-bit mean would stop short of its input by half a unit over the rate.
+    """
+    whole = i16((i32(residual) * i32(i16(rate_q16))) >> 16)
+    rests_q15 = average(u16(residual) * u16(rate_q16), (u16(rest_q8) << 8) + 127)
+    return whole + i16(rests_q15 >> 15), (rests_q15 >> 7) & 255
 
 
 @inline

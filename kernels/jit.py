@@ -4,10 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import get_host_cpu_features
 
 from farwatch.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
+"""Of the CPU that kernels are compiled for. It changes their speed, and none of their results."""
 
 
 def kernel(function: Function, **options: bool) -> Function:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import past
 from farwatch.kernels.planes import U8, Plane
+from farwatch.kernels.vectors import side_by_side
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -26,7 +27,7 @@ def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_])
     columns, tops = padded[reach : reach + width], np.zeros(width + 1, np.bool_)
     above, above_y = np.zeros(width, np.bool_), -2
     for y in range(height):
-        row, most = cells[y], cells[y, 0]
+        row, most = side_by_side(cells[y]), cells[y, 0]
         for x in range(width):
             most = max(most, row[x])
         if most <= least:
@@ -34,7 +35,7 @@ def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_])
         for x in range(width):
             columns[x] = highest[x] = 0
         for near in range(max(y - reach, 0), min(y + reach + 1, height)):
-            values = cells[near]
+            values = side_by_side(cells[near])
             for x in range(width):
                 columns[x] = max(columns[x], values[x])
         for k in range(2 * reach + 1):

@@ -12,8 +12,9 @@ import numpy as np
 
 from farwatch.kernels.fixed import shift_rounded
 from farwatch.kernels.jit import inline, kernel
-from farwatch.kernels.lanes import i32, past, u16
+from farwatch.kernels.lanes import i32, u16
 from farwatch.kernels.planes import FRACTION_BITS, Plane
+from farwatch.kernels.vectors import LANES, new_row, within
 
 FIVE_TAPS = (1, 4, 6, 4, 1)
 NINE_TAPS = (1, 8, 28, 56, 70, 56, 28, 8, 1)
@@ -51,42 +52,39 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
     @kernel
     def separable(source: Plane, target: Plane, top: int, left: int, start: int, stop: int) -> None:
         height, width = source.shape
-        padded = np.zeros(width + count + 2, sums_type)
-        sums, windows = padded[reach : reach + width], padded[left:]
-        phases = np.empty((step, target.shape[1] + (count - 1) // step), sums_type)
+        sums, columns = new_row(width, sums_type), target.shape[1]
+        # Between these two columns no tap lies outside the plane.
+        inner, outer = -((left - reach) // step), min((width - 1 - reach - left) // step + 1, columns)
+        if outer - inner < LANES:
+            inner = outer = columns
         for y in range(start, stop):
             first = top + step * y - reach
-            if 0 <= first <= height - count:
-                rows = source[first : first + count]
-                for x in range(width):
+            if 0 <= first <= height - count and width >= LANES:
+                for x in within(width):
                     total = first_lane(0)
                     for k in range(count):
-                        total += taps[k] * first_lane(rows[k, x])
+                        total = total + taps[k] * first_lane(source[first + k][x])
                     sums[x] = shift_rounded(total, first_shift)
             else:
-                for x in range(width):
+                for column in range(width):
                     partial = 0
                     for k in range(max(0, -first), min(count, height - first)):
-                        partial += taps[k] * int(source[first + k, x])
-                    sums[x] = shift_rounded(_make_up_for_lost_taps(partial, taps, first + reach, height), first_shift)
+                        partial += taps[k] * int(source[first + k, column])
+                    partial = _make_up_for_lost_taps(partial, taps, first + reach, height)
+                    sums[column] = shift_rounded(partial, first_shift)
 
-            # Sorting the sums into even and odd lets the horizontal pass read neighbouring addresses.
-            for x in range(phases.shape[1]):
-                for k in range(step):
-                    phases[k, x] = windows[past(step * x, k)]
-            row = target[y]
-            inner = row[reach : max(row.size - reach, reach)]
-            for x in range(inner.size):
-                across = second_lane(0)
+            row, windows = target[y], sums[step * inner + left - reach :]
+            for x in within(outer - inner):
+                weighted = second_lane(0)
                 for k in range(count):
-                    across += taps[k] * second_lane(phases[k % step, past(x, reach + k // step)])
-                inner[x] = shift_rounded(across, second_shift)
-            for edge in range(2 * min(reach, row.size)):
-                x = edge // 2 if edge % 2 else row.size - 1 - edge // 2
-                partial = 0
-                for k in range(count):
-                    partial += taps[k] * int(windows[step * x + k])
-                row[x] = shift_rounded(_make_up_for_lost_taps(partial, taps, left + step * x, width), second_shift)
+                    weighted = weighted + taps[k] * second_lane(windows[step * x + k])
+                row[x + inner] = shift_rounded(weighted, second_shift)
+            for edge in range(inner + columns - outer):
+                column = edge if edge < inner else edge - inner + outer
+                centre, partial = left + step * column, 0
+                for k in range(max(0, reach - centre), min(count, width + reach - centre)):
+                    partial += taps[k] * int(sums[centre + k - reach])
+                row[column] = shift_rounded(_make_up_for_lost_taps(partial, taps, centre, width), second_shift)
 
     return separable
 

@@ -6,6 +6,7 @@ from farwatch.edge.detector.workers import Workers
 from farwatch.kernels import rows
 from farwatch.kernels.planes import I32, U8, U16
 from farwatch.kernels.pyramid import reduce5
+from farwatch.kernels.vectors import new_plane
 
 _CACHED_PIXELS = 1 << 21  # a copy of up to so many stays in the cache, and costs less than reading parts twice
 
@@ -50,4 +51,4 @@ class Picture:
         unread = rows.PaddedRows.of(plane), True
         rows.read(*unread, plane, 0, 0)
         rows.read_squares(*unread, plane, np.empty((0, 2), np.int32), 0)
-        rows.read_and_reduce(*unread, np.empty((1, 1), np.uint16), 0, 0)
+        rows.read_and_reduce(*unread, new_plane((2, 1), np.uint16), 0, 0)

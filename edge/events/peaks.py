@@ -42,11 +42,9 @@ def find_peaks(detector: Detector, least_score: float, watched: NDArray[np.bool_
     """The strongest come first. `watched` says which cells count."""
     model, cell_px = detector.model, detector.cell_px
     is_peak = detector.peaks_above(least_score, max(_APART_PX // cell_px, 1))
-    indices = np.flatnonzero(is_peak if watched is None else is_peak & watched)
-    weakness = -model.cells.take(indices).astype(np.int64)
-    if indices.size > _MOST_PEAKS:
-        strongest = np.sort(np.argpartition(weakness, _MOST_PEAKS)[:_MOST_PEAKS])
-        indices, weakness = indices[strongest], weakness[strongest]
-    indices = indices[np.argsort(weakness, kind="stable")]
-    rows, columns = np.divmod(indices, is_peak.shape[1])
-    return Peaks((columns + 0.5 + 1j * (rows + 0.5)) * cell_px, model.scores(model.cells.take(indices)))
+    rows, columns = np.divmod(np.flatnonzero(is_peak if watched is None else is_peak & watched), is_peak.shape[1])
+    heights = model.cells[rows, columns]
+    weakness = -heights.astype(np.int64)
+    order = np.sort(np.argpartition(weakness, _MOST_PEAKS)[:_MOST_PEAKS]) if rows.size > _MOST_PEAKS else slice(None)
+    order = np.arange(rows.size)[order][np.argsort(weakness[order], kind="stable")]
+    return Peaks((columns[order] + 0.5 + 1j * (rows[order] + 0.5)) * cell_px, model.scores(heights[order]))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba.core.errors import TypingError
 
-from farwatch.kernels.fixed import times_rate
+from farwatch.kernels.fixed import share, times_rate
 from farwatch.kernels.lanes import i16, i32, leading_zeros, u16, u32
 
 
@@ -51,3 +51,14 @@ scaled = numba.njit(lambda value, rate_q17: int(times_rate(i32(value), i32(rate_
 @given(st.integers(-(2**31), 2**31 - 1), st.integers(0, 2**16))
 def test_times_rate_is_within_one_unit_for_every_int32(value, rate_q17):
     assert abs(scaled(value, rate_q17) - value * rate_q17 / 2**17) <= 1
+
+
+@numba.njit
+def shared_q8(residual, rate_q16, rest_q8):
+    whole, rest = share(i16(residual), rate_q16, rest_q8)
+    return 256 * int(whole) + int(rest)
+
+
+@given(st.integers(-(2**15), 2**15 - 1), st.integers(0, 2**15 - 1), st.integers(0, 255))
+def test_a_share_and_its_rest_lose_nothing_but_a_rounding_of_the_rest(residual, rate_q16, rest_q8):
+    assert shared_q8(residual, rate_q16, rest_q8) == rest_q8 + ((residual * rate_q16 + 128) >> 8)

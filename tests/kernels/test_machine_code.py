@@ -14,7 +14,7 @@ from farwatch.tools.bench.vector_loops import vector_loops
 from support.arm import ARM_SOURCE, ROOT, arm_python
 
 DIGESTS = {
-    "far": "91dfd3381957e809",
+    "far": "cfb381d5a03e844e",
     "flicker": "a93281ece8177464",
     "surprise": "33cfd33e3db9abc8",
     "fraim": "875af0039481f361",
@@ -28,14 +28,13 @@ GROUPS = {
     ("far", "fraim", "fraim-feedforward", "fraim-spatial", "fraim-spatial-feedforward"): {
         "pixels.luma_from_bgr": (1, 1),
         "rows._read_row": (2, 1),
-        "pyramid.separable5-uint8-uint16": (3, 3),
-        "pyramid.separable5-uint16-uint16": (3, 3),
-        "bands._learn_squares": (5, 1),
-        "bands._measure": (6, 6),
-        "bands.judge": (4, 4),
-        "evidence.add_coarse": (5, 5),
-        "evidence.gather": (8, 6),
-        "evidence.follow": (4, 4),
+        "pyramid.separable5-uint8-uint16": (2, 2),
+        "pyramid.separable5-uint16-uint16": (2, 2),
+        "bands._measure": (3, 3),
+        "bands.judge": (2, 2),
+        "evidence.add_coarse": (2, 2),
+        "evidence.gather": (2, 2),
+        "evidence.follow": (2, 2),
         "looks.mark_peaks": (4, 3),
         "looks.scale_inputs": (3, 3),
         "temporal._filter_ring": (3, 3),
@@ -48,10 +47,10 @@ GROUPS = {
         "flicker.reduce_change": (2, 1),
         "pixels.bgr_from_yuv": (7, 7),
         "pixels.opponents_from_bgr": (2, 2),
-        "pyramid.separable5-int16-int16": (3, 3),
-        "pyramid.separable5-uint16-int32": (3, 3),
-        "pyramid.separable9-uint8-uint16": (3, 3),
-        "pyramid.separable9-int32-int32": (3, 2),
+        "pyramid.separable5-int16-int16": (2, 2),
+        "pyramid.separable5-uint16-int32": (2, 2),
+        "pyramid.separable9-uint8-uint16": (2, 2),
+        "pyramid.separable9-int32-int32": (2, 2),
         "features.centre_surround": (2, 2),
         "features.gabor_energy": (3, 3),
         "features.reichardt": (1, 1),
@@ -96,4 +95,4 @@ def test_neither_a_scalar_loop_nor_a_remainder_is_counted():
     assert len(vector_loops(loop.format("vector.body12", "add\tv0.4s, v0.4s, v1.4s"))) == 1
     assert vector_loops(loop.format("vector.body12", "add\tw0, w0, w2")) == []
     assert vector_loops(loop.format("vec.epilog.vector.body", "add\tv0.4s, v0.4s, v1.4s")) == []
-    assert vector_loops(loop.format("vector.body12.preheader", "add\tv0.4s, v0.4s, v1.4s")) == []
+    assert vector_loops(loop.format("B12", "add\tv0.4s, v0.4s, v1.4s").replace("Inner ", "")) == []

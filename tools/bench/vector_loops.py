@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-_MAIN_LOOP = re.compile(r"^(\.LBB\w+): +(?:#|//) %vector\.body(?!.*preheader).*\n(?:.*\n)+?\t\S+\t(?:.*, )?\1\n", re.M)
+_BLOCK = re.compile(r"^(?=\.LBB\w+:|(?:#|//) %bb\.\d+:)", re.M)
+_INNER_HEADER = re.compile(r"\.L(BB\w+): +(?:#|//) (?!%vec\.epilog).*\n(?:\s+(?:#|//).*\n)*?.*This Inner Loop Header")
 _WIDE_REGISTER = re.compile(r"%[yz]mm|\bv\d+\.(16b|8h|4s|2d)\b")
 
 _FAR_VALUES_PER_PIXEL = {
@@ -26,7 +27,10 @@ _FAR_VALUES_PER_PIXEL = {
 
 def vector_loops(listing: str) -> list[str]:
     """The loops that compute in whole AVX2 or NEON registers, without the copies that finish the end of a row."""
-    return [loop[0] for loop in _MAIN_LOOP.finditer(listing) if _WIDE_REGISTER.search(loop[0])]
+    blocks = _BLOCK.split(listing)
+    headers = filter(None, map(_INNER_HEADER.match, blocks))
+    loops = ("".join([header.string, *(b for b in blocks if f"Header={header[1]} " in b)]) for header in headers)
+    return [loop for loop in loops if _WIDE_REGISTER.search(loop)]
 
 
 def _step(loop: str) -> int:

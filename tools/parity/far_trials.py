@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from farwatch.kernels import bands, blocks, evidence, grids, shake
-from farwatch.kernels.planes import I32, U16, level_shape
+from farwatch.kernels.planes import I32, U8, U16, level_shape
+from farwatch.kernels.vectors import new_plane, with_margins
 from farwatch.tools.parity.image_trials import hard_pixels
 from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
 from farwatch.tools.reference import far
@@ -14,16 +15,20 @@ from farwatch.tools.reference import shake as plain_shake
 from farwatch.tools.reference.filters import Image, repeat
 
 
+def _hard_plane(random: Random, shape: Shape, lowest: int, highest: int, dtype: DTypeLike) -> NDArray[Any]:
+    return with_margins(hard_values(random, shape, lowest, highest, dtype))
+
+
 def _grey_q8(random: Random, shape: Shape) -> U16:
-    return hard_values(random, shape, 0, 255 << 8, np.uint16)
+    return _hard_plane(random, shape, 0, 255 << 8, np.uint16)
 
 
 def _octaves_q11(random: Random, shape: Shape, most: int = 19) -> U16:
-    return hard_values(random, shape, 0, most << 11, np.uint16)
+    return _hard_plane(random, shape, 0, most << 11, np.uint16)
 
 
 def _variances_q18(random: Random, shape: Shape) -> I32:
-    return hard_values(random, shape, 0, 1024 << 18, np.int32)
+    return _hard_plane(random, shape, 0, 1024 << 18, np.int32)
 
 
 def _rate_q17(random: Random) -> int:
@@ -31,7 +36,11 @@ def _rate_q17(random: Random) -> int:
 
 
 def _rate_q16(random: Random) -> int:
-    return _rate_q17(random) // 2
+    return min(_rate_q17(random) // 2, 2**15 - 1)
+
+
+def _rests_q8(random: Random, shape: tuple[int, ...]) -> U8:
+    return with_margins(random.choice(np.array([0, 128, 255], np.uint8), shape))
 
 
 def as_phases(plane: NDArray[Any], pooled: int) -> NDArray[Any]:
@@ -46,12 +55,12 @@ def raise_to_coarser(random: Random, shape: Shape) -> Trial:
     return Trial(
         lambda: grids.raise_to_coarser(coarse, fine, 0, len(fine)),
         lambda: fine,
-        lambda: np.maximum(fine, np.floor(far.expand(coarse.astype(float), shape) + 0.5)),
+        lambda: np.maximum(fine, far.expand(coarse.astype(float), shape)),
     )
 
 
 def fold_maxima(random: Random, shape: Shape) -> Trial:
-    fine, coarse = _grey_q8(random, shape), np.empty(level_shape(shape, 1), np.uint16)
+    fine, coarse = _grey_q8(random, shape), new_plane(level_shape(shape, 1), np.uint16)
     return Trial(
         lambda: grids.fold_maxima(fine, coarse, 0, len(coarse)),
         lambda: coarse,
@@ -60,7 +69,7 @@ def fold_maxima(random: Random, shape: Shape) -> Trial:
 
 
 def window_maxima(random: Random, shape: Shape) -> Trial:
-    source, target, reach = _grey_q8(random, shape), np.empty(shape, np.uint16), int(random.integers(1, 6))
+    source, target, reach = _grey_q8(random, shape), new_plane(shape, np.uint16), int(random.integers(1, 6))
     return Trial(
         lambda: grids.window_maxima(source, reach, target, 0, shape[0]),
         lambda: target,
@@ -69,7 +78,7 @@ def window_maxima(random: Random, shape: Shape) -> Trial:
 
 
 def window_means(random: Random, shape: Shape) -> Trial:
-    source, target, reach = _octaves_q11(random, shape, 7), np.empty(shape, np.uint16), int(random.integers(1, 4))
+    source, target, reach = _octaves_q11(random, shape, 7), new_plane(shape, np.uint16), int(random.integers(1, 4))
     return Trial(
         lambda: grids.window_means(source, reach, target, 0, shape[0]),
         lambda: target / 2**11,
@@ -79,15 +88,16 @@ def window_means(random: Random, shape: Shape) -> Trial:
 
 def judge(pooled: int, random: Random, shape: Shape) -> Trial:
     """The result joins the mean, the deviation and the root of z, which all have errors of the same kind."""
-    grid, mean_q15 = level_shape(shape, pooled), hard_values(random, shape, -255 << 15, 255 << 15, np.int32)
+    grid, mean_q8 = level_shape(shape, pooled), hard_values(random, shape, -(2**15), 2**15 - 1, np.int16)
     band = bands.Band(
         level_q8=_grey_q8(random, shape),
         coarser_q8=_grey_q8(random, level_shape(shape, 1)),
-        mean_q15=as_phases(mean_q15, pooled),
+        mean_q8=with_margins(as_phases(mean_q8, pooled)),
+        rest_q8=_rests_q8(random, (4**pooled, *grid)),
         variance_q18=_variances_q18(random, grid),
-        evidence_q11=np.empty(grid, np.uint16),
+        evidence_q11=new_plane(grid, np.uint16),
         last_score_q11=_octaves_q11(random, grid),
-        light_q12=hard_values(random, level_shape(grid, 2), 0, 4 << 12, np.uint16),
+        light_q12=_hard_plane(random, level_shape(grid, 2), 0, 4 << 12, np.uint16),
         block_bits=2,
         pooled=pooled,
         floor_q16=9216,
@@ -103,21 +113,21 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
         return np.concatenate([mean.ravel(), np.sqrt(variance.ravel() + 1), 2 ** (found.ravel() / 2)])
 
     def expected() -> Image:
-        plain = far.Band(mean_q15 / 2**15, band.floor_q16 / 2**16, 2**pooled)
+        plain = far.Band(mean_q8 / 2**8, band.floor_q16 / 2**16, 2**pooled)
         plain.variance = band.variance_q18 / 2**18
-        value = band.level_q8 / 2**8 - far.expand(band.coarser_q8 / 2**8, shape)
+        value = far.limited(band.level_q8 / 2**8 - far.expand(band.coarser_q8 / 2**8, shape))
         plain_rates = far.Rates(rates.mean_q16 / 2**16, rates.variance_q17 / 2**17, 1 / 8)
         found = plain.update(value, band.last_score_q11 / 2**11, repeat(band.light_q12 / 2**12, 4, grid), plain_rates)
         return joined(as_phases(plain.mean, pooled), plain.variance, found)
 
     return Trial(
-        run, lambda: joined(band.mean_q15 / 2**15, band.variance_q18 / 2**18, band.evidence_q11 / 2**11), expected
+        run, lambda: joined(band.mean_q8 / 2**8, band.variance_q18 / 2**18, band.evidence_q11 / 2**11), expected
     )
 
 
 def light_change(random: Random, shape: Shape) -> Trial:
-    now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
-    (own_q12, change_q12), rate_q16 = np.empty((2, *shape), np.uint16), _rate_q16(random)
+    now_q8, mean_q15 = _grey_q8(random, shape), _hard_plane(random, shape, 0, 255 << 15, np.int32)
+    (own_q12, change_q12), rate_q16 = new_plane((2, *shape), np.uint16), _rate_q16(random)
 
     def expected() -> list[Image]:
         now, mean = now_q8 / 2**8, mean_q15 / 2**15
@@ -132,8 +142,8 @@ def light_change(random: Random, shape: Shape) -> Trial:
 
 def restlessness(random: Random, shape: Shape) -> Trial:
     peak, stir, last_peak, doubt = (_octaves_q11(random, shape, most) for most in (19, 3, 7, 1))
-    habit_q19, rate_q17 = hard_values(random, shape, 0, 4 << 19, np.int32), _rate_q17(random)
-    (usual, spare), everywhere_q11 = np.empty((2, *shape), np.uint16), round(stir.mean())
+    habit_q19, rate_q17 = _hard_plane(random, shape, 0, 4 << 19, np.int32), _rate_q17(random)
+    (usual, spare), everywhere_q11 = new_plane((2, *shape), np.uint16), round(stir.mean())
 
     def expected() -> list[Image]:
         habit, lesson = habit_q19 / 2**19, far.lesson(peak / 2**11, last_peak / 2**11)
@@ -148,24 +158,24 @@ def restlessness(random: Random, shape: Shape) -> Trial:
 
 def add_coarse(random: Random, shape: Shape) -> Trial:
     coarse, found = _octaves_q11(random, level_shape(shape, 1)), _octaves_q11(random, shape, 4)
-    now_q8, mean_q15 = _grey_q8(random, shape), hard_values(random, shape, 0, 255 << 15, np.int32)
-    variance_q18, rate_q16 = _variances_q18(random, shape), _rate_q16(random)
+    now_q8, mean_q8 = _grey_q8(random, shape), _grey_q8(random, shape)
+    variance_q18, rate_q16, rest = _variances_q18(random, shape), _rate_q16(random), _rests_q8(random, shape)
 
     def expected() -> list[Image]:
-        change = now_q8 / 2**8 - mean_q15 / 2**15
+        change = far.limited(now_q8 / 2**8 - mean_q8 / 2**8)
         raised = np.maximum(found / 2**11, far.on_target(coarse / 2**11, change, variance_q18 / 2**18))
-        return [raised, mean_q15 / 2**15 + rate_q16 / 2**16 * change]
+        return [raised, mean_q8 / 2**8 + rate_q16 / 2**16 * change]
 
     return Trial(
-        lambda: evidence.add_coarse(coarse, now_q8, mean_q15, variance_q18, rate_q16, found, 0, len(found)),
-        lambda: [found / 2**11, mean_q15 / 2**15],
+        lambda: evidence.add_coarse(coarse, now_q8, mean_q8, rest, variance_q18, rate_q16, found, 0, len(found)),
+        lambda: [found / 2**11, mean_q8 / 2**8],
         expected,
     )
 
 
 def gather(random: Random, shape: Shape) -> Trial:
     more, found = _octaves_q11(random, shape), _octaves_q11(random, shape)
-    both = np.empty((2, *level_shape(shape, 2)), np.uint16)
+    both = new_plane((2, *level_shape(shape, 2)), np.uint16)
     return Trial(
         lambda: evidence.gather(more, found, both[0], both[1], 0, both.shape[1]),
         lambda: both / 2**11,
@@ -174,7 +184,11 @@ def gather(random: Random, shape: Shape) -> Trial:
 
 
 def follow(random: Random, shape: Shape) -> Trial:
-    found, last_trail, both = _octaves_q11(random, shape), _octaves_q11(random, shape), np.empty((2, *shape), np.uint16)
+    found, last_trail, both = (
+        _octaves_q11(random, shape),
+        _octaves_q11(random, shape),
+        new_plane((2, *shape), np.uint16),
+    )
     doubt, reachable = (_octaves_q11(random, level_shape(shape, 2), most) for most in (9, 19))
     weight_q15 = int(random.integers(2**15, endpoint=True))
     return Trial(
@@ -185,7 +199,7 @@ def follow(random: Random, shape: Shape) -> Trial:
 
 
 def surprise_table(random: Random, shape: Shape) -> Trial:
-    cells, bits_q20 = _octaves_q11(random, shape), np.empty(shape, np.int32)
+    cells, bits_q20 = _octaves_q11(random, shape), new_plane(shape, np.int32)
     return Trial(
         lambda: evidence.SURPRISE_Q20.take(cells, out=bits_q20),
         lambda: bits_q20 / 2**evidence.SCORE_BITS,

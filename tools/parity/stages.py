@@ -52,7 +52,7 @@ def _far_stages(model: Any, reference: Any) -> Stages:
         for level, plane_q8 in pyramid.items():
             yield "pyramids", Tolerance(0.05), plane_q8 / 2**8, reference.pyramids[name][level]
     for key, band in model.bands.items():
-        yield "means", Tolerance(0.25), band.mean_q15 / 2**15, as_phases(reference.bands[key].mean, band.pooled)
+        yield "means", Tolerance(0.25), band.mean_q8 / 2**8, as_phases(reference.bands[key].mean, band.pooled)
         yield "variances", Tolerance(0.3, 0.2), band.variance_q18 / 2**18, reference.bands[key].variance
     yield "light", Tolerance(0.005), model.light_q12 / 2**12, reference.light
     yield "habit", Tolerance(0.1), model.habit_q19 / 2**19, reference.habit

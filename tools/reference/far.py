@@ -51,6 +51,10 @@ def octaves(energy: Image, expected: Image) -> Image:
     return np.log2(np.maximum(energy / expected, 1))
 
 
+def limited(difference: Image) -> Image:
+    return np.clip(difference, -128, 128)
+
+
 class Rates(NamedTuple):
     mean: float
     variance: float
@@ -63,13 +67,14 @@ class Band:
         self.variance = np.zeros_like(fold(np.maximum, value, pool))
 
     def update(self, value: Image, last_score: Image, light: Image, rates: Rates) -> Image:
-        miss, edge, edge_now = (fold(np.maximum, abs(v), self._pool) for v in (value - self.mean, self.mean, value))
-        residual = np.maximum(np.minimum(miss, 255) - np.minimum(light * edge, abs(edge_now - edge)), 0)
+        change = limited(value - self.mean)
+        miss, edge, edge_now = (fold(np.maximum, abs(each), self._pool) for each in (change, self.mean, value))
+        residual = np.maximum(miss - np.minimum(light * edge, abs(edge_now - edge)), 0)
         spread = self.variance + edge**2 / 32 + np.maximum(edge**2 - edge_now**2, 0) / 4
         expected = self.variance + window(np.add, np.minimum(spread, 4096), 1) / 8 + self._floor
 
         gate = np.clip(1 - (last_score - 2.5) / 2, rates.least_gate, 1)
-        self.mean += rates.mean * repeat(gate, self._pool, value.shape) * (value - self.mean)
+        self.mean += rates.mean * repeat(gate, self._pool, value.shape) * change
         taught = np.minimum(np.minimum(residual**2, 2 * expected), 1024)
         excess = np.maximum(self.variance - 2 * window(np.maximum, residual, 1) ** 2, 0)
         self.variance = np.maximum(self.variance + rates.variance * gate * (taught - self.variance - 4 * excess), 0)
@@ -137,9 +142,10 @@ class Far:
             grid = level + (level < 2)
             light = repeat(self.light, 2 ** (4 - grid), last[grid].shape)
             found[name, level] = band.update(values[name, level], last[grid], light, rates)
-        evidence = self._merge(found, luma[2] - self._brightness[2])
-        for level, mean in self._brightness.items():
-            mean += rates.mean * (luma[level] - mean)
+        change = limited(luma[2] - self._brightness[2])
+        evidence = self._merge(found, change)
+        self._brightness[2] += rates.mean * change
+        self._brightness[4] += rates.mean * (luma[4] - self._brightness[4])
 
         peak, stir = peak_and_stir(evidence)
         self.doubt = doubt(self.habit, stir)
@@ -161,7 +167,7 @@ class Far:
             for level in range(min(pyramid), levels[name].stop):
                 pyramid[level + 1] = reduce(pyramid[level], L5)
         return {
-            (name, level): pyramid[level] - expand(pyramid[level + 1], pyramid[level].shape)
+            (name, level): limited(pyramid[level] - expand(pyramid[level + 1], pyramid[level].shape))
             for name, pyramid in self.pyramids.items()
             for level in levels[name]
         }

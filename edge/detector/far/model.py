@@ -14,7 +14,9 @@ from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Job, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import bands, blocks, evidence, grids, pixels
+from farwatch.kernels.fixed import HALF_Q8
 from farwatch.kernels.planes import U16, Plane, level_shape
+from farwatch.kernels.vectors import new_plane
 
 CELL_LEVEL, BLOCK_LEVEL, TOP_LEVEL = 2, 4, 5
 FLOORS = {0: 2.25, 1: 0.375, 2: 0.5625, 3: 0.28125, 4: 0.140625}
@@ -42,7 +44,7 @@ class _Pace(NamedTuple):
         least_gate = bands.CLOSED_GATE_Q12 if frames > _UNGATED_FRAMES else bands.OPEN_GATE_Q12
         jump_blocks = min(math.ceil(_FASTEST_BLOCKS_PER_S * interval - 0.25), 5)
         return cls(
-            bands.Rates(round(mean_rate * 2**16), round(variance_rate * 2**17), least_gate),
+            bands.Rates(min(round(mean_rate * 2**16), 2**15 - 1), round(variance_rate * 2**17), least_gate),
             round(0.2 * math.sqrt(slowness) * 2**15),
             max(jump_blocks, 1),
         )
@@ -68,7 +70,9 @@ class FarModel:
         )
         self.trail_q11, self._last_trail, self._spare = (self._new_plane(CELL_LEVEL) for _ in range(3))
         self.habit_q19 = self._new_plane(BLOCK_LEVEL, np.int32)
-        self._brightness_q15 = {level: self._new_plane(level, np.int32) for level in (CELL_LEVEL, BLOCK_LEVEL)}
+        self._cell_brightness_q8 = self._new_plane(CELL_LEVEL)
+        self._cell_rest_q8 = self._new_plane(CELL_LEVEL, np.uint8)
+        self._block_brightness_q15 = self._new_plane(BLOCK_LEVEL, np.int32)
         self.bands = {
             (name, level): self._new_band(pyramid, level)
             for name, pyramid in self.pyramids.items()
@@ -116,7 +120,7 @@ class FarModel:
         return int(evidence.SURPRISE_Q20.searchsorted(score_q20, "right")) - 1
 
     def _new_plane(self, level: int, dtype: type[np.integer[Any]] = np.uint16) -> NDArray[Any]:
-        return np.zeros(level_shape(self._shape, level), dtype)
+        return new_plane(level_shape(self._shape, level), dtype)
 
     def _new_pyramid(self, first: int, last: int) -> Pyramid:
         return {level: self._new_plane(level) for level in range(first, last + 1)}
@@ -128,7 +132,8 @@ class FarModel:
         return bands.Band(
             level_q8=pyramid[level],
             coarser_q8=pyramid[level + 1],
-            mean_q15=np.zeros((4**pooled, rows, columns), np.int32),
+            mean_q8=new_plane((4**pooled, rows, columns), np.int16),
+            rest_q8=new_plane((4**pooled, rows, columns), np.uint8),
             variance_q18=self._new_plane(grid, np.int32),
             evidence_q11=self._new_plane(grid),
             last_score_q11=self._scores[grid],
@@ -155,14 +160,16 @@ class FarModel:
         }
 
     def _start_means(self) -> None:
-        for level, mean_q15 in self._brightness_q15.items():
-            np.left_shift(self.pyramids["luma"][level], 7, out=mean_q15, dtype=np.int32)
+        luma = self.pyramids["luma"]
+        np.copyto(self._cell_brightness_q8, luma[CELL_LEVEL])
+        self._cell_rest_q8.fill(HALF_Q8)
+        np.left_shift(luma[BLOCK_LEVEL], 7, out=self._block_brightness_q15, dtype=np.int32)
         for band in self.bands.values():
             bands.start_mean(band, bands.new_rows(band))
 
     def _survey(self, pace: _Pace, start: int, stop: int) -> None:
         """This stage and the next four take rows of blocks."""
-        brightness = self.pyramids["luma"][BLOCK_LEVEL], self._brightness_q15[BLOCK_LEVEL]
+        brightness = self.pyramids["luma"][BLOCK_LEVEL], self._block_brightness_q15
         blocks.light_change(*brightness, pace.bands.mean_q16, self._own_light, start, stop)
         grids.window_maxima(self._scores[BLOCK_LEVEL], pace.jump_blocks, self._reachable, start, stop)
 
@@ -188,7 +195,7 @@ class FarModel:
             np.maximum(finest[top:bottom], self._found(name, CELL_LEVEL)[top:bottom], out=finest[top:bottom])
         # The next strip raises its first row too, to the same values.
         grids.raise_to_coarser(self._found("luma", 4), coarse, 2 * start, min(2 * stop + 1, len(coarse)))
-        own = band.level_q8, self._brightness_q15[CELL_LEVEL], band.variance_q18, rates.mean_q16
+        own = band.level_q8, self._cell_brightness_q8, self._cell_rest_q8, band.variance_q18, rates.mean_q16
         evidence.add_coarse(coarse, *own, merged, top, bottom)
         self._stir_sums[start] = evidence.gather(finest, merged, self._peak, self._stir, start, stop)
         last_peak = self._scores[BLOCK_LEVEL]
