@@ -16,6 +16,7 @@ from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.evidence.tied_zones import TiedZones
 from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
 from farwatch.edge.system.jobs import JobQueue
+from farwatch.edge.system.memory import return_free_blocks
 
 _MOST_UNENCODED, _MOST_UNSTORED = 64, 512  # about 50 MB each. Past them, pictures are skipped.
 _RETRY_S = 30.0
@@ -95,6 +96,8 @@ class EvidenceService:
         self._send(shot.kind, picture)
         name = f"{shot.kind}-{picture.frame}.{'mp4' if shot.kind == 'clip' else 'jpg'}"
         self._keep(picture.event, name, picture.content, quota_mb)
+        if shot.kind == "clip":  # the encoder's buffers are the largest that come and go
+            return_free_blocks()
 
     def _keep(self, event: str, name: str, content: bytes, quota_mb: float) -> None:
         self._offer(self._storing, _MOST_UNSTORED, partial(self.store.keep, event, name, content, quota_mb))

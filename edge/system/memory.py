@@ -20,6 +20,12 @@ def return_large_blocks() -> None:
         mallopt(_M_ARENA_MAX, 2)
 
 
+def return_free_blocks() -> None:
+    """Left alone, glibc keeps all free blocks below the highest that is in use, so the heap stays at its peak."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 @contextlib.contextmanager
 def restarting_if_compiled() -> Iterator[None]:
     """Numba keeps over 100 MB from compiling. So run this program again, once, to load the kernels from its cache."""
