@@ -2,28 +2,20 @@
 
 import json
 
-import numpy as np
-
+from farwatch.tools.synthetic.walk import FPS, walk, walker_in
 from support.video import write_video
 
 WIDTH, HEIGHT, FRAMES = 128, 96, 60
 VISIBLE = range(42, 58)
+_INDICES = [number - 1 for number in VISIBLE]  # labels count frames from 1
 
 
 def target_box(number):
-    return 4 + 7 * (number - VISIBLE[0]), 42, 10, 12
+    return tuple(walker_in(_INDICES, (WIDTH, HEIGHT)).box((number - 1) / FPS))
 
 
 def pictures(seed=0):
-    """Yield a still, slightly noisy grey scene that a bright block crosses."""
-    rng = np.random.default_rng(seed)
-    scene = np.kron(rng.integers(70, 90, (HEIGHT // 8, WIDTH // 8)), np.ones((8, 8), int))
-    for number in range(1, FRAMES + 1):
-        picture = (scene + rng.integers(-1, 2, scene.shape)).astype(np.uint8)
-        if number in VISIBLE:
-            x, y, width, height = target_box(number)
-            picture[y : y + height, x : x + width] = 230
-        yield picture
+    return walk(FRAMES, _INDICES, (WIDTH, HEIGHT), seed)
 
 
 def write_clip(folder, seed=0, labelled=VISIBLE, **meta):

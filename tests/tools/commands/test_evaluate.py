@@ -89,7 +89,7 @@ def test_the_worst_mistakes_are_the_right_chips(clips):
     assert worst_mistakes(logs, "m", Rule.CENTRE, 2, POSITIVE) == [(clip, 39, 0, 0, 2)]
     assert worst_mistakes(logs, "m", Rule.CENTRE, 1, POSITIVE) == []
     [(_, jpeg)] = picture_mistakes([alarm])
-    assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 0)[100, 50] > 200  # the block, at (36, 48) in frame 46
+    assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), 0)[100, 85] < 80  # the walker, at (44, 48) in frame 46
 
 
 @pytest.mark.parametrize(
