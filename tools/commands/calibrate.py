@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.config import Config
+from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.tools import options
 from farwatch.tools.calibration.budget import parse_budget
@@ -57,6 +58,7 @@ def main(
         _write(destination, device, settings, settings.threshold, rehearse=True)
 
     source = Footage(origin, fps, seconds)
+    precompile(settings.detector)  # or that would be part of the seconds for which a camera is watched
     ladder = climb(with_progress(source.play(), "Counting false events", source.frame_count), source.fps, settings)
     if ladder.seconds < _LEAST_WATCHED_S:
         watched = f"under {_LEAST_WATCHED_S:g} s of it came after learning the scene, with a camera that could see"
