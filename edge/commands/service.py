@@ -9,6 +9,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
@@ -127,9 +128,29 @@ class Service:
         shutil.rmtree(Path("/run", ROOT_FOLDER, service_folder(self.config)), ignore_errors=True)
 
     def _precompile(self, detector: DetectorSettings) -> None:
-        """A running service watches meanwhile. Not as root, since loading a cache runs what its owner put there."""
+        """Root needs them too, for `check` and `calibrate`. A running service watches meanwhile.
+
+        They go only from root to the service, since loading a cache runs what its owner put there.
+        """
+        from farwatch.edge.detector.precompile import precompile  # loads Numba
+        from farwatch.kernels.cache import FOLDER
+
         log.info("compiling the kernels of %s, which takes minutes on a Pi unless they are cached", detector.profile)
+        if not (self._cache / FOLDER.name).exists():
+            with contextlib.suppress(OSError):  # where root can keep no cache, the service compiles its own
+                FOLDER.mkdir(parents=True, exist_ok=True)
+                os.nice(10)
+                precompile(detector)
+                self._hand_over(FOLDER)
         self.run_as_user(["farwatch.edge.detector.precompile", detector.model_dump_json()], [], "compiling the kernels")
+
+    def _hand_over(self, kernels: Path) -> None:
+        """The service's user unpacks them, since root must not follow a link that it has left in its cache."""
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(shutil.make_archive(f"{folder}/kernels", "tar", kernels.parent, kernels.name))
+            archive.chmod(0o644)
+            unpack = ["tarfile", "--extract", str(archive), str(self._cache)]
+            self.run_as_user(unpack, [f"BindReadOnlyPaths={_quoted(archive)}"], "copying the kernels")
 
     def run_as_user(self, module: list[str], more_settings: list[str], what: str) -> None:
         """Run a Python module as the service's user, who can then write only to the kernel cache."""
