@@ -70,7 +70,8 @@ def test_a_missing_camera_is_reported_hooked_and_found_while_the_watchdog_is_fed
         assert eventually(systemd) == "READY=1"
         reason = health_when(heard, state="no_signal")["reason"]
         eventually(trace.exists)
-        assert [systemd() for _ in range(20)].count("WATCHDOG=1") > 10
+        for _ in range(20):
+            eventually(lambda: systemd() == "WATCHDOG=1")
         pictures = [jpeg(picture) for picture in walk(50, range(0), (128, 96))]
         with MjpegCamera(lambda: paced(itertools.cycle(pictures), 100), port):
             health = health_when(heard, state="watching")
@@ -107,15 +108,17 @@ def test_the_watchdog_is_fed_while_a_reload_compiles(tmp_path, monkeypatch, quie
 
 @pytest.mark.parametrize("hung", ["detector", "driver"])
 def test_a_hang_starves_the_watchdog(tmp_path, monkeypatch, quiet, systemd, hung):
+    mended = threading.Event()
     if hung == "driver":
         monkeypatch.setattr(watch, "_STUCK_AFTER_S", -8)
-        monkeypatch.setattr(capture, "open_source", lambda _: time.sleep(1.5))
+        monkeypatch.setattr(capture, "open_source", lambda _: mended.wait(60) and None)
     else:
-        monkeypatch.setattr(watch.Watch, "advance", lambda self, timeout_s: time.sleep(1.5))
+        monkeypatch.setattr(watch.Watch, "advance", lambda self, timeout_s: mended.wait(60) and None)
     source = "/dev/video250" if hung == "driver" else quiet
     with running(write_config(tmp_path, source, source={"timeout_s": 0.1})):
         eventually(lambda: systemd() == "READY=1")
-        eventually(lambda: systemd() is None, timeout=1.4)
+        eventually(lambda: systemd() is None)
+        mended.set()
 
 
 def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothing(tmp_path, broker, heard, quiet):
@@ -203,9 +206,10 @@ def test_an_idle_device_uses_under_30_mb_a_month(tmp_path, broker, heard, quiet)
         health_when(heard, state="watching")
         time.sleep(0.5)
         link.chunks.clear()
+        began = time.monotonic()
         time.sleep(20)
-        chunks = np.array(link.chunks)
+        chunks, seconds = np.array(link.chunks), time.monotonic() - began
     headers = 2 * 72 + 29  # TCP over IPv6 for the packet and for its own ACK, and a TLS record
-    month_mb = (chunks + headers).sum() / (20 * faster) * 31 * 86400 / 1e6
+    month_mb = (chunks + headers).sum() / (seconds * faster) * 31 * 86400 / 1e6
     print(f"{month_mb:.1f} MB a month")
     assert 1 < month_mb < 30

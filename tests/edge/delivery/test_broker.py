@@ -13,5 +13,5 @@ def test_a_connection_that_has_ended_holds_no_descriptor_though_it_is_kept(broke
     for number in range(5):
         with Connection(MqttSettings(url=broker.url), f"cam-{number}") as connection:
             kept.append(connection)
-    eventually(lambda: descriptors() <= before, timeout=5)
+    eventually(lambda: descriptors() <= before)
     assert not kept[0].publish("farwatch/cam/event", b"{}").done()

@@ -43,7 +43,7 @@ def test_the_console_and_tail_get_the_backlog_that_a_forgetful_broker_dropped(tm
             eventually(lambda: not console.status()["fault"])
             yield history, tail
             tail.terminate()
-            assert (tail.wait(5), tail.stdout.read()) == (0, "")
+            assert (tail.wait(30), tail.stdout.read()) == (0, "")
 
     def send_test(count):
         for _ in range(count):

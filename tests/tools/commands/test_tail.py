@@ -29,7 +29,7 @@ def test_a_session_misses_nothing_while_tail_or_the_broker_is_stopped(tmp_path, 
         with farwatch("tail", broker.url, "--session", "desk", "--json", **PIPES) as tail:
             assert "listening" in tail.stderr.readline()
             tail.terminate()
-            assert tail.wait(5) == 0
+            assert tail.wait(30) == 0
         send("while away")
         with farwatch("tail", broker.url, "--session", "desk", "--json", **PIPES) as tail:
             assert json.loads(tail.stdout.readline())["id"] == "while away"

@@ -39,7 +39,10 @@ class Site:
             yield process
 
     def latest(self, level, **wanted):
-        return eventually(lambda: next((m for m in self.heard.json(level)[-1:] if m.items() >= wanted.items()), None))
+        def matching():
+            return [message for message in self.heard.json(level)[-1:] if message.items() >= wanted.items()]
+
+        return eventually(matching, timeout=120)[0]  # a probation at 1 frame/s alone takes half of the usual 30 s
 
     def apply(self, **defaults):
         status, rows = self.operator.ask("apply", defaults=defaults)
@@ -106,8 +109,9 @@ def test_a_bad_camera_a_missing_file_and_a_bad_broker_are_each_rolled_back(site)
 def test_a_move_is_confirmed_on_both_brokers_and_can_be_rolled_back_from_the_new(site, tmp_path):
     with mosquitto(tmp_path) as other, Subscriber(other) as there, site.daemon():
         assert site.apply(mqtt={"url": other.url}) == (0, "confirmed")
-        eventually(lambda: there.json("reported")[-1] == site.heard.json("reported")[-1])
-        assert (site.heard.payloads("availability")[-1], there.payloads("availability")) == (b"offline", [b"online"])
+        eventually(lambda: there.json("reported")[-1:] == site.heard.json("reported")[-1:] != [])
+        eventually(lambda: site.heard.payloads("availability")[-1] == b"offline")
+        assert there.payloads("availability") == [b"online"]
         assert site.operator.results("rollback", mqtt={"url": other.url}) == (0, {"cam": "confirmed"})
         site.latest("reported", revision=2, state="applied")
 
@@ -115,13 +119,20 @@ def test_a_move_is_confirmed_on_both_brokers_and_can_be_rolled_back_from_the_new
 @pytest.mark.slow
 @pytest.mark.parametrize("kills", [1, 3])
 def test_a_kill_during_the_switch_repeats_the_trial_but_not_for_ever(site, kills):
+    @contextlib.contextmanager
+    def one_run():
+        """Yield a function for this run's own reports. The broker's will comes after the last of them."""
+        count = len(site.heard.payloads("reported"))
+        with site.daemon():
+            yield lambda: site.heard.json("reported")[count:]
+        eventually(lambda: site.heard.payloads("availability")[-1] == b"offline")
+
     site.apply(source={"fps": 1})  # slow enough to be caught on probation
     for _ in range(kills):
-        with site.daemon():
-            site.latest("reported", revision=1, state="probation")
-    count = len(site.heard.payloads("reported"))
-    with site.daemon():
-        first = eventually(lambda: site.heard.json("reported")[count:])[0]
+        with one_run() as reports:
+            eventually(lambda: (1, "probation") in [(report["revision"], report["state"]) for report in reports()], 120)
+    with one_run() as reports:
+        first = eventually(reports)[0]
         assert (first["revision"], "the process crashed" in first["reason"]) == (0, True)
         site.latest("reported", **{"revision": 1, "state": "applied"} if kills == 1 else {"state": "rolled_back"})
 
