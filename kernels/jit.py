@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.codegen import get_host_cpu_features
+from numba.extending import register_jitable
 
 from farwatch.kernels.cache import KernelCache
 
@@ -31,3 +32,8 @@ def inline(function: Function) -> Function:
     """Compile a helper into each kernel that calls it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast("Function", numba.njit(function, forceinline=True, **options))
+
+
+def anywhere(function: Function) -> Function:
+    """A helper that kernels compile, and that Python runs as it stands."""
+    return cast("Function", register_jitable(function))

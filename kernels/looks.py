@@ -1,19 +1,14 @@
-"""What the second look does to pixels: finding peaks, cutting crops, and making those the network's inputs."""
+"""Where the second look looks, and what its network is shown there."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.kernels.history import DEVIATION_GAIN
 from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import past
+from farwatch.kernels.network import Floats
 from farwatch.kernels.planes import U8, Plane
 from farwatch.kernels.vectors import side_by_side
-
-Floats = NDArray[np.float32]
-Indices = NDArray[np.intp]
-
-SIDE = 16
-DEVIATION_GAIN = 4
-"""A deviation is kept in quarters of a grey level."""
 
 
 @kernel
@@ -48,26 +43,6 @@ def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_])
             is_leftmost = tops[past(x, 1)] > tops[x]
             marks[x], above[x] = is_leftmost > (above[x] & adjoins), is_leftmost
         above_y = y
-
-
-@kernel_without_allocation
-def cut(plane: U8, tops: Indices, lefts: Indices, crops: U8, index: int) -> None:
-    """Fill `crops[:, index]` with the squares of a plane at those corners."""
-    for place in range(len(crops)):
-        for y in range(SIDE):
-            source, target = plane[tops[place] + y, lefts[place] :], crops[place, index, y]
-            for x in range(target.size):
-                target[x] = source[x]
-
-
-@kernel_without_allocation
-def cut_doubled(plane: U8, tops: Indices, lefts: Indices, crops: U8, index: int) -> None:
-    """As `cut`, from a plane of half the size."""
-    for place in range(len(crops)):
-        for y in range(SIDE):
-            source, target = plane[tops[place] // 2 + y // 2, lefts[place] // 2 :], crops[place, index, y]
-            for x in range(SIDE // 2):
-                target[2 * x] = target[2 * x + 1] = source[x]
 
 
 @inline
@@ -108,8 +83,6 @@ def scale_inputs(crops: U8, first: int, ages: int, centred: bool, inputs: Floats
                 target[x] = _level(gain * np.float32(source[x]) - offset)
 
 
-def compile_for_crops() -> None:
-    crops, nowhere = np.empty((0, 1, SIDE, SIDE), np.uint8), np.empty(0, np.intp)
-    for cutter in (cut, cut_doubled):
-        cutter(np.empty((SIDE, SIDE), np.uint8), nowhere, nowhere, crops, 0)
+def compile_all() -> None:
+    """`mark_peaks` is compiled with each profile, for its cells."""
     scale_inputs(np.empty((0, 1, 1), np.uint8), 0, 0, False, np.empty((0, 1, 1), np.float32))

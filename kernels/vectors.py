@@ -24,10 +24,10 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-from farwatch.kernels.jit import HAS_AVX512, inline
+from farwatch.kernels.jit import HAS_AVX512, anywhere, inline
 from farwatch.kernels.lanes import Lane, convert, only_in_kernels, shuffled
 
 Row = TypeVar("Row", bound=NDArray[Any])
@@ -44,19 +44,17 @@ within: Callable[[int], Iterable[int]] = only_in_kernels("within", __name__)
 """Runs that cover exactly so many places, which must be at least `LANES`. The last overlaps the one before."""
 run_at: Callable[..., int] = only_in_kernels("run_at", __name__)
 """The run from a place, which may be negative. A second argument is a constant length, in place of `LANES`."""
-
-
-@register_jitable  # type: ignore[untyped-decorator]
-def _to_cache_line(memory: NDArray[Any]) -> int:
-    return -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize  # type: ignore[return-value]
+plus_product: Callable[[float, float, float], float] = only_in_kernels("plus_product", __name__)
+"""A run of floats, plus another times one float, rounded once."""
+at_least: Callable[[float, float], float] = only_in_kernels("at_least", __name__)
+"""A run of floats, raised to one float."""
 
 
 def new_plane(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros, with a margin at both ends of each row. Each row starts a cache line."""
     *outer, width = shape
     stride = -(-width // _MARGIN) * _MARGIN + 2 * _MARGIN
-    memory = np.zeros(math.prod(outer) * stride + _FURTHEST_LOAD + _CACHE_LINE, dtype)
-    rows = memory[_to_cache_line(memory) :][: math.prod(outer) * stride]
+    rows = new_row(math.prod(outer) * stride, dtype)
     return rows.reshape(*outer, stride)[..., _MARGIN : _MARGIN + width]
 
 
@@ -67,11 +65,12 @@ def with_margins(values: Row) -> Row:
     return plane  # type: ignore[no-any-return]
 
 
-@inline
+@anywhere
 def new_row(width: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros with margins, for a kernel's own scratch."""
-    memory = np.zeros(_CACHE_LINE + _MARGIN + width + 2 * _FURTHEST_LOAD, dtype)
-    return memory[_MARGIN + _to_cache_line(memory) :][:width]
+    """Zeros with margins, that start a cache line."""
+    memory = np.zeros(2 * _CACHE_LINE + width + 2 * _FURTHEST_LOAD, dtype)
+    skipped = -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize
+    return memory[skipped + _CACHE_LINE :][:width]
 
 
 @inline
@@ -214,6 +213,18 @@ def _stored(row: Any, run: _Run, _: Any) -> Any:
     return types.none if row.ndim == 1 and run.offsets[-1] - run.offsets[0] + 1 == len(run.offsets) else None
 
 
+def _plus_product(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    factor = convert(context, builder, signature.args[2], signature.return_type, values[2])
+    return builder.fadd(values[0], builder.fmul(values[1], factor, flags=["contract"]), flags=["contract"])
+
+
+def _at_least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    least = convert(context, builder, signature.args[1], signature.return_type, values[1])
+    return builder.select(builder.fcmp_ordered(">", values[0], least), values[0], least)
+
+
+_define(plus_product, lambda total, *_: total, _plus_product, Lane, Lane, types.Float)
+_define(at_least, lambda run, _: run, _at_least, Lane, types.Float)
 _define_loop(across, overlaps=False)
 _define_loop(within, overlaps=True)
 _define_moves()

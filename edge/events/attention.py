@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.events.crops import History, Places
+from farwatch.edge.events.crops import History
 from farwatch.edge.events.peaks import NO_PEAKS, Peaks, find_peaks
 from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.kernels.history import Places
 
 ROUND_S = 0.2
 """The time from one round of looks to the next, if frames come that fast."""
@@ -68,7 +69,7 @@ class Attention:
 
     def crops(self, frame: Frame, places: Places) -> list[Pixels]:
         """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""
-        planes = [(frame.pixels, 1)]
+        planes = [(frame.pixels if frame.pixels.ndim == 2 else frame.grey(), 1)]
         if self._detector.settings.colour and frame.has_colour:
             planes += [(plane, 2) for plane in frame.chroma or _chroma(frame.pixels)]
         self._histories += [History(frame.width, frame.height) for _ in planes[len(self._histories) :]]

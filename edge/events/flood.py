@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.events import EventSettings
-from farwatch.edge.events.crops import Places
+from farwatch.kernels.history import Places
 
 _BLOCK_PX = 32  # the peaks of one target share a few blocks
 _BLOCKS_PER_OPEN_EVENT, _ERUPTING_SHARE = 3, 0.1

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.events.crops import Places
+from farwatch.kernels.history import Places
 
 _APART_PX = 8
 _MOST_PEAKS = 4096  # sorted in one frame

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.events.crops import SCALES, SIDE, Places
+from farwatch.edge.events.crops import SCALES
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.frame import Pixels
+from farwatch.kernels.history import SIDE, Places
 
 OUTPUTS = 7
 """Of a look: a logit; then x and y of the way to the target's middle, of its extent, and of its last step."""

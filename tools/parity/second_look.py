@@ -1,14 +1,18 @@
-"""The second look's kernels, and the shipped model as OpenCV runs it, beside plain NumPy."""
+"""The second look's kernels, and the shipped model as they run it, beside plain NumPy."""
 
 from functools import partial
 
 import numpy as np
 
-from farwatch.edge.events.crops import PLANES, SIDE, network_inputs
-from farwatch.edge.events.network import SHIPPED_MODEL, Floats, Network
+from farwatch.edge.events.crops import PLANES, network_inputs
+from farwatch.edge.events.network import SHIPPED_MODEL, Network
 from farwatch.edge.events.paths import FEATURES
-from farwatch.kernels import looks
+from farwatch.kernels import history, looks
+from farwatch.kernels.history import SIDE, Places
+from farwatch.kernels.network import Floats
 from farwatch.kernels.planes import U8
+from farwatch.kernels.rows import PaddedRows
+from farwatch.kernels.vectors import new_plane, with_margins
 from farwatch.tools.parity.tolerance import Tolerance
 from farwatch.tools.parity.trial import Case, Random, Shape, Trial, hard_values
 from farwatch.tools.reference import second_look as reference
@@ -25,15 +29,64 @@ def peaks(random: Random, shape: Shape) -> Trial:
     )
 
 
-def cut(enlarged: int, random: Random, shape: Shape) -> Trial:
-    plane = hard_values(random, tuple((side + SIDE) // enlarged for side in shape), 0, 255, np.uint8)
-    tops, lefts = (random.integers(side, size=_count(shape), endpoint=True, dtype=np.intp) for side in shape)
-    crops, kernel = np.empty((len(tops), 2, SIDE, SIDE), np.uint8), looks.cut if enlarged == 1 else looks.cut_doubled
+def shrink(random: Random, shape: Shape) -> Trial:
+    factor = int(random.choice([1, 2, 4]))
+    picture = hard_values(random, tuple(max(side, factor) for side in shape), 0, 255, np.uint8)
+    rows, target = PaddedRows.of(picture), new_plane(tuple(side // factor for side in picture.shape), np.uint8)
     return Trial(
-        lambda: kernel(plane, tops, lefts, crops, 1),
-        lambda: crops[:, 1],
-        lambda: reference.squares(plane.astype(float), np.column_stack([tops, lefts]), SIDE, enlarged),
+        lambda: history.shrink(rows, factor, target),
+        lambda: target,
+        lambda: reference.shrunk(picture.astype(float), factor),
     )
+
+
+def learn(random: Random, shape: Shape) -> Trial:
+    halved = shape[0] // 2, shape[1] // 2
+    picture, mean, deviation = (with_margins(hard_values(random, shape, 0, 255, np.uint8)) for _ in range(3))
+    deviation = with_margins(deviation[: halved[0], : halved[1]])
+    rate_q14, dither_q14 = int(random.choice([492, 2**13, 2**14])), int(random.integers(2**14))
+
+    def expected() -> reference.Values:
+        new_mean, new_deviation = reference.learned(picture * 1.0, mean * 1.0, deviation * 1.0, rate_q14 / 2**14)
+        return np.append(new_mean, new_deviation / 4)
+
+    return Trial(
+        lambda: history.learn(picture, mean, deviation, rate_q14, dither_q14),
+        lambda: np.append(mean, deviation / history.DEVIATION_GAIN),
+        expected,
+    )
+
+
+def cut(enlarged: int, random: Random, shape: Shape) -> Trial:
+    padded, places = (shape[0] + SIDE, shape[1] + SIDE), _places(random, shape, step_px=4)
+    planes = new_plane((2, padded[0] // enlarged + enlarged - 1, padded[1] // enlarged + enlarged - 1), np.uint8)
+    planes[1] = hard_values(random, planes.shape[1:], 0, 255, np.uint8)
+    corners = np.rint(np.column_stack([places.imag, places.real]) / 4).clip(0, shape).astype(np.intp)
+    crops = np.empty((len(places), 2, SIDE, SIDE), np.uint8)
+    own = partial(history.cut, planes, np.ones(1, np.intp))
+    kernel = own if enlarged == 1 else partial(history.cut_doubled, planes[1], (2, *padded))
+    return Trial(
+        lambda: kernel(4, places, crops, 1),
+        lambda: crops[:, 1],
+        lambda: reference.squares(planes[1].astype(float), corners, SIDE, enlarged),
+    )
+
+
+def detail(random: Random, shape: Shape) -> Trial:
+    picture, places = hard_values(random, shape, 0, 255, np.uint8), _places(random, shape, step_px=1)
+    corners = 2 * np.rint(np.column_stack([places.imag, places.real]) / 2).astype(np.intp) + (-2, 3) - SIDE
+    rows, crops = PaddedRows.of(picture), np.empty((len(places), 2, SIDE, SIDE), np.uint8)
+    return Trial(
+        lambda: history.cut_detail(rows, 3 - 2j, places, crops),
+        lambda: crops[:, 1],
+        lambda: reference.detail(picture.astype(float), corners, SIDE),
+    )
+
+
+def _places(random: Random, shape: Shape, step_px: int) -> Places:
+    """Some lie beyond the plane."""
+    y, x = (random.uniform(-9, side + 9, _count(shape)) for side in shape)
+    return np.asarray(step_px * (x + 1j * y))
 
 
 def inputs(random: Random, shape: Shape) -> Trial:
@@ -80,8 +133,11 @@ def _count(shape: Shape) -> int:
 
 KERNELS = {
     "peaks": Case(peaks),
+    "shrink": Case(shrink, Tolerance(0.5)),
+    "usual picture": Case(learn, Tolerance(1)),
     "crops": Case(partial(cut, 1)),
     "doubled crops": Case(partial(cut, 2)),
+    "detail": Case(detail),
     "network inputs": Case(inputs, Tolerance(1e-6)),
     "second look": Case(look, Tolerance(0.001, 0.0001)),
     "path judge": Case(judge, Tolerance(0.001, 0.0001)),

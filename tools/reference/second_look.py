@@ -33,10 +33,29 @@ def peaks(cells: Values, least: float, reach: int) -> NDArray[np.bool_]:
     return np.asarray(leftmost & ~np.pad(leftmost, ((1, 0), (0, 0)))[:-1])
 
 
+def shrunk(picture: Values, factor: int) -> Values:
+    rows, columns = (side // factor for side in picture.shape)
+    whole = picture[: factor * rows, : factor * columns]
+    return np.asarray(whole.reshape(rows, factor, columns, factor).mean(axis=(1, 3)))
+
+
+def learned(picture: Values, mean: Values, deviation: Values, rate: float) -> tuple[Values, Values]:
+    """The deviation is at half the size, and in quarters of a grey level."""
+    mean = mean + rate * (picture - mean)
+    return mean, np.minimum(deviation + rate * (4 * shrunk(abs(picture - mean), 2) - deviation), 255)
+
+
 def squares(plane: Values, corners: NDArray[np.intp], side: int, enlarged: int) -> Values:
     """Squares of a plane that is first enlarged. A corner is moved back to the start of the pixel that it lies in."""
     large = plane.repeat(enlarged, axis=0).repeat(enlarged, axis=1)
     return np.array([large[top : top + side, left : left + side] for top, left in corners // enlarged * enlarged])
+
+
+def detail(picture: Values, corners: NDArray[np.intp], side: int) -> Values:
+    """The range of each 2×2 pixels, in squares of `side` of those. Beyond a border, its last value repeats."""
+    steps = np.arange(2 * side)
+    crops = [picture.take(top + steps, 0, mode="clip").take(left + steps, 1, mode="clip") for top, left in corners]
+    return np.asarray(np.ptp(np.reshape(crops, (-1, side, 2, side, 2)), axis=(2, 4)))
 
 
 def run(model: bytes, given: Mapping[str, Values], output: str) -> Values:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from farwatch.edge.detector.onnx.graph import IR_VERSION, OPSET
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.network import FORMAT, INPUTS, read_model, sealed
+from farwatch.edge.events.model_file import read_model, sealed
+from farwatch.edge.events.network import FORMAT, INPUTS
 from farwatch.edge.events.sightings import OUTPUTS
 
 # The channels and the stride of each 3×3 convolution. Every tower ends at 4×4.

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.attention import ROUND_S, Attention
-from farwatch.edge.events.crops import PLANES, SIDE, Places
+from farwatch.edge.events.crops import PLANES
 from farwatch.edge.events.network import Network
 from farwatch.edge.events.paths import Tracker
 from farwatch.edge.events.peaks import NO_PEAKS
 from farwatch.edge.events.sightings import OUTPUTS, shades_of, sightings_of
 from farwatch.edge.frame import Pixels
+from farwatch.kernels.history import SIDE, Places
 from farwatch.tools.train.takes import Shot, Take
 
 EMPTY, UNSURE, REAL = -1, -2, 1000

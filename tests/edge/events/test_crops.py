@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from farwatch.edge.events.crops import SCALES, SIDE, History
+from farwatch.edge.events.crops import SCALES, History
 from farwatch.edge.frame import Box
+from farwatch.kernels.history import SIDE
 
 RANDOM = np.random.default_rng(0)
 PLACE = np.array([160 + 96j])
 
 
 def planes_of(crops, scale):
-    first = sum(each.planes for each in SCALES[: SCALES.index(scale)])
-    return crops[0, first : first + scale.planes].astype(int)
+    return crops[0, scale.first : scale.first + scale.planes].astype(int)
 
 
 def test_crops_hold_the_pictures_of_each_age():
@@ -22,12 +22,11 @@ def test_crops_hold_the_pictures_of_each_age():
 
 
 @pytest.mark.parametrize("shift", [0j, 7 - 3j, -12 + 9j])
-@pytest.mark.parametrize("channels", [(), (3,)])
-def test_a_crop_is_the_steady_picture_averaged_in_squares(shift, channels):
+def test_a_crop_is_the_steady_picture_averaged_in_squares(shift):
     picture, history = RANDOM.integers(0, 256, (193, 321), np.uint8), History(321, 193)
     shaken = np.roll(picture, (int(shift.imag), int(shift.real)), (0, 1))
     for each, moved in ((picture, 0j), (shaken, shift)):
-        crops = history.advance(np.dstack([each] * 3) if channels else each, 1, moved, PLACE)
+        crops = history.advance(each, 1, moved, PLACE)
     for scale in SCALES[:2]:
         step, half = scale.step_px, scale.step_px * SIDE // 2
         expected = picture[96 - half : 96 + half, 160 - half : 160 + half].reshape(SIDE, step, SIDE, step).mean((1, 3))
@@ -49,3 +48,12 @@ def test_places_and_boxes_beyond_the_frame_are_harmless():
     crops = history.advance(np.full((64, 64), 9, np.uint8), 1, 0j, np.array([-50 - 50j, 500 + 500j]))
     assert crops[:, 0].max(axis=(1, 2)).tolist() == [9, 9]
     assert history.patches(Box(-40, -40, 10, 10))[0].size == 0
+
+
+@pytest.mark.parametrize("width", [64, 70, 101])
+def test_what_lies_beyond_the_frame_stays_black_in_every_plane(width):
+    history = History(width, 66)
+    for _ in range(12):
+        crops = history.advance(RANDOM.integers(100, 256, (66, width), np.uint8), 1, 0j, np.array([999 + 32j]))
+    assert crops[0, :-1, 8, 6].all()
+    assert not crops[0, :-1, :, 10:].any()

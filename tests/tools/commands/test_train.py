@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from farwatch.edge.events.crops import PLANES, SIDE
+from farwatch.edge.events.crops import PLANES
 from farwatch.edge.events.network import Network
+from farwatch.kernels.history import SIDE
 from farwatch.tools.cli import main
 from farwatch.tools.synthetic.walk import walk
 from support.video import write_video

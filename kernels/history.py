@@ -1,0 +1,133 @@
+"""The pictures that the second look keeps: shrinking them, learning how they usually are, and cutting crops."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.kernels.fixed import clamp, shift_rounded
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
+from farwatch.kernels.lanes import i16, i32, u16
+from farwatch.kernels.planes import U8
+from farwatch.kernels.rows import PaddedRows
+from farwatch.kernels.vectors import across, new_plane, new_row, run_at, side_by_side
+
+Places = NDArray[np.complex128]
+"""x + yj, in source pixels."""
+
+SIDE = 16
+DEVIATION_GAIN = 4
+"""A deviation is kept in quarters of a grey level."""
+
+_DETAIL_PX = 2 * SIDE
+
+
+@kernel
+def shrink(source: PaddedRows, factor: int, target: U8) -> None:
+    """Fill the target with the means of squares of 1, 2 or 4 pixels a side. Neither plane needs margins."""
+    width = target.shape[1]
+    sums, means = new_row(factor * width, np.uint16), new_row(width, np.uint8)
+    for y in range(len(target)):
+        first = source.pixels[factor * y * source.stride :]
+        if factor == 1:
+            for x in range(width):
+                means[x] = first[x]
+        else:
+            second = first[source.stride :]
+            for x in range(sums.size):
+                sums[x] = u16(first[x]) + second[x]
+        if factor == 2:
+            for run in across(width):
+                means[run] = shift_rounded(sums[2 * run] + sums[2 * run + 1], 2)
+        elif factor == 4:
+            third, fourth = first[2 * source.stride :], first[3 * source.stride :]
+            for x in range(sums.size):
+                sums[x] += u16(third[x]) + fourth[x]
+            for run in across(width):
+                means[run] = shift_rounded(sums[4 * run] + sums[4 * run + 1] + sums[4 * run + 2] + sums[4 * run + 3], 4)
+        row = side_by_side(target[y])
+        for x in range(width):
+            row[x] = means[x]
+
+
+@inline
+def _moved(old: int, new: int, rate_q14: int, dither_q14: int) -> int:
+    return i16(old) + i16((i32(i16(new) - i16(old)) * i32(i16(rate_q14)) + dither_q14) >> 14)
+
+
+@kernel
+def learn(picture: U8, mean: U8, deviation: U8, rate_q14: int, dither_q14: int) -> None:
+    """Move the mean, and at half the size the deviation from it. All have margins, and those stay zero.
+
+    Rounded the same way each time, eight bits would never take a step of under half a grey level. So a dither, from 0
+    to below 1, is added before rounding down.
+    """
+    changes = new_row(picture.shape[1], np.uint16)
+    for y in range(len(picture)):
+        values, means = picture[y], mean[y]
+        for x in across(values.size):
+            moved = means[x] = _moved(means[x], values[x], rate_q14, dither_q14)
+            changes[x] = u16(abs(i16(values[x]) - moved)) + changes[x] * (y % 2)
+        if y % 2:
+            deviations = deviation[y // 2]
+            changes[2 * deviations.size :] = 0
+            for x in across(deviations.size):
+                change = DEVIATION_GAIN * shift_rounded(changes[2 * x] + changes[2 * x + 1], 2)
+                deviations[x] = min(_moved(deviations[x], change, rate_q14, dither_q14), 255)
+
+
+@inline
+def _corner(place: complex, step_px: int, shape: tuple[int, ...]) -> tuple[int, int]:
+    """Of a crop, in a plane that has half a crop of zeros all round."""
+    top, left = round(place.imag / step_px), round(place.real / step_px)
+    return clamp(top, 0, shape[-2] - SIDE), clamp(left, 0, shape[-1] - SIDE)
+
+
+@kernel_without_allocation
+def cut(planes: U8, slots: NDArray[np.intp], step_px: int, places: Places, crops: U8, first: int) -> None:
+    """Fill `crops[:, first:]` from planes with a sample every `step_px`, and half a crop of zeros all round."""
+    for index in range(len(slots)):
+        for place in range(len(places)):
+            top, left = _corner(places[place], step_px, planes.shape)
+            source, target = planes[slots[index], top:], crops[place, first + index]
+            for y in range(SIDE):
+                target[y][run_at(0, SIDE)] = source[y][run_at(left, SIDE)]
+
+
+@kernel_without_allocation
+def cut_doubled(plane: U8, shape: tuple[int, ...], step_px: int, places: Places, crops: U8, index: int) -> None:
+    """As `cut`, for one plane that stands for another of `shape`, and has half its size."""
+    for place in range(len(places)):
+        top, left = _corner(places[place], step_px, shape)
+        for y in range(SIDE):
+            crops[place, index, y][run_at(0, SIDE)] = plane[top // 2 + y // 2, left // 2 :][run_at(0, SIDE) >> 1]
+
+
+@kernel
+def cut_detail(source: PaddedRows, shift: complex, places: Places, crops: U8) -> None:
+    """Fill `crops[:, -1]` with the range of each 2×2 pixels, moved by `shift`. A border's last pixel repeats."""
+    pixels, whole, half = np.empty((2, _DETAIL_PX), np.uint8), run_at(0, _DETAIL_PX), run_at(0, SIDE)
+    for place in range(len(places)):
+        top = 2 * round(places[place].imag / 2) + round(shift.imag) - SIDE
+        left = 2 * round(places[place].real / 2) + round(shift.real) - SIDE
+        for y in range(_DETAIL_PX):
+            row = source.pixels[clamp(top + y, 0, source.height - 1) * source.stride :]
+            if 0 <= left <= source.width - _DETAIL_PX:
+                pixels[y % 2][whole] = row[left:][whole]
+            else:
+                for x in range(_DETAIL_PX):
+                    pixels[y % 2, x] = row[clamp(left + x, 0, source.width - 1)]
+            if y % 2:
+                a, b, c, d = pixels[0][2 * half], pixels[0][2 * half + 1], pixels[1][2 * half], pixels[1][2 * half + 1]
+                crops[place, -1, y // 2][half] = max(max(a, b), max(c, d)) - min(min(a, b), min(c, d))
+
+
+def compile_all() -> None:
+    planes, crops, nowhere = (
+        new_plane((2, 2, 2), np.uint8),
+        np.empty((0, 1, SIDE, SIDE), np.uint8),
+        np.empty(0, complex),
+    )
+    shrink(PaddedRows.of(planes[0]), 1, planes[1])
+    learn(planes[0], planes[1], planes[1, :, :1], 0, 0)
+    cut(planes, np.zeros(1, np.intp), 1, nowhere, crops, 0)
+    cut_doubled(planes[0], planes.shape, 1, nowhere, crops, 0)
+    cut_detail(PaddedRows.of(planes[0]), 0j, nowhere, crops)
