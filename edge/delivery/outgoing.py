@@ -3,7 +3,7 @@
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from farwatch.edge.protocol import topics
 
@@ -57,3 +57,9 @@ class OutgoingMessage(NamedTuple):
             return cls(Kind[topic.partition("/")[0].upper()], topic, payload)
         event = from_json(payload)
         return cls(Kind[event["type"].upper()], topic, payload, event.get("stream", ""), event["seq"])
+
+    def payload_from(self, device: str) -> bytes:
+        """`device.id` may have changed since it was stored, and subscribers refuse one that is not the topic's."""
+        if self.kind.queue == Queue.PICTURES or (fields := from_json(self.payload)).get("device", device) == device:
+            return self.payload
+        return to_json(fields | {"device": device})

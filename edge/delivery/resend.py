@@ -71,7 +71,7 @@ class Resender:
         room -= len(_as_json(empty))
         found, events, size = self._outbox.find(stream, first, last, _PAGE_MESSAGES + 1), list[bytes](), 0
         for count, message in enumerate(found):
-            payload = fitted(topics.EVENT, message.payload, room)
+            payload = fitted(topics.EVENT, message.payload_from(self._link.device), room)
             if count == _PAGE_MESSAGES or (events and size + len(payload) > min(room, _PAGE_BYTES)):
                 last = message.seq - 1
                 break

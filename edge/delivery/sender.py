@@ -65,7 +65,7 @@ class Sender:
 
     def publish(self, connection: Connection, message: OutgoingMessage) -> Receipt:
         topic = topics.topic(self._device, message.topic)
-        payload = fitted(message.topic, message.payload, connection.room_on(topic))
+        payload = fitted(message.topic, message.payload_from(self._device), connection.room_on(topic))
         return connection.publish(topic, payload, retain=message.kind == Kind.LAST_SNAPSHOT)
 
     def _paused(self) -> list[Kind]:

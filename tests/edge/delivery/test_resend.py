@@ -5,8 +5,9 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from farwatch.edge.delivery import resend
+from farwatch.edge.protocol.events import Notice
 from support.broker import Subscriber, eventually, mosquitto
-from support.delivery import ends, linked
+from support.delivery import ends, linked, opened
 from support.messages import event
 
 NAMES = (f"request-{number}" for number in itertools.count())
@@ -81,3 +82,13 @@ def test_answers_fit_a_small_packet_limit(tmp_path):
             uplink, [event("end", id="x" * 128, event="e" * 128), *ends(3, event="e" * 32, path=[(1000, 1000)] * 32)]
         )
         assert [message["seq"] for message in fetched(ask(heard, 1, 4))] == [2, 3, 4]
+
+
+def test_what_was_stored_under_an_earlier_id_is_sent_and_resent_under_the_new_one(tmp_path, broker, heard):
+    notice = Notice(device="old", time=datetime.now(timezone.utc), time_trusted=True, frame=1, type="flood", text="")
+    with opened(tmp_path) as outbox:
+        outbox.add([event(device="old")], [notice])  # its end is made at the next start
+    with linked(tmp_path, broker.url) as uplink:
+        eventually(lambda: uplink._link.caught_up and len(heard.json("event")) == 2 and heard.json("notice"))
+        messages = [*heard.json("event"), *heard.json("notice"), *fetched(ask(heard, 1, 2))]
+    assert [message["device"] for message in messages] == ["cam"] * 5
