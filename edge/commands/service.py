@@ -70,6 +70,15 @@ class Service:
     def wheel_store(self) -> WheelStore:
         return WheelStore(self.upgrade_home / "wheels", sys.path)
 
+    def outage(self) -> str | None:
+        """Why the running service has no signal. `check` cannot try a camera that the service holds."""
+        with contextlib.suppress(OSError, FarwatchError):  # it is not running
+            run_program("systemctl", "is-active", self.unit)
+            status = run_program("systemctl", "show", "--value", "--property=StatusText", self.unit)
+            state, _, reason = status.strip().partition(": ")
+            return reason.partition("; ")[0] if state == "no_signal" else None
+        return None
+
     def install(self, config_text: str, camera: DeviceConfig, *, start: bool) -> None:
         """Every step may be repeated. A config that differs from the one in place is kept beside it as .bak."""
         _add_user()
@@ -178,9 +187,12 @@ def drop_in(camera: DeviceConfig) -> str:
 
 
 def faults(camera: DeviceConfig) -> Iterator[str]:
-    """For a service's config, the files that root could use but the service could not."""
+    """For a service's config: the files that root could use but the service could not, and why it has no frames."""
     if camera.path.absolute().parent == SYSTEM_CONFIG_DIR and _user_exists():
         yield from _faults(camera, [camera.path, *_inputs(camera)])
+        service = Service(None if camera.path.stem == SYSTEM_CONFIG.stem else camera.path.stem)
+        if outage := service.outage():
+            yield f"the service gets no frames: {outage}"
 
 
 def _faults(camera: DeviceConfig, inputs: list[Path]) -> Iterator[str]:
