@@ -18,7 +18,8 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
-from farwatch.tools.bench.report import AsJson, Row, print_rows
+from farwatch.tools.bench.report import Row, print_rows
+from farwatch.tools.options import AsJson
 
 _SHORT, _TIMED = 2000, 21
 _BATCH = 1000

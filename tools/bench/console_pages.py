@@ -23,8 +23,9 @@ from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.bench.daemon_process import FARWATCH
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
-from farwatch.tools.bench.report import AsJson, Row, against, print_rows
+from farwatch.tools.bench.report import Row, against, print_rows
 from farwatch.tools.console.history import History
+from farwatch.tools.options import AsJson
 from farwatch.tools.terminal import with_progress
 
 Ask = Callable[..., Any]

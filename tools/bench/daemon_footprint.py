@@ -14,7 +14,8 @@ from farwatch.edge.errors import FarwatchError
 from farwatch.tools import options
 from farwatch.tools.bench.daemon_process import Listener, daemon_process, memory_mb
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
-from farwatch.tools.bench.report import FULL_SIZE_TEXT, AsJson, SizeText, check_profile, print_rows
+from farwatch.tools.bench.report import FULL_SIZE_TEXT, SizeText, check_profile, print_rows
+from farwatch.tools.options import AsJson
 from farwatch.tools.synthetic.desert import Desert
 
 _FRAMES, _WALKER_FRAMES = 40, range(26, 38)

@@ -15,7 +15,8 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools import options
-from farwatch.tools.bench.report import FULL_SIZE, FULL_SIZE_TEXT, AsJson, Row, SizeText, against, print_rows
+from farwatch.tools.bench.report import FULL_SIZE, FULL_SIZE_TEXT, Row, SizeText, against, print_rows
+from farwatch.tools.options import AsJson
 from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.synthetic.overloads import crowded, flashing
 

@@ -27,7 +27,8 @@ from farwatch.edge.sources import open_footage
 from farwatch.edge.view.lookout import Lookout
 from farwatch.tools import options
 from farwatch.tools.bench import timing
-from farwatch.tools.bench.report import AsJson, Row, print_rows
+from farwatch.tools.bench.report import Row, print_rows
+from farwatch.tools.options import AsJson
 from farwatch.tools.terminal import path_text, with_progress
 
 Result = TypeVar("Result")

@@ -8,7 +8,8 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Box
 from farwatch.edge.pipeline import Pipeline
 from farwatch.tools import options
-from farwatch.tools.bench.report import FULL_SIZE_TEXT, AsJson, SizeText, print_rows
+from farwatch.tools.bench.report import FULL_SIZE_TEXT, SizeText, print_rows
+from farwatch.tools.options import AsJson
 from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.terminal import with_progress
 

@@ -16,7 +16,8 @@ from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.sources import open_footage
-from farwatch.tools.bench.report import AsJson, Row, print_rows
+from farwatch.tools.bench.report import Row, print_rows
+from farwatch.tools.options import AsJson
 from farwatch.tools.synthetic.crossing import Crossing
 from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.synthetic.lookalikes import LOOKALIKES

@@ -27,7 +27,8 @@ from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.bench.daemon_process import FARWATCH, memory_mb
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.bench.ntfy import INSTALL, Ntfy
-from farwatch.tools.bench.report import AsJson, Row, against, print_rows
+from farwatch.tools.bench.report import Row, against, print_rows
+from farwatch.tools.options import AsJson
 
 _PROBES = 20  # each has a destination of its own, so that pacing holds none back
 _PICTURE = b"\xff\xd8" + bytes(50_000)

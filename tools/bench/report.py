@@ -1,16 +1,14 @@
 """What the benchmarks share: their common options, their targets, and their tables."""
 
-import json
 from typing import Annotated, Any
 
 import typer
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import InputError
-from farwatch.tools.terminal import print_table
+from farwatch.tools.terminal import print_json, print_table
 
 Row = dict[str, Any]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 SizeText = Annotated[str, typer.Option(metavar="WxH", help="The frame. Targets are for the default.")]
 
 FULL_SIZE = 4864, 3248
@@ -33,7 +31,7 @@ def against(value: float, *, least: float | None = None, most: float | None = No
 
 def print_rows(title: str, rows: list[Row], *, as_json: bool = False) -> None:
     if as_json:
-        print(json.dumps(rows, indent=2))
+        print_json(rows)
     elif rows:
         header = [(key.capitalize() if key.islower() else key).replace("_", " ") for key in rows[0]]
         print_table(title, header, ([*map(_text, row.values())] for row in rows))

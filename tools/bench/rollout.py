@@ -20,10 +20,11 @@ from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol.documents import public_key_of
 from farwatch.tools.bench.daemon_process import FARWATCH
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
-from farwatch.tools.bench.report import AsJson, print_rows
+from farwatch.tools.bench.report import print_rows
 from farwatch.tools.fleet.keys import generate_key
 from farwatch.tools.fleet.simulation import Simulation, write_device
 from farwatch.tools.fleet.survey import Survey
+from farwatch.tools.options import AsJson
 
 _DEVICES_PER_PROCESS = 125  # paho calls select(), which takes no descriptor above 1023
 _START_UP_S = 600

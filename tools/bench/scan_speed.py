@@ -14,7 +14,8 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import open_footage
 from farwatch.edge.sources.decoding import ANY_METADATA, video_stream
-from farwatch.tools.bench.report import AsJson, Row, print_rows
+from farwatch.tools.bench.report import Row, print_rows
+from farwatch.tools.options import AsJson
 
 
 def main(

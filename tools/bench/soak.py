@@ -23,7 +23,7 @@ from farwatch.edge.delivery.store import FILE_NAME, Store
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools.bench.daemon_process import Listener, daemon_process, memory_mb
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, Mosquitto, find_mosquitto, free_port
-from farwatch.tools.bench.report import AsJson
+from farwatch.tools.options import AsJson
 from farwatch.tools.synthetic.walk import walk
 from farwatch.tools.terminal import print_table
 

@@ -30,8 +30,9 @@ from farwatch.tools.bench import (
     soak,
     speed,
 )
-from farwatch.tools.bench.report import FULL_SIZE_TEXT, AsJson, Row, SizeText, check_profile, print_rows
+from farwatch.tools.bench.report import FULL_SIZE_TEXT, Row, SizeText, check_profile, print_rows
 from farwatch.tools.bench.timing import Plan
+from farwatch.tools.options import AsJson
 
 SUITES: dict[str, Callable[[Plan], list[Row]]] = {
     "speed": speed.beside_mog2,
