@@ -99,7 +99,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in EXTRA_OF_MODULE:
             raise
-        install = f'pip install ".[{EXTRA_OF_MODULE[package]}]"'
+        install = f'{sys.executable} -m pip install ".[{EXTRA_OF_MODULE[package]}]"'
         return _fail(f"this needs {package}; in the farwatch checkout, run: {install}", InputError.exit_status)
     except Exception as error:
         if is_out_of_memory(error):

@@ -40,8 +40,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     console.print(table)
 
 
-def with_progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
-    """Yield the items while a bar shows how far they have come."""
+def with_progress(items: Iterable[Item], label: str, total: int | None = None, *, stays: bool = True) -> Iterator[Item]:
+    """Yield the items while a bar shows how far they have come. Unless it `stays`, the bar goes at the end."""
     columns = (*rich.progress.Progress.get_default_columns(), rich.progress.MofNCompleteColumn())
-    with rich.progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+    console = Console(stderr=True)
+    with rich.progress.Progress(*columns, console=console, transient=not stays, redirect_stdout=False) as progress:
         yield from progress.track(items, total=total, description=escape(label))

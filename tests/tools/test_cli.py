@@ -34,7 +34,10 @@ def test_a_command_without_its_extra_prints_the_install_line(arguments, extra):
     hide = f"import sys; sys.modules.update(dict.fromkeys({[*EXTRA_OF_MODULE]}))"
     run = f"from farwatch.tools.cli import main; sys.exit(main({arguments.split()}))"
     done = subprocess.run([sys.executable, "-c", f"{hide}; {run}"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr.partition("run: ")[2]) == (2, f'pip install ".[{extra}]"\n')
+    assert (done.returncode, done.stderr.partition("run: ")[2]) == (
+        2,
+        f'{sys.executable} -m pip install ".[{extra}]"\n',
+    )
 
 
 def test_the_overview_loads_no_heavy_library():

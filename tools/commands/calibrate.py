@@ -66,7 +66,7 @@ def main(
     choice = choose(ladder, budget)
     threshold = threshold_at(choice.factor, settings)
     calibrated = options.with_detector(settings, threshold=threshold)
-    limits = find_limits(lambda: with_progress(source.play(), "Trying targets"), source.fps, calibrated)
+    limits = find_limits(lambda: with_progress(source.play(), "Trying targets", stays=False), source.fps, calibrated)
     is_useless = limits is not None and not any(limit.contrast for limit in limits)
     if destination and not is_useless:
         _write(destination, device, settings, threshold)
