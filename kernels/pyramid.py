@@ -43,6 +43,7 @@ def rounding_shifts(taps: tuple[int, ...], source_type: np.dtype[Any], target_ty
 def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], target_type: np.dtype[Any]) -> Any:
     """Build the kernel for one filter and pair of formats, so that taps, shifts and lane widths are constants."""
     count, reach, tap_bits = len(taps), len(taps) // 2, sum(taps).bit_length() - 1
+    middle_tap = taps[reach] * (count % 2)  # the others come in equal pairs
     first_shift, second_shift = rounding_shifts(taps, source_type, target_type)
     # A pass needs only 16-bit lanes while 255 times the taps so far fits them.
     narrow = source_type == np.uint8
@@ -61,23 +62,26 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
             first = top + step * y - reach
             if 0 <= first <= height - count and width >= LANES:
                 for x in within(width):
-                    total = first_lane(0)
-                    for k in range(count):
-                        total = total + taps[k] * first_lane(source[first + k][x])
+                    total = middle_tap * first_lane(source[first + reach][x])
+                    for k in range(reach):
+                        above, below = source[first + k][x], source[first + count - 1 - k][x]
+                        total += taps[k] * (first_lane(above) + first_lane(below))
                     sums[x] = shift_rounded(total, first_shift)
             else:
                 for column in range(width):
                     partial = 0
-                    for k in range(max(0, -first), min(count, height - first)):
-                        partial += taps[k] * int(source[first + k, column])
+                    for k in range(count):
+                        if 0 <= first + k < height:
+                            partial += taps[k] * int(source[first + k, column])
                     partial = _make_up_for_lost_taps(partial, taps, first + reach, height)
                     sums[column] = shift_rounded(partial, first_shift)
 
             row, windows = target[y], sums[step * inner + left - reach :]
             for x in within(outer - inner):
-                weighted = second_lane(0)
-                for k in range(count):
-                    weighted = weighted + taps[k] * second_lane(windows[step * x + k])
+                weighted = middle_tap * second_lane(windows[step * x + reach])
+                for k in range(reach):
+                    before, after = windows[step * x + k], windows[step * x + (count - 1 - k)]
+                    weighted += taps[k] * (second_lane(before) + second_lane(after))
                 row[x + inner] = shift_rounded(weighted, second_shift)
             for edge in range(inner + columns - outer):
                 column = edge if edge < inner else edge - inner + outer
