@@ -89,7 +89,7 @@ class Destination:
     def send(self, notification: Notification) -> Failure | None:
         picture = None
         if notification.jpeg and self._takes_pictures:
-            picture = AttachMemory(notification.jpeg, notification.picture_name, "image/jpeg")  # type: ignore[no-untyped-call]
+            picture = AttachMemory(notification.jpeg, notification.picture_name, "image/jpeg")
         _latest.outcome = None
         # Given as text, it is escaped for a service that takes HTML or Markdown.
         result = self._apprise.notify(
