@@ -15,15 +15,15 @@ from farwatch.kernels.fixed import (
     limited_difference,
     octaves_above_q11,
     share,
-    shift_rounded,
     straight_log2_q11,
+    times_q12,
     times_rate,
 )
 from farwatch.kernels.grids import expanded, interpolate_row
 from farwatch.kernels.jit import inline, kernel_without_allocation
 from farwatch.kernels.lanes import i32, u16, u32
 from farwatch.kernels.planes import I16, I32, U8, U16, U32
-from farwatch.kernels.vectors import across, new_plane, repeat_ends
+from farwatch.kernels.vectors import across, new_plane, prefetch, repeat_ends
 
 OPEN_GATE_Q12, CLOSED_GATE_Q12 = 4096, 512
 _GATE_CLOSES_FROM_Q11 = 5120  # 2.5 octaves
@@ -81,10 +81,10 @@ def new_rows(band: Band) -> Rows:
 
 
 @inline
-def _gated(rate: int, last_score_q11: int, least_gate_q12: int) -> int:
+def _gated(rate_q16: int, last_score_q11: int, least_gate_q12: int) -> int:
     """The gate closes over two octaves, so a Q11 score is already its Q12 opening."""
     closing_q12 = max(last_score_q11, _GATE_CLOSES_FROM_Q11) - _GATE_CLOSES_FROM_Q11
-    return shift_rounded(i32(OPEN_GATE_Q12 - min(closing_q12, OPEN_GATE_Q12 - least_gate_q12)) * rate, 12)
+    return times_q12(OPEN_GATE_Q12 - min(closing_q12, OPEN_GATE_Q12 - least_gate_q12), rate_q16)
 
 
 @inline
@@ -123,7 +123,7 @@ def _measure(band: Band, y: int, rates: Rates, rows: Rows, slot: int) -> None:
     residuals, spreads = rows.residuals_q8[slot], rows.spreads_q16[slot]
     means, rests = band.mean_q8[:, y], band.rest_q8[:, y]
     for x in across(variances.size):
-        rate = u16(_gated(rates.mean_q16, last_scores[x], rates.least_gate_q12))
+        rate = _gated(rates.mean_q16, last_scores[x], rates.least_gate_q12)
         if band.pooled:
             first = _learn(upper[2 * x], above[x], means[0], rests[0], x, rate)
             second = _learn(upper[2 * x + 1], average(above[x], above[x + 1]), means[1], rests[1], x, rate)
@@ -148,8 +148,7 @@ def start_mean(band: Band, rows: Rows) -> None:
 @inline
 def _unexplained(miss_q8: int, edge_q8: int, edge_now_q8: int, light_q12: int) -> int:
     """Light scales an edge, so that much of a change in its strength is no residual."""
-    relit_q8 = u16(min(shift_rounded(u32(edge_q8) * u32(light_q12), 12), 0xFFFF))
-    explained_q8 = min(relit_q8, max(edge_q8, edge_now_q8) - min(edge_q8, edge_now_q8))
+    explained_q8 = min(times_q12(edge_q8, light_q12), max(edge_q8, edge_now_q8) - min(edge_q8, edge_now_q8))
     return max(miss_q8, explained_q8) - explained_q8
 
 
@@ -167,6 +166,18 @@ def measure_borders(band: Band, rows: Rows, start: int, stop: int) -> None:
     for y, slot in ((start - 1, (start - 1) % 3), (stop, _BELOW)):
         if 0 <= y < len(band.variance_q18):
             _measure(band, y, _NOT_LEARNING, rows, slot)
+
+
+@inline
+def _prefetch(band: Band, y: int, x: int) -> None:
+    """What `_measure` will need, so that memory is not idle while `judge` computes."""
+    means, rests = band.mean_q8, band.rest_q8
+    prefetch(y, x, (means[0], rests[0], band.variance_q18, band.last_score_q11, band.evidence_q11))
+    if band.pooled:
+        prefetch(y, x, (means[1], rests[1], means[2], rests[2], means[3], rests[3], band.coarser_q8))
+        prefetch(2 * y, 2 * x, (band.level_q8, band.level_q8[1:]))
+    else:
+        prefetch(y, x, (band.level_q8,))
 
 
 @kernel_without_allocation
@@ -192,6 +203,7 @@ def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
 
         variances, evidence, last_scores = band.variance_q18[y], band.evidence_q11[y], band.last_score_q11[y]
         for x in across(residuals.size):
+            _prefetch(band, y + 2, x)
             variance_q18, residual_q8 = variances[x], u32(residuals[x])
             around_q16 = sums_q16[x - 1] + sums_q16[x] + sums_q16[x + 1]  # at most 9 × 2**28
             expected_q16 = (u32(variance_q18) >> 2) + (around_q16 >> 3) + band.floor_q16
@@ -201,5 +213,5 @@ def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
             taught_q18 = i32(min(min(residual_q8 * residual_q8, 2 * expected_q16), _MOST_VARIANCE_Q16)) << 2
             peak_q8 = i32(min(max(max(peaks_q8[x - 1], peaks_q8[x]), peaks_q8[x + 1]), 32 << 8))
             excess_q18 = max(variance_q18 - 8 * peak_q8 * peak_q8, 0)
-            rate_q17 = _gated(rates.variance_q17, last_scores[x], rates.least_gate_q12)
+            rate_q17 = 2 * i32(_gated(rates.variance_q17 >> 1, last_scores[x], rates.least_gate_q12))
             variances[x] = max(variance_q18 + times_rate(taught_q18 - variance_q18 - 4 * excess_q18, rate_q17), 0)

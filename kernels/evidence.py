@@ -19,7 +19,7 @@ from farwatch.kernels.grids import expanded, interpolate_row
 from farwatch.kernels.jit import kernel
 from farwatch.kernels.lanes import i32, u16, u32
 from farwatch.kernels.planes import I32, U8, U16
-from farwatch.kernels.vectors import across, new_row, repeat_ends
+from farwatch.kernels.vectors import across, new_row, prefetch, repeat_ends
 
 _FAR_JUMP_Q11 = 2 * OCTAVE_Q11  # what it costs to look for a target's last place among many more cells
 
@@ -52,6 +52,7 @@ def add_coarse(
         values, means, rests = level_q8[y], mean_q8[y], rest_q8[y]
         variances, evidence = variance_q18[y], evidence_q11[y]
         for x in across(values.size):
+            prefetch(y + 2, x, (level_q8, mean_q8, rest_q8, variance_q18, evidence_q11))
             change_q8 = limited_difference(centred(values[x]), centred(means[x]))
             step_q8, rests[x] = share(change_q8, rate_q16, rests[x])
             means[x] = means[x] + u16(step_q8)
@@ -72,6 +73,7 @@ def gather(more_q11: U16, evidence_q11: U16, peak_q11: U16, stir_q11: U16, start
             top = total = u16(0)
             for k in range(4):
                 y = min(4 * block_row + k, height - 1)
+                prefetch(y + 4, x, (evidence_q11, more_q11))
                 highest = evidence_q11[y][x] = max(evidence_q11[y][x], more_q11[y][x])
                 top, total = max(top, highest), total + min(highest, 3 * OCTAVE_Q11)  # eight of them fit
             peaks[x], sums[x] = top, total
@@ -113,6 +115,7 @@ def follow(
         evidence, trail, scores = evidence_q11[y], trail_q11[y], scores_q11[y]
         doubts, jumps = doubt_q11[y >> 2], reachable_q11[y >> 2]
         for x in across(width):
+            prefetch(y + 4, x, (evidence_q11, last_trail_q11, trail_q11, scores_q11))
             best = max(jumps[x >> 2], _FAR_JUMP_Q11) - _FAR_JUMP_Q11
             for k in range(-2, 3):
                 best = max(best, columns[x + k])

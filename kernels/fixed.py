@@ -26,7 +26,7 @@ def clamp(lane: int, lowest: int, highest: int) -> int:
 
 @inline
 def average(first: int, second: int) -> int:
-    """Of two uint16, rounded up. This and the next are written as the single instructions that LLVM knows."""
+    """Of two uint16, rounded up. This and the next two are written in forms that LLVM keeps to 16 bits."""
     return u16((u32(first) + u32(second) + 1) >> 1)
 
 
@@ -34,6 +34,13 @@ def average(first: int, second: int) -> int:
 def limited_difference(first: int, second: int) -> int:
     """Of two int16, as an int16. In Q8 it stops at ±128."""
     return i16(clamp(i32(first) - i32(second), -(1 << 15), (1 << 15) - 1))
+
+
+@inline
+def times_q12(first: int, second: int) -> int:
+    """The product of two uint16 over 2**12, rounded. It is exact up to 2**15, and at least that beyond."""
+    high, low = u16((u32(first) * u32(second)) >> 16), u16(first) * u16(second)
+    return (min(high, 1 << 11) << 4) + shift_rounded(low >> 11, 1)
 
 
 @inline
@@ -49,8 +56,8 @@ def share(residual: int, rate_q16: int, rest_q8: int) -> tuple[int, int]:
     Without the rest, a 16-bit mean would stop short of its input by half a unit over the rate.
     """
     whole = i16((i32(residual) * i32(i16(rate_q16))) >> 16)
-    rests_q15 = average(u16(residual) * u16(rate_q16), (u16(rest_q8) << 8) + 127)
-    return whole + i16(rests_q15 >> 15), (rests_q15 >> 7) & 255
+    rests_q8 = shift_rounded((u16(residual) * u16(rate_q16)) >> 7, 1) + u16(rest_q8)
+    return whole + i16(rests_q8 >> 8), rests_q8 & 255
 
 
 @inline

@@ -7,7 +7,7 @@ from farwatch.kernels.fixed import clamp, shift_rounded
 from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i16, i32, u16
 from farwatch.kernels.planes import U8
-from farwatch.kernels.rows import PaddedRows
+from farwatch.kernels.rows import PaddedRows, row_of
 from farwatch.kernels.vectors import across, new_plane, new_row, run_at, side_by_side
 
 Places = NDArray[np.complex128]
@@ -26,19 +26,19 @@ def shrink(source: PaddedRows, factor: int, target: U8) -> None:
     width = target.shape[1]
     sums, means = new_row(factor * width, np.uint16), new_row(width, np.uint8)
     for y in range(len(target)):
-        first = source.pixels[factor * y * source.stride :]
+        first = row_of(source, factor * y)
         if factor == 1:
             for x in range(width):
                 means[x] = first[x]
         else:
-            second = first[source.stride :]
+            second = row_of(source, factor * y + 1)
             for x in range(sums.size):
                 sums[x] = u16(first[x]) + second[x]
         if factor == 2:
             for run in across(width):
                 means[run] = shift_rounded(sums[2 * run] + sums[2 * run + 1], 2)
         elif factor == 4:
-            third, fourth = first[2 * source.stride :], first[3 * source.stride :]
+            third, fourth = row_of(source, 4 * y + 2), row_of(source, 4 * y + 3)
             for x in range(sums.size):
                 sums[x] += u16(third[x]) + fourth[x]
             for run in across(width):
@@ -109,7 +109,7 @@ def cut_detail(source: PaddedRows, shift: complex, places: Places, crops: U8) ->
         top = 2 * round(places[place].imag / 2) + round(shift.imag) - SIDE
         left = 2 * round(places[place].real / 2) + round(shift.real) - SIDE
         for y in range(_DETAIL_PX):
-            row = source.pixels[clamp(top + y, 0, source.height - 1) * source.stride :]
+            row = row_of(source, clamp(top + y, 0, source.height - 1))
             if 0 <= left <= source.width - _DETAIL_PX:
                 pixels[y % 2][whole] = row[left:][whole]
             else:

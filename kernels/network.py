@@ -7,21 +7,19 @@ one kernel serves convolutions of any stride and dense layers, and joining or fl
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.kernels.jit import inline, kernel_without_allocation
+from farwatch.kernels.jit import kernel, kernel_without_allocation
 from farwatch.kernels.planes import I32
 from farwatch.kernels.vectors import LANES, at_least, new_row, plus_product, run_at
 
 Floats = NDArray[np.float32]
 
 CASES = LANES // 2
-GROUP = 8
-"""How many neurons are summed side by side. Fewer would wait for their own sums, and more would not fit NEON."""
+GROUP = CASES
+"""How many neurons are summed side by side. Their totals fill half of the registers."""
 ZERO, ONE = 0, 1
 """The rows that stand for padding, and for a bias."""
 
-_BLOCK = 16
-
-_Four = tuple[float, float, float, float]
+_BITS, _SQUARE, _HALF_SQUARE = CASES.bit_length() - 1, CASES**2, CASES**2 // 2
 
 
 def new_values(rows: int) -> Floats:
@@ -30,25 +28,21 @@ def new_values(rows: int) -> Floats:
     return values
 
 
-@kernel_without_allocation
+@kernel
 def put(inputs: Floats, values: Floats, first: int) -> None:
     """Fill rows from `first` on, from cases × inputs."""
-    for start in range(0, inputs.shape[1], _BLOCK):  # in blocks, or the cases would drive each other out of the cache
+    square, side, half = new_row(_SQUARE, np.float32), run_at(0, CASES), run_at(0, _HALF_SQUARE)
+    whole = inputs.shape[1] - inputs.shape[1] % CASES
+    for start in range(0, whole, CASES):
         for case in range(len(inputs)):
-            block, rows = inputs[case, start : start + _BLOCK], values[first + start :]
-            for k in range(block.size):
-                rows[k, case] = block[k]
-
-
-@inline
-def _four_more(totals: _Four, value: float, weights: Floats) -> _Four:
-    a, b, c, d = totals
-    return (
-        plus_product(a, value, weights[0]),
-        plus_product(b, value, weights[1]),
-        plus_product(c, value, weights[2]),
-        plus_product(d, value, weights[3]),
-    )
+            square[side + case * CASES] = inputs[case][side + start]
+        for _ in range(_BITS - 1):  # sorting into even and odd, this often and once more, transposes
+            square[half], square[half + _HALF_SQUARE] = square[2 * half], square[2 * half + 1]
+        rows = values[first + start]
+        rows[half], rows[half + _HALF_SQUARE] = square[2 * half], square[2 * half + 1]
+    for rest in range(whole, inputs.shape[1]):
+        for case in range(len(inputs)):
+            values[first + rest, case] = inputs[case, rest]
 
 
 @kernel_without_allocation
@@ -57,19 +51,16 @@ def layer(values: Floats, sources: I32, weights: Floats, floor: float, first: in
 
     The results fill rows from `first` on, place by place.
     """
-    cases = run_at(0, CASES)
-    zero = values[ZERO][cases]
+    each = run_at(0, _SQUARE)
     for place in range(len(sources)):
         terms = sources[place]
         for group in range(len(weights)):
-            low = high = zero, zero, zero, zero
+            totals = values[ZERO][each % CASES]
             for term in range(terms.size):
                 if terms[term] != ZERO:
-                    value, own = values[np.uint32(terms[term])][cases], weights[group, term]
-                    low, high = _four_more(low, value, own), _four_more(high, value, own[4:])
-            rows = values[first + GROUP * (place * len(weights) + group) :]
-            for k in range(4):
-                rows[k][cases], rows[4 + k][cases] = at_least(low[k], floor), at_least(high[k], floor)
+                    cases, neurons = values[np.uint32(terms[term])], weights[group, term]
+                    totals = plus_product(totals, cases[each % CASES], neurons[each >> _BITS])
+            values[first + GROUP * (place * len(weights) + group)][each] = at_least(totals, floor)
 
 
 def compile_all() -> None:

@@ -1,9 +1,11 @@
 """Pictures as cameras and decoders give them: in padded rows, and often in limited range."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numba import types
+from numba.extending import intrinsic
 
 from farwatch.kernels.fixed import clamp
 from farwatch.kernels.jit import kernel, kernel_without_allocation
@@ -13,27 +15,42 @@ from farwatch.kernels.pyramid import BAND_ROWS, reduce_band
 
 
 class PaddedRows(NamedTuple):
-    """Numba vectorises only what it knows to be contiguous, so a plane is passed flat, with its stride."""
+    """A plane as one type, padded or not and writable or not, so that no kernel is compiled twice."""
 
-    pixels: U8
-    """From the first to the last, with the padding between."""
+    first_row: U8
     stride: int
     height: int
     width: int
 
     @classmethod
     def of(cls, plane: U8) -> "PaddedRows":
-        """Only a plane that is flipped, transposed or interleaved is copied."""
-        if plane.strides[1] != 1 or plane.strides[0] < plane.shape[1]:
+        """Only a plane that is mirrored, transposed or interleaved is copied."""
+        if plane.strides[1] != 1:
             plane = plane.copy()
-        (height, width), stride = plane.shape, plane.strides[0]
-        return cls(as_strided(plane, [(height - 1) * stride + width], [1], writeable=False), stride, height, width)
+        first_row = plane[0]
+        first_row.setflags(write=False)
+        return cls(first_row, plane.strides[0], *plane.shape)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _row_of(_: Any, source: Any, y: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first_row, stride = (builder.extract_value(values[0], index) for index in range(2))
+        row = context.make_array(source[0])(context, builder, first_row)
+        row.data, row.meminfo = builder.gep(row.data, [builder.mul(values[1], stride)]), row.meminfo.type(None)
+        return row._getvalue()
+
+    return source[0](source, types.intp), lower
+
+
+row_of: Callable[[PaddedRows, int], U8] = _row_of
+"""For kernels. The row lasts as long as its source."""
 
 
 @kernel_without_allocation
 def _read_row(source: PaddedRows, limited: bool, y: int, left: int, target: U8) -> None:
     """Stretch a limited range, 16 to 235, to the full one, rounded."""
-    row = source.pixels[y * source.stride + left :]
+    row = row_of(source, y)[left:]
     if limited:
         for x in range(target.size):
             above_black = clamp(u16(row[x]), 16, 235) - 16

@@ -7,9 +7,9 @@ Here `x` is a *run* of `LANES` places. Indexing with it loads or stores that man
 itself, LLVM first checks that no two rows overlap, and does the end of each row value by value, which together cost
 more than the work on any but the longest rows.
 
-- A run can be moved with `+` and `-`, spread out with `2 * x`, or drawn together with `x >> 1`. To draw it
-  together, it must come from `across`, and have been moved only by constants.
-- It indexes the last axis, whose values must lie side by side. Only a run that is not spread or drawn can be stored to.
+- A run can be moved with `+` and `-`, spread out with `2 * x`, drawn together with `x >> 1`, or cycled with `x % 8`.
+  For the last two it must start at a multiple of its length, and have been moved only by constants.
+- It indexes a row, whose values must lie side by side. To be stored to, a run may only have been moved.
 - `across` overshoots the end of a row, so its rows must have margins: see `new_plane` and `new_row`.
 """
 
@@ -44,8 +44,10 @@ within: Callable[[int], Iterable[int]] = only_in_kernels("within", __name__)
 """Runs that cover exactly so many places, which must be at least `LANES`. The last overlaps the one before."""
 run_at: Callable[..., int] = only_in_kernels("run_at", __name__)
 """The run from a place, which may be negative. A second argument is a constant length, in place of `LANES`."""
+prefetch: Callable[[int, int, tuple[NDArray[Any], ...]], None] = only_in_kernels("prefetch", __name__)
+"""`prefetch(y, x, planes)` asks memory for `plane[y][x]` of each, and goes on. Any `y` is harmless."""
 plus_product: Callable[[float, float, float], float] = only_in_kernels("plus_product", __name__)
-"""A run of floats, plus another times one float, rounded once."""
+"""A run of floats, plus the product of two more, rounded once."""
 at_least: Callable[[float, float], float] = only_in_kernels("at_least", __name__)
 """A run of floats, raised to one float."""
 
@@ -172,6 +174,9 @@ def _define_moves() -> None:
     def drawn(run: _Run, bits: Any) -> _Run:
         return _Run(offset >> bits.literal_value for offset in run.offsets)
 
+    def cycled(run: _Run, length: Any) -> _Run:
+        return _Run(offset % length.literal_value for offset in run.offsets)
+
     def place(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.cast(builder, values[0], signature.args[0], types.intp)
 
@@ -180,6 +185,7 @@ def _define_moves() -> None:
     define_move(operator.sub, "sub")
     _define(operator.mul, spread, lambda _, builder, __, values: builder.mul(*values), constant, _Run)
     _define(operator.rshift, drawn, lambda _, builder, __, values: builder.ashr(*values), _Run, constant)
+    _define(operator.mod, cycled, lambda _, builder, __, values: builder.urem(*values), _Run, constant)
     _define(run_at, lambda _: _Run(range(LANES)), place, types.Integer)
     _define(run_at, lambda _, length: _Run(range(length.literal_value)), place, types.Integer, constant)
 
@@ -199,6 +205,19 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return shuffled(builder, builder.load(address, align=1), [offset - first for offset in offsets])
 
 
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    manner = [*map(cgutils.int32_t, (0, 2, 1))]  # to read, into the second cache, as data
+    for plane, value in zip(signature.args[2], cgutils.unpack_tuple(builder, values[2]), strict=True):
+        array, size = context.make_array(plane)(context, builder, value), plane.dtype.bitwidth // 8
+        row_bytes = builder.mul(values[0], builder.extract_value(array.strides, 0))
+        first = builder.bitcast(builder.gep(array.data, [values[1]]), cgutils.voidptr_t)
+        for offset in range(0, (signature.args[1].offsets[-1] + 1) * size, _CACHE_LINE):
+            address = builder.gep(first, [builder.add(row_bytes, cgutils.intp_t(offset))])
+            builder.call(instruction, [address, *manner])
+
+
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     row, run, kind = signature.args
     lanes = convert(context, builder, kind, _loaded(row, run), values[2])
@@ -214,8 +233,7 @@ def _stored(row: Any, run: _Run, _: Any) -> Any:
 
 
 def _plus_product(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    factor = convert(context, builder, signature.args[2], signature.return_type, values[2])
-    return builder.fadd(values[0], builder.fmul(values[1], factor, flags=["contract"]), flags=["contract"])
+    return builder.fadd(values[0], builder.fmul(values[1], values[2], flags=["contract"]), flags=["contract"])
 
 
 def _at_least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -223,7 +241,8 @@ def _at_least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", values[0], least), values[0], least)
 
 
-_define(plus_product, lambda total, *_: total, _plus_product, Lane, Lane, types.Float)
+_define(prefetch, lambda *_: types.none, _prefetch, types.Integer, _Run, types.BaseTuple)
+_define(plus_product, lambda total, *_: total, _plus_product, Lane, Lane, Lane)
 _define(at_least, lambda run, _: run, _at_least, Lane, types.Float)
 _define_loop(across, overlaps=False)
 _define_loop(within, overlaps=True)

@@ -77,7 +77,7 @@ class Attention:
         return [history.advance(plane, step_px, self.shift, places) for history, (plane, step_px) in pairs]
 
     def light_has_changed(self) -> bool:
-        return self._histories[0].light_change() > _LIGHT_LEVELS
+        return self._histories[0].differs_by(_LIGHT_LEVELS)
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         return self._histories[0].patches(box)

@@ -54,10 +54,11 @@ class History:
             plane, step_px, shift = level.picture(0), level.scale.step_px, 0j
         return crops
 
-    def light_change(self) -> float:
-        """By how many grey levels half of the view, or more, differs from its usual picture."""
+    def differs_by(self, grey_levels: int) -> bool:
+        """Whether most of the view is further than that from its usual picture."""
         level = self._levels[-1]
-        return float(np.median(cv2.absdiff(level.picture(0), level.mean)[::2, ::2]))
+        changes = cv2.absdiff(level.picture(0), level.mean)[::2, ::2]
+        return bool(2 * np.count_nonzero(changes > grey_levels) > changes.size)
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         """Copies of a box at the finest scale: as it is now, and as it usually is."""

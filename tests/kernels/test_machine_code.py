@@ -14,7 +14,7 @@ from farwatch.tools.bench.vector_loops import vector_loops
 from support.arm import ARM_SOURCE, ROOT, arm_python
 
 DIGESTS = {
-    "far": "cfb381d5a03e844e",
+    "far": "8c1de263a4d20831",
     "flicker": "a93281ece8177464",
     "surprise": "33cfd33e3db9abc8",
     "fraim": "875af0039481f361",
