@@ -20,7 +20,7 @@ import tomlkit
 from farwatch.edge.config.loading import MAX_CONFIG_BYTES, Layer, parse_toml, read_text
 from farwatch.edge.errors import InputError
 from farwatch.edge.system.files import write_whole
-from farwatch.tools.fleet.toml_layout import Key, Node, Span, statements, with_inline_keys
+from farwatch.tools.fleet.toml_layout import Key, Node, Span, items_of, statements, with_inline_keys
 
 _BREAK = r"\r\n|\r(?!\n)|\n"
 _REST_OF_LINE = re.compile(rf"[ \t]*,?[ \t]*(?:#[^\r\n]*)?(?P<end>{_BREAK}|\Z)")
@@ -94,7 +94,7 @@ def _replace(text: str, node: Node, old: Any, new: Any) -> str:
     assert node.value
     if not (isinstance(old, list) and isinstance(new, list) and old and new):
         return text if old == new else _splice(text, node.value, _spelt(new))
-    items = node.children
+    items = items_of(text, node)
     lead = _lead(text, items[-1].span.start)
     gap = " " if lead is None else _newline(text) + lead
     changes = difflib.SequenceMatcher(None, [*map(repr, _floats(old))], [*map(repr, _floats(new))], autojunk=False)

@@ -15,6 +15,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"' + r"|'[^']*'"
 _LONG_STRING = r'"""(?:[^\\]|\\.)*?"{3,5}' + r"|'''.*?'{3,5}"
 _NAME = re.compile(rf"[ \t]*([\w-]+|{_STRING})[ \t]*(\.?)")
 _SCALAR = re.compile(rf"{_LONG_STRING}|{_STRING}|[^\s,\]}}#]+(?: [0-9][^\s,\]}}#]*)?", re.DOTALL)  # a date has a space
+_BRACKET = re.compile(rf"([\[{{])|([\]}}])|{_LONG_STRING}|{_STRING}|#[^\r\n]*", re.DOTALL)  # or what may hide one
 _BETWEEN = re.compile(r"(?:[\s,]|#[^\r\n]*)*")
 
 
@@ -35,7 +36,7 @@ class Node:
     value: Span | None = None
     """A header has none."""
     children: tuple["Node", ...] = ()
-    """Of an array or an inline table."""
+    """Of an inline table. An array's are most of a fleet file and seldom wanted, so `items_of` finds them."""
 
     @property
     def table(self) -> Key:
@@ -67,6 +68,11 @@ def with_inline_keys(nodes: tuple[Node, ...]) -> Iterator[Node]:
             yield from with_inline_keys(node.children)
 
 
+def items_of(text: str, array: Node) -> tuple[Node, ...]:
+    assert array.value
+    return _inside(text, array.value.start, array.key)
+
+
 def _pair(text: str, start: int, table: Key) -> Node:
     key, names, equals = _key(text, start)
     item = _item(text, _skip(text, equals + 1), table + key)
@@ -74,15 +80,24 @@ def _pair(text: str, start: int, table: Key) -> Node:
 
 
 def _item(text: str, start: int, key: Key) -> Node:
-    if text[start] not in "[{":
-        span = Span(*_match(_SCALAR, text, start).span())
-        return Node(span, key, value=span)
+    span = Span(start, _end_of_brackets(text, start) if text[start] in "[{" else _match(_SCALAR, text, start).end())
+    return Node(span, key, value=span, children=_inside(text, start, key) if text[start] == "{" else ())
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for found in _BRACKET.finditer(text, start):
+        if not (depth := depth + bool(found[1]) - bool(found[2])):
+            break
+    return found.end()
+
+
+def _inside(text: str, start: int, key: Key) -> tuple[Node, ...]:
     children, at = [], _skip(text, start + 1)
     while text[at] not in "]}":
         children.append((_item if text[start] == "[" else _pair)(text, at, key))
         at = _skip(text, children[-1].span.end)
-    span = Span(start, at + 1)
-    return Node(span, key, value=span, children=tuple(children))
+    return tuple(children)
 
 
 def _key(text: str, start: int) -> tuple[Key, tuple[Span, ...], int]:
