@@ -8,7 +8,7 @@ from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i16, i32, u16
 from farwatch.kernels.planes import U8
 from farwatch.kernels.rows import PaddedRows, row_of
-from farwatch.kernels.vectors import across, new_plane, new_row, run_at, side_by_side
+from farwatch.kernels.vectors import across, new_plane, new_row, prefetch, run_at, side_by_side
 
 Places = NDArray[np.complex128]
 """x + yj, in source pixels."""
@@ -36,6 +36,8 @@ def shrink(source: PaddedRows, factor: int, target: U8) -> None:
                 sums[x] = u16(first[x]) + second[x]
         if factor == 2:
             for run in across(width):
+                prefetch(0, 2 * run, (row_of(source, 2 * y + 4), row_of(source, 2 * y + 5)))
+                prefetch(y + 2, run, (target,))
                 means[run] = shift_rounded(sums[2 * run] + sums[2 * run + 1], 2)
         elif factor == 4:
             third, fourth = row_of(source, 4 * y + 2), row_of(source, 4 * y + 3)
@@ -64,6 +66,7 @@ def learn(picture: U8, mean: U8, deviation: U8, rate_q14: int, dither_q14: int) 
     for y in range(len(picture)):
         values, means = picture[y], mean[y]
         for x in across(values.size):
+            prefetch(y + 4, x, (picture, mean))
             moved = means[x] = _moved(means[x], values[x], rate_q14, dither_q14)
             changes[x] = u16(abs(i16(values[x]) - moved)) + changes[x] * (y % 2)
         if y % 2:

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.kernels.history import DEVIATION_GAIN
-from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
+from farwatch.kernels.jit import inline, kernel
 from farwatch.kernels.lanes import past
 from farwatch.kernels.network import Floats
 from farwatch.kernels.planes import U8, Plane
 from farwatch.kernels.vectors import side_by_side
+
+_GREY_UNIT = np.float32(24)
 
 
 @kernel
@@ -46,43 +48,43 @@ def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_])
 
 
 @inline
-def _squashed(value: np.float32) -> np.float32:
-    """Within ±3."""
-    return np.float32(np.float32(3) * value / (np.float32(2) + np.abs(value)))
+def _squashed(value: np.float32, unit: np.float32) -> np.float32:
+    """Within ±3, and 1 at `unit`."""
+    return np.float32(np.float32(3) * value / (np.float32(2) * unit + np.abs(value)))
 
 
-@inline
-def _level(value: np.float32) -> np.float32:
-    return _squashed(value / np.float32(24))
-
-
-@kernel_without_allocation
+@kernel
 def scale_inputs(crops: U8, first: int, ages: int, centred: bool, inputs: Floats) -> None:
-    """Both are places × planes × pixels. From `first` on, `crops` has a picture of each age, the mean and deviation.
+    """Both are planes × pixels × places. From `first` on, `crops` has a picture of each age, the mean and deviation.
 
     The inputs are each change over the usual change; the newest change; the newest picture and the mean, less 128 or,
     if `centred`, less the newest's own mean; the deviation; and, if there is room, the last plane of `crops`.
     """
-    for place in range(len(crops)):
-        planes, targets = crops[place], inputs[place]
-        newest, mean, deviation, total = planes[first], planes[first + ages], planes[first + ages + 1], 0
-        for age in range(ages):
-            picture, target = planes[first + age], targets[age]
-            for x in range(target.size):
-                usual = np.float32(deviation[x]) * np.float32(2 / DEVIATION_GAIN) + np.float32(4)
-                target[x] = _squashed((np.float32(picture[x]) - np.float32(mean[x])) / usual)
-        for x in range(newest.size):
-            total += newest[x]
-        grey, target = np.float32(total / newest.size if centred else 128), targets[ages]
+    _, pixels, places = crops.shape
+    planes, targets = crops.reshape(len(crops), -1), inputs.reshape(len(inputs), -1)
+    newest, mean, deviation = planes[first], planes[first + ages], planes[first + ages + 1]
+    for age in range(ages):
+        picture, target = planes[first + age], targets[age]
         for x in range(target.size):
-            target[x] = _level(np.float32(newest[x]) - np.float32(mean[x]))
-        for k in range(1, len(targets) - ages):
-            source, target = planes[(first, first + ages, first + ages + 1, -1)[k - 1]], targets[ages + k]
-            gain, offset = np.float32(2 if k == 4 else 1), grey if k <= 2 else np.float32(0)
-            for x in range(target.size):
-                target[x] = _level(gain * np.float32(source[x]) - offset)
+            usual = np.float32(deviation[x]) * np.float32(2 / DEVIATION_GAIN) + np.float32(4)
+            target[x] = _squashed(np.float32(picture[x]) - np.float32(mean[x]), usual)
+    greys, target = np.empty(pixels * places, np.float32), targets[ages]
+    for place in range(places):
+        total = 0
+        for pixel in range(pixels * centred):
+            total += crops[first, pixel, place]
+        greys[place] = total / pixels if centred else 128
+    for x in range(greys.size - places):
+        greys[past(x, places)] = greys[x]
+    for x in range(target.size):
+        target[x] = _squashed(np.float32(newest[x]) - np.float32(mean[x]), _GREY_UNIT)
+    for k in range(1, len(targets) - ages):
+        source, target = planes[(first, first + ages, first + ages + 1, -1)[k - 1]], targets[ages + k]
+        gain, grey_gain = np.float32(2 if k == 4 else 1), np.float32(k <= 2)
+        for x in range(target.size):
+            target[x] = _squashed(gain * np.float32(source[x]) - grey_gain * greys[x], _GREY_UNIT)
 
 
 def compile_all() -> None:
     """`mark_peaks` is compiled with each profile, for its cells."""
-    scale_inputs(np.empty((0, 1, 1), np.uint8), 0, 0, False, np.empty((0, 1, 1), np.float32))
+    scale_inputs(np.zeros((2, 1, 1), np.uint8), 0, 0, False, np.empty((1, 1, 1), np.float32))

@@ -8,9 +8,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from farwatch.kernels.fixed import clamp
-from farwatch.kernels.jit import kernel, kernel_without_allocation
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import u16
-from farwatch.kernels.planes import I32, U8, U16
+from farwatch.kernels.planes import U8, U16
 from farwatch.kernels.pyramid import BAND_ROWS, reduce_band
 
 
@@ -47,33 +47,24 @@ row_of: Callable[[PaddedRows, int], U8] = _row_of
 """For kernels. The row lasts as long as its source."""
 
 
+@inline
+def in_full_range(value: int, limited: bool) -> int:
+    """A limited range is 16 to 235. The stretch is rounded: 255/219 = 85/73, and the product is at most 18,651."""
+    return ((clamp(u16(value), 16, 235) - 16) * 85 + 36) // 73 if limited else u16(value)
+
+
 @kernel_without_allocation
-def _read_row(source: PaddedRows, limited: bool, y: int, left: int, target: U8) -> None:
-    """Stretch a limited range, 16 to 235, to the full one, rounded."""
-    row = row_of(source, y)[left:]
-    if limited:
-        for x in range(target.size):
-            above_black = clamp(u16(row[x]), 16, 235) - 16
-            target[x] = (above_black * 85 + 36) // 73  # 255/219 = 85/73; at most 18,651
-    else:
-        for x in range(target.size):
-            target[x] = row[x]
+def _read_row(source: PaddedRows, limited: bool, y: int, target: U8) -> None:
+    row = row_of(source, y)
+    for x in range(target.size):
+        target[x] = in_full_range(row[x], limited)
 
 
 @kernel_without_allocation
 def read(source: PaddedRows, limited: bool, plane: U8, start: int, stop: int) -> None:
     """Fill rows of a contiguous plane, in full range."""
     for y in range(start, stop):
-        _read_row(source, limited, y, 0, plane[y])
-
-
-@kernel_without_allocation
-def read_squares(source: PaddedRows, limited: bool, plane: U8, corners: I32, side: int) -> None:
-    """As `read`, but only some squares, each given by its top and left."""
-    for square in range(len(corners)):
-        top, left = corners[square, 0], corners[square, 1]
-        for y in range(top, top + side):
-            _read_row(source, limited, y, left, plane[y, left : left + side])
+        _read_row(source, limited, y, plane[y])
 
 
 @kernel
@@ -84,5 +75,5 @@ def read_and_reduce(source: PaddedRows, limited: bool, level_q8: U16, start: int
         bottom = min(top + BAND_ROWS, stop)
         first, last = max(2 * top - 2, 0), min(2 * bottom + 1, source.height)
         for y in range(first, last):
-            _read_row(source, limited, y, 0, band[y - first])
+            _read_row(source, limited, y, band[y - first])
         reduce_band(band[: last - first], level_q8[top:bottom], 2 * top - first, np.int64(0), np.int64(0), bottom - top)

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i32, past, u16
 from farwatch.kernels.planes import I32, U8, U16
+from farwatch.kernels.rows import PaddedRows, in_full_range, row_of
+from farwatch.kernels.vectors import within
 
 REACH = 12
 """How far from its expected place a tile is looked for, in pixels. A best match at that very limit is not believed."""
@@ -19,29 +21,24 @@ Counts = NDArray[np.int64]
 
 
 @kernel_without_allocation
-def outlines(luma: U8, corners: I32, sums: U16, slopes: I32) -> None:
+def outlines(source: PaddedRows, limited: bool, corners: I32, sums: U16, slopes: I32) -> None:
     """For each tile and axis (rows, then columns), the slope of its sums across that axis, `REACH` further each way.
 
-    A tile is at most 256 pixels a side, so that a sum fits 16 bits, and lies at least `MARGIN` inside the picture.
-    `sums` is scratch: two rows, each two margins longer than a side.
+    A tile is 6 to 256 pixels a side, so that its sums fill a vector and fit 16 bits, and lies at least `MARGIN` inside
+    the picture. `sums` is scratch: two rows, each two margins longer than a side.
     """
     down, across, side = sums[0], sums[1], sums.shape[1] - 2 * MARGIN
     for tile in range(len(corners)):
         top, left = corners[tile, 0], corners[tile, 1]
-        for x in range(across.size):
-            across[x] = 0
-        for y in range(top, top + side - 3, 4):  # no CPU foresees such short, distant rows, so ask for four at once
-            rows = luma[y : y + 4]
-            for x in range(across.size):
-                column = past(x, left - MARGIN)
-                across[x] = u16(across[x]) + rows[0, column] + rows[1, column] + rows[2, column] + rows[3, column]
-        for y in range(top + side - side % 4, top + side):
-            for x in range(across.size):
-                across[x] += luma[y, left - MARGIN + x]
+        for run in within(across.size):  # no CPU foresees such short, distant rows, so ask for many at once
+            totals = u16(0)
+            for y in range(top, top + side):
+                totals = totals + in_full_range(row_of(source, y)[run + (left - MARGIN)], limited)
+            across[run] = totals
         for y in range(down.size):
-            pixels, total = luma[top - MARGIN + y, left : left + side], u16(0)
+            pixels, total = row_of(source, top - MARGIN + y)[left:], u16(0)
             for x in range(side):
-                total += pixels[x]
+                total += in_full_range(pixels[x], limited)
             down[y] = total
         for axis in range(2):
             for x in range(down.size - 2):

@@ -4,11 +4,9 @@ import numpy as np
 
 from farwatch.edge.detector.workers import Workers
 from farwatch.kernels import rows
-from farwatch.kernels.planes import I32, U8, U16
+from farwatch.kernels.planes import U8, U16
 from farwatch.kernels.pyramid import reduce5
 from farwatch.kernels.vectors import new_plane
-
-_CACHED_PIXELS = 1 << 21  # a copy of up to so many stays in the cache, and costs less than reading parts twice
 
 
 class Picture:
@@ -21,8 +19,6 @@ class Picture:
         if limited or not pixels.flags.carray:
             self._unread = rows.PaddedRows.of(pixels), bool(limited)
             self._plane = np.empty(pixels.shape, np.uint8) if spare is None else spare
-            if pixels.size <= _CACHED_PIXELS:
-                self.whole()
 
     def whole(self) -> U8:
         """Two threads may ask at once, and then both write the same values."""
@@ -31,11 +27,9 @@ class Picture:
             self._unread = None
         return self._plane
 
-    def squares(self, corners: I32, side: int) -> U8:
-        """A plane of which only some squares, each given by its top and left, need be right."""
-        if unread := self._unread:
-            rows.read_squares(*unread, self._plane, corners, side)
-        return self._plane
+    def as_it_lies(self) -> tuple[rows.PaddedRows, bool]:
+        """Its rows, without a copy, and whether their range is limited."""
+        return self._unread or (rows.PaddedRows.of(self._plane), False)
 
     def reduce(self, level_q8: U16, start: int, stop: int) -> None:
         """Fill rows of level 1 of its pyramid."""
@@ -46,9 +40,8 @@ class Picture:
 
     @staticmethod
     def compile() -> None:
-        """Which kernels a frame needs depends on its size, and on what has already been asked of it."""
+        """Which kernels a frame needs depends on what has already been asked of it."""
         plane = np.zeros((2, 2), np.uint8)
         unread = rows.PaddedRows.of(plane), True
         rows.read(*unread, plane, 0, 0)
-        rows.read_squares(*unread, plane, np.empty((0, 2), np.int32), 0)
         rows.read_and_reduce(*unread, new_plane((2, 1), np.uint16), 0, 0)

@@ -1,6 +1,7 @@
 """When to look, and with how many looks. Training and the daemon get their crops from this one place."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -61,11 +62,11 @@ class Attention:
         self._was_calm = found.places.size <= _CALM_PEAKS
         return Peaks(found.places - self.shift, found.scores)
 
-    def choose(self, peaks: Peaks, expected: Places) -> Peaks:
+    def choose(self, peaks: Peaks, expected: Iterable[complex]) -> Peaks:
         """Spend the budget. Up to half of it goes where targets are expected, the likeliest first."""
-        x, y = (expected + self.shift).real, (expected + self.shift).imag
-        in_view = expected[(x >= 0) & (x < self._detector.width) & (y >= 0) & (y < self._detector.height)]
-        return peaks.expected_first(in_view[: self.budget // 2], self._least_score).where(slice(self.budget))
+        shift, width, height = self.shift, self._detector.width, self._detector.height
+        in_view = [at for at in expected if 0 <= (at + shift).real < width and 0 <= (at + shift).imag < height]
+        return peaks.expected_first(np.array(in_view[: self.budget // 2]), self._least_score).where(slice(self.budget))
 
     def crops(self, frame: Frame, places: Places) -> list[Pixels]:
         """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""

@@ -1,14 +1,15 @@
 """What the second look sees of a place: small crops of it at three sizes, now, a moment ago and as it usually is."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from farwatch.edge.frame import Box, Pixels
 from farwatch.kernels import history, looks
 from farwatch.kernels.history import SIDE, Places
+from farwatch.kernels.network import Floats
 from farwatch.kernels.rows import PaddedRows
 from farwatch.kernels.vectors import new_plane
 
@@ -57,7 +58,7 @@ class History:
     def differs_by(self, grey_levels: int) -> bool:
         """Whether most of the view is further than that from its usual picture."""
         level = self._levels[-1]
-        changes = cv2.absdiff(level.picture(0), level.mean)[::2, ::2]
+        changes = np.abs(np.subtract(level.picture(0)[::2, ::2], level.mean[::2, ::2], dtype=np.int16))
         return bool(2 * np.count_nonzero(changes > grey_levels) > changes.size)
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
@@ -113,11 +114,21 @@ def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None
     history.shrink(PaddedRows.of(source[tuple(read)]), factor, target[tuple(written)])
 
 
-def network_inputs(crops: Pixels) -> dict[str, NDArray[np.float32]]:
-    """For each scale: the changes over the usual change, then the newest change, picture, mean and deviation."""
-    inputs, flat = {}, np.require(crops, np.uint8, ("C", "W")).reshape(len(crops), PLANES, SIDE**2)
+def fill_inputs(crops: Pixels, inputs: Mapping[str, Floats]) -> None:
+    """For each scale: the changes over the usual change, then the newest change, picture, mean and deviation.
+
+    The inputs have the places on their last axis, with room for at least as many as there are crops.
+    """
+    room = inputs[SCALES[0].name].shape[-1]
+    columns = np.zeros((PLANES, SIDE**2, room), np.uint8)
+    cv2.transpose(crops.reshape(len(crops), -1), columns.reshape(-1, room)[:, : len(crops)])
     for scale in SCALES:
-        planes = np.empty((len(crops), INPUT_SHAPES[scale.name][0], SIDE**2), np.float32)
-        looks.scale_inputs(flat, scale.first, len(scale.ages), scale is not SCALES[-1], planes)
-        inputs[scale.name] = planes.reshape(len(crops), *INPUT_SHAPES[scale.name])
-    return inputs
+        planes = inputs[scale.name].reshape(-1, SIDE**2, room)
+        looks.scale_inputs(columns, scale.first, len(scale.ages), scale is not SCALES[-1], planes)
+
+
+def network_inputs(crops: Pixels) -> dict[str, Floats]:
+    """With the places first, as ONNX and PyTorch have them."""
+    inputs = {name: np.empty((*shape, len(crops)), np.float32) for name, shape in INPUT_SHAPES.items()}
+    fill_inputs(crops, inputs)
+    return {name: np.moveaxis(planes, -1, 0) for name, planes in inputs.items()}

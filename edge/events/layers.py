@@ -41,7 +41,6 @@ class Layers:
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._readers = Counter(name for node in graph.node for name in node.input)
         self._tensors = {name: self._new_rows(shape) for name, shape in inputs.items()}
-        self._firsts = {name: int(rows.min()) for name, rows in self._tensors.items()}
         for node in graph.node:
             if node.input and node.input[0] in self._tensors:
                 (result,) = node.output
@@ -50,15 +49,17 @@ class Layers:
         if self._output.shape != (size,):
             raise ValueError(f"{output} does not have {size} numbers")
         self._values = network.new_values(self._rows)
+        self.inputs = {name: self._view(self._tensors[name]) for name in inputs}
+        """To be filled before each run. The last axis of each has `CASES` cases."""
 
-    def run(self, inputs: Mapping[str, Floats]) -> Floats:
-        """For up to `CASES` cases, which lie along the first axis."""
-        for name, first in self._firsts.items():
-            cases = len(inputs[name])
-            network.put(inputs[name].reshape(cases, -1), self._values, first)
+    def run(self) -> Floats:
+        """Cases × outputs."""
         for layer in self._layers.values():
             network.layer(self._values, *layer)
-        return self._values[self._output, :cases].T
+        return self._values[self._output].T
+
+    def _view(self, rows: I32) -> Floats:
+        return self._values[rows.min() : rows.max() + 1].reshape(*rows.shape, -1)
 
     def _lay_out(self, node: Any, result: str) -> I32:
         source, attributes = self._tensors[node.input[0]], _attributes(node)

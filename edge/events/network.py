@@ -1,12 +1,14 @@
 """The model. It holds two networks: one looks at crops, and the other judges paths."""
 
 import logging
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.crops import INPUT_SHAPES, network_inputs
+from farwatch.edge.events.crops import INPUT_SHAPES, fill_inputs
 from farwatch.edge.events.layers import Layers
 from farwatch.edge.events.model_file import graph_of, read_model
 from farwatch.edge.events.paths import FEATURES
@@ -15,6 +17,8 @@ from farwatch.edge.frame import Pixels
 from farwatch.kernels.network import CASES, Floats
 
 log = logging.getLogger(__name__)
+
+Cases = TypeVar("Cases", Pixels, Floats)
 
 SHIPPED_MODEL = Path(__file__).with_name("second_look.onnx")
 FORMAT = "farwatch second look, version 1"
@@ -48,18 +52,20 @@ class Network:
 
     def look(self, crops: Pixels) -> Floats:
         """`OUTPUTS` numbers for each place."""
-        outputs = np.empty((len(crops), OUTPUTS), np.float32)
-        for batch in _batches(len(crops)):
-            outputs[batch] = self._looking.run(network_inputs(crops[batch]))
-        return outputs
+        return _in_batches(self._looking, fill_inputs, crops, OUTPUTS)
 
     def judge(self, features: Floats) -> Floats:
         """The confidence of each path."""
-        outputs = np.empty((len(features), 1), np.float32)
-        for batch in _batches(len(features)):
-            outputs[batch] = self._judging.run({"path": features[batch]})
-        return outputs[:, 0]
+        return _in_batches(self._judging, _fill_features, features, 1)[:, 0]
 
 
-def _batches(count: int) -> list[slice]:
-    return [slice(first, first + CASES) for first in range(0, count, CASES)]
+def _fill_features(features: Floats, inputs: Mapping[str, Floats]) -> None:
+    inputs["path"][:, : len(features)] = features.T
+
+
+def _in_batches(layers: Layers, fill: Callable[[Cases, Mapping[str, Floats]], None], cases: Cases, size: int) -> Floats:
+    outputs = np.empty((len(cases), size), np.float32)
+    for first in range(0, len(cases), CASES):
+        fill(cases[first : first + CASES], layers.inputs)
+        outputs[first : first + CASES] = layers.run()[: len(cases) - first]
+    return outputs

@@ -146,10 +146,10 @@ class Tracker:
         crowds = self._crowd.around([path.sighting for path in likely], [path.number for path in likely])
         return likely, np.hstack([[path.features() for path in likely], crowds], dtype=np.float32)
 
-    def expected(self, now: float) -> NDArray[np.complex128]:
+    def expected(self, now: float) -> list[complex]:
         """Where the likeliest targets should be."""
         worth_a_look = (p for p in self.paths if p.lately > _FOLLOWED_LOGIT and p.missed_rounds <= _PATIENCE_ROUNDS)
-        return np.array([path.expected(now) for path in worth_a_look], complex)
+        return [path.expected(now) for path in worth_a_look]
 
     def _pairs(self, sightings: Sequence[Sighting], now: float) -> list[tuple[Path, int]]:
         """Every path with each sighting that could continue it, the likeliest pair first."""

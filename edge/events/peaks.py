@@ -27,12 +27,12 @@ class Peaks(NamedTuple):
         """
         if not expected.size:
             return self
-        distances = np.abs(np.append(self.places, np.inf) - expected[:, None])
+        distances = np.abs(np.concatenate([self.places, [np.inf]]) - expected[:, None])
         has_peak, is_later = distances.min(axis=1) <= _NEAR_PATH_PX, np.ones(self.places.size, bool)
         is_later[distances.argmin(axis=1)[has_peak]] = False
-        places, scores = self.where(np.argsort(is_later, kind="stable"))
+        places, scores = self.where(is_later.argsort(kind="stable"))
         bare = expected[~has_peak]
-        return Peaks(np.append(bare, places), np.append(np.full(bare.size, no_score), scores))
+        return Peaks(np.concatenate([bare, places]), np.concatenate([[no_score] * bare.size, scores]))
 
 
 NO_PEAKS = Peaks(np.empty(0, complex), np.empty(0))
@@ -42,9 +42,13 @@ def find_peaks(detector: Detector, least_score: float, watched: NDArray[np.bool_
     """The strongest come first. `watched` says which cells count."""
     model, cell_px = detector.model, detector.cell_px
     is_peak = detector.peaks_above(least_score, max(_APART_PX // cell_px, 1))
-    rows, columns = np.divmod(np.flatnonzero(is_peak if watched is None else is_peak & watched), is_peak.shape[1])
+    (indices,) = (is_peak if watched is None else is_peak & watched).ravel().nonzero()
+    rows, columns = np.divmod(indices, is_peak.shape[1])
     heights = model.cells[rows, columns]
-    weakness = -heights.astype(np.int64)
-    order = np.sort(np.argpartition(weakness, _MOST_PEAKS)[:_MOST_PEAKS]) if rows.size > _MOST_PEAKS else slice(None)
-    order = np.arange(rows.size)[order][np.argsort(weakness[order], kind="stable")]
-    return Peaks((columns[order] + 0.5 + 1j * (rows[order] + 0.5)) * cell_px, model.scores(heights[order]))
+    weakness = np.negative(heights, dtype=np.int64)
+    if weakness.size > _MOST_PEAKS:
+        strongest = np.sort(weakness.argpartition(_MOST_PEAKS)[:_MOST_PEAKS])
+        order = strongest[weakness[strongest].argsort(kind="stable")]
+    else:
+        order = weakness.argsort(kind="stable")
+    return Peaks((columns[order] + 1j * rows[order] + (0.5 + 0.5j)) * cell_px, model.scores(heights[order]))

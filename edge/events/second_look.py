@@ -170,8 +170,10 @@ class _Pixels:
         cells = self._detector.model.cells[top : y + height + reach, left : x + width + reach]
         own = slice(y - top, y - top + height + 1), slice(x - left, x - left + width + 1)
         lit = cells > self._least_cell(float(self._detector.model.scores(cells[own]).max()))
-        _, labels = cv2.connectedComponents(cv2.dilate(lit.view(np.uint8), np.ones((3, 3))))
-        x, y, width, height = cv2.boundingRect((lit & np.isin(labels, labels[own])).view(np.uint8))
+        count, found = cv2.connectedComponents(cv2.dilate(lit.view(np.uint8), np.ones((3, 3), np.uint8)))
+        labels, is_own = np.asarray(found, np.int32), np.zeros(count, bool)
+        is_own[labels[own]] = True
+        x, y, width, height = cv2.boundingRect((lit & is_own.take(labels)).view(np.uint8))
         patch = Box((left + x) * cell_px, (top + y) * cell_px, width * cell_px, height * cell_px)
         is_engulfed = box.size < _LARGE_PX and patch.size > 4 * box.size + 16  # by a beam or a shadow
         return box.union(patch) if width and not is_engulfed else box

@@ -16,6 +16,7 @@ OUTPUTS = 7
 LEAST_LOGIT = -3.0
 _UNIT_PX = 4.0
 _SAME_PX = 3
+_MIDDLE = 6
 
 
 class Sighting(NamedTuple):
@@ -45,9 +46,11 @@ def to_outputs(lengths: Places) -> NDArray[np.float32]:
 
 def shades_of(crops: Pixels) -> NDArray[np.float32]:
     """The typical change in the middle of each crop, with its sign."""
-    middle = crops[:, :, SIDE // 2 - 3 : SIDE // 2 + 3, SIDE // 2 - 3 : SIDE // 2 + 3]
-    change = middle[:, 0].astype(np.float32) - middle[:, len(SCALES[0].ages)]
-    return np.asarray((change * np.abs(change)).sum(axis=(1, 2)) / (np.abs(change).sum(axis=(1, 2)) + 1))
+    inner = slice((SIDE - _MIDDLE) // 2, (SIDE + _MIDDLE) // 2)
+    middle = crops[:, :, inner, inner]
+    change = np.subtract(middle[:, 0], middle[:, len(SCALES[0].ages)], dtype=np.float32).reshape(-1, _MIDDLE**2)
+    size = np.abs(change)
+    return np.asarray(np.vecdot(change, size) / (size.sum(axis=1) + 1))
 
 
 def sightings_of(
@@ -55,20 +58,28 @@ def sightings_of(
 ) -> list[Sighting]:
     """One for each thing, the likeliest first. A peak over `plain_score` is kept whatever the network says."""
     logits = outputs[:, 0]
-    (kept,) = np.nonzero((logits > LEAST_LOGIT) | (peaks.scores > plain_score))
-    kept = kept[np.argsort(-logits[kept], kind="stable")]
-    lengths = _UNIT_PX * np.sinh(outputs[kept, 1:].clip(-5, 5), dtype=np.float64)
-    lengths[:, 2:4] = lengths[:, 2:4].clip(2, None)
-    offsets, extents, steps = np.ascontiguousarray(lengths).view(np.complex128).T
+    (kept,) = ((logits > LEAST_LOGIT) | (peaks.scores > plain_score)).nonzero()
+    kept = kept[(-logits[kept]).argsort(kind="stable")]
+    logits, lengths = logits[kept], _UNIT_PX * np.sinh(outputs[kept, 1:].clip(-5, 5), dtype=np.float64, order="C")
+    np.maximum(lengths[:, 2:4], 2, out=lengths[:, 2:4])
+    offsets, extents, steps = lengths.view(np.complex128).T
     # Where there is no target, the way to its middle means nothing.
-    places = peaks.places[kept] + offsets * (logits[kept] > LEAST_LOGIT)
+    places = peaks.places[kept] + offsets * (logits > LEAST_LOGIT)
+    things, scores = _things(places, extents), peaks.scores[kept].tolist()
+    for first, parts in things.items():
+        scores[first] = max(scores[part] for part in parts)
+    columns = (column.tolist() for column in (places, extents, steps, logits, shades[kept]))
+    rows = [*zip(*columns, scores, kept.tolist(), strict=True)]
+    return [Sighting._make(rows[first]) for first in things]
+
+
+def _things(places: Places, extents: Places) -> dict[int, list[int]]:
+    """In turn, each look that is not yet part of a thing begins one, with all the free looks that it covers."""
     apart, reach = places[:, None] - places, extents[:, None] / 2 + _SAME_PX * (1 + 1j)
-    covers = (np.abs(apart.real) <= reach.real) & (np.abs(apart.imag) <= reach.imag)
-    found, is_free = [], np.ones(kept.size, bool)
-    for index, peak in enumerate(kept.tolist()):
-        if is_free[index]:
-            score = peaks.scores[kept[covers[index] & is_free]].max()
-            is_free &= ~covers[index]
-            where = complex(places[index]), complex(extents[index]), complex(steps[index])
-            found.append(Sighting(*where, float(logits[peak]), float(shades[peak]), float(score), peak))
-    return found
+    firsts, covered = ((np.abs(apart.real) <= reach.real) & (np.abs(apart.imag) <= reach.imag)).nonzero()
+    things, taken = dict[int, list[int]](), set[int]()
+    for first, part in zip(firsts.tolist(), covered.tolist(), strict=True):
+        if part not in taken and (first in things or first not in taken):
+            things.setdefault(first, []).append(part)
+            taken.add(part)
+    return things

@@ -38,7 +38,7 @@ class ZoneMap:
 
     def sensitivity_at(self, points: NDArray[np.complex128]) -> NDArray[np.float64]:
         """It is 0 where there can be no event."""
-        return np.asarray(self._gains[self._layers_at(points)])
+        return self._gains[self._layers_at(points)] if self._outlines else np.ones(points.shape)
 
     def is_ignored(self, point: complex) -> bool:
         return bool(self._layers_at(np.array(point)) == IGNORED)

@@ -1,6 +1,7 @@
 """A few figures that sum up a frame. They come from a sample, so they cost the same at any frame size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -45,17 +46,18 @@ class FrameSummary:
 
     @classmethod
     def at(cls, frame: Frame) -> "FrameSummary":
-        sample = _luma(frame, _spread(frame.height, _SAMPLE[1], 1), _spread(frame.width, _SAMPLE[0], 1))
+        rows = frame.pixels[_starts(frame.height, _SAMPLE[1], 1), :]
+        sample = _luma(frame, cv2.resize(rows, _SAMPLE, interpolation=cv2.INTER_NEAREST_EXACT))
         small = resized(sample.astype(np.float32), _MARKS)
         thumbnail, relief, patches = resized(small, _THUMBNAIL), band_pass(small, 0.7, 1.5), _patches(frame)
         marks = relief.clip(-1, 1)  # so that a caption or the edge of a cover does not outweigh what is around it
         return cls(
             sample=sample,
-            brightness=float(thumbnail.mean()),
+            brightness=cv2.mean(thumbnail)[0],
             burnt_share=np.count_nonzero(sample >= 248) / sample.size,
             layout=band_pass(thumbnail, 0.8, 3.0),
             patches=patches,
-            details=patches.std(axis=2),
+            details=_contrast(patches),
             marks=(marks - cv2.blur(marks, (9, 1))) / 2,
             light=resized(thumbnail, GRID),
             texture=resized(np.abs(relief), GRID),
@@ -140,22 +142,30 @@ def _peak(three: Plane) -> float:
 
 
 def _patches(frame: Frame) -> Plane:
-    rows, columns = _spread(frame.height, _TILES_DOWN, _PATCH_PX), _spread(frame.width, _TILES_ACROSS, _PATCH_PX)
+    tops, lefts = _starts(frame.height, _TILES_DOWN, _PATCH_PX), _starts(frame.width, _TILES_ACROSS, _PATCH_PX)
+    tiles = [[frame.pixels[top : top + _PATCH_PX, left : left + _PATCH_PX] for left in lefts] for top in tops]
+    mosaic = _luma(frame, np.concatenate([np.concatenate(row, axis=1) for row in tiles]))
     # Halving first leaves little of the sensor's noise, which a blurred lens would not remove.
-    halved = cv2.resize(_luma(frame, rows, columns), None, fx=0.5, fy=0.5).astype(np.float32)
+    halved = cv2.resize(mosaic, None, fx=0.5, fy=0.5).astype(np.float32)
     side = _PATCH_PX // 2
     patches = band_pass(halved, 0.7, 1.2).reshape(_TILES_DOWN, side, _TILES_ACROSS, side)[:, 4:-4, :, 4:-4]
     return patches.swapaxes(1, 2).reshape(_TILES_DOWN, _TILES_ACROSS, -1)
 
 
-def _spread(length: int, runs: int, run_px: int) -> NDArray[np.intp]:
-    """Indices of evenly spaced runs of pixels."""
-    starts = ((np.arange(runs) + 0.5) * (length - run_px + 1) / runs).astype(np.intp)
-    return (starts[:, None] + np.arange(run_px)).ravel()
+def _contrast(patches: Plane) -> Plane:
+    """The standard deviation of each. NumPy's own takes four times as long."""
+    means, squares = patches.sum(axis=2) / patches.shape[2], np.vecdot(patches, patches) / patches.shape[2]
+    return np.asarray(np.sqrt(np.maximum(squares - means**2, 0)), np.float32)
 
 
-def _luma(frame: Frame, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Pixels:
-    return replace(frame, pixels=frame.pixels[rows].take(columns, axis=1), chroma=None).grey()
+@lru_cache(maxsize=8)
+def _starts(length: int, runs: int, run_px: int) -> tuple[int, ...]:
+    """Of evenly spaced runs of pixels."""
+    return tuple((2 * run + 1) * (length - run_px + 1) // (2 * runs) for run in range(runs))
+
+
+def _luma(frame: Frame, part: cv2.typing.MatLike) -> Pixels:
+    return Frame(np.asarray(part, np.uint8), frame.time, limited_range=frame.limited_range).grey()
 
 
 def _edges(layout: Plane) -> Plane:

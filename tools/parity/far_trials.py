@@ -7,8 +7,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from farwatch.kernels import bands, blocks, evidence, grids, shake
 from farwatch.kernels.planes import I32, U8, U16, level_shape
+from farwatch.kernels.rows import PaddedRows
 from farwatch.kernels.vectors import new_plane, with_margins
-from farwatch.tools.parity.image_trials import hard_pixels
+from farwatch.tools.parity.image_trials import full_range, hard_pixels, padded_pixels
 from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
 from farwatch.tools.reference import far
 from farwatch.tools.reference import shake as plain_shake
@@ -209,20 +210,18 @@ def surprise_table(random: Random, shape: Shape) -> Trial:
 
 def shake_shift(random: Random, shape: Shape) -> Trial:
     """The rows of a few tiles, most of which have moved alike. The result joins the shift and the usual outlines."""
-    side, count, last = min(*shape, 128), 8, int(random.integers(-20, 21))
-    luma, frames = (
-        hard_pixels(random, (shape[0] + 2 * shake.MARGIN, shape[1] + 2 * shake.MARGIN)),
-        int(random.integers(2, 30)),
-    )
+    shape = max(shape[0], 6), max(shape[1], 6)
+    side, count, last, frames = min(*shape, 128), 8, int(random.integers(-20, 21)), int(random.integers(2, 30))
+    luma, limited = padded_pixels(random, (shape[0] + 2 * shake.MARGIN, shape[1] + 2 * shake.MARGIN)), frames % 2 == 0
     corners = shake.MARGIN + random.integers(np.subtract(shape, side - 1), size=(count, 2), dtype=np.int32)
-    plain = np.array([plain_shake.outline(luma.astype(float), top, left, side) for top, left in corners])
+    plain = np.array([plain_shake.outline(full_range(luma, limited), top, left, side) for top, left in corners])
     offsets = (random.integers(2 * shake.REACH + 1) + random.choice([0, 0, 0, 1, 1, 5], count)) % (2 * shake.REACH + 1)
     usual = np.array([slopes[offset:][:side] for slopes, offset in zip(plain, offsets, strict=True)])
     usual_q4, slopes = (16 * usual).astype(np.int32), np.empty((2, count, side + 2 * shake.REACH), np.int32)
     shift, sums = np.empty(1), np.empty((2, side + 2 * shake.MARGIN), np.uint16)
 
     def run() -> None:
-        shake.outlines(luma, corners, sums, slopes)
+        shake.outlines(PaddedRows.of(luma), limited, corners, sums, slopes)
         shift[0] = found = shake.match(slopes[0], usual_q4, last)
         shake.learn(slopes[0], usual_q4, found, frames)
 

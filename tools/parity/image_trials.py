@@ -49,7 +49,7 @@ def padded_pixels(random: Random, shape: Shape) -> U8:
     return hard_pixels(random, (shape[0], shape[1] + int(random.integers(70))))[:, -shape[1] :]
 
 
-def _full_range(luma: U8, limited: bool) -> NDArray[np.float64]:
+def full_range(luma: U8, limited: bool) -> NDArray[np.float64]:
     return picture.from_yuv(luma.astype(float), limited_range=limited).luma
 
 
@@ -57,20 +57,7 @@ def read(limited: bool, random: Random, shape: Shape) -> Trial:
     luma, plane = padded_pixels(random, shape), np.empty(shape, np.uint8)
     source = rows.PaddedRows.of(luma)
     return Trial(
-        lambda: rows.read(source, limited, plane, 0, len(plane)), lambda: plane, lambda: _full_range(luma, limited)
-    )
-
-
-def read_squares(random: Random, shape: Shape) -> Trial:
-    luma, plane, side = padded_pixels(random, shape), np.zeros(shape, np.uint8), max(min(shape) // 2, 1)
-    source, inside = rows.PaddedRows.of(luma), np.zeros(shape, bool)
-    corners = random.integers(np.subtract(shape, side), size=(16, 2), endpoint=True).astype(np.int32)
-    for top, left in corners:
-        inside[top : top + side, left : left + side] = True
-    return Trial(
-        lambda: rows.read_squares(source, True, plane, corners, side),
-        lambda: plane,
-        lambda: _full_range(luma, True) * inside,
+        lambda: rows.read(source, limited, plane, 0, len(plane)), lambda: plane, lambda: full_range(luma, limited)
     )
 
 
@@ -80,7 +67,7 @@ def read_and_reduce(random: Random, shape: Shape) -> Trial:
     return Trial(
         lambda: rows.read_and_reduce(source, True, level_q8, 0, len(level_q8)),
         lambda: level_q8 / 2**8,
-        lambda: filters.reduce(_full_range(luma, True), filters.L5, 0),
+        lambda: filters.reduce(full_range(luma, True), filters.L5, 0),
     )
 
 

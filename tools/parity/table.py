@@ -22,7 +22,6 @@ KERNELS = {
     "luma from BGR": Case(image.luma_from_bgr),
     "luma from limited range": Case(partial(image.read, True)),
     "luma from padded rows": Case(partial(image.read, False)),
-    "squares from limited range": Case(image.read_squares),
     "reduce5 from limited range": Case(image.read_and_reduce, Tolerance(0.04)),
     "BGR from YUV": Case(image.bgr_from_yuv),
     "chroma from BGR": Case(image.chroma_from_bgr),

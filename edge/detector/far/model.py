@@ -113,10 +113,10 @@ class FarModel:
         self.cells = self._shifted_back(self._scores[CELL_LEVEL])
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
-        return np.multiply(evidence.SURPRISE_Q20.take(cells), 2.0**-evidence.SCORE_BITS, dtype=np.float64)
+        return evidence.SURPRISE_Q20.take(cells) * np.float64(2.0**-evidence.SCORE_BITS)
 
     def highest_cell(self, score: float) -> int:
-        score_q20 = np.int32(math.floor(min(max(score * 2**evidence.SCORE_BITS, -1), np.iinfo(np.int32).max)))
+        score_q20 = np.int32(math.floor(min(max(score * 2**evidence.SCORE_BITS, -1), 2**31 - 1)))
         return int(evidence.SURPRISE_Q20.searchsorted(score_q20, "right")) - 1
 
     def _new_plane(self, level: int, dtype: type[np.integer[Any]] = np.uint16) -> NDArray[Any]:

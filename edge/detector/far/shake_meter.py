@@ -135,5 +135,4 @@ class ShakeMeter:
         down, right = (min(max(step, -most), most) for step, most in zip(expected, self._travel, strict=True))
         self._centre = down, right
         corners = self._corners + np.array(self._centre, np.int32) if down or right else self._corners
-        tiles = luma.squares(corners - shake.MARGIN, self._side + 2 * shake.MARGIN)
-        shake.outlines(tiles, corners, self._sums, self._slopes)
+        shake.outlines(*luma.as_it_lies(), corners, self._sums, self._slopes)

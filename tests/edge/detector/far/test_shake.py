@@ -71,8 +71,7 @@ def test_what_has_left_the_view_equals_its_reference_whether_or_not_the_last_fra
 @pytest.mark.parametrize(
     "layout", [np.s_[:, :-9], np.s_[::-1], np.s_[:, ::2]], ids=["padded", "flipped", "interleaved"]
 )
-def test_a_cameras_planes_score_as_tidy_ones_do_whether_still_or_shaking(layout, threads, monkeypatch):
-    monkeypatch.setattr("farwatch.edge.detector.picture._CACHED_PIXELS", 0)
+def test_a_cameras_planes_score_as_tidy_ones_do_whether_still_or_shaking(layout, threads):
     tidy = camera = None
     for index, picture in enumerate(swaying(1290, 330, swings(20, 12, still=35))):
         luma = picture[layout]
