@@ -3,9 +3,10 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 import av
 from av.container import InputContainer
@@ -22,6 +23,7 @@ from farwatch.edge.sources.decoding import (
     stated_fps,
     video_stream,
 )
+from farwatch.edge.sources.frame_threads import frame_threads
 from farwatch.edge.sources.times import Timeline, is_pause, usual_period
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,8 @@ class VideoFile(Source):
         self._damaged = False
         self._packets = 0
         self._read_to_s = 0.0
-        self._container, self._decoder = _open(path), ThreadPoolExecutor(1, "decoder")
+        self._resources = contextlib.ExitStack()
+        self._container = self._resources.enter_context(_open(path))
         try:
             self._stream = video_stream(self._container)
             self._keeps_stamps = is_stamped(self._container) and not fps
@@ -49,7 +52,7 @@ class VideoFile(Source):
             known_fps = fps or self._fps_between_pauses() or self._stated_fps or fallback_fps
             self.fps, self._fps_is_assumed = known_fps or UNSTATED_FPS, not known_fps
             self.frame_count = self._stream.frames or None
-            self._pictures = self._decode_ahead() if ahead and path.is_file() else self._decode()
+            self._pictures = self._decode_ahead() if ahead and path.is_file() else self._decode(self._stream)
             self._ahead = [next(self._pictures)]
             check_frame_size(self.first_picture.width, self.first_picture.height)
         except (InputError, StopIteration) as error:
@@ -76,8 +79,7 @@ class VideoFile(Source):
             log.warning("%s is damaged or was cut short: %d frames could be read", self._path, count)
 
     def close(self) -> None:
-        self._decoder.shutdown()
-        self._container.close()
+        self._resources.close()
         self._ahead, self._pictures = [], iter(())  # their cycle with `self` would hold a frame until some collection
 
     def _fps_between_pauses(self) -> float | None:
@@ -113,17 +115,36 @@ class VideoFile(Source):
         return float(ticks * time_base) if self._keeps_stamps and ticks is not None and time_base else None
 
     def _decode_ahead(self) -> Iterator[av.VideoFrame]:
-        """One picture ahead, on another thread. FFmpeg's own frame threads sometimes fail to report damage."""
-        pictures = self._decode()
-        coming = self._decoder.submit(next, pictures, None)
+        """One picture ahead, on another thread."""
+        pictures = self._resources.enter_context(contextlib.closing(self._decode_in_parallel()))
+        decoder = self._resources.enter_context(ThreadPoolExecutor(1, "decoder"))
+        coming = decoder.submit(next, pictures, None)
         while picture := coming.result():
-            coming = self._decoder.submit(next, pictures, None)
+            coming = decoder.submit(next, pictures, None)
             yield picture
 
-    def _decode(self) -> Iterator[av.VideoFrame]:
-        for packet in self._demux():
+    def _decode_in_parallel(self) -> Generator[av.VideoFrame, None, None]:
+        """Damage means a new start without frame threads: how FFmpeg patches it depends on all that went before."""
+        given = 0
+        with frame_threads(self._stream.codec_context) as has_complained:
+            if has_complained is None:
+                yield from self._decode(self._stream)
+                return
+            for picture in self._decode(self._stream):
+                if self._damaged or has_complained():
+                    break
+                given += 1
+                yield picture
+            if not (self._damaged or has_complained()):
+                return
+        self._damaged, self._packets, self.lost_frames = False, 0, 0
+        with _open(self._path) as again:
+            yield from itertools.islice(self._decode(video_stream(again)), given, None)
+
+    def _decode(self, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        for packet in self._demux(cast(InputContainer, stream.container)):
             try:
-                pictures = self._stream.codec_context.decode(packet)
+                pictures = stream.codec_context.decode(packet)
             except MemoryError:  # FFmpeg's is an FFmpegError too, but says nothing about the file
                 raise
             except av.FFmpegError:
@@ -134,10 +155,10 @@ class VideoFile(Source):
                 self._damaged |= picture.is_corrupt
                 yield picture
 
-    def _demux(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
+    def _demux(self, container: InputContainer) -> Iterator["av.Packet[av.VideoStream] | None"]:
         """The video's packets, then None, which drains the decoder even after an error."""
         try:
-            for packet in self._container.demux():  # sound counts towards the stated length too
+            for packet in container.demux():  # sound counts towards the stated length too
                 if packet.size and packet.pts is not None and packet.time_base:
                     end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
                     self._read_to_s = max(self._read_to_s, end)

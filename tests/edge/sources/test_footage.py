@@ -188,13 +188,45 @@ def test_decoding_ahead_gives_the_same_frames_and_warnings(tmp_path, caplog, nam
     start = len(data) * 2 // 3
     harmed = {"none": data, "cut": data[:start], "zeroed": data[:start] + bytes(3000) + data[start + 3000 :]}
     path.write_bytes(harmed[harm])
-    results = []
-    for ahead in (False, True):
-        caplog.clear()
-        with open_footage(path, ahead=ahead) as source:
-            results.append(([(f.time, f.pixels.tobytes()) for f in source], source.lost_frames, caplog.messages))
-    assert len(results[0][0]) > 20
-    assert results[0] == results[1]
+    plain = outcome(path, caplog, ahead=False)
+    assert len(plain[0]) > 20
+    assert outcome(path, caplog, ahead=True) == plain
+
+
+def outcome(path, caplog, *, ahead):
+    caplog.clear()
+    with open_footage(path, ahead=ahead) as source:
+        return [(frame.time, frame.pixels.tobytes()) for frame in source], source.lost_frames, caplog.messages
+
+
+def write_sliced(path):
+    """Three GOPs with B-frames, and three slices to a picture."""
+    options = {"x264-params": "keyint=8:slices=3:b-adapt=0"}
+    return write_video(path, walk(24), 10, "libx264", "yuv420p", options=options)
+
+
+def test_decoding_ahead_notices_a_missing_slice_which_is_no_error(tmp_path, caplog):
+    path = write_sliced(tmp_path / "a.h264")
+    units = path.read_bytes().split(b"\0\0\1")
+    for missing in range(len(units) - 36, len(units)):
+        path.write_bytes(b"\0\0\1".join(units[:missing] + units[missing + 1 :]))
+        assert outcome(path, caplog, ahead=True) == outcome(path, caplog, ahead=False), missing
+
+
+def test_a_sound_file_is_decoded_once_on_frame_threads_and_a_second_beside_it_without(tmp_path, monkeypatch):
+    path, containers, really_open = write_sliced(tmp_path / "a.mkv"), [], av.open
+    monkeypatch.setattr(
+        av, "open", lambda *args, **options: containers.append(really_open(*args, **options)) or containers[-1]
+    )
+    with open_footage(path, ahead=True) as first, open_footage(path, ahead=True) as second:
+        assert [each.streams.video[0].thread_type.name for each in containers] == ["FRAME", "SLICE"]
+        assert (len(list(first)), len(list(second)), len(containers)) == (24, 24, 2)
+
+
+def test_closing_early_gives_ffmpeg_s_log_back(tmp_path):
+    with open_footage(write_sliced(tmp_path / "a.mkv"), ahead=True):
+        assert av.logging.get_level() == av.logging.INFO
+    assert (av.logging.get_level(), av.logging.get_skip_repeated()) == (None, True)
 
 
 def test_one_damaged_stamp_is_no_pause(tmp_path):
