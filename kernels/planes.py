@@ -1,8 +1,8 @@
 """The formats of image planes.
 
 A plane of grey levels (at most 255 in size) takes its Q format from its type, so that each type is used to the full.
-Kernels take C-contiguous planes or `PaddedRows`, and fill rows `start` to `stop` of their output, so that threads can
-share it.
+Kernels take `PaddedRows`, C-contiguous planes or, where they say so, planes with the margins of `vectors.new_plane`.
+They fill rows `start` to `stop` of their output, so that threads can share it.
 """
 
 from typing import Any

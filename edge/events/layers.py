@@ -44,6 +44,8 @@ class Layers:
         for node in graph.node:
             if node.input and node.input[0] in self._tensors:
                 (result,) = node.output
+                if result in self._tensors:
+                    raise ValueError(f"two things are named {result}")
                 self._tensors[result] = self._lay_out(node, result)
         self._output = self._tensor(output)
         if self._output.shape != (size,):

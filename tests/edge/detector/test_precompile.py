@@ -1,0 +1,51 @@
+"""On a Pi, a kernel that compiled while the camera watched would blind it until the watchdog struck."""
+
+import subprocess
+import sys
+
+import pytest
+
+from farwatch.edge.config.profiles import PROFILES
+
+WATCH = """
+import sys
+import numpy as np
+from numba.core.registry import CPUDispatcher
+from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.detector.precompile import precompile
+from farwatch.edge.frame import Frame
+from farwatch.edge.pipeline import Pipeline
+from farwatch.tools.bench.timing import as_delivered
+from farwatch.tools.synthetic.walk import walk
+
+options = dict.fromkeys(sys.argv[2:], True)
+settings = WatchSettings(detector={"profile": sys.argv[1], "threads": 2} | options)
+precompile(settings.detector)
+CPUDispatcher.compile = lambda kernel, signature: sys.exit(f"{kernel} was not compiled for {signature}")
+
+
+def yuv(grey, time):
+    return as_delivered(Frame(grey, time, (grey[::2, ::2], grey[::2, ::2])))
+
+
+def read_only(grey, time):
+    return Frame(np.frombuffer(grey.tobytes(), np.uint8).reshape(grey.shape), time)
+
+
+def bgr(grey, time):
+    return Frame(np.dstack([grey] * 3)[::-1], time)
+
+
+for form in (Frame, yuv, read_only, bgr):
+    pipeline, paths = Pipeline(settings, fps=5), 0
+    for index, grey in enumerate(walk(70, range(50, 70))):
+        step = pipeline.process(form(np.roll(grey, 15 * (index in (45, 46)), axis=1), index / 5))
+        paths += len(step.round.paths) if step.round else 0
+    assert paths, "the second look never ran"
+"""
+OTHERS = [pytest.param([name], marks=pytest.mark.slow) for name in PROFILES if name != "far"]
+
+
+@pytest.mark.parametrize("options", [["far"], ["far", "colour", "fine"], *OTHERS], ids=" ".join)
+def test_no_frame_needs_a_kernel_that_was_not_compiled_ahead(options):
+    subprocess.run([sys.executable, "-c", WATCH, *options], check=True)
