@@ -1,4 +1,4 @@
-"""The vector loops in saved listings, and what llvm-mca expects them to cost on a Pi 5-class core.
+"""The vector loops in saved listings, and what llvm-mca expects `far`'s to cost on a Pi 5-class core.
 
 python -m farwatch.tools.bench.vector_loops FOLDER [LLVM-MCA]
 """
@@ -12,16 +12,18 @@ _BLOCK = re.compile(r"^(?=\.LBB\w+:|(?:#|//) %bb\.\d+:)", re.M)
 _INNER_HEADER = re.compile(r"\.L(BB\w+): +(?:#|//) (?!%vec\.epilog).*\n(?:\s+(?:#|//).*\n)*?.*This Inner Loop Header")
 _WIDE_REGISTER = re.compile(r"%[yz]mm|\bv\d+\.(16b|8h|4s|2d)\b")
 
+_VALUES_A_TURN = 16  # `vectors.LANES` on NEON, and also what LLVM chooses for bytes
+_CELLS_OF_BANDS = 2 / 16 + 1 / 64 + 1 / 256
 _FAR_VALUES_PER_PIXEL = {
     "rows._read_row": 35 / 32,  # bands overlap
-    "pyramid.separable5-uint8-uint16": 1 / 3,  # its three loops run over a half, a quarter and a quarter
-    "pyramid.separable5-uint16-uint16": 1 / 3 * (1 / 4 + 1 / 16 + 1 / 64),
-    "bands._learn_squares": 1 / 16,
-    "bands._measure": 2 / 16 + 1 / 64 + 1 / 256,
-    "bands.judge": 2 / 16 + 1 / 64 + 1 / 256,
+    "pyramid.separable5-uint8-uint16": 1 / 3,  # its short loop runs over a half, and its long one over a quarter
+    "pyramid.separable5-uint16-uint16": 1 / 3 * (1 / 4 + 1 / 16 + 1 / 64 + 1 / 256),
+    "bands._measure": _CELLS_OF_BANDS,
+    "bands.judge": _CELLS_OF_BANDS,
     "evidence.add_coarse": 1 / 16,
     "evidence.gather": 1 / 64,  # the listing spells out its four rows
     "evidence.follow": 1 / 16,
+    "grids.fold_maxima": 1 / 64 + 1 / 256,
 }
 
 
@@ -33,30 +35,24 @@ def vector_loops(listing: str) -> list[str]:
     return [loop for loop in loops if _WIDE_REGISTER.search(loop)]
 
 
-def _step(loop: str) -> int:
-    """How many values a NEON loop takes at a time, from the counter that decides its branch."""
-    counter = re.findall(r"\t(?:adds|subs)\tx\d+, x\d+, #(\d+)", loop)
-    compared = "|".join(re.findall(r"x\d+", "".join(re.findall(r"\tcmp\t.*", loop)))) or "none"
-    return int((counter or re.findall(rf"\tadd\t(?:{compared}), x\d+, #(\d+)", loop))[-1])
-
-
 def cycles_per_value(listing: str, mca: str) -> float:
     """The sum over a kernel's vector loops, alternatives included, with no memory stall."""
     total = 0.0
     for loop in vector_loops(listing):
         command = [mca, "-mtriple=aarch64", "-mcpu=neoverse-n1", "-iterations=100"]
         report = subprocess.run(command, input=loop, text=True, capture_output=True, check=True).stdout
-        total += int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / 100 / _step(loop)
+        total += int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / 100 / _VALUES_A_TURN
     return total
 
 
 def main(folder: str, mca: str = "llvm-mca-19") -> None:
-    cycles = {path.stem: cycles_per_value(path.read_text(), mca) for path in sorted(Path(folder).glob("*.s"))}
-    in_far = {name: cycles[name] * share for name, share in _FAR_VALUES_PER_PIXEL.items()}
-    print(f"{'kernel':36}{'cycles per value':>18}{'per pixel in far':>18}")
-    for name, each in cycles.items():
-        print(f"{name:36}{each:18.2f}" + (f"{in_far[name]:18.2f}" if name in in_far else ""))
-    print(f"{'far':54}{sum(in_far.values()):18.2f}")
+    total = 0.0
+    print(f"{'kernel':36}{'cycles per value':>18}{'per pixel':>12}")
+    for name, share in _FAR_VALUES_PER_PIXEL.items():
+        cycles = cycles_per_value(Path(folder, f"{name}.s").read_text(), mca)
+        total += cycles * share
+        print(f"{name:36}{cycles:18.2f}{cycles * share:12.2f}")
+    print(f"{'far':54}{total:12.2f}")
 
 
 if __name__ == "__main__":
