@@ -1,15 +1,14 @@
 """The features of Itti's saliency model: orientation, motion and centre-surround contrast."""
 
-from functools import lru_cache
-
 import numpy as np
-from numpy.typing import NDArray
 
-from farwatch.kernels.fixed import ONE_Q15, clamp, shift_rounded, square_root
-from farwatch.kernels.jit import inline, kernel
-from farwatch.kernels.lanes import i32, i64, past
+from farwatch.kernels.fixed import ONE_Q15, shift_rounded
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
+from farwatch.kernels.lanes import i32, i64, u32
 from farwatch.kernels.planes import I32
-from farwatch.kernels.pyramid import NINE_TAPS
+from farwatch.kernels.polynomials import square_root
+from farwatch.kernels.pyramid import NINE_TAPS, compiled
+from farwatch.kernels.vectors import across, new_row, new_rows, prefetch, run_at
 
 GABOR_RADIANS_PER_PIXEL = 2.6
 MAP_BITS = 11
@@ -17,7 +16,13 @@ MAP_BITS = 11
 
 _REACH = len(NINE_TAPS) // 2
 _WIDEST_BORDER = 5
+_BAND_ROWS = 32
 LEAST_MOTION_Q15 = 3 << 15
+
+Fade = tuple[I32, I32]
+"""A weight in Q15 for each row of a plane, and one for each column."""
+
+_reduce9 = compiled(NINE_TAPS, 2, np.dtype(np.int32), np.dtype(np.int32))
 
 
 def gabor_taps_q13(degrees: float) -> I32:
@@ -35,86 +40,21 @@ def gabor_taps_q13(degrees: float) -> I32:
     return np.ascontiguousarray(taps, np.int32)
 
 
-@kernel
-def band_pass(level_q15: I32, blurred_q15: I32, band_q9: I32, start: int, stop: int) -> None:
-    """A level less its blur, written inside a margin of four zeros that stands for the dropped taps."""
-    for y in range(start, stop):
-        level, blurred, band = level_q15[y], blurred_q15[y], band_q9[y + _REACH, _REACH:]
-        for x in range(level.size):
-            band[x] = shift_rounded(i32(level[x]) - blurred[x], 6)
+def fade_of(shape: tuple[int, ...], depth: int, *, after_gabor: bool = False) -> Fade:
+    """Ramp the outer `depth` (at most 5) rows and columns down.
 
-
-@kernel
-def gabor_energy(band_q9: I32, taps_q13: I32, energy_q15: I32, start: int, stop: int) -> None:
-    """The magnitude of a Gabor filter's response to the output of `band_pass`.
-
-    The taps of a pass add up to at most 2**13 in magnitude and the band is below 2**17, so sums stay below 2**30.
+    `after_gabor` also scales the border up for the taps that `gabor_energy` loses there. The result is a weighted
+    mean of the band, so it stays in range.
     """
-    real_q9, imaginary_q9 = np.empty(band_q9.shape[1], np.int32), np.empty(band_q9.shape[1], np.int32)
-    taps = taps_q13.copy()  # a local array cannot alias the output, so its loads leave the loops
-    for y in range(start, stop):
-        window = band_q9[y : y + 2 * _REACH + 1]
-        for x in range(real_q9.size):
-            real, imaginary = taps[0, 0, 0] * i32(window[_REACH, x]), i32(0)
-            for k in range(1, _REACH + 1):
-                below, above = i32(window[_REACH + k, x]), i32(window[_REACH - k, x])
-                real += taps[0, 0, k] * (below + above)
-                imaginary += taps[0, 1, k] * (below - above)
-            real_q9[x], imaginary_q9[x] = shift_rounded(real, 13), shift_rounded(imaginary, 13)
-        energy = energy_q15[y]
-        for x in range(energy.size):
-            real, imaginary = taps[1, 0, 0] * i32(real_q9[x + _REACH]), taps[1, 0, 0] * i32(imaginary_q9[x + _REACH])
-            for k in range(1, _REACH + 1):
-                even, odd, right, left = taps[1, 0, k], taps[1, 1, k], past(x, _REACH + k), past(x, _REACH - k)
-                real_right, real_left = i32(real_q9[right]), i32(real_q9[left])
-                imaginary_right, imaginary_left = i32(imaginary_q9[right]), i32(imaginary_q9[left])
-                real += even * (real_right + real_left) - odd * (imaginary_right - imaginary_left)
-                imaginary += even * (imaginary_right + imaginary_left) + odd * (real_right - real_left)
-            real_q8, imaginary_q8 = shift_rounded(real, 14), shift_rounded(imaginary, 14)
-            energy[x] = real_q8 * real_q8 + imaginary_q8 * imaginary_q8  # 255² in Q16 fits uint32
-        for x in range(energy.size):
-            energy[x] = square_root(i32(energy[x]), 14)
 
+    def weights_q15(size: int) -> I32:
+        from_border = np.minimum(np.arange(size), np.arange(size)[::-1])
+        weights = np.minimum((from_border + 1) / (min(depth, min(shape) // 2) + 1), 1)
+        if after_gabor:
+            weights *= sum(NINE_TAPS) / np.convolve(np.ones(size), NINE_TAPS)[_REACH:-_REACH]
+        return np.asarray(np.rint(weights * ONE_Q15), np.int32)
 
-@kernel
-def reichardt(now_q15: I32, before_q15: I32, dx: int, dy: int, motion_q15: I32, start: int, stop: int) -> None:
-    """The square root of the evidence that the picture moved by (dx, dy), each -1, 0 or 1."""
-    height, width = now_q15.shape
-    first, last = max(dx, 0), width + min(dx, 0)
-    for y in range(start, stop):
-        if not 0 <= y - dy < height:
-            motion_q15[y] = 0
-            continue
-        motion_q15[y, 0] = motion_q15[y, width - 1] = 0
-        motion, now, before = motion_q15[y, first:last], now_q15[y, first:last], before_q15[y, first:last]
-        now_behind, before_behind = now_q15[y - dy, first - dx :], before_q15[y - dy, first - dx :]
-        for x in range(motion.size):
-            # The products are Q30 in int64. Their difference is at most 255², which fits int32 in Q15.
-            evidence_q15 = i32((i64(now[x]) * before_behind[x] - i64(before[x]) * now_behind[x]) >> 15)
-            motion[x] = square_root(evidence_q15 if evidence_q15 >= LEAST_MOTION_Q15 else i32(0), 15)
-
-
-@kernel
-def centre_surround(
-    centre_q15: I32, surround_q15: I32, levels_apart: int, gain: int, rectify: bool, map_q11: I32
-) -> None:
-    """`gain` (at most 20) times the contrast with the surround, whose pixels are repeated (at most 16 times).
-
-    Contrast is the absolute difference, or with `rectify` only the centre's excess.
-    """
-    enlarged_q15 = np.empty(centre_q15.shape[1] + 16, np.int32)
-    deficit_weight = 0 if rectify else -1
-    for y in range(centre_q15.shape[0]):
-        if y & ((1 << levels_apart) - 1) == 0:
-            surround = surround_q15[y >> levels_apart]
-            for x in range(surround.size):  # 16 wide whatever the scale: the next pixel overwrites the excess
-                for k in range(16):
-                    enlarged_q15[past(x << levels_apart, k)] = surround[x]
-        centre, target = centre_q15[y], map_q11[y]
-        for x in range(target.size):
-            excess_q15 = i32(centre[x]) - enlarged_q15[x]  # below 2**24, and 2**29 with the gain
-            contrast_q15 = max(excess_q15, excess_q15 * deficit_weight)
-            target[x] = clamp(shift_rounded(contrast_q15 * gain, 15 - MAP_BITS), 0, (4096 << MAP_BITS) - 1)
+    return weights_q15(shape[0]), weights_q15(shape[1])
 
 
 @inline
@@ -122,35 +62,120 @@ def _weigh(value: int, weight_q15: int) -> int:
     return shift_rounded(i64(value) * weight_q15, 15)
 
 
+@kernel_without_allocation
+def _fade_row(row: I32, weight_q15: int, column_weights_q15: I32) -> None:
+    if weight_q15 != ONE_Q15:
+        for x in across(row.size):
+            row[x] = _weigh(row[x], weight_q15)
+    for column in range(min(_WIDEST_BORDER, row.size)):
+        row[column] = _weigh(row[column], column_weights_q15[column])
+    for column in range(max(_WIDEST_BORDER, row.size - _WIDEST_BORDER), row.size):
+        row[column] = _weigh(row[column], column_weights_q15[column])
+
+
+@kernel_without_allocation
+def band_pass(level_q15: I32, blurred_q15: I32, band_q9: I32, start: int, stop: int) -> None:
+    """A level less its blur. The band has four more rows at each end, whose zeros stand for the dropped taps."""
+    for y in range(start, stop):
+        for x in across(level_q15.shape[1]):
+            band_q9[y + _REACH][x] = shift_rounded(level_q15[y][x] - blurred_q15[y][x], 6)
+
+
+@kernel_without_allocation
+def _gabor_down(window_q9: I32, taps_q13: I32, real_q9: I32, imaginary_q9: I32) -> None:
+    for x in across(real_q9.size):
+        real, imaginary = taps_q13[0, 0] * window_q9[_REACH][x], i32(0)
+        for k in range(1, _REACH + 1):
+            below, above = window_q9[_REACH + k][x], window_q9[_REACH - k][x]
+            real += taps_q13[0, k] * (below + above)
+            imaginary += taps_q13[1, k] * (below - above)
+        real_q9[x], imaginary_q9[x] = shift_rounded(real, 13), shift_rounded(imaginary, 13)
+    real_q9[run_at(real_q9.size)] = imaginary_q9[run_at(real_q9.size)] = 0
+
+
+@kernel_without_allocation
+def _gabor_across(real_q9: I32, imaginary_q9: I32, taps_q13: I32, energy_q15: I32) -> None:
+    for x in across(energy_q15.size):
+        real, imaginary = taps_q13[0, 0] * real_q9[x], taps_q13[0, 0] * imaginary_q9[x]
+        for k in range(1, _REACH + 1):
+            even, odd, right, left = taps_q13[0, k], taps_q13[1, k], x + k, x - k
+            real += even * (real_q9[right] + real_q9[left]) - odd * (imaginary_q9[right] - imaginary_q9[left])
+            imaginary += even * (imaginary_q9[right] + imaginary_q9[left]) + odd * (real_q9[right] - real_q9[left])
+        real_q8, imaginary_q8 = shift_rounded(real, 14), shift_rounded(imaginary, 14)
+        energy_q15[x] = (real_q8 * real_q8 + imaginary_q8 * imaginary_q8) >> 1
+    for x in across(energy_q15.size):
+        energy_q15[x] = square_root(energy_q15[x])
+
+
 @kernel
-def _weigh_border(plane: I32, row_weights_q15: I32, column_weights_q15: I32) -> None:
-    width = plane.shape[1]
-    for y in range(plane.shape[0]):
-        row = plane[y]
-        if row_weights_q15[y] != ONE_Q15:
-            for x in range(width):
-                row[x] = _weigh(row[x], row_weights_q15[y])
-        for x in range(min(_WIDEST_BORDER, width)):
-            row[x] = _weigh(row[x], column_weights_q15[x])
-        for x in range(max(_WIDEST_BORDER, width - _WIDEST_BORDER), width):
-            row[x] = _weigh(row[x], column_weights_q15[x])
+def gabor_energy(band_q9: I32, taps_q13: I32, fade: Fade, energy_q15: I32) -> None:
+    """The magnitude of a Gabor filter's response to the output of `band_pass`.
 
-
-@lru_cache(maxsize=256)
-def border_weights_q15(size: int, depth: int, after_gabor: bool) -> NDArray[np.int32]:
-    from_border = np.minimum(np.arange(size), np.arange(size)[::-1])
-    weights = np.minimum((from_border + 1) / (depth + 1), 1)
-    if after_gabor:
-        weights *= sum(NINE_TAPS) / np.convolve(np.ones(size), NINE_TAPS)[_REACH:-_REACH]
-    return np.asarray(np.rint(weights * ONE_Q15), np.int32)
-
-
-def fade(plane: I32, depth: int, *, after_gabor: bool = False) -> None:
-    """Ramp the outer `depth` (at most 5) rows and columns down, in place.
-
-    `after_gabor` also scales the border up for the taps that `gabor_energy` lost there. The result is a weighted
-    mean of the band, so it stays in range.
+    The taps of a pass add up to at most 2**13 in magnitude and the band is below 2**17, so sums stay below 2**30.
+    The taps of band and Gabor together add up to zero, so a magnitude is at most about 100, and its square fits.
     """
-    height, width = plane.shape
-    depth = min(depth, height // 2, width // 2)
-    _weigh_border(plane, border_weights_q15(height, depth, after_gabor), border_weights_q15(width, depth, after_gabor))
+    real_q9, imaginary_q9 = new_row(band_q9.shape[1], np.int32), new_row(band_q9.shape[1], np.int32)
+    for y in range(len(energy_q15)):
+        _gabor_down(band_q9[y:], taps_q13[0], real_q9, imaginary_q9)
+        _gabor_across(real_q9, imaginary_q9, taps_q13[1], energy_q15[y])
+        _fade_row(energy_q15[y], fade[0][y], fade[1])
+
+
+@inline
+def _wide(first: int, second: int) -> int:
+    return i64(u32(first)) * i64(u32(second))
+
+
+@kernel_without_allocation
+def reichardt(now_q15: I32, before_q15: I32, dx: int, dy: int, forth_q15: I32, back_q15: I32) -> None:
+    """The square root of the evidence that the picture moved by (dx, dy), which is (1, 0) or (0, 1), and back.
+
+    One is the other with its sign changed, a pixel further on. Where the neighbour is outside, zero is left.
+    """
+    height, width = now_q15.shape
+    for y in range(height - dy):
+        now, before, now_ahead, before_ahead = now_q15[y], before_q15[y], now_q15[y + dy], before_q15[y + dy]
+        forth, back = forth_q15[y + dy], back_q15[y]
+        for x in across(width - dx):
+            evidence_q30 = _wide(now_ahead[x + dx], before[x]) - _wide(before_ahead[x + dx], now[x])  # within ±255²
+            size_q15, is_back = i32(abs(evidence_q30) >> 15), i32(evidence_q30 >> 63)
+            is_enough = (LEAST_MOTION_Q15 - 1 - size_q15) >> 31  # like `is_back`, a mask of all bits or none
+            motion_q15 = square_root(size_q15) & is_enough
+            forth[x + dx], back[x] = motion_q15 - (motion_q15 & is_back), motion_q15 & is_back
+        if dx:
+            back[width - 1] = 0
+
+
+@kernel_without_allocation
+def centre_surround(
+    centre_q15: I32, surround_q15: I32, levels_apart: int, gain: int, rectify: bool, fade: Fade, top: int, map_q11: I32
+) -> None:
+    """Fill a map, or its rows from `top` on, with `gain` (at most 20) times the contrast with a surround.
+
+    That is 3 or 4 levels up, and its pixels are repeated. Contrast is the absolute difference, or with `rectify`
+    only the centre's excess.
+    """
+    deficit_gain = 0 if rectify else -gain
+    for y in range(top, top + len(map_q11)):
+        centre, surround, target = centre_q15[y], surround_q15[y >> levels_apart], map_q11[y - top]
+        for x in across(target.size):
+            prefetch(y + 2, x, (centre_q15,))
+            excess_q15 = centre[x] - (surround[x >> 3] if levels_apart == 3 else surround[x >> 4])  # below 2**24
+            contrast_q15 = max(excess_q15 * gain, excess_q15 * deficit_gain)
+            target[x] = min(shift_rounded(contrast_q15, 15 - MAP_BITS), (4096 << MAP_BITS) - 1)
+        _fade_row(target, fade[0][y], fade[1])
+
+
+@kernel
+def reduced_centre_surround(
+    centre_q15: I32, surround_q15: I32, levels_apart: int, gain: int, rectify: bool, fade: Fade, odd: int, map_q11: I32
+) -> None:
+    """`reduce9` of that map, keeping the even or the `odd` samples. The map exists only as a band, in the cache."""
+    height, width = centre_q15.shape
+    band_q11 = new_rows(2 * (_BAND_ROWS + _REACH), width, np.int32)
+    for top in range(0, len(map_q11), _BAND_ROWS):
+        bottom = min(top + _BAND_ROWS, len(map_q11))
+        first, last = max(2 * top - _REACH, 0), min(2 * bottom + _REACH, height)
+        rows_q11 = band_q11[: last - first, :width]
+        centre_surround(centre_q15, surround_q15, levels_apart, gain, rectify, fade, first, rows_q11)
+        _reduce9(rows_q11, map_q11, odd - first, odd, top, bottom)

@@ -124,13 +124,6 @@ def exp2(power_q15: int) -> int:
     return shift_rounded((mantissa_q15 << 14) >> (28 - (i32(power_q15) >> 15)), 1)
 
 
-@inline
-def square_root(value: int, bits: int) -> int:
-    """sqrt(value * 2**bits) of a uint32, to within 0.03%. The result must stay below 2**29."""
-    root = exp2(shift_rounded(log2_q15(value) + (bits << 15), 1))
-    return root if u32(value) > 0 else i32(0)
-
-
 @kernel
 def log2_row(values: U32, logs_q15: I32) -> None:
     for x in range(values.size):

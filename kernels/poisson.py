@@ -1,22 +1,19 @@
-"""Surprise of a Poisson sample under a Gamma belief, and the five-stage chain of Voorhies, Elazary and Itti.
+"""The five-stage chain of Poisson surprise of Voorhies, Elazary and Itti.
 
-With the prior decayed by 0.7 a frame, a belief is just its mean m, and a sample x moves it to u m, where
-u = 1 + 0.3 (x - m) / m. The closed form of the KL divergence subtracts terms of 5000 to leave 0.03. Stirling's series
-cancels them on paper, and with φ(u) = u - 1 - ln u it leaves
-
-    KL = |x - m| · slope(u) + floor(u) · (1 + 0.1134 / m)       nats
-    slope(u) = 0.7 φ(u) / |u - 1|       floor(u) = φ(0.7 / u) / 2
-
-Both functions come from one table entry, found by the sign of x - m and by log2 |x - m| - log2 m: no division.
+Each stage of each cell has two divergences: a temporal one from its own mean, and a spatial one from the mean around
+it. Between the steps of `kernels.divergence` they share three words, the temporal one in the lower halves. The
+middle step sees those as twice as many 16-bit values, so nothing has to be narrowed or widened.
 """
 
 import numpy as np
 
+from farwatch.kernels.divergence import KL_BITS, operands, terms, total
 from farwatch.kernels.features import MAP_BITS
-from farwatch.kernels.fixed import ONE_Q15, clamp, exp2, log2_q15, shift_rounded
-from farwatch.kernels.jit import inline, kernel
-from farwatch.kernels.lanes import i32, u32
-from farwatch.kernels.planes import I32, U32
+from farwatch.kernels.fixed import clamp, exp2, log2_q15, shift_rounded
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
+from farwatch.kernels.lanes import i32, leading_zeros, u32
+from farwatch.kernels.planes import I32, U16, U32
+from farwatch.kernels.vectors import LANES, across, new_row, new_rows, prefetch, run_at
 
 STAGES = 5
 SCORE_BITS = 20
@@ -25,27 +22,12 @@ LARGEST_SAMPLE_Q15 = 1024 << 15
 BLOCK = 4
 """The spatial prior is kept for blocks of this many cells a side, and interpolated between them."""
 
-_DECAY = 0.7
-_KL_BITS = 21  # KL is at most 668 nats, so a stage's 1.1 KL fits int32
-_STEP_BITS = 7  # entries per octave of |x - m| / m, as a power of two
-_LOWEST_OCTAVE = -12  # a smaller change adds under 0.03% to the floor
-_RISING_ENTRIES = (8 - _LOWEST_OCTAVE) << _STEP_BITS  # x is at most 2**7.7 times m
-_FALLING_ENTRIES = (-_LOWEST_OCTAVE << _STEP_BITS) + 1
-_STIRLING_LOG2_Q15 = round(np.log2((1 - _DECAY) ** 3 / (6 * _DECAY * (_DECAY - 1 - np.log(_DECAY)))) * ONE_Q15)
-_NATS_TO_BITS_LOG2_Q15 = round(-np.log2(np.log(2)) * ONE_Q15)
-_RUN = 1024  # cells worked on at a time: enough to fill vectors, few enough for the first-level cache
-
-
-def _tabulate() -> U32:
-    """`slope` in Q16 (below 0.7) in the high half, and `floor` in Q15 (below 1.9) in the low half."""
-    change = 2 ** (np.arange(_RISING_ENTRIES) / 2**_STEP_BITS + _LOWEST_OCTAVE)
-    u = 1 + (1 - _DECAY) * np.concatenate([change, -change[:_FALLING_ENTRIES]])
-    slope = _DECAY * (u - 1 - np.log(u)) / abs(u - 1)
-    floor = (_DECAY / u - 1 - np.log(_DECAY / u)) / 2
-    return np.asarray(np.rint(slope * 2**16) * 2**16 + np.rint(floor * 2**15), np.uint32)
-
-
-KL_TABLE = _tabulate()
+_SPATIAL_WEIGHT_Q16 = 6554  # 0.1
+_ROOT = 3 * STAGES
+_NATS_TO_BITS_LOG2_Q15 = round(-np.log2(np.log(2)) * 2**15)
+# Undoes the shifts that keep the product within 32 bits, and turns the root into bits in Q20.
+_LOG_OFFSET_Q15 = STAGES * (_NATS_TO_BITS_LOG2_Q15 + ((32 - KL_BITS) << 15)) + ((_ROOT * SCORE_BITS - 31) << 15)
+_EIGHTHS = np.resize(np.array([5, 7, 1, 3], np.uint32), LANES)  # of a block, from the last block centre to a cell
 
 
 @inline
@@ -54,80 +36,86 @@ def follow(mean_q15: int, sample_q15: int) -> int:
     return i32((7 * u32(mean_q15) + 3 * u32(sample_q15) + 5) // 10)  # below 10 * 2**25
 
 
-@kernel
-def divergence(means_q15: I32, samples_q15: I32, table: U32, entries: U32, kl_q21: I32) -> None:
-    """KL in nats for means and samples from 5 to 1024. `entries` is scratch.
-
-    The look-up has a loop to itself, so that the arithmetic around it stays in the vector unit without a gather.
-    """
-    for x in range(means_q15.size):
-        change_q15, log_mean_q15 = i32(samples_q15[x]) - means_q15[x], log2_q15(means_q15[x])
-        octaves_q15 = log2_q15(abs(change_q15)) - log_mean_q15 - (_LOWEST_OCTAVE << 15)
-        step = clamp(shift_rounded(octaves_q15, 15 - _STEP_BITS), 0, _RISING_ENTRIES - 1)
-        entries[x] = step + _RISING_ENTRIES if change_q15 < 0 else step
-        kl_q21[x] = ONE_Q15 + exp2(_STIRLING_LOG2_Q15 + (30 << 15) - log_mean_q15)  # for now 1 + 0.1134 / m, in Q15
-    for x in range(means_q15.size):
-        entries[x] = table[entries[x]]
-    for x in range(means_q15.size):
-        slope_q16, floor_q15 = u32(entries[x]) >> 16, u32(entries[x]) & 0xFFFF
-        distance_q15 = u32(abs(i32(samples_q15[x]) - means_q15[x]))  # 25 bits, so it is multiplied in two parts
-        rise_q21 = (distance_q15 >> 10) * slope_q16 + ((distance_q15 & 1023) * slope_q16 >> 10)
-        kl_q21[x] = rise_q21 + (floor_q15 * kl_q21[x] >> 9)
-
-
-@inline
-def _enlarge_row(blocks_q15: I32, y: int, between_q15: I32, row_q15: I32) -> None:
-    """Bilinear interpolation between block centres, which lie 1/8, 3/8, 5/8 or 7/8 of a block from a cell."""
-    above, eighths = divmod(2 * y - 3, 8)
-    upper, lower = blocks_q15[max(above, 0)], blocks_q15[min(above + 1, blocks_q15.shape[0] - 1)]
-    for x in range(upper.size):
-        between_q15[x + 1] = shift_rounded((8 - eighths) * i32(upper[x]) + eighths * i32(lower[x]), 3)
-    between_q15[0], between_q15[upper.size + 1] = between_q15[1], between_q15[upper.size]
-    for x in range(upper.size):
-        left, own, right = i32(between_q15[x]), i32(between_q15[x + 1]), i32(between_q15[x + 2])
-        row_q15[4 * x] = shift_rounded(3 * left + 5 * own, 3)
-        row_q15[4 * x + 1] = shift_rounded(left + 7 * own, 3)
-        row_q15[4 * x + 2] = shift_rounded(right + 7 * own, 3)
-        row_q15[4 * x + 3] = shift_rounded(3 * right + 5 * own, 3)
-
-
 @inline
 def sample_from_map(map_q11: int) -> int:
     return clamp((i32(map_q11) << (15 - MAP_BITS)) + LEAST_SAMPLE_Q15, LEAST_SAMPLE_Q15, LARGEST_SAMPLE_Q15)
 
 
+@kernel_without_allocation
+def _interpolate_down(priors_q15: I32, y: int, lines_q18: U32) -> None:
+    """Each stage's priors at the height of a row of cells. The blocks at both ends are repeated."""
+    (above, eighths), (_, rows, columns) = divmod(2 * y - 3, 8), priors_q15.shape
+    for stage in range(STAGES):
+        upper, lower = priors_q15[stage, max(above, 0)], priors_q15[stage, min(above + 1, rows - 1)]
+        line = lines_q18[stage]
+        for x in across(columns):
+            line[x + 1] = (8 - eighths) * upper[x] + eighths * lower[x]
+        line[0], line[columns + 1] = line[1], line[columns]
+
+
+@kernel_without_allocation
+def _learn(map_q11: I32, means_q15: I32, lines_q18: U32, samples_q15: I32, words: U32) -> None:
+    """Pass a row of a map down the stages, and leave the `operands` in `words`."""
+    eighths = _EIGHTHS[run_at(0)]
+    for x in across(map_q11.size):
+        samples_q15[x] = sample_from_map(map_q11[x])
+    for stage in range(STAGES):
+        means, line = means_q15[stage], lines_q18[stage]
+        for x in across(map_q11.size):
+            mean_q15, sample_q15, left, right = means[x], samples_q15[x], line[(x + 2) >> 2], line[(x + 6) >> 2]
+            around_q15 = i32(shift_rounded(8 * left + eighths * (right - left), 6))  # at most 2**31 before the shift
+            temporal, spatial = operands(mean_q15, sample_q15), operands(around_q15, sample_q15)
+            for k in range(3):
+                words[k, stage][x] = temporal[k] >> 16 | spatial[k] & 0xFFFF0000
+            means[x] = samples_q15[x] = follow(mean_q15, sample_q15)
+
+
+@kernel_without_allocation
+def _find_terms(first: U16, second: U16, third: U16) -> None:
+    for x in across(first.size):
+        first[x], second[x], third[x] = terms(first[x], second[x], third[x])
+
+
+@kernel_without_allocation
+def _add_scores(words: U32, logs_q15: I32, cells_q20: I32, next_map_q11: I32, next_means_q15: I32) -> None:
+    """From the `terms` in `words`. The product of the stages is kept as a mantissa and a count of shifts.
+
+    This waits for no memory of its own, so meanwhile it asks for the next row of the map and of its means.
+    """
+    for x in across(cells_q20.size):
+        prefetch(0, x, (next_map_q11,))
+        product, shifts = u32(1 << 31), u32(0)
+        for stage in range(STAGES):
+            prefetch(stage, x, (next_means_q15,))
+            first, second, third = words[0, stage][x], words[1, stage][x], words[2, stage][x]
+            kl_q20 = total(first & 0xFFFF, second & 0xFFFF, third & 0xFFFF, 1 << 16)
+            kl_q20 += total(first >> 16, second >> 16, third >> 16, _SPATIAL_WEIGHT_Q16)
+            product = (product >> 16) * (kl_q20 << leading_zeros(kl_q20) >> 16)
+            shifts += leading_zeros(kl_q20)
+        logs_q15[x] = log2_q15(product) - (i32(shifts) << 15) + _LOG_OFFSET_Q15
+    for x in across(cells_q20.size):
+        cells_q20[x] += exp2(u32(logs_q15[x]) // _ROOT)
+
+
 @kernel
-def chain(maps_q11: I32, means_q15: I32, priors_q15: I32, table: U32, cells_q20: I32, start: int, stop: int) -> None:
+def chain(maps_q11: I32, means_q15: I32, priors_q15: I32, cells_q20: I32, start: int, stop: int) -> None:
     """Feed each map through its five stages, update their means, and average the maps' surprise into `cells_q20`.
 
-    `means_q15` is maps × stages × rows × columns, and `priors_q15` the same for blocks. A map's surprise is the cube
-    root of the geometric mean of its stages, at most 10.2 bits, so the sum of 72 maps fits int32 in Q20.
+    `means_q15` is maps × rows × stages × columns, and `priors_q15` maps × stages × rows × columns of blocks. A map's
+    surprise is the cube root of the geometric mean of its stages, at most 10.2 bits, so 72 add up within int32.
     """
     count, _, width = maps_q11.shape
-    rows_at_a_time = max(1, _RUN // width)
-    scratch = np.empty((5, rows_at_a_time * width + BLOCK), np.int32)
-    first_samples, priors, temporal, spatial, log_product = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    entries, between = np.empty(scratch.shape[1], np.uint32), np.empty(priors_q15.shape[3] + 2, np.int32)
-    for top in range(start, stop, rows_at_a_time):
-        bottom = min(top + rows_at_a_time, stop)
-        cells = cells_q20[top:bottom].reshape(-1)
-        cells[:] = 0
-        for index in range(count):
-            values, samples = maps_q11[index, top:bottom].reshape(-1), first_samples
-            for x in range(cells.size):
-                samples[x] = sample_from_map(values[x])
-                log_product[x] = STAGES * (_NATS_TO_BITS_LOG2_Q15 - (_KL_BITS << 15)) + 15 * (SCORE_BITS << 15)
-            for stage in range(STAGES):
-                means = means_q15[index, stage, top:bottom].reshape(-1)
-                for y in range(top, bottom):
-                    _enlarge_row(priors_q15[index, stage], y, between, priors[(y - top) * width :])
-                divergence(means, samples, table, entries, temporal)
-                divergence(priors[: cells.size], samples, table, entries, spatial)
-                for x in range(cells.size):
-                    log_product[x] += log2_q15(temporal[x] + u32(spatial[x]) // 10)
-                    means[x] = follow(means[x], samples[x])
-                samples = means
-            for x in range(cells.size):
-                cells[x] += exp2(u32(log_product[x]) // 15)
-        for x in range(cells.size):
-            cells[x] = u32(cells[x]) // count
+    row, words = new_row(width, np.int32), new_rows(3 * STAGES, width, np.uint32).reshape(3, STAGES, -1)
+    lines_q18 = new_rows(STAGES, priors_q15.shape[3] + LANES, np.uint32)
+    halves = words.reshape(3, -1).view(np.uint16)
+    cells_q20[start:stop] = 0
+    for index in range(count):
+        for y in range(start, stop):
+            _interpolate_down(priors_q15[index], y, lines_q18)
+            _learn(maps_q11[index, y], means_q15[index, y], lines_q18, row, words)
+            _find_terms(halves[0], halves[1], halves[2])
+            ahead = min(y + 1, stop - 1)
+            _add_scores(words, row, cells_q20[y], maps_q11[index, ahead:], means_q15[index, ahead])
+    for y in range(start, stop):
+        for x in across(width):
+            cells_q20[y][x] = u32(cells_q20[y][x]) // count

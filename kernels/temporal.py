@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from farwatch.kernels.fixed import shift_rounded
-from farwatch.kernels.jit import kernel
-from farwatch.kernels.lanes import i32
-from farwatch.kernels.planes import FRACTION_BITS, I32, Plane
+from farwatch.kernels.fixed import centred, shift_rounded
+from farwatch.kernels.instructions import weigh_two
+from farwatch.kernels.jit import kernel, kernel_without_allocation
+from farwatch.kernels.lanes import i32, u16
+from farwatch.kernels.planes import FRACTION_BITS, I16, I32, Plane
+from farwatch.kernels.vectors import across, new_row, prefetch, run_at
 
-BAND_BITS = 8
-_RUN = 8192
+BAND_BITS = 5
+"""The most with which the oriented filters can add four values in a 16-bit lane."""
 
 # fmt: off
 TAPS_Q8 = {
@@ -20,35 +22,57 @@ TAPS_Q8 = {
 }
 """Minimum-phase log-Gabor filters at 1/16, 1/8 and 1/4 cycle a frame, newest frame first.
 
-The taps of a moving band come in fours. They add up to zero, and the positive ones to at most 196, so the band
+The taps of a moving band come in pairs. They add up to zero, and the positive ones to at most 196, so the band
 stays within ±196.
 """
 # fmt: on
 
 
 @kernel
-def _filter_ring(ring: Plane, newest: int, taps_q8: I32, shift: int, band_q8: I32, start: int, stop: int) -> None:
-    """Takes long runs of four frames at a time, which a prefetcher follows far better than one row of each in turn."""
-    frames, band, width = ring.reshape(len(ring), -1), band_q8.reshape(-1), band_q8.shape[1]
-    for first in range(start * width, stop * width, _RUN):
-        last = min(first + _RUN, stop * width)
-        totals = band[first:last]
-        totals[:] = 0
-        for age in range(0, taps_q8.size, 4):
-            slot = newest - age  # a negative index wraps round the ring
-            a, b, c, d = taps_q8[age], taps_q8[age + 1], taps_q8[age + 2], taps_q8[age + 3]
-            one, two = frames[slot, first:last], frames[slot - 1, first:last]
-            three, four = frames[slot - 2, first:last], frames[slot - 3, first:last]
-            for x in range(totals.size):  # at most 196 × 2**16
-                totals[x] = totals[x] + a * i32(one[x]) + b * i32(two[x]) + c * i32(three[x]) + d * i32(four[x])
-        for x in range(totals.size):
-            totals[x] = shift_rounded(i32(totals[x]), shift)
+def _filter_ring(
+    ring: Plane, frame: int, taps_q8: I16, shift: int, begun: I32, band_q5: I16, start: int, stop: int
+) -> None:
+    """Memory sets the pace, so each row reads its past only at every other frame, and begins the next frame's sum too.
+
+    The last tap is a zero. Grey levels are centred to fit int16, which changes no sum, since the taps add up to zero.
+    """
+    width, newest = band_q5.shape[1], frame % ring.shape[1]
+    totals = new_row(width, np.int32)
+    for y in range(start, stop):
+        band, next_totals = band_q5[y], begun[y]
+        if frame > 0 and (y + frame) % 2:
+            for x in across(width):
+                band[x] = shift_rounded(next_totals[x] + taps_q8[0] * i32(centred(ring[y, newest][x])), shift)
+            continue
+        for x in across(width):
+            next_totals[x] = 0
+        for age in range(0, taps_q8.size - 1, 2):
+            newer, older = ring[:, newest - age], ring[:, newest - age - 1]  # a negative index wraps round the ring
+            taps, next_taps = taps_q8[run_at(age, 2)], taps_q8[run_at(age + 1, 2)]
+            for x in across(width):
+                prefetch(y + 2, x, (newer, older))
+                first, second = centred(newer[y][x]), centred(older[y][x])
+                totals[x] += weigh_two(first, second, taps)
+                next_totals[x] += weigh_two(first, second, next_taps)
+        for x in across(width):
+            band[x], totals[x] = shift_rounded(totals[x], shift), 0
 
 
-def temporal_band(ring: Plane, newest: int, speed: str, band_q8: I32, start: int, stop: int) -> None:
-    """Filter a ring of uint8 or uint16 planes, which is at least as long as the taps of `speed`."""
+@kernel_without_allocation
+def _rescale(plane: Plane, bits: int, band_q5: I16, start: int, stop: int) -> None:
+    for y in range(start, stop):
+        for x in across(band_q5.shape[1]):
+            band_q5[y][x] = shift_rounded(u16(plane[y][x]) << (8 - bits), 8 - BAND_BITS)  # at most 255 × 2**8
+
+
+def temporal_band(ring: Plane, frame: int, speed: str, begun: I32, band_q5: I16, start: int, stop: int) -> None:
+    """Filter a ring of uint8 or uint16, as rows × slots × columns. It has at least a slot for each tap.
+
+    Frames count from 0, and take the slots in turn. `begun` has the band's size, and carries sums to the next frame.
+    """
     bits = FRACTION_BITS[ring.dtype]
     if speed == "static":
-        np.left_shift(ring[newest, start:stop], BAND_BITS - bits, out=band_q8[start:stop], dtype=np.int32)
+        _rescale(ring[:, frame % ring.shape[1]], bits, band_q5, start, stop)
     else:
-        _filter_ring(ring, newest, np.array(TAPS_Q8[speed], np.int32), bits + 8 - BAND_BITS, band_q8, start, stop)
+        taps_q8 = np.array([*TAPS_Q8[speed], 0], np.int16)
+        _filter_ring(ring, frame, taps_q8, bits + 8 - BAND_BITS, begun, band_q5, start, stop)

@@ -76,6 +76,13 @@ def new_row(width: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 @inline
+def new_rows(count: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Contiguous rows of zeros, each as long as the runs `across` so many places."""
+    stride = -(-width // _MARGIN) * _MARGIN
+    return new_row(count * stride, dtype).reshape(count, stride)
+
+
+@inline
 def repeat_ends(row: NDArray[Any]) -> None:
     """Fill each margin with the value beside it."""
     row[run_at(-LANES)], row[run_at(row.size)] = row[0], row[-1]

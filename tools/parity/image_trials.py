@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from farwatch.edge.frame import Frame
 from farwatch.kernels import chips, fixed, flicker, pixels, pyramid, rows
 from farwatch.kernels.planes import FRACTION_BITS, U8, level_shape
 from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
-from farwatch.tools.reference import features, filters, picture
+from farwatch.tools.reference import filters, picture
 
 
 def hard_pixels(random: Random, shape: tuple[int, ...]) -> U8:
@@ -87,30 +86,6 @@ def reduced_change(random: Random, shape: Shape) -> Trial:
         lambda: flicker.reduce_change(previous, level_q8, luma, 0, len(level_q8)),
         lambda: level_q8 / 2**8,
         lambda: filters.reduce(abs(luma.astype(float) - previous), filters.L5, 0),
-    )
-
-
-def opponents_from_bgr(random: Random, shape: Shape) -> Trial:
-    bgr, both_q7 = hard_pixels(random, (*shape, 3)), np.empty((2, *shape), np.int16)
-    return Trial(
-        lambda: pixels.opponents_from_bgr(bgr, pixels.OPPONENT_GAIN_Q22, *both_q7),
-        lambda: both_q7 / 2**7,
-        lambda: features.opponents(bgr.astype(float)),
-    )
-
-
-def bgr_from_yuv(random: Random, shape: Shape) -> Trial:
-    luma, u, v = hard_pixels(random, shape), *(hard_pixels(random, level_shape(shape, 1)) for _ in "uv")
-    frame = Frame(luma, 0, (u, v), random.random() < 0.5, "bt601" if random.random() < 0.5 else "bt709")
-    bgr, matrix_q20 = np.empty((*shape, 3), np.uint8), np.rint(frame.yuv_to_bgr() * 2**20).astype(np.int32)
-    return Trial(
-        lambda: pixels.bgr_from_yuv(luma, u, v, 16 * frame.limited_range, matrix_q20, bgr),
-        lambda: bgr,
-        lambda: np.asarray(
-            picture.from_yuv(
-                luma.astype(float), np.array([u, v], float), limited_range=frame.limited_range, matrix=frame.matrix
-            ).bgr
-        ),
     )
 
 

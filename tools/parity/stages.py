@@ -42,7 +42,7 @@ def _surprise_stages(model: Any, reference: Any) -> Stages:
         for level, plane_q15 in feature.levels.items():
             yield f"{kind} pyramid", for_pyramids, plane_q15 * (feature.gain / 2**15), reference.pyramids[name][level]
         yield f"{kind} maps", for_maps, model.front.maps[maps] / 2**MAP_BITS, reference.maps[name]
-        means = reference.chain.means[:, first_map[name] : first_map[name] + len(SCALES)].swapaxes(0, 1)
+        means = reference.chain.means[:, first_map[name] : first_map[name] + len(SCALES)].transpose(1, 2, 0, 3)
         yield f"{kind} beliefs", for_maps, model.means_q15[maps] / 2**15, means
 
 

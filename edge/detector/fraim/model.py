@@ -17,7 +17,8 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels import attention
 from farwatch.kernels.fixed import ONE_Q15
 from farwatch.kernels.log_gabor import ORIENTATIONS
-from farwatch.kernels.planes import I32, Plane, level_shape
+from farwatch.kernels.planes import I32, U16, Plane, level_shape
+from farwatch.kernels.vectors import new_plane
 
 LEARNING_FRAMES = 40  # the slowest band spans 32
 HABIT_FRAMES = 64
@@ -41,18 +42,18 @@ class FraimModel:
         self.temporal, self.front = TemporalBands(shape, bands, workers), OrientedFilters(shape, bands, workers)
         self.run_front = self.front.update
         self._pooled = _planes(shape, self._grids[-1], len(self._dorsal))
-        self._motion_q15, self.gains_q15 = (_planes(shape, self._grids[-1], ORIENTATIONS) for _ in range(2))
-        self._energies_q15, self._gains_q15 = (Scratch(partial(_pyramid, shape, self._grids)) for _ in range(2))
-        self._sums_q15 = {band.level + 1: _planes(shape, band.level + 1) for band in self._rated}
+        self._motion_q15 = _planes(shape, self._grids[-1], ORIENTATIONS)
+        self.gains_q15 = new_plane(self._motion_q15.shape, np.uint16)
+        self._gains_q15 = Scratch(partial(_gain_pyramid, shape, self._grids))
         self.saliency_q15, self._usual_q15, self._excess_q15 = (_planes(shape, first + 1) for _ in range(3))
         self.cells: Plane = self._excess_q15
         self.plan_jobs()
 
     def plan_jobs(self) -> None:
         self._sharers = min(self._workers.count, ORIENTATIONS)
-        shapes = {grid: (self._sharers, *sums.shape) for grid, sums in self._sums_q15.items()}
-        self._bits_q15 = {grid: np.zeros(shape, np.int32) for grid, shape in shapes.items()}
-        self._steps = {grid: np.empty(shape, np.uint16) for grid, shape in shapes.items()}
+        grids = sorted({band.level + 1 for band in self._rated}, reverse=True)
+        self._bits_q15 = {grid: _planes(self.front.shape, grid, self._sharers) for grid in grids}
+        self._steps = {grid: new_plane(bits.shape, np.uint16) for grid, bits in self._bits_q15.items()}
 
     @property
     def learning(self) -> bool:
@@ -61,12 +62,12 @@ class FraimModel:
     def update(self, luma: Picture, frame: Frame, interval: float) -> None:
         """The bands are tuned in cycles per frame, whatever `interval` is."""
         self.temporal.update(luma.whole())
-        self.run_front(self.temporal.planes_q8)
+        self.run_front(self.temporal.planes_q5)
         if self._recurrent:
             self._update_gains()
         self._workers.for_each(self._rate_maps, zip(range(self._sharers)))
         self._frames += 1
-        stages = [Stage(len(sums), partial(self._sum_bits, grid)) for grid, sums in reversed(self._sums_q15.items())]
+        stages = [Stage(bits.shape[1], partial(self._sum_bits, grid)) for grid, bits in self._bits_q15.items()]
         self._workers.in_stages([*stages, Stage(len(self.cells), self._habituate)], self.cells.size)
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:
@@ -75,23 +76,20 @@ class FraimModel:
     def highest_cell(self, score: float) -> int:
         return math.floor(min(score * ONE_Q15, np.iinfo(np.int32).max))
 
-    def _energy(self, band: Band, orientation: int) -> I32:
-        energy_q15 = self._energies_q15.own[band.level + 1]
-        attention.energy(self.front.responses_q12[band][orientation], energy_q15)
-        return energy_q15
-
     def _update_gains(self) -> None:
         for orientation, motion_q15 in enumerate(self._motion_q15):  # planes too small to be worth a second thread
             self._pool_motion(orientation, motion_q15)
-        attention.gain_from_motion(self._motion_q15, int(self._motion_q15.max()), self.gains_q15)
+        most_q15 = int(self._motion_q15.max())
+        for motion_q15, gain_q15 in zip(self._motion_q15, self.gains_q15, strict=True):
+            attention.gain_from_motion(motion_q15, most_q15, gain_q15)
 
     def _pool_motion(self, orientation: int, motion_q15: I32) -> None:
         """The MT layer: the mean dorsal energy of an orientation, pooled over wide fields."""
         for band, pooled in zip(self._dorsal, self._pooled, strict=True):
             if band.level < self._dorsal[-1].level:
-                attention.halve(self._energy(band, orientation), pooled)
+                attention.halve(self.front.energies_q15[band][orientation], pooled)
             else:
-                np.copyto(pooled, self._energy(band, orientation))
+                np.copyto(pooled, self.front.energies_q15[band][orientation])
         mean_q15 = self._pooled.sum(axis=0, dtype=np.int32) // len(self._dorsal)
         attention.blur5(mean_q15, motion_q15, 0, len(motion_q15))
 
@@ -100,28 +98,28 @@ class FraimModel:
         for bits_q15 in self._bits_q15.values():
             bits_q15[sharer] = 0
         for orientation in range(sharer, ORIENTATIONS, self._sharers):
-            gains_q15 = self._enlarged_gains(orientation) if self._recurrent else None
+            gains_q15 = self._enlarged_gains(orientation) if self._recurrent else {}
             for band in self._rated:
-                grid, energy_q15 = band.level + 1, self._energy(band, orientation)
-                if gains_q15:
-                    attention.modulate(energy_q15, gains_q15[grid])
+                grid, energy_q15 = band.level + 1, self.front.energies_q15[band][orientation]
                 totals = self._steps[grid][sharer], self._bits_q15[grid][sharer]
-                attention.add_information(energy_q15, len(self._rated) * ORIENTATIONS, *totals)
+                attention.add_information(energy_q15, gains_q15.get(grid), len(self._rated) * ORIENTATIONS, *totals)
 
-    def _enlarged_gains(self, orientation: int) -> dict[int, I32]:
+    def _enlarged_gains(self, orientation: int) -> dict[int, U16]:
         gains_q15 = self._gains_q15.own | {self._grids[-1]: self.gains_q15[orientation]}
         for grid in reversed(self._grids[:-1]):
-            gains_q15[grid].fill(0)
-            attention.add_doubled(gains_q15[grid + 1], gains_q15[grid], 0, len(gains_q15[grid]))
+            attention.enlarge(gains_q15[grid + 1], gains_q15[grid], 0, len(gains_q15[grid]), add=False)
         return gains_q15
 
     def _sum_bits(self, grid: int, start: int, stop: int) -> None:
-        self._bits_q15[grid][:, start:stop].sum(axis=0, out=self._sums_q15[grid][start:stop])
-        if grid + 1 in self._sums_q15:
-            attention.add_doubled(self._sums_q15[grid + 1], self._sums_q15[grid], start, stop)
+        """Into the first sharer's plane."""
+        sums_q15, *others_q15 = self._bits_q15[grid]
+        for bits_q15 in others_q15:
+            sums_q15[start:stop] += bits_q15[start:stop]
+        if grid + 1 in self._bits_q15:
+            attention.enlarge(self._bits_q15[grid + 1][0], sums_q15, start, stop, add=True)
 
     def _habituate(self, start: int, stop: int) -> None:
-        attention.blur5(self._sums_q15[self._grids[0]], self.saliency_q15, start, stop)
+        attention.blur5(self._bits_q15[self._grids[0]][0], self.saliency_q15, start, stop)
         if self._frames == 1:
             self._usual_q15[start:stop] = self.saliency_q15[start:stop]
         rate_q15 = round(ONE_Q15 / min(self._frames, HABIT_FRAMES))
@@ -133,8 +131,8 @@ def _bands(level: int, speeds: tuple[str, ...]) -> list[Band]:
 
 
 def _planes(shape: tuple[int, int], grid: int, *count: int) -> I32:
-    return np.zeros((*count, *level_shape(shape, grid)), np.int32)
+    return new_plane((*count, *level_shape(shape, grid)), np.int32)
 
 
-def _pyramid(shape: tuple[int, int], grids: range) -> dict[int, I32]:
-    return {grid: _planes(shape, grid) for grid in grids}
+def _gain_pyramid(shape: tuple[int, int], grids: range) -> dict[int, U16]:
+    return {grid: new_plane(level_shape(shape, grid), np.uint16) for grid in grids}

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from farwatch.edge.detector.onnx.graph import CHANNELS, COLUMNS, ROWS, Tensor
-from farwatch.kernels import fixed
-from farwatch.kernels.fixed import ONE_Q15
+from farwatch.kernels.polynomials import square_root_row
+from farwatch.kernels.vectors import new_plane, with_margins
 
 _FLOAT_BITS = 24
 
@@ -62,18 +62,12 @@ def convolve(
     )
 
 
-def square_root(value: Tensor, bits: int) -> Tensor:
-    """`fixed.square_root` of a value below 2**31. Its two polynomials become tables, which the kernels fill."""
-    fractions = np.arange(ONE_Q15, dtype=np.int32)
-    logs_q15, mantissas_q15 = np.empty_like(fractions), np.empty_like(fractions)
-    fixed.log2_row((ONE_Q15 + fractions).astype(np.uint32), logs_q15)
-    fixed.exp2_row((15 << 15) + fractions, mantissas_q15)
-
-    raised, octaves = value.at_least(1), value.graph.constant(15 + bits)
-    for step in (16, 8, 4, 2, 1):  # until the top bit is bit 30
+def square_root(value_q15: Tensor) -> Tensor:
+    """`polynomials.square_root`. Its polynomial becomes a table, which the kernel fills."""
+    roots_q15 = new_plane((1 << 16,), np.int32)
+    square_root_row(with_margins(np.arange(1 << 16, dtype=np.int32) << 15), roots_q15)
+    raised, divisor = value_q15, value_q15.graph.constant(1)
+    for step in (16, 8, 4, 2):  # until the top bit is bit 29 or 30
         has_room = raised < 1 << 31 - step
-        raised, octaves = raised * has_room.choose(1 << step, 1), octaves - has_room.choose(step, 0)
-    log_q15 = (raised.over(ONE_Q15) - ONE_Q15).look_up(logs_q15) + octaves * ONE_Q15
-    whole, fraction_q15 = split(shift_rounded(log_q15, 1, signed=False), 15)
-    doubled_root = fraction_q15.look_up(mantissas_q15 << 14).over(whole.look_up(1 << np.arange(28, -1, -1)))
-    return shift_rounded(doubled_root, 1, signed=False) * value.at_most(1)
+        raised, divisor = raised * has_room.choose(1 << step, 1), divisor * has_room.choose(1 << step // 2, 1)
+    return raised.over(1 << 15).look_up(roots_q15).over(divisor)

@@ -18,10 +18,12 @@ from farwatch.edge.detector.surprise.feature_maps import (
     Feature,
     FlickerMaps,
 )
+from farwatch.edge.detector.surprise.opponents import decoding
 from farwatch.edge.frame import Frame
-from farwatch.kernels import pixels
+from farwatch.kernels.colour import bgr_from_yuv
 from farwatch.kernels.planes import U8, Plane
 from farwatch.kernels.pyramid import Filter, reduce5, reduce9
+from farwatch.kernels.vectors import new_plane, with_margins
 
 Pyramid = dict[int, Tensor]
 
@@ -96,9 +98,8 @@ def _map(pyramid: Pyramid, feature: Feature, centre: int, surround: int) -> Tens
 def _bgr(frame: Frame) -> U8:
     if frame.pixels.ndim == 3:
         return frame.pixels
-    bgr = np.zeros((frame.height, frame.width, 3), np.uint8)  # a grey frame has no hue, and nor has black
+    bgr = new_plane((frame.height, 3, frame.width), np.int16)  # a grey frame has no hue, and nor has black
     if frame.chroma is not None:
-        to_bgr_q20 = np.rint(frame.yuv_to_bgr() * 2**20).astype(np.int32)
-        luma, u, v = (np.require(plane, None, ("C", "W")) for plane in (frame.pixels, *frame.chroma))
-        pixels.bgr_from_yuv(luma, u, v, 16 * frame.limited_range, to_bgr_q20, bgr)
-    return bgr
+        luma, u, v = map(with_margins, (frame.pixels, *frame.chroma))
+        bgr_from_yuv(luma, u, v, *decoding(frame), bgr)
+    return np.ascontiguousarray(bgr.swapaxes(1, 2), np.uint8)

@@ -7,9 +7,10 @@ import numpy as np
 from farwatch.edge.detector.onnx.arithmetic import convolve, shift_down, shift_rounded, square_root, wide_product
 from farwatch.edge.detector.onnx.graph import CHANNELS, COLUMNS, ROWS, Tensor, along, join
 from farwatch.edge.detector.onnx.pyramid import Planes, apply
-from farwatch.kernels.features import LEAST_MOTION_Q15, MAP_BITS, border_weights_q15, gabor_taps_q13
+from farwatch.edge.detector.surprise.feature_maps import GABOR_FADE_DEPTH
+from farwatch.kernels.colour import OPPONENT_GAIN_Q22
+from farwatch.kernels.features import LEAST_MOTION_Q15, MAP_BITS, fade_of, gabor_taps_q13
 from farwatch.kernels.fixed import ONE_Q15
-from farwatch.kernels.pixels import OPPONENT_GAIN_Q22
 from farwatch.kernels.pyramid import blur9
 
 
@@ -33,8 +34,7 @@ def orientation(level_q15: Tensor, degrees: Sequence[float]) -> Tensor:
     pairs_q9 = shift_rounded(convolve(band_q9, 17, down, pads=(reach, 0, reach, 0)), 13)
     pairs_q8 = shift_rounded(convolve(pairs_q9, 17, across, pads=(0, reach, 0, reach)), 14)
     real, imaginary = (pairs_q8.take(CHANNELS, np.arange(part, len(down), 2)) for part in range(2))
-    # The taps of band and Gabor together add up to zero, so a magnitude is at most about 100, and its square fits.
-    return fade(square_root(real * real + imaginary * imaginary, 14), 5, after_gabor=True)
+    return fade(square_root((real * real + imaginary * imaginary).over(2)), GABOR_FADE_DEPTH, after_gabor=True)
 
 
 def motion(now_q15: Tensor, before_q15: Tensor, directions: Sequence[tuple[int, int]]) -> Tensor:
@@ -47,7 +47,7 @@ def motion(now_q15: Tensor, before_q15: Tensor, directions: Sequence[tuple[int, 
     high, low = wide_product(now_q15, behind(before_q15))
     high_against, low_against = wide_product(before_q15, behind(now_q15))
     evidence_q15 = high - high_against + shift_down(low - low_against, 15)
-    return square_root((evidence_q15 < LEAST_MOTION_Q15).choose(0, evidence_q15), 15)
+    return square_root((evidence_q15 < LEAST_MOTION_Q15).choose(0, evidence_q15))
 
 
 def centre_surround(centre_q15: Tensor, surround_q15: Tensor, levels_apart: int, gain: int, rectify: bool) -> Tensor:
@@ -59,9 +59,9 @@ def centre_surround(centre_q15: Tensor, surround_q15: Tensor, levels_apart: int,
 
 
 def fade(planes: Tensor, depth: int, *, after_gabor: bool = False) -> Tensor:
-    depth = min(depth, planes.shape[ROWS] // 2, planes.shape[COLUMNS] // 2)
-    for axis in (ROWS, COLUMNS):
-        weights_q15 = border_weights_q15(planes.shape[axis], depth, after_gabor)
+    for axis, weights_q15 in zip(
+        (ROWS, COLUMNS), fade_of(planes.shape[ROWS:], depth, after_gabor=after_gabor), strict=True
+    ):
         if (weights_q15 != ONE_Q15).any():
             high, low = wide_product(planes, planes.graph.constant(along(axis, weights_q15)))
             planes = high + shift_rounded(low, 15, signed=False)

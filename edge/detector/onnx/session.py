@@ -24,7 +24,8 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the kernels need the cores next
         model = build_model(bank, shape, settings.profile, with_stages=with_stages).SerializeToString()
         self._session = providers.start(model, options, settings.provider)
-        self._names = [output.name for output in self._session.get_outputs()]
+        planes = bank.planes()  # an output that the front does not keep is only for other programs
+        self._names = [output.name for output in self._session.get_outputs() if output.name in planes]
 
     @classmethod
     def checked(cls, front: Any, shape: tuple[int, int], settings: DetectorSettings) -> "Session":

@@ -13,6 +13,7 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels import features, flicker
 from farwatch.kernels.planes import I32, U8, Plane, level_shape
 from farwatch.kernels.pyramid import Filter, blur9, reduce5, reduce9
+from farwatch.kernels.vectors import new_plane
 
 LEVELS = range(2, 9)
 MAP_LEVEL = 4
@@ -20,6 +21,7 @@ SCALES = ((2, 5), (2, 6), (3, 6), (3, 7), (4, 7), (4, 8))
 """The centre and surround level of a feature's six maps."""
 FADE_DEPTH = {2: 3, 3: 1, 4: 0}
 """By centre level, as in a chip of 256×270 pixels. In proportion to a whole frame it would dim a quarter of it."""
+GABOR_FADE_DEPTH = 5
 ORIENTATIONS = (0, 45, 90, 135)
 DIRECTIONS = {"right": (1, 0), "up": (0, -1), "left": (-1, 0), "down": (0, 1)}
 
@@ -33,17 +35,17 @@ class Feature:
     rectify: bool = False
 
 
-def _new_pyramid(shape: tuple[int, int], margin: int = 0) -> Pyramid:
-    return {level: np.zeros(np.add(level_shape(shape, level), 2 * margin), np.int32) for level in LEVELS}
+def _new_pyramid(shape: tuple[int, int], more_rows: int = 0) -> Pyramid:
+    shapes = {level: level_shape(shape, level) for level in LEVELS}
+    return {level: new_plane((rows + more_rows, columns), np.int32) for level, (rows, columns) in shapes.items()}
 
 
-def _reduce(how: Filter, finer: Plane, plane: Plane, level: int, start: int, stop: int) -> None:
-    odd = int(level == MAP_LEVEL)  # keeping the odd samples once centres each cell on its 16×16 pixels
-    how(finer, plane, start, stop, top=odd, left=odd)
+def _odd(level: int) -> int:
+    return int(level == MAP_LEVEL)  # keeping the odd samples once centres each cell on its 16×16 pixels
 
 
 def _fill_level(how: Filter, level_1: Plane, pyramid: Pyramid, level: int, _: object, start: int, stop: int) -> None:
-    _reduce(how, pyramid.get(level - 1, level_1), pyramid[level], level, start, stop)
+    how(pyramid.get(level - 1, level_1), pyramid[level], start, stop, top=_odd(level), left=_odd(level))
 
 
 def _fill_top(how: Filter, pyramid: Pyramid, _: object) -> None:
@@ -62,10 +64,10 @@ class FlickerMaps:
         self.shape, self._workers = shape, workers
         self._previous_luma = np.empty(shape, np.uint8)
         self._first_frame = True
-        self._level_1 = np.empty(level_shape(shape, 1), np.uint16)
-        self._contrast = Scratch(partial(_new_pyramid, shape))
+        self._level_1 = new_plane(level_shape(shape, 1), np.uint16)
+        self._level_3 = Scratch(partial(new_plane, level_shape(shape, 3), np.int32))
         self.features = {"flicker": Feature(_new_pyramid(self.shape))} | self._more_features()
-        self.maps = np.empty((len(SCALES) * len(self.features), *level_shape(shape, MAP_LEVEL)), np.int32)
+        self.maps = new_plane((len(SCALES) * len(self.features), *level_shape(shape, MAP_LEVEL)), np.int32)
         self._flicker_jobs = self._plan(
             [
                 partial(flicker.reduce_change, self._previous_luma, self._level_1),
@@ -73,10 +75,13 @@ class FlickerMaps:
             ],
             (self._level_1, self.features["flicker"].levels),
         )
+        fades = {level: features.fade_of(level_shape(shape, level), depth) for level, depth in FADE_DEPTH.items()}
+        maps = sorted(
+            zip(product(self.features.values(), SCALES), self.maps, strict=True), key=lambda each: each[0][1][0]
+        )
         self._map_jobs = [
-            Job(_update_map, (self._contrast, *scale, feature, map_q11))
-            for index, scale in enumerate(SCALES)
-            for feature, map_q11 in zip(self.features.values(), self.maps[index :: len(SCALES)], strict=True)
+            Job(_update_map, (self._level_3, *scale, feature, fades[scale[0]], map_q11))
+            for (feature, scale), map_q11 in maps
         ]
 
     def update(self, luma: U8, frame: Frame) -> None:
@@ -105,13 +110,17 @@ class FlickerMaps:
         self._workers.run(self._flicker_jobs, luma)
 
 
-def _update_map(scratch: Scratch[Pyramid], centre: int, surround: int, feature: Feature, map_q11: I32) -> None:
-    planes = scratch.own | {MAP_LEVEL: map_q11}
-    sources = feature.levels[centre], feature.levels[surround]
-    features.centre_surround(*sources, surround - centre, feature.gain, feature.rectify, planes[centre])
-    features.fade(planes[centre], FADE_DEPTH[centre])
-    for level in range(centre + 1, MAP_LEVEL + 1):
-        _reduce(reduce9, planes[level - 1], planes[level], level, 0, len(planes[level]))
+def _update_map(
+    level_3: Scratch[I32], centre: int, surround: int, feature: Feature, fade: features.Fade, map_q11: I32
+) -> None:
+    contrast = feature.levels[centre], feature.levels[surround], surround - centre, feature.gain, feature.rectify, fade
+    if centre == MAP_LEVEL:
+        features.centre_surround(*contrast, 0, map_q11)
+    elif centre == 3:
+        features.reduced_centre_surround(*contrast, _odd(MAP_LEVEL), map_q11)
+    else:
+        features.reduced_centre_surround(*contrast, _odd(3), level_3.own)
+        reduce9(level_3.own, map_q11, 0, len(map_q11), top=_odd(MAP_LEVEL), left=_odd(MAP_LEVEL))
 
 
 class AllMaps(FlickerMaps):
@@ -121,8 +130,11 @@ class AllMaps(FlickerMaps):
         self._has_colour = has_colour
         super().__init__(shape, workers)
         self._previous_intensity, self._smooth, self._blurred = (_new_pyramid(self.shape) for _ in range(3))
-        self._band = _new_pyramid(shape, margin=4)
+        self._band = _new_pyramid(shape, more_rows=8)
         self._gabor_taps = {degrees: features.gabor_taps_q13(degrees) for degrees in ORIENTATIONS}
+        self._gabor_fades = {
+            level: features.fade_of(level_shape(shape, level), GABOR_FADE_DEPTH, after_gabor=True) for level in LEVELS
+        }
         self._intensity_jobs, self._smooth_jobs = (
             self._plan([partial(_fill_level_1, how, self._level_1)], (self._level_1, pyramid), how=how)
             for how, pyramid in ((reduce5, self.features["intensity"].levels), (reduce9, self._smooth))
@@ -153,11 +165,13 @@ class AllMaps(FlickerMaps):
         if self._first_frame:
             return  # nothing has moved yet, and the motion pyramids start as zeros
 
-        def move(level: int, name: str) -> None:
-            motion = self.features[f"motion {name}"].levels[level]
-            features.reichardt(now[level], before[level], *DIRECTIONS[name], motion, 0, len(motion))
+        def move(level: int, forth: str, back: str) -> None:
+            motions = (self.features[f"motion {name}"].levels[level] for name in (forth, back))
+            features.reichardt(now[level], before[level], *DIRECTIONS[forth], *motions)
 
-        self._workers.for_each(move, product(LEVELS, DIRECTIONS))
+        self._workers.for_each(
+            move, [(level, *pair) for level in LEVELS for pair in (("right", "left"), ("down", "up"))]
+        )
 
     def _update_orientation(self, luma: U8) -> None:
         self._workers.run(self._smooth_jobs, luma)
@@ -171,5 +185,4 @@ class AllMaps(FlickerMaps):
 
     def _filter(self, level: int, degrees: int) -> None:
         energy = self.features[f"orientation {degrees}"].levels[level]
-        features.gabor_energy(self._band[level], self._gabor_taps[degrees], energy, 0, len(energy))
-        features.fade(energy, 5, after_gabor=True)
+        features.gabor_energy(self._band[level], self._gabor_taps[degrees], self._gabor_fades[level], energy)

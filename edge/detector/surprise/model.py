@@ -14,6 +14,7 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels import poisson
 from farwatch.kernels.planes import Plane
 from farwatch.kernels.ring import Ring
+from farwatch.kernels.vectors import new_plane
 
 LEARNING_FRAMES = 30  # beliefs start from an empty scene, and the fifth stage needs this long to forget it
 
@@ -26,11 +27,13 @@ class _ChainModel:
         self.run_front = front.update
         count, rows, columns = front.maps.shape
         ring = Ring((rows, columns))
-        self.means_q15 = np.full((count, poisson.STAGES, rows, columns), poisson.LEAST_SAMPLE_Q15, np.int32)
-        priors_q15 = np.full((count, poisson.STAGES, *ring.blocks), poisson.LEAST_SAMPLE_Q15, np.int32)
+        self.means_q15 = new_plane((count, rows, poisson.STAGES, columns), np.int32)
+        priors_q15 = new_plane((count, poisson.STAGES, *ring.blocks), np.int32)
+        self.means_q15[:] = priors_q15[:] = poisson.LEAST_SAMPLE_Q15
         self._frames = 0
-        self.cells: Plane = np.zeros((rows, columns), np.int32)
-        self._chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, poisson.KL_TABLE, self.cells)
+        cells_q20 = new_plane((rows, columns), np.int32)
+        self.cells: Plane = cells_q20
+        self._chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, cells_q20)
         self._rings = [Job(ring.update, pair) for pair in zip(front.maps, priors_q15, strict=True)]
         self.plan_jobs()
 

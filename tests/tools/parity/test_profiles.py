@@ -11,7 +11,7 @@ from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
-from farwatch.kernels import evidence, poisson
+from farwatch.kernels import colour, evidence
 from farwatch.tools.cli import main
 from farwatch.tools.parity.stages import DECLARED, Comparison
 from farwatch.tools.parity.tolerance import Tolerance, Worst
@@ -65,7 +65,9 @@ def test_far_agrees_at_any_frame_rate_on_planar_frames(fps):
 
 
 @pytest.mark.parametrize(
-    ("profile", "table"), [("far", evidence.SURPRISE_Q20), ("flicker", poisson.KL_TABLE)], ids=["far", "flicker"]
+    ("profile", "table"),
+    [("far", evidence.SURPRISE_Q20), ("surprise", colour.OPPONENT_GAIN_Q22)],
+    ids=["far", "surprise"],
 )
 def test_parity_fails_when_a_table_is_corrupted(profile, table, capsys):
     intact, middle = table.copy(), slice(len(table) // 50, len(table) // 2)

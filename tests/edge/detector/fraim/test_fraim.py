@@ -61,7 +61,7 @@ def test_parity_fails_when_a_tap_is_corrupted(monkeypatch):
     corrupted = bands.QUADRANT_TAPS_Q15.copy()
     corrupted[0, 1, 1, 2, 2] += 64
     monkeypatch.setattr(bands, "QUADRANT_TAPS_Q15", corrupted)
-    assert not compare(integer_scene.frames(2, 64, 64), profile="fraim").stages["filter responses"].passed
+    assert not compare(integer_scene.frames(2, 64, 64), profile="fraim").stages["oriented energy"].passed
 
 
 @every_variant

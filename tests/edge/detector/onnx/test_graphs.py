@@ -17,12 +17,14 @@ from farwatch.edge.detector.onnx import arithmetic, fraim, pyramid, session
 from farwatch.edge.detector.onnx.bank import hard_noise
 from farwatch.edge.detector.onnx.graph import Graph
 from farwatch.edge.frame import Frame
-from farwatch.kernels import features
+from farwatch.kernels import polynomials
 from farwatch.kernels.planes import FRACTION_BITS, level_shape
 from farwatch.kernels.pyramid import blur9, reduce5, reduce9
+from farwatch.kernels.vectors import with_margins
 from farwatch.tools.cli import main
 from farwatch.tools.parity.backends import BackendComparison
 from farwatch.tools.parity.trial import hard_values
+from farwatch.tools.reference.fraim import responses
 from farwatch.tools.synthetic import integer_scene
 
 # All are listed for int32, and Conv for float32, in the table of operators of onnx-tensorrt 8.4.
@@ -65,12 +67,10 @@ def test_filters_give_the_kernels_integers(how, source_type, target_type, seed, 
 
 
 def test_square_root_gives_the_kernels_integers():
-    evidence_q15 = np.geomspace(3 << 15, 255**2 << 15, 5000).astype(np.int64) >> 15
-    now, before, expected = (np.zeros((2, evidence_q15.size), np.int32) for _ in range(3))
-    now[1], before[0] = 255 << 15, (evidence_q15 << 15) // 255 + 1
-    features.reichardt(now, before, 0, 1, expected, 0, 2)
-    roots = evaluate(lambda value: arithmetic.square_root(value, 15), 255 * before[:1])
-    np.testing.assert_array_equal(roots[0, 1:-1], expected[1, 1:-1])
+    values_q15 = with_margins(np.geomspace(0.5, 2**31 - 1, 5000).astype(np.int32))
+    expected = with_margins(values_q15)
+    polynomials.square_root_row(values_q15, expected)
+    np.testing.assert_array_equal(evaluate(arithmetic.square_root, values_q15[None])[0], expected)
 
 
 def every_kind_of_frame(shape):
@@ -152,7 +152,7 @@ def test_a_bad_provider_is_reported_once_and_numba_goes_on(sabotage, cause, monk
 def test_parity_passes_only_a_provider_that_works(sabotage, status, monkeypatch, capsys):
     sabotage(monkeypatch)
     assert main(["parity", "--backend", "onnx", "--profile", "fraim-spatial", "--frames", "2"]) == status
-    assert ("responses_static_0" in capsys.readouterr().out) == (sabotage is not provider_is_missing)
+    assert ("energies_static_0" in capsys.readouterr().out) == (sabotage is not provider_is_missing)
 
 
 def test_bench_times_both_back_ends_but_never_a_fall_back(monkeypatch, capsys):
@@ -175,6 +175,15 @@ def test_the_exported_model_is_valid_portable_and_labelled(profile, tmp_path):
     assert {node.op_type for node in model.graph.node} <= set(TENSORRT_OPERATORS.split())
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     assert metadata == {"profile": profile, "size": "333x251", "version": version("farwatch")}
+
+
+def test_the_exported_fraim_model_takes_q8_and_gives_responses_in_q12(tmp_path):
+    assert main(["export-onnx", "--profile", "fraim-spatial", "--size", "64x64", "--out", str(tmp_path / "m")]) == 0
+    runner = session.onnxruntime.InferenceSession(tmp_path / "m")
+    bands_q8 = {each.name: hard_noise(0, each.shape, 0, 255 << 8, np.int32) for each in runner.get_inputs()}
+    (responses_q12,) = runner.run(["responses_static_0"], bands_q8)
+    expected = responses(bands_q8["band_static_0"][0, 0] / 2**8)
+    np.testing.assert_allclose(responses_q12[0, ::2] + 1j * responses_q12[0, 1::2], 2**12 * expected, atol=0.1 * 2**12)
 
 
 @pytest.mark.parametrize(
