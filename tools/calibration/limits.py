@@ -2,8 +2,9 @@
 
 import dataclasses
 import itertools
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,21 +36,40 @@ class Limit(NamedTuple):
     """The faintest that is found, as are all stronger ones. None if even the strongest is missed."""
 
 
+class Trials:
+    """The tries that could still change a limit, in the order in which they are made."""
+
+    def __init__(self, random: np.random.Generator) -> None:
+        kinds = [*itertools.product(SIZES_PX, CONTRASTS)] * TRIES
+        self.waiting = [kinds[index] for index in random.permutation(len(kinds))]
+        self._found = Counter[Kind]()
+
+    def record(self, were_found: Sequence[bool]) -> None:
+        """Take the outcomes of the first tries that are waiting."""
+        self._found.update(itertools.compress(self.waiting, were_found))
+        rest = self.waiting[len(were_found) :]
+        at_best = self._found + Counter(rest)
+        faintest = {size: _faintest(size, at_best) or math.inf for size in SIZES_PX}
+        self.waiting = [kind for kind in rest if self._found[kind] < LEAST_FOUND and kind[1] >= faintest[kind[0]]]
+
+    def limits(self) -> list[Limit]:
+        return [Limit(size, _faintest(size, self._found)) for size in SIZES_PX]
+
+
+def _faintest(size: int, found: Counter[Kind]) -> int | None:
+    seen = itertools.takewhile(lambda contrast: found[size, contrast] >= LEAST_FOUND, reversed(CONTRASTS))
+    return min(seen, default=None)
+
+
 def find_limits(play: Callable[[], Iterable[Frame]], fps: float, settings: WatchSettings) -> list[Limit] | None:
     """Play the footage as often as it takes. Return None if it is too short for even one target to cross."""
     random = np.random.default_rng(0)
-    kinds = [*itertools.product(SIZES_PX, CONTRASTS)] * TRIES
-    waiting, found = deque(kinds[index] for index in random.permutation(len(kinds))), Counter[Kind]()
-    while count := len(waiting):
-        found += _play_once(play(), fps, _without_filters(settings), waiting, random)
-        if len(waiting) == count:
+    trials = Trials(random)
+    while count := len(trials.waiting):
+        _play_once(play(), fps, _without_filters(settings), trials, random)
+        if len(trials.waiting) == count:
             return None
-
-    def faintest(size: int) -> int | None:
-        seen = itertools.takewhile(lambda contrast: found[size, contrast] >= LEAST_FOUND, reversed(CONTRASTS))
-        return min(seen, default=None)
-
-    return [Limit(size, faintest(size)) for size in SIZES_PX]
+    return trials.limits()
 
 
 def _without_filters(settings: WatchSettings) -> WatchSettings:
@@ -62,10 +82,10 @@ def _without_filters(settings: WatchSettings) -> WatchSettings:
 
 
 def _play_once(
-    frames: Iterable[Frame], fps: float, settings: WatchSettings, waiting: deque[Kind], random: np.random.Generator
-) -> Counter[Kind]:
+    frames: Iterable[Frame], fps: float, settings: WatchSettings, trials: Trials, random: np.random.Generator
+) -> None:
     """Send targets across in waves. Those of a wave that the end of the footage cuts off keep waiting."""
-    pipeline, found = Pipeline(settings, fps=fps, clock=lambda _: ANY_HOUR), Counter[Kind]()
+    pipeline = Pipeline(settings, fps=fps, clock=lambda _: ANY_HOUR)
     wave: list[Crossing] = []
     seen: set[Crossing] = set()
     rest_s = 0.0
@@ -76,13 +96,12 @@ def _play_once(
         if pipeline.detector.learning:
             wave = []
         elif not wave:
-            wave, rest_s = _wave(waiting, frame, frame.time + rest_s, fps, settings, random), max(0.5, 3 / fps)
+            wave, rest_s = _wave(trials.waiting, frame, frame.time + rest_s, fps, settings, random), max(0.5, 3 / fps)
         elif frame.time >= wave[0].stop_s:
-            found.update(kind for kind, target in ((waiting.popleft(), target) for target in wave) if target in seen)
-            if not waiting:
+            trials.record([target in seen for target in wave])
+            if not trials.waiting:
                 break
             wave = []
-    return found
 
 
 def _wave(
@@ -96,20 +115,19 @@ def _wave(
     cell_px = max(4, max(frame.width, frame.height) // 256)
     watched = ZoneMap(settings.zones, frame.width, frame.height, cell_px).layers < IGNORED
     cells, margin = np.argwhere(watched), max(SIZES_PX) / 2
+    if not cells.size:
+        return []
+    starts = (random.choice(cells, _PLACES_TRIED) + 0.5) @ [1j, 1] * cell_px
+    headings = np.exp(1j * random.uniform(-0.5, 0.5, _PLACES_TRIED)) * random.choice([-1, 1], _PLACES_TRIED)
+    routes = np.linspace(starts, starts + _WAY_PX * headings, 5, axis=1)
+    x, y = routes.real, routes.imag
+    inside = (margin < x) & (x < frame.width - margin) & (margin < y) & (y < frame.height - margin)
+    routes = routes[inside.all(axis=1)]
+    routes = routes[watched[routes.imag.astype(int) // cell_px, routes.real.astype(int) // cell_px].all(axis=1)]
     courses: list[tuple[complex, complex]] = []
-    for row, column in random.choice(cells, _PLACES_TRIED) if cells.size else ():
-        start = complex(column + 0.5, row + 0.5) * cell_px
-        stop = start + _WAY_PX * np.exp(1j * random.uniform(-0.5, 0.5)) * random.choice([-1, 1])
-        route = np.linspace(start, stop, 5)
-        inside = (margin < route.real) & (route.real < frame.width - margin)
-        inside &= (margin < route.imag) & (route.imag < frame.height - margin)
-        apart = all(abs((start + stop) - sum(course)) / 2 > _ROOM_PX for course in courses)
-        if (
-            apart
-            and inside.all()
-            and watched[route.imag.astype(int) // cell_px, route.real.astype(int) // cell_px].all()
-        ):
-            courses.append((start, complex(stop)))
+    for start, *_, stop in routes.tolist():
+        if all(abs((start + stop) - sum(course)) / 2 > _ROOM_PX for course in courses):
+            courses.append((start, stop))
     stop_s = start_s + max(2.5, 10 / fps)
     return [
         Crossing(size, contrast, start, stop, start_s, stop_s)

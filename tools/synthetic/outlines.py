@@ -1,5 +1,6 @@
 """The shapes of small targets. Each is drawn large and then shrunk, so that its edges are soft."""
 
+import functools
 import math
 
 import cv2
@@ -13,7 +14,12 @@ _ZOOM = 8
 
 
 def oval(height_px: int, _time: float = 0) -> Outline:
-    """Upright, and two thirds as wide as it is tall."""
+    """Upright, and two thirds as wide as it is tall. The array is shared, so do not write to it."""
+    return _oval(height_px)
+
+
+@functools.cache
+def _oval(height_px: int) -> Outline:
     width_px = max(1, round(height_px * 2 / 3))
     down, across = np.ogrid[-1 : 1 : _ZOOM * height_px * 1j, -1 : 1 : _ZOOM * width_px * 1j]
     return _shrunk(down**2 + across**2 <= 1)
