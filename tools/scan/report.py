@@ -29,6 +29,7 @@ class ScanReport:
         self._title, self._pipeline, self._log = title, pipeline, scan_log
         self._settings = pipeline.settings
         self._pictures: dict[str, list[Picture]] = {}
+        self._pictured_and_open: set[str] = set()
         self._misses = NearMisses()
         self._peaks: list[tuple[float, float]] = []
         """For each run of `_frames_per_peak` frames: its time and its highest strength."""
@@ -36,12 +37,18 @@ class ScanReport:
         self._size, self._tied = (0, 0), pipeline.privacy.tied
 
     def add(self, step: Step, frame: Frame | None) -> None:
+        if self._pictured_and_open or len(self._log.events) <= PICTURED_EVENTS:
+            self._add_pictures(step, frame)
+        if frame:
+            self._add_frame(step, frame)
+
+    def _add_pictures(self, step: Step, frame: Frame | None) -> None:
         for shot in self._pipeline.photograph(step, frame):
             event = shot.message.event
             if shot.kind != "clip" and (event in self._pictures or len(self._log.events) <= PICTURED_EVENTS):
                 self._pictures.setdefault(event, []).append(shot.picture())
-        if frame:
-            self._add_frame(step, frame)
+                self._pictured_and_open.add(event)
+        self._pictured_and_open -= {message.event for message in step.events if message.type == "end"}
 
     def _add_frame(self, step: Step, frame: Frame) -> None:
         detector, threshold, privacy = self._pipeline.detector, self._settings.threshold, self._pipeline.privacy

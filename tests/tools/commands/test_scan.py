@@ -12,6 +12,7 @@ import pytest
 from farwatch.edge import Detector
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.cli import main
+from farwatch.tools.scan import report
 from farwatch.tools.synthetic.walk import walk
 from support.video import write_video
 
@@ -153,6 +154,21 @@ def test_the_end_of_the_footage_is_not_called_a_shutdown(capsys, tmp_path):
     printed = scan(capsys, video, "--report", tmp_path / "report.html").out
     for text in (printed, (tmp_path / "report.html").read_text("utf-8")):
         assert ("footage ended" in text, "shutdown" in text) == (True, False)
+
+
+def test_a_pictured_event_keeps_its_later_crops_once_there_are_too_many_to_picture(capsys, tmp_path, monkeypatch):
+    pairs = [np.vstack(pair) for pair in zip(walk(), [*walk(10, ()), *walk(100)], strict=True)]
+    video, config = write_video(tmp_path / "two.mkv", pairs), "[events]\nupdate_s = 0.5"
+
+    def pictures_by_event():
+        page = report_with(capsys, video, tmp_path, config, "--start", "2026-06-01T12:00Z")
+        articles = re.findall('<article id="event.*?</article>', page, re.S)
+        return [[picture.tobytes() for picture in pictures_in(article)] for article in articles]
+
+    first, second = pictures_by_event()
+    monkeypatch.setattr(report, "PICTURED_EVENTS", 1)
+    assert min(len(first), len(second)) > 2
+    assert pictures_by_event() == [first, []]
 
 
 def test_the_report_shows_nothing_of_a_privacy_zone(capsys, video, tmp_path):
