@@ -190,13 +190,22 @@ class Detector:
         _check_plane(frame.pixels, shape, (*shape, 3))
         if frame.pixels.ndim == 2 or frame.pixels.flags.carray:
             return frame
-        return replace(frame, pixels=frame.pixels.copy())
+        return replace(frame, pixels=_packed(frame.pixels))
 
     def _luma_of(self, frame: Frame) -> Picture:
         if frame.pixels.ndim == 2:
             return Picture(frame.pixels, frame.limited_range, self._luma, self._workers)
         self._workers.over_rows(self._luma.shape, pixels.luma_from_bgr, np.asarray(frame.pixels), self._luma)
         return Picture(self._luma)
+
+
+def _packed(bgr: U8) -> U8:
+    if bgr.strides[1:] == (3, 1):
+        return bgr.copy()
+    packed = np.empty(bgr.shape, np.uint8)
+    for channel in range(3):  # NumPy would copy a view such as `rgb[..., ::-1]` three bytes a call
+        packed[..., channel] = bgr[..., channel]
+    return packed
 
 
 def _check_plane(plane: U8, *shapes: tuple[int, ...]) -> None:

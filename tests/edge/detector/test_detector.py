@@ -153,6 +153,22 @@ def test_grey_scores_the_same_as_an_array_a_padded_view_or_limited_range_planes(
         assert np.array_equal(scores, limited.update(Frame(video, (index + 1) / 30, limited_range=True)))
 
 
+@pytest.mark.parametrize(
+    "view_of",
+    [
+        lambda bgr: bgr[..., ::-1].copy()[..., ::-1],
+        lambda bgr: np.dstack([bgr, bgr[..., 0]])[..., :3],
+        lambda bgr: bgr.transpose(2, 0, 1).copy().transpose(1, 2, 0),
+        lambda bgr: np.hstack([bgr, bgr])[:, :96],
+    ],
+    ids=["rgb", "bgra", "planar", "cropped"],
+)
+def test_colour_scores_the_same_in_any_layout(view_of):
+    plain, viewed = (Detector(96, 80, profile="surprise") for _ in range(2))
+    for bgr in noisy((80, 96, 3), 4):
+        assert np.array_equal(viewed.update(view_of(bgr)), plain.update(bgr))
+
+
 @every_profile
 def test_neither_the_frame_nor_the_scores_are_kept(profile):
     fresh, reusing, buffer = (
