@@ -11,10 +11,13 @@ import time
 from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import TypeVar
 
 from farwatch.edge.errors import FarwatchError, InputError
 
 HOST = "127.0.0.1"
+
+AnyServer = TypeVar("AnyServer", bound="Server")
 
 
 def find_mosquitto() -> str:
@@ -40,13 +43,35 @@ def wait_for_port(port: int, server: "subprocess.Popen[bytes]") -> None:
     raise FarwatchError(f"{server.args!r} did not start")
 
 
-class Mosquitto:
+class Server:
+    """A program that listens on a port of its own."""
+
+    port: int
+    _command: list[str | Path]
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        wait_for_port(self.port, self.process)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def __enter__(self: AnyServer) -> AnyServer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class Mosquitto(Server):
     """Keeps its port, sessions and retained messages across `stop` and `start`."""
 
     def __init__(self, program: str, folder: Path, settings: str = "allow_anonymous true") -> None:
         self.port = free_port()
         self.url = f"mqtt://{HOST}:{self.port}"
-        self._program, self._config = program, folder / f"mosquitto-{self.port}.conf"
+        self._config = folder / f"mosquitto-{self.port}.conf"
+        self._command = [program, "-c", self._config]
         # With max_queued_messages 0, for no limit, Debian 12's mosquitto hangs up after each ACL denial.
         self._config.write_text(
             f"user {getpass.getuser()}\nlog_dest none\nmax_queued_messages 1000000\nset_tcp_nodelay true\n"
@@ -54,20 +79,6 @@ class Mosquitto:
             f"listener {self.port} {HOST}\n{settings}\n"
         )
         self.start()
-
-    def start(self) -> None:
-        self.process = subprocess.Popen([self._program, "-c", self._config], stderr=subprocess.DEVNULL)
-        wait_for_port(self.port, self.process)
-
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.wait()
-
-    def __enter__(self) -> "Mosquitto":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
 
 class MjpegCamera:

@@ -1,23 +1,23 @@
 """A real ntfy server on loopback, for the relay's benchmark and the tests."""
 
 import json
-import subprocess
 import urllib.request
 from pathlib import Path
 from typing import Any
 
-from farwatch.tools.bench.loopback import HOST, free_port, wait_for_port
+from farwatch.tools.bench.loopback import HOST, Server, free_port
 
 INSTALL = "micromamba install -c conda-forge ntfy"
 
 
-class Ntfy:
+class Ntfy(Server):
     """Keeps its port and its messages across `stop` and `start`."""
 
     def __init__(self, program: str, folder: Path, *, attachments: bool = True) -> None:
         self.port = free_port()
-        self._address, self._program = f"http://{HOST}:{self.port}", program
+        self._address = f"http://{HOST}:{self.port}"
         self._config = folder / f"ntfy-{self.port}.yml"
+        self._command = [program, "serve", "-c", self._config]
         self._config.write_text(
             f"listen-http: {HOST}:{self.port}\nbase-url: {self._address}\ncache-file: {folder}/ntfy-{self.port}.db\n"
             + f"attachment-cache-dir: {folder}/ntfy-{self.port}\n" * attachments
@@ -35,20 +35,6 @@ class Ntfy:
     def picture(self, message: dict[str, Any]) -> bytes | None:
         attachment = message.get("attachment")
         return self._fetch(attachment["url"].removeprefix(self._address)) if attachment else None
-
-    def start(self) -> None:
-        self.process = subprocess.Popen([self._program, "serve", "-c", self._config], stderr=subprocess.DEVNULL)
-        wait_for_port(self.port, self.process)
-
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.wait()
-
-    def __enter__(self) -> "Ntfy":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def _fetch(self, path: str) -> bytes:
         with urllib.request.urlopen(self._address + path, timeout=30) as response:
