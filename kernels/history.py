@@ -44,7 +44,8 @@ def shrink(source: PaddedRows, factor: int, target: U8) -> None:
             for x in range(sums.size):
                 sums[x] += u16(third[x]) + fourth[x]
             for run in across(width):
-                means[run] = shift_rounded(sums[4 * run] + sums[4 * run + 1] + sums[4 * run + 2] + sums[4 * run + 3], 4)
+                total = sums[4 * run] + sums[4 * run + 1] + sums[4 * run + 2] + sums[4 * run + 3]
+                means[run] = (total + 7 + ((total >> 4) & 1)) >> 4  # halves go to even, as when the model was trained
         row = side_by_side(target[y])
         for x in range(width):
             row[x] = means[x]

@@ -36,7 +36,7 @@ INPUT_SHAPES = {scale.name: (scale.planes + 2 + (scale is SCALES[0]), SIDE, SIDE
 
 _LEARNING_RATE = 0.03
 _MARGIN = SIDE // 2
-_GOLDEN_Q14 = 10125  # its multiples are spread more evenly than those of any other fraction
+_GOLDEN = 0.6180339887  # its multiples are spread more evenly than those of any other fraction
 
 
 class History:
@@ -97,7 +97,8 @@ class _Level:
         history.cut_doubled(self._padded_deviation, self._planes.shape, step_px, places, crops, first + len(slots))
         # An old picture teaches, so that the mean holds nothing of a target that has just come.
         picture, rate = self.picture(0), max(_LEARNING_RATE, 1 / max(self._looks - self._kept, 1))
-        history.learn(picture, self.mean, self._deviation, round(rate * 2**14), self._looks * _GOLDEN_Q14 % 2**14)
+        dither = 0.01 + 0.98 * (self._looks * _GOLDEN % 1)
+        history.learn(picture, self.mean, self._deviation, round(rate * 2**14), round(dither * 2**14))
         if shift:  # the strip that has left the view looks as it usually does
             picture[:] = self.mean
         _shrink(source, factor, shift, picture)
