@@ -207,9 +207,17 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, offset: in
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Whole registers, from a multiple of the run's step, so that the even and the odd places share one load."""
     offsets = signature.args[1].offsets
-    first = offsets[0] - offsets[0] % max(offsets[1] - offsets[0], 1)
+    step = max(offsets[1] - offsets[0], 1)
+    first = offsets[0] - offsets[0] % step
     address = _address(context, builder, signature, values, first, 1 << (offsets[-1] - first).bit_length())
-    return shuffled(builder, builder.load(address, align=1), [offset - first for offset in offsets])
+    loaded = builder.load(address, align=1)
+    if not (step > 1 and isinstance(signature.args[0].dtype, types.Integer)):
+        return shuffled(builder, loaded, [offset - first for offset in offsets])
+    # As parts of wider numbers. Given a shuffle, LLVM shortens the load, and NEON then moves the lanes one by one.
+    one = loaded.type.element
+    wide = builder.bitcast(loaded, ir.VectorType(ir.IntType(step * one.width), len(offsets)))
+    lowered = builder.lshr(wide, wide.type(one.width * (offsets[0] - first)))
+    return builder.trunc(lowered, ir.VectorType(one, len(offsets)))
 
 
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
