@@ -66,6 +66,7 @@ nav:
       - figures/accuracy.md
       - figures/sight.md
       - figures/speed.md
+      - figures/commands.md
       - figures/daemon.md
       - figures/papers.md
   - For developers:
