@@ -118,28 +118,27 @@ class VideoFile(Source):
         """One picture ahead, on another thread."""
         pictures = self._resources.enter_context(contextlib.closing(self._decode_in_parallel()))
         decoder = self._resources.enter_context(ThreadPoolExecutor(1, "decoder"))
-        coming = decoder.submit(next, pictures, None)
-        while picture := coming.result():
+        coming, given = decoder.submit(next, pictures, None), 0
+        while numbered := coming.result():
             coming = decoder.submit(next, pictures, None)
-            yield picture
-
-    def _decode_in_parallel(self) -> Generator[av.VideoFrame, None, None]:
-        """Damage means a new start without frame threads: how FFmpeg patches it depends on all that went before."""
-        given = 0
-        with frame_threads(self._stream.codec_context) as has_complained:
-            if has_complained is None:
-                yield from self._decode(self._stream)
-                return
-            for picture in self._decode(self._stream):
-                if self._damaged or has_complained():
-                    break
+            number, picture = numbered
+            if number == given:  # repeats are dropped on this thread, so that Ctrl-C need not wait for all of them
                 given += 1
                 yield picture
+
+    def _decode_in_parallel(self) -> Generator[tuple[int, av.VideoFrame], None, None]:
+        """Damage means a new start without frame threads: how FFmpeg patches it depends on all that went before."""
+        with frame_threads(self._stream.codec_context) as has_complained:
+            pictures = enumerate(self._decode(self._stream))
+            if has_complained is None:
+                yield from pictures
+                return
+            yield from itertools.takewhile(lambda _: not (self._damaged or has_complained()), pictures)
             if not (self._damaged or has_complained()):
                 return
         self._damaged, self._packets, self.lost_frames = False, 0, 0
         with _open(self._path) as again:
-            yield from itertools.islice(self._decode(video_stream(again)), given, None)
+            yield from enumerate(self._decode(video_stream(again)))
 
     def _decode(self, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         for packet in self._demux(cast(InputContainer, stream.container)):
