@@ -43,9 +43,9 @@ GROUPS = {
         "shake.outlines": (3, 3),
         "temporal._filter_ring": (3, 3),
         "log_gabor._fold_down": (1, 1),
-        "log_gabor._filter_row": (4, 4),
+        "log_gabor._filter_row": (4, 2),
         "attention.enlarge": (2, 2),
-        "attention.add_information": (2, 2),
+        "attention.add_information": (3, 3),
     },
     ("flicker", "surprise"): {
         "flicker.reduce_change": (2, 1),
