@@ -170,13 +170,13 @@ class Detector:
 
     def compile(self) -> None:
         """Compile every kernel that this profile can need, or load it from the cache. Nothing is learned."""
-        bgr, chroma = np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8), np.zeros((MIN_SIDE // 2, MIN_SIDE // 2), np.uint8)
-        rehearsal = self.from_settings(
-            MIN_SIDE, MIN_SIDE, self.fps, self.settings.model_copy(update={"backend": "numba"})
-        )
-        rehearsal.update(bgr)
-        rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
-        rehearsal.peaks_above(self.threshold, 1)
+        settings = self.settings.model_copy(update={"backend": "numba"})
+        for height in (MIN_SIDE, 512):  # to Numba, a pyramid level of one row is contiguous, and so of another type
+            bgr, chroma = np.zeros((height, MIN_SIDE, 3), np.uint8), np.zeros((height // 2, MIN_SIDE // 2), np.uint8)
+            rehearsal = self.from_settings(MIN_SIDE, height, self.fps, settings)
+            rehearsal.update(bgr)
+            rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
+            rehearsal.peaks_above(self.threshold, 1)
         Picture.compile()
 
     def _checked(self, frame: Frame) -> Frame:
