@@ -104,7 +104,7 @@ def _bend_q16(fraction_q16: int) -> int:
 def octaves_above_q11(root_q8: int, straight_q11: int) -> int:
     """log2(root² / other) to within 0.006, or 0 if that is negative, from `straight_log2_q11` of the other in Q16.
 
-    The root is at most 255. All lanes are 16 bits wide, so give this a loop of its own, where a vector holds more.
+    The root is at most 255.
     """
     root, straight = max(u16(root_q8), 1), u16(straight_q11)
     zeros = leading_zeros(root)

@@ -118,7 +118,7 @@ def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None
 def fill_inputs(crops: Pixels, inputs: Mapping[str, Floats]) -> None:
     """For each scale: the changes over the usual change, then the newest change, picture, mean and deviation.
 
-    The inputs have the places on their last axis, with room for at least as many as there are crops.
+    The inputs have the places on their last axis, with room for all the crops. There must be one at least.
     """
     room = inputs[SCALES[0].name].shape[-1]
     columns = np.zeros((PLANES, SIDE**2, room), np.uint8)

@@ -13,6 +13,7 @@ from farwatch.kernels.network import GROUP, ONE, ZERO, Floats
 from farwatch.kernels.planes import I32
 
 _MOST_PRODUCTS, _MOST_VALUES = 50_000_000, 500_000  # for one case: about 30 times as many as the shipped model has
+_LARGEST_INPUT = 100.0
 _FLOAT32 = 1  # as ONNX numbers its types
 _STRIDES: list[object] = [[1, 1], [2, 2]]
 _ATTRIBUTES: dict[str, dict[str, list[object]]] = {
@@ -38,6 +39,7 @@ class Layers:
     def __init__(self, graph: Any, inputs: Mapping[str, tuple[int, ...]], output: str, size: int) -> None:
         """Raise `ValueError` if the graph cannot give that output, as so many numbers for each case."""
         self._layers, self._rows, self._products = dict[str, _Layer](), ONE + 1, 0
+        self._bounds = np.full(self._rows, _LARGEST_INPUT)  # on the size of each row's values
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._readers = Counter(name for node in graph.node for name in node.input)
         self._tensors = {name: self._new_rows(shape) for name, shape in inputs.items()}
@@ -96,6 +98,10 @@ class Layers:
         terms = np.pad(terms, [(0, -bias.size % GROUP), (0, 0)])
         grouped = np.ascontiguousarray(terms.reshape(-1, GROUP, terms.shape[1]).swapaxes(1, 2))
         rows = self._new_rows((*places, len(terms)))
+        gain = np.abs(terms).sum(axis=1, dtype=np.float64).max()
+        self._bounds[rows] = bound = gain * max(self._bounds[sources].max(), 1)
+        if bound > np.finfo(np.float32).max.item():
+            raise ValueError(f"{weights_name} is so large that it could overflow")
         sources = np.ascontiguousarray(np.insert(sources, 0, ONE, axis=1))
         self._layers[name] = _Layer(sources, grouped, -math.inf, int(rows.min()))
         return rows[..., : bias.size]
@@ -104,6 +110,7 @@ class Layers:
         first, self._rows = self._rows, self._rows + math.prod(shape)
         if self._rows > _MOST_VALUES:
             raise ValueError(f"its layers have over {_MOST_VALUES:,} values")
+        self._bounds = np.pad(self._bounds, (0, self._rows - first), constant_values=_LARGEST_INPUT)
         return np.arange(first, self._rows, dtype=np.int32).reshape(shape)
 
     def _tensor(self, name: str) -> I32:

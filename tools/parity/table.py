@@ -39,7 +39,7 @@ KERNELS = {
     "reduce9 int32": Case(partial(image.blur, reduce9, np.int32, np.int32), Tolerance(0.00004)),
     "blur9 int32": Case(partial(image.blur, blur9, np.int32, np.int32), Tolerance(0.00004)),
     "chip maxima": Case(image.chip_maxima),
-    "raise to coarser": Case(far.raise_to_coarser, Tolerance(1)),
+    "raise to coarser": Case(far.raise_to_coarser, Tolerance(1)),  # in Q11: two averages round up
     "fold maxima": Case(far.fold_maxima),
     "window maxima": Case(far.window_maxima),
     "window means": Case(far.window_means, Tolerance(0.001)),

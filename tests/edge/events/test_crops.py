@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from farwatch.edge import Detector
+from farwatch.edge.events.attention import Attention
 from farwatch.edge.events.crops import SCALES, History
-from farwatch.edge.frame import Box
+from farwatch.edge.frame import Box, Frame
 from farwatch.kernels.history import SIDE
 
 RANDOM = np.random.default_rng(0)
@@ -31,6 +33,14 @@ def test_a_crop_is_the_steady_picture_averaged_in_squares(shift):
         step, half = scale.step_px, scale.step_px * SIDE // 2
         expected = picture[96 - half : 96 + half, 160 - half : 160 + half].reshape(SIDE, step, SIDE, step).mean((1, 3))
         np.testing.assert_allclose(planes_of(crops, scale)[0], expected, atol=1)
+
+
+def test_a_colour_frame_gives_the_crops_of_its_luma():
+    grey = RANDOM.integers(0, 256, (192, 320), np.uint8)
+    bgr = np.dstack([np.full_like(grey, 255), grey, np.zeros_like(grey)])
+    luma = np.rint(bgr @ [0.114, 0.587, 0.299]).astype(np.uint8)
+    found, expected = (Attention(Detector(320, 192, 5)).crops(Frame(each, 0), PLACE)[0] for each in (bgr, luma))
+    np.testing.assert_allclose(found.astype(int), expected, atol=1)
 
 
 def test_eight_bits_learn_a_small_change_and_a_small_deviation():

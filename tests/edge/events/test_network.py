@@ -46,10 +46,11 @@ def test_the_shipped_model_is_small_and_valid():
         (MODEL[:99_000] + bytes([MODEL[99_000] ^ 1]) + MODEL[99_001:], "damaged"),
         (changed("judge.0.weight", lambda weights: weights[:, 1:]), "wrong shape"),
         (changed("judge.4.bias", lambda bias: bias * np.float32("nan")), "wrong shape"),
+        (changed("head.3.weight", lambda weights: weights * np.float32(1e36)), "could overflow"),
         (changed("judge.4.bias", abs).replace(b"version 1", b"version 9"), "wrong shape"),
         (None, "No such file"),
     ],
-    ids=["empty", "text", "cut", "one bit", "other paths", "nan", "other version", "missing"],
+    ids=["empty", "text", "cut", "one bit", "other paths", "nan", "huge", "other version", "missing"],
 )
 def test_a_bad_model_is_refused_by_name(tmp_path, content, cause):
     if content is not None:
