@@ -46,7 +46,7 @@ class VideoFile(Source):
         self._resources = contextlib.ExitStack()
         self._container = self._resources.enter_context(_open(path))
         try:
-            self._stream = video_stream(self._container)
+            self._stream = _careful_stream(self._container)
             self._keeps_stamps = is_stamped(self._container) and not fps
             self._stated_fps = stated_fps(self._container, self._stream)
             known_fps = fps or self._fps_between_pauses() or self._stated_fps or fallback_fps
@@ -138,7 +138,7 @@ class VideoFile(Source):
                 return
         self._damaged, self._packets, self.lost_frames = False, 0, 0
         with _open(self._path) as again:
-            yield from enumerate(self._decode(video_stream(again)))
+            yield from enumerate(self._decode(_careful_stream(again)))
 
     def _decode(self, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         for packet in self._demux(cast(InputContainer, stream.container)):
@@ -189,3 +189,11 @@ def _open(path: Path) -> InputContainer:
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a video or image, or cut off before its index ({error.strerror})") from None
     return container
+
+
+def _careful_stream(container: InputContainer) -> av.VideoStream:
+    """With slice threads, which are PyAV's default, FFmpeg neither patches nor flags a missing part of H.264."""
+    stream = video_stream(container)
+    if stream.codec_context.name == "h264":
+        stream.thread_count = 1
+    return stream

@@ -196,11 +196,11 @@ def test_decoding_ahead_gives_the_same_frames_and_warnings(tmp_path, caplog, nam
 def outcome(path, caplog, *, ahead):
     caplog.clear()
     with open_footage(path, ahead=ahead) as source:
-        return [(frame.time, frame.pixels.tobytes()) for frame in source], source.lost_frames, caplog.messages
+        return [(frame.time, hash(frame.pixels.tobytes())) for frame in source], source.lost_frames, caplog.messages
 
 
 def write_sliced(path):
-    """Three GOPs with B-frames, and three slices to a picture."""
+    """Three GOPs with B-frames, and several slices to a picture."""
     options = {"x264-params": "keyint=8:slices=3:b-adapt=0"}
     return write_video(path, walk(24), 10, "libx264", "yuv420p", options=options)
 
@@ -210,7 +210,10 @@ def test_decoding_ahead_notices_a_missing_slice_which_is_no_error(tmp_path, capl
     units = path.read_bytes().split(b"\0\0\1")
     for missing in range(len(units) - 36, len(units)):
         path.write_bytes(b"\0\0\1".join(units[:missing] + units[missing + 1 :]))
-        assert outcome(path, caplog, ahead=True) == outcome(path, caplog, ahead=False), missing
+        plain = outcome(path, caplog, ahead=False)
+        assert outcome(path, caplog, ahead=True) == plain, missing
+        is_slice = units[missing][0] & 31 in (1, 5)  # the others repeat the stream's parameters
+        assert ["is damaged" in warning for warning in plain[-1]] == [True] * is_slice, missing
 
 
 def test_a_sound_file_is_decoded_once_on_frame_threads_and_a_second_beside_it_without(tmp_path, monkeypatch):
@@ -219,7 +222,7 @@ def test_a_sound_file_is_decoded_once_on_frame_threads_and_a_second_beside_it_wi
         av, "open", lambda *args, **options: containers.append(really_open(*args, **options)) or containers[-1]
     )
     with open_footage(path, ahead=True) as first, open_footage(path, ahead=True) as second:
-        assert [each.streams.video[0].thread_type.name for each in containers] == ["FRAME", "SLICE"]
+        assert [each.streams.video[0].thread_count for each in containers] == [4, 1]
         assert (len(list(first)), len(list(second)), len(containers)) == (24, 24, 2)
 
 
