@@ -15,11 +15,11 @@ from farwatch.kernels.fixed import (
     limited_difference,
     octaves_above_q11,
     share,
-    straight_log2_q11,
     times_q12,
     times_rate,
 )
 from farwatch.kernels.grids import expanded, interpolate_row
+from farwatch.kernels.instructions import high_product
 from farwatch.kernels.jit import inline, kernel_without_allocation
 from farwatch.kernels.lanes import i32, u16, u32
 from farwatch.kernels.planes import I16, I32, U8, U16, U32
@@ -27,7 +27,7 @@ from farwatch.kernels.vectors import across, new_plane, prefetch, repeat_ends
 
 OPEN_GATE_Q12, CLOSED_GATE_Q12 = 4096, 512
 _GATE_CLOSES_FROM_Q11 = 5120  # 2.5 octaves
-_MOST_VARIANCE_Q16 = 1024 << 16
+_MOST_DEVIATION_Q8 = 32 << 8
 _MOST_SPREAD_Q16 = 4096 << 16
 _BELOW, _COLUMNS = 3, 4  # slots of `Rows`: the row under a thread's last, and three rows combined
 
@@ -82,9 +82,10 @@ def new_rows(band: Band) -> Rows:
 
 @inline
 def _gated(rate_q16: int, last_score_q11: int, least_gate_q12: int) -> int:
-    """The gate closes over two octaves, so a Q11 score is already its Q12 opening."""
-    closing_q12 = max(last_score_q11, _GATE_CLOSES_FROM_Q11) - _GATE_CLOSES_FROM_Q11
-    return times_q12(OPEN_GATE_Q12 - min(closing_q12, OPEN_GATE_Q12 - least_gate_q12), rate_q16)
+    """For a rate below 1/2. The gate closes over two octaves, so a Q11 score is already its Q12 closing."""
+    excess_q11 = max(last_score_q11, _GATE_CLOSES_FROM_Q11) - _GATE_CLOSES_FROM_Q11
+    closing_q12 = min(excess_q11, OPEN_GATE_Q12 - least_gate_q12)
+    return rate_q16 - average(high_product(closing_q12 << 4, u16(2 * rate_q16)), u16(0))
 
 
 @inline
@@ -184,6 +185,7 @@ def _prefetch(band: Band, y: int, x: int) -> None:
 def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
     """Fill rows `start` to `stop` of the evidence, and learn from them."""
     peaks_q8, sums_q16 = rows.residuals_q8[_COLUMNS], rows.spreads_q16[_COLUMNS]
+    half_rate_q17 = min(rates.variance_q17 >> 1, (1 << 15) - 1)
     for ahead in range(start, stop + 1):
         if ahead < stop:
             _measure(band, ahead, rates, rows, ahead % 3)
@@ -204,14 +206,14 @@ def judge(band: Band, rates: Rates, rows: Rows, start: int, stop: int) -> None:
         variances, evidence, last_scores = band.variance_q18[y], band.evidence_q11[y], band.last_score_q11[y]
         for x in across(residuals.size):
             _prefetch(band, y + 2, x)
-            variance_q18, residual_q8 = variances[x], u32(residuals[x])
+            variance_q18, lesson_q8 = variances[x], u32(min(residuals[x], _MOST_DEVIATION_Q8))
             around_q16 = sums_q16[x - 1] + sums_q16[x] + sums_q16[x + 1]  # at most 9 × 2**28
             expected_q16 = (u32(variance_q18) >> 2) + (around_q16 >> 3) + band.floor_q16
-            evidence[x] = octaves_above_q11(residuals[x], straight_log2_q11(expected_q16))  # below 17
+            evidence[x] = octaves_above_q11(residuals[x], expected_q16)  # below 17
 
             # Clipping keeps a slow target from hiding itself. Where all is calm again, the variance falls faster.
-            taught_q18 = i32(min(min(residual_q8 * residual_q8, 2 * expected_q16), _MOST_VARIANCE_Q16)) << 2
-            peak_q8 = i32(min(max(max(peaks_q8[x - 1], peaks_q8[x]), peaks_q8[x + 1]), 32 << 8))
+            taught_q18 = i32(min(lesson_q8 * lesson_q8, 2 * expected_q16)) << 2
+            peak_q8 = i32(min(max(max(peaks_q8[x - 1], peaks_q8[x]), peaks_q8[x + 1]), _MOST_DEVIATION_Q8))
             excess_q18 = max(variance_q18 - 8 * peak_q8 * peak_q8, 0)
-            rate_q17 = 2 * i32(_gated(rates.variance_q17 >> 1, last_scores[x], rates.least_gate_q12))
+            rate_q17 = 2 * i32(_gated(half_rate_q17, last_scores[x], rates.least_gate_q12))
             variances[x] = max(variance_q18 + times_rate(taught_q18 - variance_q18 - 4 * excess_q18, rate_q17), 0)

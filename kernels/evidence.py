@@ -13,7 +13,6 @@ from farwatch.kernels.fixed import (
     octaves_above_q11,
     share,
     shift_rounded,
-    straight_log2_q11,
 )
 from farwatch.kernels.grids import expanded, interpolate_row
 from farwatch.kernels.jit import kernel
@@ -56,7 +55,7 @@ def add_coarse(
             change_q8 = limited_difference(centred(values[x]), centred(means[x]))
             step_q8, rests[x] = share(change_q8, rate_q16, rests[x])
             means[x] = means[x] + u16(step_q8)
-            own_q11 = octaves_above_q11(abs(change_q8), straight_log2_q11((u32(variances[x]) >> 1) + (1 << 15)))
+            own_q11 = octaves_above_q11(abs(change_q8), (u32(variances[x]) >> 1) + (1 << 15))
             evidence[x] = max(evidence[x], min(expanded(between, x), own_q11))
 
 

@@ -4,9 +4,11 @@ Logarithms and powers are short polynomials, not tables: NEON cannot gather, so 
 out of the vector unit. The coefficients are minimax fits that are exact at both ends of an octave.
 """
 
+from farwatch.kernels.instructions import high_product, normalised
 from farwatch.kernels.jit import inline, kernel
 from farwatch.kernels.lanes import i16, i32, leading_zeros, u16, u32
 from farwatch.kernels.planes import I32, U16, U32
+from farwatch.kernels.vectors import across
 
 ONE_Q15 = 1 << 15
 OCTAVE_Q11 = 1 << 11
@@ -26,7 +28,7 @@ def clamp(lane: int, lowest: int, highest: int) -> int:
 
 @inline
 def average(first: int, second: int) -> int:
-    """Of two uint16, rounded up. This and the next two are written in forms that LLVM keeps to 16 bits."""
+    """Of two uint16, rounded up. This and the next are written in forms that LLVM keeps to 16 bits."""
     return u16((u32(first) + u32(second) + 1) >> 1)
 
 
@@ -39,8 +41,8 @@ def limited_difference(first: int, second: int) -> int:
 @inline
 def times_q12(first: int, second: int) -> int:
     """The product of two uint16 over 2**12, rounded. It is exact up to 2**15, and at least that beyond."""
-    high, low = u16((u32(first) * u32(second)) >> 16), u16(first) * u16(second)
-    return (min(high, 1 << 11) << 4) + shift_rounded(low >> 11, 1)
+    high, low = high_product(u16(first), u16(second)), u16(first) * u16(second)
+    return (min(high, 1 << 11) << 4) + shift_rounded(low >> 1, 11)
 
 
 @inline
@@ -87,30 +89,24 @@ def log2_q15(value: int) -> int:
 
 
 @inline
-def straight_log2_q11(value: int) -> int:
-    """log2 of a uint32 above zero, with a straight line across each octave (Mitchell's approximation)."""
-    zeros = leading_zeros(u32(value))
-    return u16(((30 - zeros) << 11) + ((u32(value) << zeros) >> 20))
+def _straight_log2(value: int, bits: int) -> int:
+    """With a straight line across each octave (Mitchell's approximation). The result must fit a uint16."""
+    return u16(normalised(i32(value)) >> (23 - bits)) - (127 << bits)
 
 
 @inline
 def _bend_q16(fraction_q16: int) -> int:
-    """log2(1 + f) - f, as f (1 - f) (0.4229 - 0.1592 f), from the top byte of a 16-bit f."""
-    top = fraction_q16 >> 8
-    return u16((u32(top * (255 - top) + 128) * u32(27713 - 41 * top)) >> 16)
+    """log2(1 + f) - f, as f (1 - f) (0.4229 - 0.1592 f)."""
+    arch_q16, line_q16 = high_product(fraction_q16, -fraction_q16), 27713 - high_product(fraction_q16, u16(10433))
+    return u16(high_product(arch_q16, line_q16))
 
 
 @inline
-def octaves_above_q11(root_q8: int, straight_q11: int) -> int:
-    """log2(root² / other) to within 0.006, or 0 if that is negative, from `straight_log2_q11` of the other in Q16.
-
-    The root is at most 255.
-    """
-    root, straight = max(u16(root_q8), 1), u16(straight_q11)
-    zeros = leading_zeros(root)
-    fraction_q16 = (root << zeros) << 1
-    square_q11 = ((15 - zeros) << 12) + (((fraction_q16 >> 1) + (_bend_q16(fraction_q16) >> 1)) >> 3)
-    other_q11 = straight + shift_rounded(_bend_q16(straight << 5), 5)
+def octaves_above_q11(root_q8: int, other_q16: int) -> int:
+    """log2(root² / other) to within 0.006, or 0 if that is negative. The other is from 1 to below 2**31."""
+    root_q12, other_q11 = _straight_log2(max(u16(root_q8), 1), 12), _straight_log2(other_q16, 11)
+    square_q11 = root_q12 + shift_rounded(_bend_q16(root_q12 << 4), 4)
+    other_q11 += shift_rounded(_bend_q16(other_q11 << 5), 5)
     return max(square_q11, other_q11) - other_q11
 
 
@@ -132,10 +128,8 @@ def log2_row(values: U32, logs_q15: I32) -> None:
 
 @kernel
 def octaves_row(roots_q8: U16, others_q16: U32, octaves_q11: U16) -> None:
-    for x in range(roots_q8.size):
-        octaves_q11[x] = straight_log2_q11(others_q16[x])
-    for x in range(roots_q8.size):
-        octaves_q11[x] = octaves_above_q11(roots_q8[x], octaves_q11[x])
+    for x in across(roots_q8.size):
+        octaves_q11[x] = octaves_above_q11(roots_q8[x], others_q16[x])
 
 
 @kernel

@@ -8,7 +8,7 @@ from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i16, i32, u16
 from farwatch.kernels.planes import U8
 from farwatch.kernels.rows import PaddedRows, row_of
-from farwatch.kernels.vectors import across, new_plane, new_row, prefetch, run_at, side_by_side
+from farwatch.kernels.vectors import LANES, across, new_plane, new_row, prefetch, run_at, side_by_side, within
 
 Places = NDArray[np.complex128]
 """x + yj, in source pixels."""
@@ -20,35 +20,38 @@ DEVIATION_GAIN = 4
 _DETAIL_PX = 2 * SIDE
 
 
-@kernel
+@inline
+def _mean_of_square(source: PaddedRows, side: int, y: int, left: int) -> int:
+    """Halves are rounded as they were when the model was trained: up for a side of 2, and to even for 4."""
+    total = u16(0)
+    for down in range(side):
+        row = row_of(source, side * y + down)
+        total = total + u16(row[left]) + u16(row[left + 1])
+        if side == 4:
+            total += u16(row[left + 2]) + u16(row[left + 3])
+    return shift_rounded(total, 2) if side == 2 else (total + 7 + ((total >> 4) & 1)) >> 4
+
+
+@kernel_without_allocation
 def shrink(source: PaddedRows, factor: int, target: U8) -> None:
     """Fill the target with the means of squares of 1, 2 or 4 pixels a side. Neither plane needs margins."""
-    width = target.shape[1]
-    sums, means = new_row(factor * width, np.uint16), new_row(width, np.uint8)
     for y in range(len(target)):
-        first = row_of(source, factor * y)
-        if factor == 1:
-            for x in range(width):
-                means[x] = first[x]
-        else:
-            second = row_of(source, factor * y + 1)
-            for x in range(sums.size):
-                sums[x] = u16(first[x]) + second[x]
-        if factor == 2:
-            for run in across(width):
-                prefetch(0, 2 * run, (row_of(source, 2 * y + 4), row_of(source, 2 * y + 5)))
-                prefetch(y + 2, run, (target,))
-                means[run] = shift_rounded(sums[2 * run] + sums[2 * run + 1], 2)
-        elif factor == 4:
-            third, fourth = row_of(source, 4 * y + 2), row_of(source, 4 * y + 3)
-            for x in range(sums.size):
-                sums[x] += u16(third[x]) + fourth[x]
-            for run in across(width):
-                total = sums[4 * run] + sums[4 * run + 1] + sums[4 * run + 2] + sums[4 * run + 3]
-                means[run] = (total + 7 + ((total >> 4) & 1)) >> 4  # halves go to even, as when the model was trained
         row = side_by_side(target[y])
-        for x in range(width):
-            row[x] = means[x]
+        if factor == 1:
+            first = row_of(source, y)
+            for column in range(row.size):
+                row[column] = first[column]
+        elif row.size < LANES:
+            for column in range(row.size):
+                row[column] = _mean_of_square(source, factor, y, factor * column)
+        elif factor == 2:
+            for x in within(row.size):
+                prefetch(0, 2 * x, (row_of(source, 2 * y + 4), row_of(source, 2 * y + 5)))
+                prefetch(y + 2, x, (target,))
+                row[x] = _mean_of_square(source, 2, y, 2 * x)
+        else:
+            for x in within(row.size):
+                row[x] = _mean_of_square(source, 4, y, 4 * x)
 
 
 @inline

@@ -14,7 +14,7 @@ from farwatch.kernels.fixed import shift_rounded
 from farwatch.kernels.jit import inline, kernel
 from farwatch.kernels.lanes import i32, u16
 from farwatch.kernels.planes import FRACTION_BITS, Plane
-from farwatch.kernels.vectors import LANES, new_row, within
+from farwatch.kernels.vectors import LANES, new_row, prefetch, within
 
 FIVE_TAPS = (1, 4, 6, 4, 1)
 NINE_TAPS = (1, 8, 28, 56, 70, 56, 28, 8, 1)
@@ -78,6 +78,7 @@ def compiled(taps: tuple[int, ...], step: int, source_type: np.dtype[Any], targe
 
             row, windows = target[y], sums[step * inner + left - reach :]
             for x in within(outer - inner):
+                prefetch(y + 2, x, (target,))  # a store waits for memory too
                 weighted = middle_tap * second_lane(windows[step * x + reach])
                 for k in range(reach):
                     before, after = windows[step * x + k], windows[step * x + (count - 1 - k)]

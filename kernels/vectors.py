@@ -211,7 +211,7 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     first = offsets[0] - offsets[0] % step
     address = _address(context, builder, signature, values, first, 1 << (offsets[-1] - first).bit_length())
     loaded = builder.load(address, align=1)
-    if not (step > 1 and isinstance(signature.args[0].dtype, types.Integer)):
+    if step == 1 or HAS_AVX512 or not isinstance(signature.args[0].dtype, types.Integer):
         return shuffled(builder, loaded, [offset - first for offset in offsets])
     # As parts of wider numbers. Given a shuffle, LLVM shortens the load, and NEON then moves the lanes one by one.
     one = loaded.type.element

@@ -32,7 +32,7 @@ class Attention:
         """The most looks in a round."""
         self._histories: list[History] = []
         self._frame_at = self._looked_at = self._flashed_at = -math.inf
-        self._last_excess, self._was_calm = np.zeros(1), False
+        self._last_scores, self._was_calm = np.zeros(1), False
 
     @property
     def shift(self) -> complex:
@@ -43,15 +43,19 @@ class Attention:
     def is_due(self, now: float, chip_scores: NDArray[np.float64]) -> bool:
         """Take every frame. In a calm scene a flash gets a round at once, since the next could miss a strobe."""
         interval, self._frame_at = now - self._frame_at, now
-        least, excess = self._least_score - self._detector.resting, chip_scores - self._detector.resting
-        flashes = np.count_nonzero(excess > np.maximum(_FLASH_RISE * self._last_excess, 2 * least))
-        self._last_excess = excess
+        last_scores, self._last_scores = self._last_scores, chip_scores
         if now - self._looked_at + interval / 2 <= ROUND_S:
-            if not (self._was_calm and 0 < flashes <= _FLASH_CHIPS and now - self._flashed_at > 2 * ROUND_S):
+            is_wary = self._was_calm and now - self._flashed_at > 2 * ROUND_S
+            if not (is_wary and 0 < self._flashes(last_scores, chip_scores) <= _FLASH_CHIPS):
                 return False
             self._flashed_at = now
         self._looked_at = now
         return True
+
+    def _flashes(self, last_scores: NDArray[np.float64], scores: NDArray[np.float64]) -> int:
+        resting = self._detector.resting
+        least_excess = np.maximum(_FLASH_RISE * (last_scores - resting), 2 * (self._least_score - resting))
+        return int(np.count_nonzero(scores - resting > least_excess))
 
     def peaks(self, chip_scores: NDArray[np.float64], watched: NDArray[np.bool_] | None = None) -> Peaks:
         """In the steady picture."""

@@ -14,7 +14,7 @@ from farwatch.tools.bench.vector_loops import vector_loops
 from support.arm import ARM_SOURCE, ROOT, arm_python
 
 DIGESTS = {
-    "far": "8c1de263a4d20831",
+    "far": "7369af86763e746c",
     "flicker": "37eff8d60447058c",
     "surprise": "8160d5f81091cddd",
     "fraim": "b90550db3b22155f",
@@ -37,7 +37,7 @@ GROUPS = {
         "evidence.follow": (2, 2),
         "looks.mark_peaks": (4, 3),
         "looks.scale_inputs": (4, 4),
-        "history.shrink": (4, 4),
+        "history.shrink": (3, 3),
         "history.learn": (2, 2),
         "network.layer": (1, 1),
         "shake.outlines": (3, 3),

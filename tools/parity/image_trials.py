@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from farwatch.kernels import chips, fixed, flicker, pixels, pyramid, rows
 from farwatch.kernels.planes import FRACTION_BITS, U8, level_shape
+from farwatch.kernels.vectors import new_plane, with_margins
 from farwatch.tools.parity.trial import Random, Shape, Trial, hard_values
 from farwatch.tools.reference import filters, picture
 
@@ -20,8 +21,9 @@ def log2(random: Random, shape: Shape) -> Trial:
 
 
 def octaves(random: Random, shape: Shape) -> Trial:
-    roots = hard_values(random, shape, 1, 255 << 8, np.uint16).ravel()
-    others, octaves_q11 = hard_values(random, shape, 1, 2**31, np.uint32).ravel(), np.empty_like(roots)
+    roots = with_margins(hard_values(random, shape, 1, 255 << 8, np.uint16).ravel())
+    others = with_margins(hard_values(random, shape, 1, 2**31 - 1, np.uint32).ravel())
+    octaves_q11 = new_plane(roots.shape, np.uint16)
     return Trial(
         lambda: fixed.octaves_row(roots, others, octaves_q11),
         lambda: octaves_q11 / 2**11,
