@@ -39,10 +39,11 @@ class Layers:
     def __init__(self, graph: Any, inputs: Mapping[str, tuple[int, ...]], output: str, size: int) -> None:
         """Raise `ValueError` if the graph cannot give that output, as so many numbers for each case."""
         self._layers, self._rows, self._products = dict[str, _Layer](), ONE + 1, 0
-        self._bounds = np.full(self._rows, _LARGEST_INPUT)  # on the size of each row's values
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._readers = Counter(name for node in graph.node for name in node.input)
         self._tensors = {name: self._new_rows(shape) for name, shape in inputs.items()}
+        self._bounds = np.zeros(_MOST_VALUES)  # on the size of each row's values
+        self._bounds[: self._rows] = _LARGEST_INPUT
         for node in graph.node:
             if node.input and node.input[0] in self._tensors:
                 (result,) = node.output
@@ -110,7 +111,6 @@ class Layers:
         first, self._rows = self._rows, self._rows + math.prod(shape)
         if self._rows > _MOST_VALUES:
             raise ValueError(f"its layers have over {_MOST_VALUES:,} values")
-        self._bounds = np.pad(self._bounds, (0, self._rows - first), constant_values=_LARGEST_INPUT)
         return np.arange(first, self._rows, dtype=np.int32).reshape(shape)
 
     def _tensor(self, name: str) -> I32:
