@@ -97,7 +97,7 @@ class _Level:
         history.cut_doubled(self._padded_deviation, self._planes.shape, step_px, places, crops, first + len(slots))
         # An old picture teaches, so that the mean holds nothing of a target that has just come.
         picture, rate = self.picture(0), max(_LEARNING_RATE, 1 / max(self._looks - self._kept, 1))
-        dither = 0.01 + 0.98 * (self._looks * _GOLDEN % 1)
+        dither = 0.01 + 0.98 * (self._looks * _GOLDEN % 1)  # the range that the model was trained with
         history.learn(picture, self.mean, self._deviation, round(rate * 2**14), round(dither * 2**14))
         if shift:  # the strip that has left the view looks as it usually does
             picture[:] = self.mean

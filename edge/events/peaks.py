@@ -42,8 +42,7 @@ def find_peaks(detector: Detector, least_score: float, watched: NDArray[np.bool_
     """The strongest come first. `watched` says which cells count."""
     model, cell_px = detector.model, detector.cell_px
     is_peak = detector.peaks_above(least_score, max(_APART_PX // cell_px, 1))
-    (indices,) = (is_peak if watched is None else is_peak & watched).ravel().nonzero()
-    rows, columns = np.divmod(indices, is_peak.shape[1])
+    rows, columns = np.divmod(np.flatnonzero(is_peak if watched is None else is_peak & watched), is_peak.shape[1])
     heights = model.cells[rows, columns]
     weakness = np.negative(heights, dtype=np.int64)
     if weakness.size > _MOST_PEAKS:

@@ -153,7 +153,7 @@ def _patches(frame: Frame) -> Plane:
 
 
 def _contrast(patches: Plane) -> Plane:
-    """The standard deviation of each. NumPy's own takes four times as long."""
+    """The standard deviation of each. NumPy's own takes twice as long."""
     means, squares = patches.sum(axis=2) / patches.shape[2], np.vecdot(patches, patches) / patches.shape[2]
     return np.asarray(np.sqrt(np.maximum(squares - means**2, 0)), np.float32)
 
