@@ -8,6 +8,7 @@ from farwatch.edge.config.section import Name
 from farwatch.edge.protocol.payload import Open, Payload, Seq, Side, Timestamp, Word, absent_by_default, new_id
 
 EndReason = Literal["left", "lost", "still", "max_duration", "interrupted", "shutdown"]
+Level = Literal["possible", "confirmed"]
 PictureKind = Literal["snapshot", "crop", "clip"]
 NoticeType = Literal["flood", "flood_over", "turned"]
 
@@ -53,6 +54,8 @@ class EventMessage(Message):
     event: Word
     """Shared by one event's messages."""
     type: Open[Literal["start", "update", "end"]]
+    level: Open[Level] = "confirmed"
+    """`possible` is for the record, and `confirmed` may wake someone. It never falls, and a rise is sent at once."""
     seq: Seq
     """Rises by one with each event message, so that a gap shows."""
     stream: Name | None = absent_by_default()
