@@ -36,8 +36,28 @@ class _Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator,)
 
 
+class _LabelledEntries(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Each file of code says whose it is, and the index is only a hint.
+
+    Kernels from one factory share an index and number their files. Numba reuses a number, and writes the index first.
+    After a failed write, or two processes at once, the index can therefore name another kernel's code.
+    """
+
+    def save(self, key: Any, code: Any) -> None:
+        super().save(key, (self._version, key, code))
+
+    def load(self, key: Any) -> Any:
+        version, owner, code = super().load(key) or (None, None, None)
+        return code if (version, owner) == (self._version, key) else None
+
+
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Files
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _LabelledEntries(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -1,6 +1,8 @@
+import errno
 import os
 
 import pytest
+from numba.core import caching
 
 from farwatch.kernels import cache
 from farwatch.kernels.jit import kernel
@@ -28,6 +30,23 @@ def test_a_cache_that_a_power_cut_emptied_is_filled_again(folder, files):
     for path in folder.glob(files):
         path.write_bytes(b"")
     assert (was_cached(), was_cached()) == (False, True)
+
+
+def test_a_failed_write_never_gives_a_kernel_the_code_of_another(folder, monkeypatch):
+    def times(factor):
+        return kernel(lambda x: factor * x)
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert times(5)(1) == 5
+    next(folder.glob("*.nbi")).write_bytes(b"")
+    with monkeypatch.context() as patch:
+        patch.setattr(caching.IndexDataCacheFile, "_save_data", full_disk)
+        assert times(9)(1) == 9
+    assert (times(9)(1), times(5)(1)) == (9, 5)
+    again = times(9)
+    assert (again(1), len(again.stats.cache_hits)) == (9, 1)
 
 
 def test_a_cache_that_cannot_be_written_stops_nothing(folder):
