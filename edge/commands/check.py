@@ -34,6 +34,7 @@ def main(
         [checks.Finding("config", "ok", origin)],
         [checks.Finding("fleet", "failed", fault)] if fault else [],
         (checks.Finding("service", "failed", fault) for fault in service.faults(camera)),
+        checks.check_zones(camera.config.zones),
         checks.check_board(camera),
         checks.check_camera(camera, seconds),
         checks.check_broker(camera, send_test=send_test),

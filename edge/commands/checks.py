@@ -7,12 +7,13 @@ import signal
 import statistics
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.site import SiteSettings
+from farwatch.edge.config.zones import Zone
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.test_event import make_test_event
@@ -39,6 +40,13 @@ class Finding(NamedTuple):
     check: str
     result: Literal["ok", "warning", "failed"]
     detail: str
+
+
+def check_zones(zones: Mapping[str, Zone]) -> Iterator[Finding]:
+    for name, zone in zones.items():
+        if zone.privacy and zone.schedule:
+            detail = f"{name!r} is a privacy zone, so it holds at all hours, whatever its schedule: remove the schedule"
+            yield Finding("zones", "warning", detail)
 
 
 def check_board(camera: DeviceConfig) -> Iterator[Finding]:

@@ -30,7 +30,7 @@ class Zone(Section):
     ignore: bool = False
     """Nothing here is an event."""
     privacy: bool = False
-    """Blank in every picture, and nothing here is an event."""
+    """Blank in every picture, and nothing here is an event, at all hours."""
     sensitivity: float = Field(default=1.0, ge=0.01, le=100)
     """With 2, half as much surprise is enough here."""
     min_size_px: float = Field(default=0.0, ge=0)
@@ -44,7 +44,7 @@ class Zone(Section):
     min_travel_px: float | None = Field(default=None, ge=0)
     """Replaces `events.min_travel_px` here."""
     schedule: Schedule | None = None
-    """When events can start here, such as ["mon-fri 18:00-06:00", "sat,sun"]. The default is always."""
+    """When events can start here or, with `ignore`, when it is ignored, such as ["mon-fri 18:00-06:00", "sat,sun"]."""
     time_zone: TimeZoneName | None = None
     """The schedule's time zone, such as "Europe/Oslo"."""
 
@@ -78,5 +78,14 @@ class Zone(Section):
     def limits_metres(self) -> bool:
         return bool(self.min_size_m or self.max_size_m)
 
-    def is_armed(self, when: datetime) -> bool:
-        return not self.time_zone or holds(self.schedule, when.astimezone(ZoneInfo(self.time_zone)))
+    @property
+    def is_ever_watched(self) -> bool:
+        return not self.privacy and (not self.ignore or self.schedule is not None)
+
+    def is_in_hours(self, when: datetime | None) -> bool:
+        """`when` is None while the clock is not set. The zone is then watched: a mistimed alert is better than none."""
+        if self.privacy or not (self.schedule and self.time_zone):
+            return True
+        if when is None:
+            return not self.ignore
+        return holds(self.schedule, when.astimezone(ZoneInfo(self.time_zone)))

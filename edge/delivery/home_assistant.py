@@ -127,7 +127,7 @@ def _motion_sensors(device: str, config: Config) -> dict[str, dict[str, str]]:
 
     sensors = {"motion": sensor("Motion", "value_json.active")}
     for name, zone in config.zones.items():
-        if not (zone.ignore or zone.privacy):
+        if zone.is_ever_watched:
             # A name is the user's text: it enters the key as a hash, and the template as escapes alone.
             key = f"zone_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
             literal = "".join(letter if letter.isalnum() else f"\\U{ord(letter):08x}" for letter in name)

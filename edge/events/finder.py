@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
@@ -74,20 +74,24 @@ class EventFinder:
         self.candidates: list[Box] = []
         """The likeliest paths that are not events yet, as of the last round."""
         self._held: WeakSet[Path] = WeakSet()
+        self._whole_sizes: WeakKeyDictionary[Path, int] = WeakKeyDictionary()
         self._settled: dict[Box, float] = {}
         """Where events ended as `still`, and when something last stirred there."""
+        self._wall: WallTime | None = None
         self.configure(settings, threshold)
 
     def configure(self, settings: WatchSettings, threshold: float) -> None:
         """Open events carry on."""
         grid, self._rules, self.profile = self.grid, settings.events, PROFILES[settings.detector.profile]
         self._strictness = strictness_of(threshold, self.profile)
-        self.zones = ZoneMap(settings.zones, grid.width, grid.height, grid.cell_px)
+        self.zones = ZoneMap(settings.zones, grid.width, grid.height, grid.cell_px, self._wall)
         least_strictness = min(self._strictness / self.zones.sensitivities[-1], 1)
         self.interest = Interest(self.zones, threshold_of(least_strictness, self.profile))
         self.locator = Locator(settings.site, grid.width, grid.height)
 
     def update(self, round_: Round, wall: WallTime, *, armed: bool = True) -> Findings:
+        self._wall = wall
+        self.zones.set_time(wall)
         found, now, peaks = Findings(), round_.now, round_.peaks
         gains = self.zones.sensitivity_at(peaks.places + round_.shift) / self._strictness
         self.flood.observe(peaks.places, gains * strictness_of(peaks.scores, self.profile), self._rules, now)
@@ -97,7 +101,7 @@ class EventFinder:
         for path in round_.paths:
             if path in followed:
                 continue
-            if objection := self._consider(path, round_, wall, armed, found):
+            if objection := self._consider(path, round_, armed, found):
                 found.rejections.append(Rejection(path, objection, round_.scene.box(path)))
         hopeful = [path for path in round_.paths if path.lately > 0 and not path.is_reported]
         self.candidates = [round_.scene.box(path) for path in hopeful[:_MOST_CANDIDATES]]
@@ -114,17 +118,18 @@ class EventFinder:
         self.events, self.candidates, self._settled = [], [], {}
         return found
 
-    def _consider(self, path: Path, round_: Round, wall: WallTime, armed: bool, found: Findings) -> Objection | None:
+    def _consider(self, path: Path, round_: Round, armed: bool, found: Findings) -> Objection | None:
         if not self._has_lasted(path, round_):
             return None
-        zone = self.zones.rules_at(path.sighting.place + round_.shift)
+        place = path.sighting.place + round_.shift
+        zone = self.zones.rules_at(place)
         met, asked = self._met(path, zone), self._strictness / zone.sensitivity
         if met < asked:
             if met >= 1:
                 return "score"
             return "clutter" if met > _WORTH_A_WORD or strictness_of(path.sighting.score, self.profile) > 1 else None
         box = round_.scene.box(path)
-        if objection := self._broken_rule(path, box, zone, wall):
+        if objection := self._broken_rule(path, box, zone) or self.zones.objection_at(place):
             return objection
         wholes = [event for event in self.events if event.includes(path, box)]
         heirs = [event for event in self.events if event.could_continue_as(path, box)]
@@ -152,14 +157,18 @@ class EventFinder:
         plainly = strictness_of(path.sighting.score, self.profile) if self._least_travel_px(zone) == 0 else 0
         return max(strictness_met(path, self.profile), plainly)
 
-    def _broken_rule(self, path: Path, box: Box, zone: Zone, wall: WallTime) -> Objection | None:
+    def _broken_rule(self, path: Path, box: Box, zone: Zone) -> Objection | None:
         if path.travel_px < (self._least_travel_px(zone) or 0) or self._has_settled(box, path.seen_at):
             return "travel"
-        is_sized = zone.min_size_px <= box.size <= (zone.max_size_px or box.size)
-        if not (is_sized and self.locator.allows(zone, box, box.size)):
-            return "size"
-        # An alert at the wrong hour is better than none.
-        return "schedule" if wall.trusted and not zone.is_armed(wall.time) else None
+        size = self._whole_size(path, box)
+        is_sized = zone.min_size_px <= size <= (zone.max_size_px or size)
+        return None if is_sized and self.locator.allows(zone, box, size) else "size"
+
+    def _whole_size(self, path: Path, box: Box) -> int:
+        """A target that leaves the frame does not shrink, though its box does."""
+        is_cut = 0 in (box.x, box.y) or box.x + box.width == self.grid.width or box.y + box.height == self.grid.height
+        self._whole_sizes[path] = max(box.size, self._whole_sizes.get(path, 0)) if is_cut else box.size
+        return self._whole_sizes[path]
 
     def _has_settled(self, box: Box, now: float) -> bool:
         """What has had its event and stays where it is starts no other."""

@@ -1,12 +1,15 @@
 """Named polygons, laid over the cells and pixels of one frame size."""
 
 from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.zones import Zone
+from farwatch.edge.system.clock import WallTime
 
 OPEN_GROUND = Zone(polygon=((0, 0), (1, 0), (1, 1), (0, 1)))
 """The rules outside every zone."""
@@ -17,24 +20,28 @@ _FRACTION_BITS = 4  # OpenCV draws polygons from fixed-point corners
 
 
 class ZoneMap:
-    """Where zones overlap, `privacy` wins, then `ignore`, and then the smallest zone's rules apply."""
+    """Where zones overlap, `privacy` wins, then `ignore`, then the smallest zone, and then one that is in its hours."""
 
-    def __init__(self, zones: Mapping[str, Zone], width: int, height: int, cell_px: int) -> None:
+    def __init__(
+        self, zones: Mapping[str, Zone], width: int, height: int, cell_px: int, wall: WallTime | None = None
+    ) -> None:
+        """Without `wall`, it begins as under a clock that is not set."""
+        self._zones, self._width, self._height, self._cell_px = zones, width, height, cell_px
         self._outlines = {name: (np.array(z.polygon) * (width, height)).astype(np.float32) for name, z in zones.items()}
-        largest_first = sorted(zones, key=lambda name: (-cv2.contourArea(self._outlines[name]), name))
-        self._rules = [(name, zones[name]) for name in reversed(largest_first)]
         self.sensitivities = sorted({1.0, *(zone.sensitivity for zone in zones.values())})
-        self.layers = np.full((-(-height // cell_px), -(-width // cell_px)), self.sensitivities.index(1), np.uint8)
-        """For each cell, an index into `sensitivities`, or IGNORED, or PRIVATE."""
-        for name in sorted(largest_first, key=lambda name: (zones[name].privacy, zones[name].ignore)):
-            zone = zones[name]
-            layer = PRIVATE if zone.privacy else IGNORED if zone.ignore else self.sensitivities.index(zone.sensitivity)
-            corners = _fixed_point(self._outlines[name] / cell_px - 0.5)
-            cv2.fillPoly(self.layers, [corners], (layer,), shift=_FRACTION_BITS)
-        self.watched = self.layers < IGNORED if self.layers.max() >= IGNORED else None
-        """The cells in which there can be an event, unless all are."""
-        self._cell_px, self._gains = cell_px, np.zeros(256)
+        self._gains = np.zeros(256)
         self._gains[: len(self.sensitivities)] = self.sensitivities
+        self._minute = _minute_of(wall)
+        self._lay_out(self._names_in_hours())
+
+    def set_time(self, wall: WallTime) -> None:
+        """Follow the schedules. It costs little, but in a minute in which a zone's hours begin or end."""
+        minute = _minute_of(wall)
+        if minute != self._minute:
+            self._minute = minute
+            in_hours = self._names_in_hours()
+            if in_hours != self._in_hours:
+                self._lay_out(in_hours)
 
     def sensitivity_at(self, points: NDArray[np.complex128]) -> NDArray[np.float64]:
         """It is 0 where there can be no event."""
@@ -47,7 +54,42 @@ class ZoneMap:
         return [name for name in self._outlines if self._holds(name, point)]
 
     def rules_at(self, point: complex) -> Zone:
-        return next((zone for name, zone in self._rules if self._holds(name, point)), OPEN_GROUND)
+        name = self._ruling_at(point)
+        return OPEN_GROUND if name is None else self._zones[name]
+
+    def objection_at(self, point: complex) -> Literal["zone", "schedule"] | None:
+        """Why no event can start here now, whatever the target."""
+        name = self._ruling_at(point)
+        if name is None:
+            return None
+        if self._zones[name].ignore or self._zones[name].privacy:
+            return "zone"
+        return None if name in self._in_hours else "schedule"
+
+    def _names_in_hours(self) -> set[str]:
+        return {name for name, zone in self._zones.items() if zone.is_in_hours(self._minute)}
+
+    def _lay_out(self, in_hours: set[str]) -> None:
+        def rank(name: str) -> tuple[bool, bool, int, bool, str]:
+            zone, area_px = self._zones[name], round(cv2.contourArea(self._outlines[name]))
+            return zone.privacy, zone.ignore, -area_px, name in in_hours, name
+
+        # Outside its hours, an ignored zone leaves its ground to the zones beneath it.
+        present = [name for name, zone in self._zones.items() if name in in_hours or not zone.ignore]
+        self._in_hours, self._weakest_first = in_hours, sorted(present, key=rank)
+        shape = -(-self._height // self._cell_px), -(-self._width // self._cell_px)
+        self.layers = np.full(shape, self.sensitivities.index(1), np.uint8)
+        """For each cell, an index into `sensitivities`, or IGNORED, or PRIVATE."""
+        for name in self._weakest_first:
+            zone = self._zones[name]
+            layer = PRIVATE if zone.privacy else IGNORED if zone.ignore else self.sensitivities.index(zone.sensitivity)
+            corners = _fixed_point(self._outlines[name] / self._cell_px - 0.5)
+            cv2.fillPoly(self.layers, [corners], (layer,), shift=_FRACTION_BITS)
+        self.watched = self.layers < IGNORED if self.layers.max() >= IGNORED else None
+        """The cells in which there can be an event, unless all are."""
+
+    def _ruling_at(self, point: complex) -> str | None:
+        return next((name for name in reversed(self._weakest_first) if self._holds(name, point)), None)
 
     def _layers_at(self, points: NDArray[np.complex128]) -> NDArray[np.uint8]:
         rows, columns = (
@@ -57,7 +99,14 @@ class ZoneMap:
         return np.asarray(self.layers[rows, columns])
 
     def _holds(self, name: str, point: complex) -> bool:
-        return cv2.pointPolygonTest(self._outlines[name], (point.real, point.imag), measureDist=False) >= 0
+        """The centre of a target that leaves the frame lies outside it. It counts as on the nearest pixel."""
+        x = min(max(point.real, 0.5), self._width - 0.5)
+        y = min(max(point.imag, 0.5), self._height - 0.5)
+        return cv2.pointPolygonTest(self._outlines[name], (x, y), measureDist=False) >= 0
+
+
+def _minute_of(wall: WallTime | None) -> datetime | None:
+    return wall.time.replace(second=0, microsecond=0) if wall and wall.trusted else None
 
 
 def _fixed_point(corners: NDArray[np.floating]) -> NDArray[np.int32]:

@@ -91,7 +91,7 @@ def kept_below(alert: Alert, settings: WatchSettings) -> float | None:
     sensitivity = 0.0
     for across, down in alert.path:
         point = _GRID * complex(across / frame_width, down / frame_height)
-        if not any(zones[name].ignore or zones[name].privacy for name in zone_map.names_at(point)):
+        if all(zones[name].is_ever_watched for name in zone_map.names_at(point)):
             sensitivity = max(sensitivity, zone_map.rules_at(point).sensitivity)
         if sensitivity == max(zone_map.sensitivities):  # no other point can add to it
             break

@@ -61,3 +61,10 @@ def test_a_board_that_cannot_keep_up_is_told_what_rate_to_set(tmp_path, check, m
     video = write_video(tmp_path / "a.mkv", walk(30), fps=30)
     status, found = check(write_config(tmp_path, video, source={"realtime": True}))
     assert (status, "the camera gives 30.0: set source.fps = " in found["speed"]) == (0, True)
+
+
+def test_a_privacy_zone_with_a_schedule_is_said_to_hold_at_all_hours(tmp_path, check):
+    garden = {"polygon": [[0, 0], [0.2, 0], [0, 0.2]], "privacy": True, "schedule": ["sun"], "time_zone": "UTC"}
+    status, found = check(write_config(tmp_path, write_video(tmp_path / "a.mkv", walk(5)), zones={"garden": garden}))
+    assert status == 0
+    assert found["zones"].startswith("warning: 'garden' is a privacy zone, so it holds at all hours")

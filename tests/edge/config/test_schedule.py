@@ -10,7 +10,7 @@ from farwatch.edge.config.zones import Zone
 
 def is_armed(schedule, utc):
     zone = Zone(polygon=[[0, 0], [1, 0], [1, 1]], schedule=[schedule], time_zone="Europe/Oslo")
-    return zone.is_armed(datetime.fromisoformat(f"{utc}+00:00"))
+    return zone.is_in_hours(datetime.fromisoformat(f"{utc}+00:00"))
 
 
 @pytest.mark.parametrize(
