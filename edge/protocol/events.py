@@ -56,6 +56,8 @@ class EventMessage(Message):
     type: Open[Literal["start", "update", "end"]]
     level: Open[Level] = "confirmed"
     """`possible` is for the record, and `confirmed` may wake someone. It never falls, and a rise is sent at once."""
+    confirms: bool | None = absent_by_default()
+    """True in the one `update` with which the level rises to `confirmed`."""
     seq: Seq
     """Rises by one with each event message, so that a gap shows."""
     stream: Name | None = absent_by_default()

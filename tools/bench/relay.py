@@ -22,12 +22,12 @@ from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import from_fields
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.bench.daemon_process import FARWATCH, memory_mb
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.bench.ntfy import INSTALL, Ntfy
 from farwatch.tools.bench.report import Row, against, print_rows
+from farwatch.tools.mqtt.parsing import from_fields
 from farwatch.tools.options import AsJson
 
 _PROBES = 20  # each has a destination of its own, so that pacing holds none back

@@ -9,13 +9,13 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from farwatch.edge.delivery.publisher import Publisher
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools import options
+from farwatch.tools.mqtt.publisher import Publisher
 from farwatch.tools.scan.heatmap import heat_over
 from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.terminal import with_progress

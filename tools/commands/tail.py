@@ -15,9 +15,9 @@ from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import MarkedEvent, Message, Notice
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import hear
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools import options
+from farwatch.tools.mqtt.parsing import parse
 from farwatch.tools.subscriber.alerts import AlertSubscriber
 from farwatch.tools.subscriber.progress import Gap, state_dir_for
 from farwatch.tools.terminal import printable
@@ -99,16 +99,16 @@ class Printer:
                 raise ValueError("it is neither online nor offline")
             return self._if_changed(message.topic, f"{device} {message.payload.decode()}")
         if level == topics.HEALTH:
-            health = hear(Health, device, message.payload)
+            health = parse(Health, device, message.payload)
             state = ": ".join(filter(None, (health.state, health.reason)))
             return self._if_changed(message.topic, "; ".join([f"{device} {state}", *health.problems]))
-        header = hear(Message, device, message.payload)
+        header = parse(Message, device, message.payload)
         if self._as_json:
             return json.dumps(json.loads(message.payload))  # on one line, and with any fields of a later version
         when = header.model_dump(mode="json")["time"] + ("" if header.time_trusted else "?")
         if level == topics.NOTICE:
-            return f"{when} {device} {hear(Notice, device, message.payload).text}"
-        return f"{when} {device} {self._describe(hear(MarkedEvent, device, message.payload))}"
+            return f"{when} {device} {parse(Notice, device, message.payload).text}"
+        return f"{when} {device} {self._describe(parse(MarkedEvent, device, message.payload))}"
 
     @staticmethod
     def _describe(event: MarkedEvent) -> str:

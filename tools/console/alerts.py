@@ -10,8 +10,8 @@ from pydantic import BeforeValidator
 from farwatch.edge.evidence.pictures import inset_place, view_size
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import MarkedEvent
-from farwatch.edge.protocol.hearing import from_fields
 from farwatch.edge.protocol.payload import Payload
+from farwatch.tools.mqtt.parsing import from_fields
 
 _MAX_ZONES = 64
 

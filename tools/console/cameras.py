@@ -14,9 +14,9 @@ from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.tables import HealthSettings
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import from_fields, hear
 from farwatch.edge.protocol.report import Report
 from farwatch.tools.console.database import open_database
+from farwatch.tools.mqtt.parsing import from_fields, parse
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class Cameras:
         if device not in self.states and len(self.states) >= MAX_CAMERAS:
             raise ValueError(f"the console shows at most {MAX_CAMERAS:,} cameras")
         if level == topics.REPORTED:
-            self._change(device, now, report=_trimmed(hear(Report, device, payload)) if payload else None)
+            self._change(device, now, report=_trimmed(parse(Report, device, payload)) if payload else None)
         elif level == topics.AVAILABILITY:
             if payload and payload not in _ONLINE:
                 raise ValueError("it is neither online nor offline")
@@ -103,7 +103,7 @@ class Cameras:
         elif not payload:
             self._change(device, now, health=None)
         else:
-            health, known = hear(Health, device, payload), self[device].health
+            health, known = parse(Health, device, payload), self[device].health
             if not (retained and known and health.model_dump_json() == known.model_dump_json()):
                 made = min(health.time.timestamp(), now) if health.time_trusted else now
                 self._change(device, now, health=health, heard=made, forgotten=None)

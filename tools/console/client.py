@@ -20,10 +20,10 @@ from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
 from farwatch.edge.protocol.events import MarkedEvent, Notice
-from farwatch.edge.protocol.hearing import hear
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.console import cameras
 from farwatch.tools.console.history import History
+from farwatch.tools.mqtt.parsing import parse
 from farwatch.tools.subscriber.alerts import AlertSubscriber
 from farwatch.tools.subscriber.progress import Gap
 from farwatch.tools.subscriber.subscription import Subscription
@@ -119,9 +119,9 @@ class BrokerClient:
         if level in cameras.LEVELS:
             self.cameras.hear(device, level, payload, time.time(), retained=message.retained)
         elif level == topics.EVENT:
-            self.history.add_event(hear(MarkedEvent, device, payload), time.time())
+            self.history.add_event(parse(MarkedEvent, device, payload), time.time())
         elif level == topics.NOTICE:
-            self.history.add_notice(hear(Notice, device, payload), time.time())
+            self.history.add_notice(parse(Notice, device, payload), time.time())
         elif level.startswith(topics.REPLY):
             self._take_reply(device, message)
         elif len(payload) > _MAX_PICTURE_BYTES:
@@ -135,8 +135,8 @@ class BrokerClient:
 
     def _take_reply(self, device: str, message: Received) -> None:
         if message.topic in self._requests:  # others answer someone else
-            reply = hear(Reply, device, message.payload)
-            reply = hear(PictureReply, device, message.payload) if reply.ok else reply
+            reply = parse(Reply, device, message.payload)
+            reply = parse(PictureReply, device, message.payload) if reply.ok else reply
             if answer := self._requests.pop(message.topic, None):
                 answer.set_result(reply)
 

@@ -14,7 +14,6 @@ from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import Reply
 from farwatch.edge.protocol.documents import Envelope, Signed
-from farwatch.edge.protocol.hearing import hear_or_none
 from farwatch.edge.protocol.payload import HEARD, Payload, new_id
 from farwatch.edge.protocol.requests import (
     MAX_ANSWER_BYTES,
@@ -25,6 +24,7 @@ from farwatch.edge.protocol.requests import (
     SignedCommand,
 )
 from farwatch.tools.fleet.survey import DeviceView
+from farwatch.tools.mqtt.parsing import parse_or_none
 from farwatch.tools.terminal import printable
 
 Answer = TypeVar("Answer", bound=Payload)
@@ -114,11 +114,11 @@ class Asker:
         with contextlib.suppress(queue.Empty):
             while (left_s := deadline - time.monotonic()) > 0:
                 payload = self._replies.get(timeout=left_s)
-                if (reply := hear_or_none(Reply, self._device, payload)) is None or reply.id != self._id:
+                if (reply := parse_or_none(Reply, self._device, payload)) is None or reply.id != self._id:
                     continue
                 if not reply.ok:
                     raise FarwatchError(f"{self._device} refused the request: {printable(reply.error or '')}")
-                if found := hear_or_none(kind, self._device, payload):
+                if found := parse_or_none(kind, self._device, payload):
                     return found
         if self._connection.lost.is_set():
             raise BrokerError(f"lost the connection to {self._connection.name}")

@@ -18,10 +18,10 @@ from farwatch.edge.protocol.documents import (
     unseal,
 )
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import hear_or_none
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.protocol.report import Report
 from farwatch.edge.protocol.software import Progress, UpgradeDocument
+from farwatch.tools.mqtt.parsing import parse_or_none
 
 _LEVELS = {"config": topics.DESIRED, "keys": topics.KEYS, "upgrade": topics.UPGRADE}
 _BATCH = 40  # devices; mosquitto drops what does not fit a queue of 1,000 messages
@@ -100,9 +100,9 @@ class DeviceView:
                 known = payload in (topics.ONLINE, topics.OFFLINE)
                 return replace(self, availability=payload.decode() if known else None)
             case topics.HEALTH:
-                return replace(self, health=hear_or_none(Health, self.id, payload))
+                return replace(self, health=parse_or_none(Health, self.id, payload))
             case topics.REPORTED:
-                report = hear_or_none(Report, self.id, payload)
+                report = parse_or_none(Report, self.id, payload)
                 document = (report and report.document) or ""
                 return replace(self, report=report, confirmed=self._unsealed(document.encode(), ConfigDocument))
             case topics.DESIRED:

@@ -15,9 +15,9 @@ from farwatch.edge.delivery.broker import Received
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import hear
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.protocol.report import Report
+from farwatch.tools.mqtt.parsing import parse
 from farwatch.tools.notify.audience import Audience
 from farwatch.tools.notify.faults import Change, FaultMonitor
 from farwatch.tools.notify.news import RELAY, Alert, Bulletin, News
@@ -131,11 +131,11 @@ class Relay:
         """Any of an event's messages can be the first that suits a route: its target may have entered a zone."""
         now = time.time()
         if level == topics.EVENT:
-            event = hear(MarkedEvent, device, payload)
+            event = parse(MarkedEvent, device, payload)
             facts = {name: getattr(event, name) for name in ("time_trusted", "event", "zones", "position", "test")}
             self._owe(Alert(device=device, time=event.when(now), **facts), event.event)
         else:
-            notice = hear(Notice, device, payload)
+            notice = parse(Notice, device, payload)
             title = f"Notice from {device}"
             self._owe(Bulletin(device=device, time=notice.when(now), title=title, text=notice.text), notice.id)
 
@@ -147,9 +147,9 @@ class Relay:
         elif level == topics.AVAILABILITY:
             self._monitor.hear_availability(device, online=payload != topics.OFFLINE)
         elif level == topics.HEALTH:
-            self._monitor.hear_health(device, hear(Health, device, payload))
+            self._monitor.hear_health(device, parse(Health, device, payload))
         else:
-            config = _ReportedConfig.model_validate(hear(Report, device, payload).config)
+            config = _ReportedConfig.model_validate(parse(Report, device, payload).config)
             self._monitor.hear_interval(device, config.interval_s)
 
     def _hear_gap(self, gap: Gap) -> None:

@@ -16,9 +16,9 @@ from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import Reply, ResendCommand, ResendReply
 from farwatch.edge.protocol.events import EventMessage, Notice
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import hear_or_none
 from farwatch.edge.protocol.payload import short_id
 from farwatch.edge.system.backoff import Backoff
+from farwatch.tools.mqtt.parsing import parse_or_none
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress
 from farwatch.tools.subscriber.subscription import Subscription
 
@@ -94,12 +94,12 @@ class AlertSubscriber(Subscription):
                 self._take_alert(device, message)
             else:
                 self._on_message(message)
-                if level == topics.HEALTH and (health := hear_or_none(Health, device, message.payload)):
+                if level == topics.HEALTH and (health := parse_or_none(Health, device, message.payload)):
                     self._take_health(device, health)
 
     def _take_alert(self, device: str, message: Received, *, fetched_from: str | None = None) -> None:
         kind = EventMessage if message.topic.endswith(topics.EVENT) else Notice
-        alert = hear_or_none(kind, device, message.payload)
+        alert = parse_or_none(kind, device, message.payload)
         if is_new := not (alert and self._progress.has_seen(device, alert.id)):
             self._on_message(message)
         if alert:
@@ -121,8 +121,8 @@ class AlertSubscriber(Subscription):
         if (asked := self._asked.get(message.topic)) is None:  # it answers someone else
             return
         fetch, now = self._fetch_for(asked.device), time.monotonic()
-        if (reply := hear_or_none(ResendReply, asked.device, message.payload)) is None:
-            refusal = hear_or_none(Reply, asked.device, message.payload)
+        if (reply := parse_or_none(ResendReply, asked.device, message.payload)) is None:
+            refusal = parse_or_none(Reply, asked.device, message.payload)
             log.warning("%r did not resend: %r", asked.device, refusal and refusal.error)
             fetch.due = now + fetch.pauses.next()
             return

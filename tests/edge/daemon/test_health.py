@@ -2,7 +2,7 @@ import time
 
 from farwatch.edge.daemon.health import HealthPacer
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import from_fields
+from farwatch.tools.mqtt.parsing import from_fields
 
 
 def test_the_latest_seq_is_sent_once_events_have_paused_and_left(monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from farwatch.edge.delivery.short_forms import fitted
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import from_fields, hear
+from farwatch.tools.mqtt.parsing import from_fields, parse
 from support.messages import event
 
 ROOM = 512 - len("farwatch/cam/health") - 10
@@ -16,7 +16,7 @@ ROOM = 512 - len("farwatch/cam/health") - 10
 def test_an_event_fits_and_still_says_what_and_where(zones, points, room):
     whole = event(event="e" * 32, zones=zones, path=[(1000, 2000)] * points, stream="a" * 12, seq=10**9)
     payload = fitted("event", whole.model_dump_json().encode(), room)
-    heard = hear(MarkedEvent, "cam", payload)
+    heard = parse(MarkedEvent, "cam", payload)
     assert len(payload) <= room
     assert (heard.id, heard.event, heard.seq, heard.stream, heard.box) == (
         whole.id,
@@ -33,6 +33,6 @@ def test_health_fits_512_bytes_with_its_seq_and_the_start_of_its_first_problem(p
     fields = {"device": "cam", "state": "watching", "problems": problems, "stream": "a" * 12, "seq": 4107}
     whole = from_fields(Health, fields | {"outbox": {"dropped": {"start": 1, "end": 0}}})
     payload = fitted("health", whole.model_dump_json().encode(), ROOM)
-    heard = hear(Health, "cam", payload)
+    heard = parse(Health, "cam", payload)
     assert (len(payload) <= ROOM, heard.seq, heard.outbox.dropped["start"]) == (True, 4107, 1)
     assert json.loads(payload)["problems"][0].startswith(problems[0][:50])

@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from farwatch.edge.delivery.broker import Received
-from farwatch.edge.delivery.publisher import Publisher
 from farwatch.tools.cli import main
 from farwatch.tools.commands.tail import Printer
+from farwatch.tools.mqtt.publisher import Publisher
 from farwatch.tools.subscriber.progress import Gap
 from support.broker import Subscriber, mosquitto
 from support.daemon import farwatch

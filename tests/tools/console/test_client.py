@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.protocol.hearing import MAX_MESSAGE_BYTES
 from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.filters import Filter
 from farwatch.tools.console.history import History
 from farwatch.tools.console.viewfinder import Viewfinder
+from farwatch.tools.mqtt.parsing import MAX_MESSAGE_BYTES
 from support.broker import Subscriber, eventually, mosquitto
 from support.console import StandIn
 from support.messages import event

@@ -1,7 +1,7 @@
 import pytest
 
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import from_fields
+from farwatch.tools.mqtt.parsing import from_fields
 from farwatch.tools.notify.faults import FaultMonitor
 
 

@@ -13,7 +13,7 @@ from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import HEARD, LARGEST_NUMBER, Payload
 from farwatch.edge.protocol.report import Report
 
-Heard = TypeVar("Heard", bound=Payload)
+Parsed = TypeVar("Parsed", bound=Payload)
 
 MAX_MESSAGE_BYTES = 64 << 10
 
@@ -32,7 +32,7 @@ _ASSUMED: dict[type[Payload], dict[str, Any]] = {
 }
 
 
-def hear(kind: type[Heard], device: str, payload: bytes) -> Heard:
+def parse(kind: type[Parsed], device: str, payload: bytes) -> Parsed:
     """Read a payload from a topic of `device`. Raises `ValueError` for one that is malformed or past a limit."""
     limit = next((limit for base, limit in _MAX_BYTES.items() if issubclass(kind, base)), MAX_MESSAGE_BYTES)
     if len(payload) > limit:
@@ -46,14 +46,14 @@ def hear(kind: type[Heard], device: str, payload: bytes) -> Heard:
     return message
 
 
-def hear_or_none(kind: type[Heard], device: str, payload: bytes) -> Heard | None:
+def parse_or_none(kind: type[Parsed], device: str, payload: bytes) -> Parsed | None:
     with contextlib.suppress(ValueError):
-        return hear(kind, device, payload)
+        return parse(kind, device, payload)
     return None
 
 
-def from_fields(kind: type[Heard], fields: dict[str, Any]) -> Heard:
-    """For a message that was heard before, and stored."""
+def from_fields(kind: type[Parsed], fields: dict[str, Any]) -> Parsed:
+    """For a message that was parsed before, and stored."""
     assumed = {key: value for base in _ASSUMED if issubclass(kind, base) for key, value in _ASSUMED[base].items()}
     return kind.model_validate(assumed | fields, context=HEARD)
 

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.edge.protocol.health import Health
-from farwatch.edge.protocol.hearing import MAX_MESSAGE_BYTES, hear, hear_or_none
 from farwatch.edge.protocol.report import Report
+from farwatch.tools.mqtt.parsing import MAX_MESSAGE_BYTES, parse, parse_or_none
 
 LINES = Path(__file__).with_name("version-1.jsonl").read_text().splitlines()  # as the first release wrote them
 RELEASED = dict(zip((MarkedEvent, Notice, Health, Report), map(json.loads, LINES), strict=True))
@@ -25,7 +25,7 @@ def changed(kind, **fields):
 
 @pytest.mark.parametrize("kind", RELEASED)
 def test_a_released_camera_is_heard_whole(kind):
-    heard = hear(kind, "cam", changed(kind)).model_dump(mode="json")
+    heard = parse(kind, "cam", changed(kind)).model_dump(mode="json")
     heard.get("outbox", {}).pop("earlier_streams", None)
     assert {key: heard[key] for key in RELEASED[kind]} == RELEASED[kind]
 
@@ -37,7 +37,7 @@ def test_a_released_camera_is_heard_whole(kind):
 )
 def test_a_later_camera_may_use_new_words_and_fields_but_this_one_may_not(kind, field):
     later = changed(kind, **{field: "asleep", "schema": 2, "time_ns": 1 << 70})
-    assert json.loads(hear(kind, "cam", later).model_dump_json())[field] == "asleep"
+    assert json.loads(parse(kind, "cam", later).model_dump_json())[field] == "asleep"
     with pytest.raises(ValidationError, match=field):
         kind(**json.loads(later))
 
@@ -59,17 +59,17 @@ def test_a_later_camera_may_use_new_words_and_fields_but_this_one_may_not(kind, 
 )
 def test_what_is_past_a_limit_is_refused_with_its_cause(fields, cause):
     with pytest.raises(ValueError, match=cause):
-        hear(MarkedEvent, "cam", changed(MarkedEvent, **fields))
+        parse(MarkedEvent, "cam", changed(MarkedEvent, **fields))
 
 
 def test_a_message_without_an_id_is_not_given_one():
-    assert hear_or_none(Notice, "cam", LINES[1].replace('"id"', '"di"').encode()) is None
+    assert parse_or_none(Notice, "cam", LINES[1].replace('"id"', '"di"').encode()) is None
 
 
 @settings(max_examples=200)
 @given(st.sampled_from([(kind, field) for kind in RELEASED for field in RELEASED[kind]]), JSON)
 def test_whatever_is_heard_can_be_stored_and_heard_again(place, value):
     kind, field = place
-    if heard := hear_or_none(kind, "cam", changed(kind, **{field: value})):
+    if heard := parse_or_none(kind, "cam", changed(kind, **{field: value})):
         stored = heard.model_dump_json()
-        assert hear(kind, "cam", stored.encode()).model_dump_json() == stored
+        assert parse(kind, "cam", stored.encode()).model_dump_json() == stored

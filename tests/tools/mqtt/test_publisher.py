@@ -1,8 +1,8 @@
 import pytest
 
-from farwatch.edge.delivery.publisher import Publisher
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol.events import Picture
+from farwatch.tools.mqtt.publisher import Publisher
 from support.broker import Subscriber, eventually, mosquitto
 from support.messages import event
 
