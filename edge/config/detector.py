@@ -4,16 +4,29 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from farwatch.edge.config.fraim import FraimSettings
 from farwatch.edge.config.profiles import DEFAULT_PROFILE, FRAIM_PROFILES, PROFILES
 from farwatch.edge.config.section import Section
-from farwatch.edge.frame import MAX_SIDE
+from farwatch.edge.frame import MAX_SIDE, MIN_SIDE
 
 DEFAULT_CHIP = (256, 270)
 MIN_CHIP_SIDE = 16
 MAX_THREADS = 64
 
 ChipSide = Annotated[int, Field(ge=MIN_CHIP_SIDE, le=MAX_SIDE)]
+
+
+class FraimSettings(Section):
+    max_megapixels: float = Field(default=2.1, gt=0, le=17)
+    """A larger frame is halved until it fits. Time and memory follow this size."""
+    dorsal_level: int = Field(default=2, ge=0, le=2)
+    """The finer of the two pyramid levels whose motion steers attention. Lower it for targets of a few pixels."""
+
+    def first_level(self, shape: tuple[int, int]) -> int:
+        """How often a frame is halved before the finest filters see it."""
+        level, megapixels = 0, shape[0] * shape[1] / 1e6
+        while megapixels / 4**level > self.max_megapixels and min(shape) >> level + 1 >= MIN_SIDE:
+            level += 1
+        return level
 
 
 class DetectorSettings(Section):

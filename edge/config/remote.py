@@ -1,8 +1,11 @@
-"""What may cross the broker: the keys that a signed config can set, and a config with its secrets removed."""
+"""What may cross the broker: the keys that a signed config can set, and configs and logs without secrets."""
 
+import contextlib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from farwatch.edge.config.loading import Layer, merge
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
@@ -15,6 +18,7 @@ LOGIN_TABLES = ("source", "mqtt")
 _LOCAL_LOGIN_KEYS = ("password_file", "cert_file", "key_file")
 # Cameras take a password before the host, in the query, and even in the path.
 _SECRET_IN_URL = re.compile(r"^\s*\w+://[^/:]*:[^/]*@|(pass(word|wd)?|pwd|pas|token|secret|key|auth)=", re.IGNORECASE)
+_URL = re.compile(r"(?P<scheme>\w{2,16}://)(?:\S*@)?(?P<host>[\w.\[\]:-]*)(?:[/?#]\S*)?")
 _BY_NAME = "a secret stays on the device: name it with password_credential"
 
 
@@ -70,6 +74,22 @@ def without_secrets(values: Layer) -> Layer:
     if hook := values.get("hook"):
         shown["hook"] = hook | {"command": hook["command"][:1]}
     return shown
+
+
+def redactor(config: Config) -> Callable[[str], str]:
+    """No message is meant to hold a secret. This is for the one that does, as from a camera's library."""
+    secrets = set()
+    for table in filter(None, (config.source, config.mqtt)):
+        with contextlib.suppress(InputError):
+            if password := table.login()[1]:
+                secrets |= {password, quote(password, safe="")}
+
+    def redact(text: str) -> str:
+        for secret in sorted(secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return _URL.sub(r"\g<scheme>\g<host>", text)
+
+    return redact
 
 
 def logins(layer: Layer) -> list[tuple[str, dict[str, Any]]]:

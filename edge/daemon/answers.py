@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic_core import to_json
 
 from farwatch.edge.config.device import DeviceConfig
-from farwatch.edge.config.redaction import redactor
+from farwatch.edge.config.remote import redactor
 from farwatch.edge.daemon.health import HealthHistory
 from farwatch.edge.daemon.near_misses import NearMissRing
 from farwatch.edge.evidence.privacy import Privacy
@@ -19,7 +19,7 @@ from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import Payload
 from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES, LogAnswer, WhyAnswer
 from farwatch.edge.system import logbook
-from farwatch.edge.system.jobs import JobQueue
+from farwatch.edge.system.threads import JobQueue
 
 Item = TypeVar("Item")
 

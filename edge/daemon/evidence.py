@@ -15,8 +15,8 @@ from farwatch.edge.evidence.remasking import remask
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.evidence.tied_zones import TiedZones
 from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
-from farwatch.edge.system.jobs import JobQueue
 from farwatch.edge.system.memory import return_free_blocks
+from farwatch.edge.system.threads import JobQueue
 
 _MOST_UNENCODED, _MOST_UNSTORED = 64, 512  # about 50 MB each. Past them, pictures are skipped.
 _RETRY_S = 30.0

@@ -12,7 +12,7 @@ from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box, Pixels
 from farwatch.edge.protocol.requests import NearMiss
-from farwatch.edge.system.jobs import JobQueue
+from farwatch.edge.system.threads import JobQueue
 
 _SPELL_S, _MISSES_A_SPELL = 30.0, 3  # so that a windy hour cannot push out the night before it
 _MOST_MISSES, _MOST_PICTURE_BYTES = 5000, 3 << 20

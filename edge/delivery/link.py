@@ -7,8 +7,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, LostError, Received, RefusedError, Will
 from farwatch.edge.delivery.size_limit import SizeLimit
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.system.backoff import Backoff
-from farwatch.edge.system.threads import Worker
+from farwatch.edge.system.threads import Backoff, Worker
 
 _TURN_S = 0.5
 _STEADY_S = 5.0  # a connection that lasted this long earns a quick retry

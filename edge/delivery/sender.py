@@ -11,7 +11,7 @@ from farwatch.edge.delivery.outgoing import Kind, OutgoingMessage, Queue
 from farwatch.edge.delivery.short_forms import fitted
 from farwatch.edge.delivery.store import Queued
 from farwatch.edge.protocol import topics
-from farwatch.edge.system.backoff import Backoff
+from farwatch.edge.system.threads import Backoff
 
 WINDOW = 10
 """How many alerts may await acknowledgement, so that a long round trip does not set the pace."""

@@ -16,8 +16,7 @@ from farwatch.edge.fleet.download import Downloader
 from farwatch.edge.fleet.probation import Seeing, Vitals
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.software import Progress, Software
-from farwatch.edge.system.backoff import Backoff
-from farwatch.edge.system.threads import Worker
+from farwatch.edge.system.threads import Backoff, Worker
 
 log = logging.getLogger(__name__)
 

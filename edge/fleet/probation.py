@@ -4,7 +4,7 @@ import time
 from typing import Literal, NamedTuple
 
 from farwatch.edge.protocol.health import State
-from farwatch.edge.system.backoff import Backoff
+from farwatch.edge.system.threads import Backoff
 
 MOST_PREPARING_S = 900.0  # another profile's kernels take minutes to compile on a Pi
 MOST_LEARNING_S = 1800.0

@@ -13,8 +13,7 @@ from farwatch.edge.errors import OUT_OF_MEMORY, FarwatchError, is_out_of_memory
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source
 from farwatch.edge.sources.configured import open_source
-from farwatch.edge.system.backoff import Backoff
-from farwatch.edge.system.threads import Worker
+from farwatch.edge.system.threads import Backoff, Worker
 
 log = logging.getLogger(__name__)
 

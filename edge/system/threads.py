@@ -1,16 +1,31 @@
-"""No thread may die in silence."""
+"""Background work: threads that never die in silence, queues of jobs, and the pauses between attempts."""
 
 import logging
 import math
+import queue
+import random
 import threading
 import time
 from collections.abc import Callable
 
-from farwatch.edge.system.backoff import Backoff
-
 log = logging.getLogger(__name__)
 
 _SHOWN_S = 600.0
+
+
+class Backoff:
+    """Each pause is about twice the last. The spread keeps a fleet from calling its broker all at once."""
+
+    def __init__(self, first_s: float, longest_s: float) -> None:
+        self._first_s, self._longest_s = first_s, longest_s
+        self.reset()
+
+    def reset(self) -> None:
+        self._pause_s = self._first_s
+
+    def next(self) -> float:
+        pause_s, self._pause_s = self._pause_s, min(2 * self._pause_s, self._longest_s)
+        return pause_s * random.uniform(0.75, 1)
 
 
 class Worker(threading.Thread):
@@ -46,3 +61,33 @@ class Worker(threading.Thread):
             if not self._restart:
                 return
             time.sleep(pauses.next())
+
+
+class JobQueue:
+    """Runs jobs in order on one thread. A job that raises is logged, and the next one runs."""
+
+    def __init__(self, name: str) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._worker = Worker(name, self._run, restart=True)
+        self._worker.start()
+
+    @property
+    def waiting(self) -> int:
+        return self._jobs.qsize()
+
+    @property
+    def problem(self) -> str | None:
+        return self._worker.problem
+
+    def put(self, job: Callable[[], object]) -> None:
+        self._jobs.put(job)
+
+    def close(self, timeout_s: float) -> None:
+        """Let it finish the jobs that wait now, and wait that long at most."""
+        self._jobs.put(None)
+        self._worker.join(timeout_s)
+
+    def _run(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job  # it may hold megabytes

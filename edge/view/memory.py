@@ -15,7 +15,7 @@ import numpy as np
 
 from farwatch.edge.frame import MIN_SIDE, Frame, Pixels
 from farwatch.edge.system.files import write_whole
-from farwatch.edge.system.jobs import JobQueue
+from farwatch.edge.system.threads import JobQueue
 from farwatch.edge.view.known import KnownView, Squares
 from farwatch.edge.view.summary import GRID, NIGHT_BRIGHTNESS, FrameSummary, likeness, resized
 

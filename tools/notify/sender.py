@@ -4,8 +4,7 @@ import logging
 import threading
 import time
 
-from farwatch.edge.system.backoff import Backoff
-from farwatch.edge.system.threads import Worker
+from farwatch.edge.system.threads import Backoff, Worker
 from farwatch.tools.notify.destination import Destination, Failure, Notification
 from farwatch.tools.notify.news import Alert
 from farwatch.tools.notify.pacing import MOST_SINGLES, Pacer

@@ -17,7 +17,7 @@ from farwatch.edge.protocol.commands import Reply, ResendCommand, ResendReply
 from farwatch.edge.protocol.events import EventMessage, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import short_id
-from farwatch.edge.system.backoff import Backoff
+from farwatch.edge.system.threads import Backoff
 from farwatch.tools.mqtt.parsing import parse_or_none
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress
 from farwatch.tools.subscriber.subscription import Subscription

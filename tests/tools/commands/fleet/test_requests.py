@@ -10,7 +10,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from farwatch.edge.config import Config
-from farwatch.edge.config.redaction import redactor
+from farwatch.edge.config.remote import redactor
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES
 from farwatch.edge.system import logbook
