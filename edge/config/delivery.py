@@ -29,8 +29,8 @@ class MqttSettings(Login):
     """The broker calls the device offline after one and a half times this silence."""
     last_snapshot: bool = False
     """Have the broker retain the latest event's picture."""
-    crops: bool = False
-    """Also send the close-ups from each event's course, and not only its snapshot."""
+    crops: bool = True
+    """Also send each event's close-ups, from which the hub tells what it was."""
     clips: bool = True
     """Also send each event's clip."""
 

@@ -15,8 +15,8 @@ class EvidenceSettings(Section):
 
     pictures: bool = True
     """With false, no picture is made, sent or stored."""
-    crops: int = Field(default=4, ge=0, le=16)
-    """How many more crops from an event's course are kept on the device."""
+    crops: int = Field(default=6, ge=0, le=16)
+    """The most close-ups of one event. The update that confirms it may add one."""
     quota_mb: float = Field(default=200.0, ge=0)
     """The oldest events' pictures are deleted to stay within this. With 0, none are stored."""
 

@@ -49,10 +49,12 @@ class HomeAssistant:
         self._replace(earlier.get("components", {}))
 
     def follow(self, events: Iterable[EventMessage]) -> None:
+        """A motion sensor may sound a siren, so an event counts only once it is confirmed."""
         for event in events:
-            self._zones_by_event[event.event] = event.zones
             if event.type == "end":
-                del self._zones_by_event[event.event]
+                self._zones_by_event.pop(event.event, None)
+            elif event.level == "confirmed":
+                self._zones_by_event[event.event] = event.zones
         zones = sorted({zone for zones in self._zones_by_event.values() for zone in zones})
         motion = Motion(active=bool(self._zones_by_event), zones=tuple(zones))
         if motion != self._motion:

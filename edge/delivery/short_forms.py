@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from farwatch.edge.protocol import topics
 
 _EVENT_CORE = {"schema", "id", "device", "time", "time_trusted", "frame", "event", "type", "seq", "stream"}
-_EVENT_CORE |= {"score", "threshold", "box", "reason", "test"}
+_EVENT_CORE |= {"level", "confirms", "score", "threshold", "box", "reason", "test"}
 _HEALTH_CORE = {"schema", "device", "time", "state", "reason", "armed", "problems", "stream", "seq", "outbox"}
 _PROBLEM_LENGTHS = (200, 120, 80, 60, 40, 20)
 

@@ -1,6 +1,5 @@
 """Chooses which frames give pictures, and cuts out their pixels. Drawing and encoding can then wait."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,10 +8,15 @@ from farwatch.edge.config.watch import EvidenceSettings
 from farwatch.edge.evidence.clips import Clip, Prelude
 from farwatch.edge.evidence.labels import Label
 from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
-from farwatch.edge.evidence.pictures import Photographer, snapshot, surroundings, to_jpeg
+from farwatch.edge.evidence.pictures import Photographer, close_up_window, snapshot, surroundings, to_jpeg
 from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
+
+_FIRST_CLOSE_UPS = 3
+_NEARER = 1.5  # after the first few, another is worth its bytes only if the target has grown by so much
+_LEAST_TELLING_PX = 20  # growth below this size would spend the close-ups before anything can be made out
+_CLOSE_UP_QUALITY = 90
 
 
 class Shot(NamedTuple):
@@ -29,7 +33,8 @@ class Shot(NamedTuple):
 class EvidenceCollector:
     def __init__(self, privacy: Privacy) -> None:
         self._privacy, self._masked = privacy, privacy.keys
-        self._updates = Counter[str]()
+        self._close_up_sizes: dict[str, list[int]] = {}
+        """For each open event, how large the target was in each of its close-ups."""
         self._prelude = Prelude()
         self._clips: dict[Clip, Label] = {}
 
@@ -42,10 +47,9 @@ class EvidenceCollector:
         now: float,
     ) -> list[Shot]:
         """Take every step in turn. Without a frame, or where pictures are withheld, open clips end as they are."""
-        self._updates.update(message.event for message in messages if message.type == "update")
         for message in messages:
             if message.type == "end":
-                del self._updates[message.event]
+                self._close_up_sizes.pop(message.event, None)
         if not (settings.pictures and self._privacy.keys <= self._masked):  # what was cut earlier shows too much
             self._prelude, self._clips = Prelude(), {}
         self._masked = self._privacy.keys
@@ -72,22 +76,31 @@ class EvidenceCollector:
         for clip in self._clips:
             clip.add(frame, now)
         for message in messages:
-            box, updates = Box(*message.box), self._updates[message.event]
-            if message.type == "start":
-                kind: PictureKind = "snapshot"
+            box = Box(*message.box)
+            if self._wants_close_up(message, settings.crops):  # first, since a label waits for it
+                window = close_up_window(box, frame.size)
+                pixels = photographer.close_up(window)
+                shots.append(Shot("crop", message, partial(_close_up, pixels, self._label(message, window))))
+            if message.type == "start" or message.confirms:
                 draw = partial(snapshot, photographer.view, photographer.crop(box), message)
+                label = self._label(message, surroundings(box, frame.size))
+                shots.append(Shot("snapshot", message, partial(_snapshot, draw, label)))
+            if message.type == "start":
                 clip = Clip(message, frame, self._prelude, now)
                 self._clips[clip] = self._label(message, clip.window)
-            # Updates 1, 2, 4, 8 and so on: a few crops then span an event of any length.
-            elif message.type == "update" and updates.bit_count() == 1 and updates.bit_length() <= settings.crops:
-                kind, draw = "crop", partial(photographer.crop(box).copy)
-            else:
-                continue
-            shots.append(
-                Shot(kind, message, partial(_still, draw, self._label(message, surroundings(box, frame.size))))
-            )
         self._prelude.add(frame, candidates, now)
         return shots
+
+    def _wants_close_up(self, message: EventMessage, most: int) -> bool:
+        if message.type == "end" or most == 0:
+            return False
+        sizes = self._close_up_sizes.setdefault(message.event, [])
+        size = max(Box(*message.box).size, _LEAST_TELLING_PX)
+        tells_more = len(sizes) < _FIRST_CLOSE_UPS or size >= _NEARER * max(sizes)
+        if message.confirms or (tells_more and len(sizes) < most):
+            sizes.append(size)
+            return True
+        return False
 
     def _finish(self, clips: list[Clip]) -> list[Shot]:
         return [Shot("clip", clip.start, partial(clip.encode, self._clips.pop(clip).text)) for clip in clips]
@@ -98,5 +111,9 @@ class EvidenceCollector:
         return Label(frame_size=message.frame_size, rotation=rotation, close_up=close_up, masked=self._masked)
 
 
-def _still(draw: Callable[[], Pixels], label: Label) -> bytes:
+def _close_up(pixels: Pixels, label: Label) -> bytes:
+    return label.on_jpeg(to_jpeg(pixels, _CLOSE_UP_QUALITY))
+
+
+def _snapshot(draw: Callable[[], Pixels], label: Label) -> bytes:
     return label.on_jpeg(to_jpeg(draw()))

@@ -15,6 +15,8 @@ AMBER = (0, 190, 255)
 
 _VIEW_PX, _LEAST_CANVAS_PX = 960, 540
 _CROP_PX, _LEAST_CROP_PX = 320, 56
+_CLOSE_UP_OF_BOX = 1.8  # open models tell best what a thing is with about this much around it
+_LEAST_CLOSE_UP_PX = 40
 _MARGIN_PX, _LINE_PX = 10, 22
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.55
@@ -46,6 +48,13 @@ class Photographer:
         """The target and its surroundings. Unless it is larger than the picture, no pixel of it is lost."""
         around = surroundings(box, self._frame.size)
         return resized(self._region(around, 2 * side_px), fitted((around.width, around.height), side_px))
+
+    def close_up(self, window: Box) -> Pixels:
+        """The frame's own pixels, for a model to label. They are never enlarged, and shrunk only if they are many."""
+        pixels = self._region(window, 2 * _CROP_PX)
+        if window.size <= _CROP_PX:
+            return pixels
+        return resized(pixels, fitted((window.width, window.height), _CROP_PX))
 
     def _region(self, box: Box, most_px: int) -> Pixels:
         return self._frame.bgr(box, -(-box.size // most_px))
@@ -124,6 +133,10 @@ def fitted(size: tuple[int, int], longer_px: int) -> tuple[int, int]:
 
 def surroundings(box: Box, frame_size: tuple[int, int]) -> Box:
     return square_around(box, max(_LEAST_CROP_PX, box.size * 3 // 2), frame_size)
+
+
+def close_up_window(box: Box, frame_size: tuple[int, int]) -> Box:
+    return square_around(box, max(_LEAST_CLOSE_UP_PX, round(_CLOSE_UP_OF_BOX * box.size)), frame_size)
 
 
 def square_around(box: Box, side: int, frame_size: tuple[int, int]) -> Box:

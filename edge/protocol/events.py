@@ -113,9 +113,9 @@ class MarkedEvent(EventMessage):
 
 
 class Motion(Payload):
-    """Whether an event is open, on `motion`."""
+    """Whether a confirmed event is open, on `motion`."""
 
     schema_version: int = Field(default=1, alias="schema")
     active: bool
     zones: tuple[str, ...]
-    """The zones that open events are in."""
+    """The zones that those events are in."""

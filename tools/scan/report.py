@@ -46,7 +46,11 @@ class ScanReport:
         for shot in self._pipeline.photograph(step, frame):
             event = shot.message.event
             if shot.kind != "clip" and (event in self._pictures or len(self._log.events) <= PICTURED_EVENTS):
-                self._pictures.setdefault(event, []).append(shot.picture())
+                pictures = self._pictures.setdefault(event, [])
+                if shot.kind == "crop":
+                    pictures.append(shot.picture())
+                elif shot.message.type == "start":  # the page shows the first one large
+                    pictures.insert(0, shot.picture())
                 self._pictured_and_open.add(event)
         self._pictured_and_open -= {message.event for message in step.events if message.type == "end"}
 

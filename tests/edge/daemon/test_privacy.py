@@ -33,6 +33,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def quick_chores(monkeypatch):
     monkeypatch.setattr(loop, "_CHORES_EVERY_S", 0.02)
+    monkeypatch.setattr("farwatch.edge.evidence.pictures._LEAST_CLOSE_UP_PX", 80)  # so that it reaches the zone
 
 
 @pytest.fixture(scope="module")

@@ -300,7 +300,9 @@ def test_home_assistant_gets_a_sensor_for_each_zone_and_a_working_switch(tmp_pat
             sensors = (entity for entity in entities.values() if entity["platform"] == "binary_sensor")
             return {e["name"]: jinja2.Template(e["value_template"]).render(value_json=state) for e in sensors}
 
-        assert motion_after(event(zones=[odd])) == {"Motion": "ON", f"{odd} motion": "ON", "yard motion": "OFF"}
+        uplink.send([event(event="gust", level="possible", zones=["yard"]), event(level="possible", zones=[odd])])
+        confirming = event("update", confirms=True, zones=[odd])
+        assert motion_after(confirming) == {"Motion": "ON", f"{odd} motion": "ON", "yard motion": "OFF"}
         assert set(motion_after(event("end", zones=[odd])).values()) == {"OFF"}
         helpers = {"utcnow": lambda: datetime.now(timezone.utc), "timedelta": timedelta}
         ask(heard, jinja2.Template(entities["Armed"]["command_template"]).render(value="false", **helpers))

@@ -46,8 +46,38 @@ def clip_of_a_dot(fps, *, ends_after_s=9.0, noise=0):
 
 def test_an_event_has_a_snapshot_a_clip_and_a_few_crops():
     shots = shots_of(walk(110, range(40, 110)), events={"update_s": 0.3})
-    assert sorted(shot.kind for shot in shots) == ["clip", *["crop"] * 4, "snapshot"]
-    assert [picture.shape for picture in pictures_in(shots[0].encode())] == [(720, 960, 3)]
+    assert sorted(shot.kind for shot in shots) == ["clip", *["crop"] * 3, "snapshot"]
+    assert [(shot.kind, shot.message.type) for shot in shots[:2]] == [("crop", "start"), ("snapshot", "start")]
+    assert [picture.shape for picture in pictures_in(shots[1].encode())] == [(720, 960, 3)]
+
+
+def stills_of(messages, pixels, **settings):
+    collector = EvidenceCollector(Privacy(PrivacyRules.of(WatchSettings())))
+    steps = (collector.collect(EvidenceSettings(**settings), [one], [], Frame(pixels, 0), 0) for one in messages)
+    return [shot for shots in steps for shot in shots if shot.kind != "clip"]
+
+
+@pytest.mark.parametrize(("size", "window", "side"), [(4, 40, 40), (50, 90, 90), (177, 319, 319), (250, 450, 320)])
+def test_a_close_up_is_a_square_of_the_frames_own_pixels_with_nothing_drawn(size, window, side):
+    pixels = cv2.resize(np.random.default_rng(0).integers(0, 255, (120, 160), np.uint8), SIZE)
+    start = event(box=(320 - size // 2, 239, size, 2), frame_size=SIZE)
+    (picture,) = pictures_in(stills_of([start], pixels)[0].encode())
+    left, top = 320 - size // 2 + (size - window) // 2, 239 + (2 - window) // 2
+    expected = cv2.resize(pixels[top : top + window, left : left + window], (side, side), interpolation=cv2.INTER_AREA)
+    assert np.abs(picture[..., 1].astype(int) - expected).max() < 20
+
+
+@pytest.mark.parametrize(
+    ("crops", "expected"), [(6, [6, 7, 8, 30, 45, 68, 150]), (1, [6, 150]), (0, [])], ids=["six", "one", "none"]
+)
+def test_more_close_ups_follow_as_a_target_comes_nearer_and_when_it_is_confirmed(crops, expected):
+    messages = [
+        event("update" if size > 6 else "start", box=(9, 9, 2, size), frame_size=SIZE, confirms=size == 150 or None)
+        for size in range(6, 300)
+    ]
+    shots = stills_of(messages, np.zeros(SIZE[::-1], np.uint8), crops=crops)
+    assert [shot.message.box[3] for shot in shots if shot.kind == "crop"] == expected
+    assert [shot.message.box[3] for shot in shots if shot.kind == "snapshot"] == [6, 150]
 
 
 def test_pictures_can_be_turned_off():
@@ -55,7 +85,8 @@ def test_pictures_can_be_turned_off():
 
 
 @pytest.mark.parametrize("shake_px", [0, 4])
-def test_no_kind_of_picture_shows_a_privacy_zone(shake_px):
+def test_no_kind_of_picture_shows_a_privacy_zone(shake_px, monkeypatch):
+    monkeypatch.setattr("farwatch.edge.evidence.pictures._LEAST_CLOSE_UP_PX", 80)  # so that it reaches the zone
     jolts = np.random.default_rng(0).integers(-shake_px, shake_px + 1, (70, 2))
     open_shots, private_shots = (
         shots_of(passing(aim=jolts.__getitem__), zones=zones, events={"update_s": 0.3}) for zones in ({}, ZONES)

@@ -59,7 +59,7 @@ def test_from_the_fleet_to_an_alert_and_a_close_look(page, console, camera):
     expect(alert.locator("video.started")).to_have_js_property("videoWidth", 320)
     expect(alert.locator(".tag", has_text="yard")).to_be_visible()
     expect(alert.get_by_label("The target, enlarged")).to_be_visible()
-    expect(alert.locator(".crops img").first).to_have_js_property("naturalWidth", 320)
+    expect(alert.locator(".crops img").first).not_to_have_js_property("naturalWidth", 0)
     expect(alert.locator(".course .ink.line")).to_have_attribute("points", re.compile(r"^0\.2[4-9]\d*,0\.[45]\d* "))
     assert fits(page)
 
