@@ -11,7 +11,7 @@ from farwatch.edge.errors import InputError
 
 Pixels = NDArray[np.uint8]
 
-MIN_SIDE = 64
+MIN_SIDE = 60  # a Lepton 2 has 80×60 pixels
 MAX_SIDE = 32768
 MAX_PIXELS = 1 << 26  # admits the "64 megapixel" sensors, which have up to 9248×6944
 

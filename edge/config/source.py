@@ -13,6 +13,9 @@ from farwatch.edge.frame import check_frame_size
 SourceKind = Literal["picamera2", "jetson", "v4l2", "network", "footage"]
 UNSET_URL = "unset://source"
 """Stands in where a fleet's camera has no URL of its own, so that it reaches the broker and can be given one."""
+MOST_PIXEL_ASPECT = 4.0
+DeviceType = Literal["cuda", "vaapi", "vdpau", "qsv", "drm", "vulkan", "opencl", "videotoolbox", "amf"]
+"""FFmpeg's kinds of decoding hardware, on Linux and macOS."""
 _NETWORK_SCHEMES = ("rtsp", "rtsps", "http", "https")
 
 
@@ -20,11 +23,15 @@ class SourceSettings(Login):
     """Where frames come from."""
 
     url: str = Field(min_length=1, repr=False)
-    """picamera2://0, jetson://0, /dev/video0, an rtsp or http URL, a video file or a folder of images."""
+    """picamera2://0, jetson://0, /dev/video0, the URL of a stream or a snapshot, a video file or a folder of images."""
     fps: float | None = Field(default=None, ge=0.01, le=1000)
     """The most frames a second to look at. For a folder or raw MJPEG, the rate at which it was taken."""
     rotation: Literal[0, 90, 180, 270] = 0
     """Degrees to turn the picture clockwise."""
+    pixel_aspect: float | None = Field(default=None, ge=1 / MOST_PIXEL_ASPECT, le=MOST_PIXEL_ASPECT)
+    """A pixel's width over its height, for a recorder that squeezes the picture and does not say so."""
+    hwaccel: Literal["auto", "off", DeviceType] = "auto"
+    """Network cameras: the hardware that decodes. Where it cannot, software does."""
     realtime: bool = False
     """Files: play at the file's own rate, and drop frames as a camera would."""
     loop: bool = False

@@ -7,7 +7,7 @@ from pydantic import Field
 from farwatch.edge.config.section import Name
 from farwatch.edge.protocol.payload import Open, Payload, Seq, Timestamp, absent_by_default
 
-State = Literal["learning", "watching", "degraded", "blind", "no_signal"]
+State = Literal["learning", "watching", "degraded", "blind", "no_signal", "asleep"]
 
 
 class OutboxHealth(Payload):
@@ -33,6 +33,8 @@ class Health(Payload):
     uptime_s: int
     state: Open[State]
     reason: str | None
+    asleep_until: Timestamp | None = absent_by_default()
+    """When a camera that is outside `source.schedule` will be opened again."""
     armed: bool
     disarmed_until: Timestamp | None = absent_by_default()
     """When the camera will arm itself again, by its own clock."""

@@ -1,16 +1,20 @@
-"""The interface that files and cameras share."""
+"""What files and cameras share."""
 
+import math
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.frame import Frame
+from farwatch.edge.frame import Frame, Pixels
 
 AnySource = TypeVar("AnySource", bound="Source")
 
 SENSOR_FPS = 3.0
-"""The rate of a Pi or Jetson camera unless the config sets one. A far target moves few pixels a second."""
+"""The rate of a Pi, Jetson or snapshot camera unless the config sets one. A far target moves few pixels a second."""
 
 
 class SourceError(FarwatchError):
@@ -28,11 +32,21 @@ class Source(ABC):
     rotation: int = 0
     """Degrees clockwise by which the source has turned its frames."""
 
+    @property
+    def awaits_keyframe(self) -> bool:
+        """Whether data is coming, but no picture can be made of it yet."""
+        return False
+
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]: ...
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def thinned(self, fps: float | None) -> Iterator[Frame]:
+        """The frames, at no more than this rate."""
+        limit = RateLimit(fps, self.fps)
+        return (frame for frame in self if limit.admits(frame.time))
 
     def in_force(self) -> dict[str, object]:
         """The camera's settings as they are now, which may differ from those asked for."""
@@ -43,6 +57,46 @@ class Source(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class RateLimit:
+    def __init__(self, fps: float | None, source_fps: float) -> None:
+        self._period = 1 / fps if fps else 0.0
+        self._jitter = min(0.5 / source_fps, self._period / 2)
+        self._due = -math.inf
+
+    def admits(self, time: float) -> bool:
+        if time < self._due - self._jitter:
+            return False
+        on_time = time < self._due + self._period
+        self._due = (self._due if on_time else time) + self._period
+        return True
+
+
+class BufferPool:
+    """Lends flat arrays of one size. One comes back by itself when the last view of it is gone.
+
+    Mapping 24 MB afresh for each frame costs more than copying into it.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._free: list[bytearray] = []
+
+    def take(self) -> Pixels:
+        memory = self._free.pop() if self._free else bytearray(self._size)
+        array = np.frombuffer(memory, np.uint8)
+        weakref.finalize(array, self._free.append, memory)
+        return array
+
+
+def split_i420(
+    data: Pixels, width: int, height: int, luma_stride: int, chroma_stride: int
+) -> tuple[Pixels, tuple[Pixels, Pixels]]:
+    """Views of the Y plane, and of U and V, without their row padding. The width and height are even."""
+    luma_end = height * luma_stride
+    u, v = data[luma_end : luma_end + height * chroma_stride].reshape(2, height // 2, chroma_stride)[..., : width // 2]
+    return data[:luma_end].reshape(height, luma_stride)[:, :width], (u, v)
 
 
 def choose_mode(modes: Sequence[tuple[int, int, float]], wanted: int | None) -> int:

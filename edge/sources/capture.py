@@ -12,7 +12,7 @@ from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import OUT_OF_MEMORY, FarwatchError, is_out_of_memory
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source
-from farwatch.edge.sources.configured import open_source
+from farwatch.edge.sources.opening import open_source
 from farwatch.edge.system.threads import Backoff, Worker
 
 log = logging.getLogger(__name__)

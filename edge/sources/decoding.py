@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import re
 import struct
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from av.stream import Disposition
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace
 
+from farwatch.edge.config.source import MOST_PIXEL_ASPECT
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MAX_PIXELS, Frame, Pixels, check_frame_size
 from farwatch.edge.sources.depth import ToneMapper, Values
@@ -32,6 +34,8 @@ _MAX_FPS = 1000  # above this a container is stating its clock, not its frame ra
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg offers to render text files as video
 _QUARTER_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 _PLANAR_420 = {"yuv420p", "yuvj420p"}
+_SQUARE_WITHIN = 0.02
+_REORDERED_PERIODS = 16  # H.264 and H.265 reorder no more pictures than this
 _NARROW_LEVELS = 16  # a deep colour picture whose middle half spans fewer of 256 levels was not graded for display
 
 
@@ -50,7 +54,8 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 
 def is_stamped(container: InputContainer) -> bool:
     """False for a bare run of pictures, such as .h264 or MJPEG, for which FFmpeg makes up 25 a second."""
-    return not (Flags.no_timestamps in Flags(container.format.flags) or container.format.name.endswith("_pipe"))
+    name = container.format.name
+    return not (Flags.no_timestamps in Flags(container.format.flags) or name == "image2" or name.endswith("_pipe"))
 
 
 def stated_fps(container: InputContainer, stream: av.VideoStream) -> float | None:
@@ -58,10 +63,49 @@ def stated_fps(container: InputContainer, stream: av.VideoStream) -> float | Non
     return next((float(rate) for rate in rates if rate and rate <= _MAX_FPS), None)
 
 
+def stated_aspect(stream: av.VideoStream) -> float:
+    """A pixel's width over its height. The container's word counts before the codec's, and nonsense as square."""
+    aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+    return aspect if 1 / MOST_PIXEL_ASPECT <= aspect <= MOST_PIXEL_ASPECT else 1.0
+
+
+class FrameSkipper:
+    """Decodes the first picture of each period, and of the rest only those from which others are predicted."""
+
+    def __init__(self, fps: float | None = None, source_fps: float = math.inf, start: float | None = None) -> None:
+        """`start` is the stamp of a first picture that has been decoded already."""
+        self._fps = fps if fps and source_fps >= 1.5 * fps else None
+        self._jitter = 0.5 / source_fps
+        self._start = start
+        self._earliest: dict[int, float] = {} if start is None else {0: start}
+
+    def decode(self, decoder: av.VideoCodecContext, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
+        is_spare = packet is not None and self._is_spare(packet)
+        if is_spare and decoder.codec.intra_only:
+            return []
+        decoder.skip_frame = "NONREF" if is_spare else "DEFAULT"
+        return decoder.decode(packet)
+
+    def _is_spare(self, packet: "av.Packet[Any]") -> bool:
+        if not self._fps or packet.pts is None or not packet.time_base:
+            return False
+        stamp = float(packet.pts * packet.time_base)
+        if self._start is None:
+            self._start = stamp
+        period = math.floor((stamp - self._start + self._jitter) * self._fps)
+        if stamp > self._earliest.get(period, math.inf):
+            return True
+        self._earliest[period] = stamp  # packets come in the order of decoding, so an earlier one may follow
+        if len(self._earliest) > _REORDERED_PERIODS:
+            del self._earliest[next(iter(self._earliest))]
+        return False
+
+
 class FrameMaker:
     """Wraps the decoded pictures of one stream, upright. 8-bit 4:2:0 and grey pictures are not copied."""
 
-    def __init__(self) -> None:
+    def __init__(self, pixel_aspect: float = 1.0) -> None:
+        self._pixel_aspect = pixel_aspect
         self._tones = ToneMapper()
         self._maps_colour: bool | None = None
 
@@ -69,13 +113,15 @@ class FrameMaker:
         check_frame_size(picture.width, picture.height)
         is_deep = picture.format.components[0].bits > 8
         frame = self._from_deep(picture, time) if is_deep else _from_8_bits(picture, time)
+        frame = with_square_pixels(frame, self._pixel_aspect)
         return rotated(_mirrored(frame) if _is_mirrored(picture) else frame, -picture.rotation)
 
     def frame_of_array(self, values: Values, time: float) -> Frame:
         """From grey or BGR values of any type."""
         if values.ndim == 3 and values.dtype == np.uint16:  # which may be an ordinary photograph
             return self.frame_of(av.VideoFrame.from_ndarray(values, "bgr48le"), time)
-        return Frame(values if values.dtype == np.uint8 else self._tones.map(values, time), time)
+        levels = values if values.dtype == np.uint8 else self._tones.map(values, time)
+        return with_square_pixels(Frame(levels, time), self._pixel_aspect)
 
     def _from_deep(self, picture: av.VideoFrame, time: float) -> Frame:
         layout = picture.format
@@ -91,6 +137,20 @@ class FrameMaker:
         return dataclasses.replace(
             frame, pixels=self._tones.map(_deep_values(picture), time, bits), limited_range=False
         )
+
+
+def with_square_pixels(frame: Frame, pixel_aspect: float) -> Frame:
+    """Stretch the side that was squeezed, so that no detail is lost."""
+    if abs(pixel_aspect - 1) < _SQUARE_WITHIN:
+        return frame
+    width, height = round(frame.width * max(pixel_aspect, 1)), round(frame.height / min(pixel_aspect, 1))
+    check_frame_size(width, height)
+
+    def stretched(plane: Pixels) -> Any:
+        size = (width, height) if plane is frame.pixels else ((width + 1) // 2, (height + 1) // 2)
+        return cv2.resize(plane, size, interpolation=cv2.INTER_LINEAR_EXACT)
+
+    return _each_plane(frame, stretched)
 
 
 def rotated(frame: Frame, degrees_clockwise: float) -> Frame:

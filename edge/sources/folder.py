@@ -31,12 +31,13 @@ _UNKNOWN_SIZE = (-1, -1)
 class ImageFolder(Source):
     """The images of one folder in natural order. One that cannot be read is skipped, and keeps its slot in time."""
 
-    def __init__(self, path: Path, fps: float | None = None) -> None:
+    def __init__(self, path: Path, fps: float | None = None, pixel_aspect: float | None = None) -> None:
         images = sorted(filter(_is_image, path.iterdir()), key=_natural_order)
         if not images:
             raise InputError(f"{path}: the folder holds no images ({', '.join(sorted(_SUFFIXES))})")
         self._images = _without_previews(_without_thumbnails(images))
         self._left_out = sorted(set(images) - set(self._images), key=_natural_order)
+        self._pixel_aspect = pixel_aspect or 1.0
         self.fps = fps or DEFAULT_FPS
         self.frame_count = len(self._images)
         self._check_one_is_readable()
@@ -44,7 +45,7 @@ class ImageFolder(Source):
     def __iter__(self) -> Iterator[Frame]:
         if self._left_out:
             log.warning("left out %d thumbnails or previews, such as %s", len(self._left_out), self._left_out[0])
-        maker = FrameMaker()
+        maker = FrameMaker(self._pixel_aspect)
         for index, image in enumerate(self._images):
             try:
                 frame = _read(image, index / self.fps, maker)

@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, Pixels, check_frame_size
-from farwatch.edge.sources.base import SENSOR_FPS, Source, SourceError, choose_mode
-from farwatch.edge.sources.buffers import BufferPool, split_i420
+from farwatch.edge.sources.base import SENSOR_FPS, BufferPool, Source, SourceError, choose_mode, split_i420
 from farwatch.edge.system.threads import Worker
 
 _LAUNCH = "gst-launch-1.0"

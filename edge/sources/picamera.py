@@ -10,8 +10,7 @@ import numpy as np
 
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame, check_frame_size
-from farwatch.edge.sources.base import SENSOR_FPS, Source, SourceError, choose_mode
-from farwatch.edge.sources.buffers import BufferPool, split_i420
+from farwatch.edge.sources.base import SENSOR_FPS, BufferPool, Source, SourceError, choose_mode, split_i420
 
 _DENOISE = {"off": "Off", "fast": "Fast", "high_quality": "HighQuality"}
 _START_UP_FRAMES = 8  # libcamera withholds up to this many while exposure settles

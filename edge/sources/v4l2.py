@@ -11,6 +11,7 @@ import numpy as np
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source, SourceError
+from farwatch.edge.sources.decoding import with_square_pixels
 from farwatch.edge.sources.depth import ToneMapper, Values
 
 _LARGEST = (8192, 8192)  # a driver answers with the nearest size that it has
@@ -29,6 +30,7 @@ class V4l2Camera(Source):
         self._capture = capture = cv2.VideoCapture(path, cv2.CAP_V4L2)
         if not capture.isOpened():
             raise SourceError(f"{path} is busy, or is not a capture device: see `v4l2-ctl --list-devices`")
+        self._pixel_aspect = settings.pixel_aspect or 1.0
         self._bits = _choose_format(capture)
         width, height = settings.size or _LARGEST
         wishes = {
@@ -58,7 +60,7 @@ class V4l2Camera(Source):
             start = start or now
             if self._bits:
                 picture = tones.map(self._counts(picture), now, self._bits)
-            yield Frame(np.asarray(picture, np.uint8), now - start)
+            yield with_square_pixels(Frame(np.asarray(picture, np.uint8), now - start), self._pixel_aspect)
 
     def close(self) -> None:
         self._capture.release()

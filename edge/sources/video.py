@@ -3,8 +3,7 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
@@ -13,17 +12,18 @@ from av.container import InputContainer
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import MAX_PIXELS, Frame, check_frame_size
-from farwatch.edge.sources.base import Source
+from farwatch.edge.sources.base import RateLimit, Source
 from farwatch.edge.sources.decoding import (
     ANY_METADATA,
     SIZE_LIMIT,
     UNSTATED_FPS,
     FrameMaker,
+    FrameSkipper,
     is_stamped,
+    stated_aspect,
     stated_fps,
     video_stream,
 )
-from farwatch.edge.sources.frame_threads import frame_threads
 from farwatch.edge.sources.times import Timeline, is_pause, usual_period
 
 log = logging.getLogger(__name__)
@@ -37,22 +37,24 @@ class VideoFile(Source):
     """Every readable frame of a file. The first is decoded on opening, so that a bad file is refused at once."""
 
     def __init__(
-        self, path: Path, fps: float | None = None, fallback_fps: float | None = None, *, ahead: bool = False
+        self, path: Path, fps: float | None = None, fallback_fps: float | None = None, pixel_aspect: float | None = None
     ) -> None:
         self._path = path
         self._damaged = False
         self._packets = 0
         self._read_to_s = 0.0
+        self._skipper = FrameSkipper()
         self._resources = contextlib.ExitStack()
-        self._container = self._resources.enter_context(_open(path))
+        self._container = self._resources.enter_context(open_video(path))
         try:
-            self._stream = _careful_stream(self._container)
+            self._stream = careful_stream(self._container)
+            self._pixel_aspect = pixel_aspect or stated_aspect(self._stream)
             self._keeps_stamps = is_stamped(self._container) and not fps
             self._stated_fps = stated_fps(self._container, self._stream)
             known_fps = fps or self._fps_between_pauses() or self._stated_fps or fallback_fps
             self.fps, self._fps_is_assumed = known_fps or UNSTATED_FPS, not known_fps
             self.frame_count = self._stream.frames or None
-            self._pictures = self._decode_ahead() if ahead and path.is_file() else self._decode(self._stream)
+            self._pictures = self._start_decoding()
             self._ahead = [next(self._pictures)]
             check_frame_size(self.first_picture.width, self.first_picture.height)
         except (InputError, StopIteration) as error:
@@ -66,17 +68,26 @@ class VideoFile(Source):
         return self._ahead[0]
 
     def __iter__(self) -> Iterator[Frame]:
+        return self.thinned(None)
+
+    def thinned(self, fps: float | None) -> Iterator[Frame]:
         if self._fps_is_assumed:
             fix = "give the true one with --fps, or as source.fps"
             log.warning("%s states no frame rate, so %g frames/s is assumed: %s", self._path, self.fps, fix)
-        count = 0
-        for frame in self._timed():
+        if self._keeps_stamps and self._container.format.name != "avi":  # else each picture counts towards the time
+            self._skipper = FrameSkipper(fps, self.fps, self.first_picture.time)
+        maker, limit, count = FrameMaker(self._pixel_aspect), RateLimit(fps, self.fps), 0
+        for picture, time in self._timed():
             count += 1
-            yield frame
+            if limit.admits(time):
+                yield maker.frame_of(picture, time)
         if self._ended_early():
             log.warning("%s was cut short: only %d frames could be read", self._path, count)
         elif self._damaged:
             log.warning("%s is damaged or was cut short: %d frames could be read", self._path, count)
+
+    def in_force(self) -> dict[str, object]:
+        return {"decoder": "software", "pixel_aspect": round(self._pixel_aspect, 3)}
 
     def close(self) -> None:
         self._resources.close()
@@ -88,15 +99,15 @@ class VideoFile(Source):
         rates = stream.average_rate, stream.guessed_rate
         if not (self._keeps_stamps and rates[0] and rates[1] and rates[0] < 0.9 * rates[1] and self._path.is_file()):
             return None
-        with _open(self._path) as again, contextlib.suppress(av.FFmpegError, IndexError):
+        with open_video(self._path) as again, contextlib.suppress(av.FFmpegError, IndexError):
             packets = itertools.islice(again.demux(again.streams[stream.index]), _FRAMES_TO_TIME)
             stamps = [float(one.dts * one.time_base) for one in packets if one.dts is not None and one.time_base]
             period = usual_period([later - earlier for earlier, later in itertools.pairwise(stamps)])
             return 1 / period if period and rates[0] * period < 0.9 else None
         return None
 
-    def _timed(self) -> Iterator[Frame]:
-        maker, timeline, last = FrameMaker(), Timeline(self.fps), None
+    def _timed(self) -> Iterator[tuple[av.VideoFrame, float]]:
+        timeline, last = Timeline(self.fps), None
         while picture := (self._ahead.pop() if self._ahead else next(self._pictures, None)):
             stamp = self._stamp(picture)
             if stamp is not None and last is not None and is_pause(abs(stamp - last), 1 / self.fps):
@@ -106,7 +117,7 @@ class VideoFile(Source):
                 if following is not None and abs(following - last) < abs(following - stamp):
                     stamp = None
             last = last if stamp is None else stamp
-            yield maker.frame_of(picture, timeline.time_of(stamp))
+            yield picture, timeline.time_of(stamp)
 
     def _stamp(self, picture: av.VideoFrame) -> float | None:
         # AVI has only the order of decoding, and with B-frames FFmpeg's guess at `pts` goes back and forth.
@@ -114,36 +125,13 @@ class VideoFile(Source):
         time_base = self._stream.time_base
         return float(ticks * time_base) if self._keeps_stamps and ticks is not None and time_base else None
 
-    def _decode_ahead(self) -> Iterator[av.VideoFrame]:
-        """One picture ahead, on another thread."""
-        pictures = self._resources.enter_context(contextlib.closing(self._decode_in_parallel()))
-        decoder = self._resources.enter_context(ThreadPoolExecutor(1, "decoder"))
-        coming, given = decoder.submit(next, pictures, None), 0
-        while numbered := coming.result():
-            coming = decoder.submit(next, pictures, None)
-            number, picture = numbered
-            if number == given:  # repeats are dropped on this thread, so that Ctrl-C need not wait for all of them
-                given += 1
-                yield picture
-
-    def _decode_in_parallel(self) -> Generator[tuple[int, av.VideoFrame], None, None]:
-        """Damage means a new start without frame threads: how FFmpeg patches it depends on all that went before."""
-        with frame_threads(self._stream.codec_context) as has_complained:
-            pictures = enumerate(self._decode(self._stream))
-            if has_complained is None:
-                yield from pictures
-                return
-            yield from itertools.takewhile(lambda _: not (self._damaged or has_complained()), pictures)
-            if not (self._damaged or has_complained()):
-                return
-        self._damaged, self._packets, self.lost_frames = False, 0, 0
-        with _open(self._path) as again:
-            yield from enumerate(self._decode(_careful_stream(again)))
+    def _start_decoding(self) -> Iterator[av.VideoFrame]:
+        return self._decode(self._stream)
 
     def _decode(self, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         for packet in self._demux(cast(InputContainer, stream.container)):
             try:
-                pictures = stream.codec_context.decode(packet)
+                pictures = self._skipper.decode(stream.codec_context, packet)
             except MemoryError:  # FFmpeg's is an FFmpegError too, but says nothing about the file
                 raise
             except av.FFmpegError:
@@ -181,7 +169,7 @@ class VideoFile(Source):
         return 0 < self._read_to_s < stated_s - max(_SLACK_S, 1.5 / fps)
 
 
-def _open(path: Path) -> InputContainer:
+def open_video(path: Path) -> InputContainer:
     try:
         container: InputContainer = av.open(str(path.absolute()), options=_OPTIONS, **ANY_METADATA)
     except MemoryError:
@@ -191,7 +179,7 @@ def _open(path: Path) -> InputContainer:
     return container
 
 
-def _careful_stream(container: InputContainer) -> av.VideoStream:
+def careful_stream(container: InputContainer) -> av.VideoStream:
     """With slice threads, which are PyAV's default, FFmpeg neither patches nor flags a missing part of H.264."""
     stream = video_stream(container)
     if stream.codec_context.name == "h264":

@@ -16,6 +16,7 @@ from farwatch.edge.sources import open_footage
 from farwatch.edge.sources.decoding import ANY_METADATA, video_stream
 from farwatch.tools.bench.report import Row, print_rows
 from farwatch.tools.options import AsJson
+from farwatch.tools.scan.decoding_ahead import ThreadedVideoFile
 
 
 def main(
@@ -36,7 +37,7 @@ def main(
 
 
 def _scan(video: Path) -> int:
-    with open_footage(video, ahead=True) as source:
+    with open_footage(video, reader=ThreadedVideoFile) as source:
         pipeline = Pipeline(WatchSettings(), fps=source.fps)
         return sum(1 for _ in map(pipeline.process, source))
 

@@ -10,11 +10,13 @@ from typing import Annotated, TextIO
 import numpy as np
 import typer
 
+from farwatch.edge.config.source import MOST_PIXEL_ASPECT
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step, clock_from
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
+from farwatch.tools.scan.decoding_ahead import ThreadedVideoFile
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
 from farwatch.tools.terminal import path_text, print_json, print_table, with_progress
 
@@ -37,6 +39,14 @@ def main(
     scores: Annotated[Path | None, typer.Option(help="Write every chip's score to this CSV file.")] = None,
     events: Annotated[Path | None, typer.Option(help="Write every event message to this JSON Lines file.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page with pictures and near misses.")] = None,
+    pixel_aspect: Annotated[
+        float | None,
+        typer.Option(
+            min=1 / MOST_PIXEL_ASPECT,
+            max=MOST_PIXEL_ASPECT,
+            help="A pixel's width over its height, if the file does not say.",
+        ),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the events in a video or a folder of images."""
@@ -44,10 +54,15 @@ def main(
     settings = options.load_settings(config, profile=profile, chip=chip_size, threshold=threshold, threads=threads)
     clock = None if start is None else clock_from(_parse_start(start))
     options.check_writable([scores, events, report], [footage, config])
+    if settings.source and Path(settings.source.url).resolve() == footage.resolve():
+        pixel_aspect = pixel_aspect or settings.source.pixel_aspect
     if report:
         from farwatch.tools.scan.report import ScanReport  # needs the `tools` extra
 
-    with open_footage(footage, fps, ahead=True) as source, contextlib.ExitStack() as outputs:
+    with (
+        open_footage(footage, fps, pixel_aspect=pixel_aspect, reader=ThreadedVideoFile) as source,
+        contextlib.ExitStack() as outputs,
+    ):
         device = settings.device.id or "scan"
         pipeline = Pipeline(settings, device=device, fps=source.fps, clock=clock, explain=bool(report))
         scan_log = ScanLog()

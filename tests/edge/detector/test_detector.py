@@ -25,7 +25,7 @@ def noisy(shape, count, seed=0):
 @pytest.mark.parametrize(
     "settings", [{"profile": "flicker"}, {"profile": "surprise"}, {}, {"colour": True, "fine": True}], ids=str
 )
-@pytest.mark.parametrize(("width", "height"), [(64, 64), (171, 139)])
+@pytest.mark.parametrize(("width", "height"), [(60, 60), (171, 139)])
 def test_scores_do_not_depend_on_threads(settings, width, height, monkeypatch):
     monkeypatch.setattr(workers, "_LEAST_SHARED_VALUES", 0)
     detectors = [Detector(width, height, threads=count, **settings) for count in (1, 2, 7)]
@@ -93,7 +93,7 @@ def test_scores_do_not_depend_on_the_order_of_strips(settings, monkeypatch):
 
 
 @every_profile
-@pytest.mark.parametrize(("width", "height", "chips"), [(64, 64, (2, 2)), (101, 67, (2, 3)), (65, 301, (8, 2))])
+@pytest.mark.parametrize(("width", "height", "chips"), [(80, 60, (2, 2)), (101, 67, (2, 3)), (65, 301, (8, 2))])
 def test_a_target_in_the_last_partial_chip_is_scored_there(profile, width, height, chips):
     detector = Detector(width, height, profile=profile, chip=(48, 40))
     for index, picture in enumerate(noisy((height, width), 46)):
@@ -196,7 +196,7 @@ def test_cells_above_agrees_with_cells(profile):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"width": 63}, "too small"),
+        ({"width": 59}, "too small"),
         ({"width": 10_000, "height": 10_000}, "too large"),
         ({"fps": 0}, "fps"),
         ({"fps": float("nan")}, "fps"),

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from farwatch.edge.sources import SourceError
-from farwatch.edge.sources.buffers import BufferPool
+from farwatch.edge.sources.base import BufferPool
+from farwatch.edge.sources.decoding import FrameSkipper
+from farwatch.tools.synthetic.walk import walk
 from support.cameras import jetson_path, opened, take
 from support.video import write_video
 
@@ -117,3 +119,49 @@ def test_a_buffer_is_used_again_only_when_no_view_of_it_is_left():
     assert not np.shares_memory(other := pool.take(), view)
     del view
     assert (pool.take().max(), other.max()) == (7, 0)
+
+
+@pytest.mark.parametrize(
+    ("codec", "layout", "most_decoded"),
+    [("libx264", "yuv420p", 36), ("libx265", "yuv420p", 36), ("mjpeg", "yuvj420p", 10)],
+)
+def test_thinning_skips_decoding_and_changes_no_frame(tmp_path, monkeypatch, codec, layout, most_decoded):
+    options = {"x264-params": "b-adapt=0", "x265-params": "b-adapt=0:log-level=none"}
+    path = write_video(tmp_path / "a.mkv", walk(50), 25, codec, layout, options)
+    with opened(path) as source:
+        every_fifth = list(source)[::5]
+    decoded, decode = [], FrameSkipper.decode
+
+    def counted(*args):
+        pictures = decode(*args)
+        decoded.extend(pictures)
+        return pictures
+
+    monkeypatch.setattr(FrameSkipper, "decode", counted)
+    with opened(path, fps=5) as source:
+        thinned = list(source)
+    assert [frame.time for frame in thinned] == pytest.approx([frame.time for frame in every_fifth])
+    np.testing.assert_array_equal([frame.pixels for frame in thinned], [frame.pixels for frame in every_fifth])
+    assert len(decoded) <= most_decoded
+
+
+@pytest.mark.parametrize(
+    ("stated", "given", "size"),
+    [
+        ("2/1", None, (256, 96)),
+        ("1/2", None, (128, 192)),
+        ("1/1", 1.5, (192, 96)),
+        ("2/1", 1, (128, 96)),
+        ("99/1", None, (128, 96)),
+    ],
+)
+def test_pixels_are_made_square_before_the_picture_is_turned(tmp_path, stated, given, size):
+    picture = np.zeros((96, 128, 3), np.uint8)
+    picture[:48, :64] = 0, 0, 255
+    options = {"x264-params": f"sar={stated}"}
+    path = write_video(tmp_path / "a.ts", [picture] * 2, 10, "libx264", "yuv420p", options)
+    with opened(path, pixel_aspect=given, rotation=90) as source:
+        (frame,) = take(source, 1)
+    assert (frame.height, frame.width) == size
+    is_red = np.rot90(frame.bgr())[..., 2] > 128
+    assert (is_red[0].sum(), is_red[:, 0].sum()) == pytest.approx((size[0] / 2, size[1] / 2), abs=1)

@@ -1,7 +1,8 @@
 import contextlib
 import itertools
 import ssl
-import time
+import threading
+import types
 
 import numpy as np
 import pytest
@@ -34,9 +35,16 @@ def grey(width):
     return jpeg(np.full((96, width), 100, np.uint8))
 
 
+def endless(part):
+    return paced(itertools.repeat(part), 50)
+
+
 def test_a_file_loses_no_frame_to_a_slow_reader_and_loops_with_rising_times(tmp_path):
     with capturing(write_video(tmp_path / "a.mkv", walk(4)), loop=True) as capture:
-        times = [capture.take(5).frame.time for _ in paced(range(10), 50)]
+        times = []
+        for _ in range(10):
+            eventually(lambda: capture._changed._waiters)  # the thread has the next frame, and waits to hand it over
+            times.append(capture.take(5).frame.time)
         assert times == pytest.approx(np.arange(10) / 10)
         assert capture.dropped == 0
 
@@ -48,45 +56,40 @@ def test_a_live_source_gives_its_newest_frame_and_counts_the_rest(tmp_path):
         eventually(lambda: capture.ended)
 
 
-def stall():
-    time.sleep(2)
-    return []
-
-
-@pytest.mark.parametrize(
-    ("fault", "report"),
-    [(list, "connection broke"), (stall, "stalled"), (lambda: paced([b"junk" * 99] * 200, 100), "cannot be decoded")],
-    ids=["hang-up", "stall", "garbage"],
-)
-def test_mjpeg_comes_back_after_a_fault_at_another_size(fault, report):
-    widths = itertools.chain([128], itertools.repeat(160))
+@pytest.mark.parametrize("report", ["connection broke", "stalled", "cannot be decoded"])
+def test_mjpeg_comes_back_after_a_fault_at_another_size(report):
+    has_seen_frames, has_seen_fault, streams = threading.Event(), threading.Event(), itertools.count()
 
     def stream():
-        yield from paced([grey(next(widths))] * 25, 50)
-        yield from fault()
+        if next(streams):
+            has_seen_fault.wait()
+            yield from endless(grey(160))
+        yield from itertools.takewhile(lambda _: not has_seen_frames.is_set(), endless(grey(128)))
+        if report == "stalled":
+            has_seen_fault.wait()
+        if report == "cannot be decoded":
+            yield from endless(b"junk" * 99)
 
     with MjpegCamera(stream) as camera, capturing(camera.url, timeout_s=0.7) as capture:
-        before, faults = frame_of_width(capture, 128), set()
-
-        def first_of_the_next_stream():
-            nonlocal before
-            faults.add(capture.fault)
-            if (captured := capture.take(0.01)) and captured.frame.width == 128:
-                before = captured
-                return None
-            return captured
-
-        after = eventually(first_of_the_next_stream)
-    assert any(report in fault for fault in faults if fault)
+        before = frame_of_width(capture, 128)
+        has_seen_frames.set()
+        fault = eventually(lambda: capture.fault)
+        before = capture.take(0) or before
+        has_seen_fault.set()
+        after = frame_of_width(capture, 160)
+    assert report in fault
     assert after.frame.time - before.frame.time == pytest.approx(after.arrived - before.arrived, abs=0.2)
 
 
-def test_mjpeg_frames_that_come_in_bunches_get_even_times():
+def test_mjpeg_frames_that_come_in_bunches_get_even_times(monkeypatch):
+    clock = types.SimpleNamespace(now=0.0)
     with MjpegCamera(lambda: [grey(128)] * 200) as camera, open_source(SourceSettings(url=camera.url)) as source:
-        frames = iter(source)
-        times = [next(frames).time for bunch in paced([5] * 4, 2) for _ in range(bunch)]
-    # Five in 0.5 s, and a busy machine only makes that longer. FFmpeg's made-up steps are 0.04 s.
-    assert np.diff(times)[10:].min() > 0.05
+        monkeypatch.setattr(network, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+        frames, times = iter(source), []
+        for number in range(60):
+            clock.now = 0.5 * (number // 5)
+            times.append(next(frames).time)
+    assert np.diff(times)[30:] == pytest.approx(0.1, abs=0.015)  # FFmpeg's made-up steps are 0.04 s
 
 
 def test_a_camera_that_is_absent_at_boot_is_found_later_and_its_password_stays_hidden(tmp_path):
@@ -94,7 +97,7 @@ def test_a_camera_that_is_absent_at_boot_is_found_later_and_its_password_stays_h
     (tmp_path / "password").write_text("p@ss/word\n")
     with capturing(f"http://me@{HOST}:{port}/video?key=p", password_file=tmp_path / "password") as capture:
         assert eventually(lambda: capture.fault) == f"http://{HOST}:{port}: Connection refused"
-        with MjpegCamera(lambda: paced([grey(128)] * 500, 50), port):
+        with MjpegCamera(lambda: endless(grey(128)), port):
             frame_of_width(capture, 128)
             assert capture.fault is None
             assert capture.in_force().items() >= {"url": f"http://{HOST}:{port}", "size": (128, 96)}.items()
@@ -124,7 +127,7 @@ def test_an_https_camera_must_be_trusted_unless_the_config_says_otherwise(tmp_pa
     certificate, key = self_signed(tmp_path, "camera")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
-    with MjpegCamera(lambda: paced([grey(128)] * 500, 50), tls=tls) as camera:
+    with MjpegCamera(lambda: endless(grey(128)), tls=tls) as camera:
         with capturing(camera.url) as capture:
             assert "source.verify_tls" in eventually(lambda: capture.fault)
         with capturing(camera.url, verify_tls=False) as capture:

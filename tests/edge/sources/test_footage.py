@@ -14,6 +14,8 @@ from PIL import ExifTags, Image
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.sources import open_footage
+from farwatch.edge.sources.video import VideoFile
+from farwatch.tools.scan.decoding_ahead import ThreadedVideoFile
 from farwatch.tools.synthetic.walk import walk
 from support.cameras import jpeg, opened
 from support.video import write_video
@@ -188,14 +190,14 @@ def test_decoding_ahead_gives_the_same_frames_and_warnings(tmp_path, caplog, nam
     start = len(data) * 2 // 3
     harmed = {"none": data, "cut": data[:start], "zeroed": data[:start] + bytes(3000) + data[start + 3000 :]}
     path.write_bytes(harmed[harm])
-    plain = outcome(path, caplog, ahead=False)
+    plain = outcome(path, caplog, reader=VideoFile)
     assert len(plain[0]) > 20
-    assert outcome(path, caplog, ahead=True) == plain
+    assert outcome(path, caplog, reader=ThreadedVideoFile) == plain
 
 
-def outcome(path, caplog, *, ahead):
+def outcome(path, caplog, *, reader):
     caplog.clear()
-    with open_footage(path, ahead=ahead) as source:
+    with open_footage(path, reader=reader) as source:
         return [(frame.time, hash(frame.pixels.tobytes())) for frame in source], source.lost_frames, caplog.messages
 
 
@@ -210,8 +212,8 @@ def test_decoding_ahead_notices_a_missing_slice_which_is_no_error(tmp_path, capl
     units = path.read_bytes().split(b"\0\0\1")
     for missing in range(len(units) - 36, len(units)):
         path.write_bytes(b"\0\0\1".join(units[:missing] + units[missing + 1 :]))
-        plain = outcome(path, caplog, ahead=False)
-        assert outcome(path, caplog, ahead=True) == plain, missing
+        plain = outcome(path, caplog, reader=VideoFile)
+        assert outcome(path, caplog, reader=ThreadedVideoFile) == plain, missing
         is_slice = units[missing][0] & 31 in (1, 5)  # the others repeat the stream's parameters
         assert ["is damaged" in warning for warning in plain[-1]] == [True] * is_slice, missing
 
@@ -221,13 +223,13 @@ def test_a_sound_file_is_decoded_once_on_frame_threads_and_a_second_beside_it_wi
     monkeypatch.setattr(
         av, "open", lambda *args, **options: containers.append(really_open(*args, **options)) or containers[-1]
     )
-    with open_footage(path, ahead=True) as first, open_footage(path, ahead=True) as second:
+    with open_footage(path, reader=ThreadedVideoFile) as first, open_footage(path, reader=ThreadedVideoFile) as second:
         assert [each.streams.video[0].thread_count for each in containers] == [4, 1]
         assert (len(list(first)), len(list(second)), len(containers)) == (24, 24, 2)
 
 
 def test_closing_early_gives_ffmpeg_s_log_back(tmp_path):
-    with open_footage(write_sliced(tmp_path / "a.mkv"), ahead=True):
+    with open_footage(write_sliced(tmp_path / "a.mkv"), reader=ThreadedVideoFile):
         assert av.logging.get_level() == av.logging.INFO
     assert (av.logging.get_level(), av.logging.get_skip_repeated()) == (None, True)
 

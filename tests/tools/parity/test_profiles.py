@@ -51,8 +51,9 @@ def test_the_tolerance_is_small_beside_the_way_from_rest_to_the_threshold(name):
     ],
     ids=str,
 )
-def test_every_stage_agrees_on_the_built_in_scene(settings):
-    assert not failures(compared(integer_scene.frames(width=171, height=139), **settings))
+@pytest.mark.parametrize("size", [(171, 139), pytest.param((60, 60), marks=pytest.mark.slow)], ids=str)
+def test_every_stage_agrees_on_the_built_in_scene(settings, size):
+    assert not failures(compared(integer_scene.frames(width=size[0], height=size[1]), **settings))
 
 
 @pytest.mark.parametrize("fps", [0.2, 3, 120])
