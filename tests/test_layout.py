@@ -15,7 +15,7 @@ def test_few_files_lie_loose(folder, most):
 
 def test_every_folder_of_tests_mirrors_one_of_the_source():
     folders = {path.parent.relative_to(ROOT / "tests") for path in (ROOT / "tests").rglob("test_*.py")}
-    assert [folder for folder in folders if not (ROOT / folder).is_dir()] == []
+    assert [folder for folder in folders if not (ROOT / folder).is_dir()] == [Path("stored")]  # of earlier versions
 
 
 def test_every_package_is_installed():
