@@ -207,7 +207,7 @@ class Pipeline:
     def _end_events(self, reason: EndReason, step: Step, wall: WallTime, *, relearn: bool = False) -> None:
         if self._stream:
             self._announce(self._stream.finder.end_all(reason), step, wall, self._stream)
-            self._stream.look.forget_paths()
+            self._stream.look.forget_tracks()
             if relearn:
                 self._stream.detector.reset()
 

@@ -6,8 +6,7 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from farwatch.edge.events.finder import OBJECTIONS, Objection, Rejection
-from farwatch.edge.events.paths import Path
+from farwatch.edge.events.finder import OBJECTIONS, Objection, Rejection, Standing
 from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box, Pixels
@@ -26,8 +25,8 @@ class _Miss:
     objection: Objection
     score: float
     box: Box
-    path: Path | None
-    """Kept for as long as it may yet become an event."""
+    standing: Standing
+    """Its track may yet become an event."""
     picture: Pixels | bytes | None = None
 
     @property
@@ -42,7 +41,7 @@ class _Miss:
 
 
 class NearMissRing:
-    """The few paths of each half minute that came closest to being an event. `add` belongs to the frame loop."""
+    """The few tracks of each half minute that came closest to being an event. `add` belongs to the frame loop."""
 
     def __init__(self, jobs: JobQueue) -> None:
         self._jobs = jobs
@@ -60,10 +59,10 @@ class NearMissRing:
         """Call this for every frame. Without `frame`, no picture is taken."""
         if (now := time.monotonic()) >= self._spell_ends:
             self._end_spell(now)
-        spell = [miss for miss in self._spell if miss.path and not miss.path.is_reported]
-        for path, objection, box in rejections:
-            miss = _Miss(now, objection, float(path.sighting.score), box, path)
-            rivals = [rival for rival in spell if rival.path is path] or spell[_MISSES_A_SPELL - 1 :]
+        spell = [miss for miss in self._spell if not miss.standing.is_reported]
+        for track, objection, box, standing in rejections:
+            miss = _Miss(now, objection, float(track.detection.score), box, standing)
+            rivals = [rival for rival in spell if rival.standing is standing] or spell[_MISSES_A_SPELL - 1 :]
             if not rivals or (miss.closeness[0], miss.score / _WORTH_ANOTHER_PICTURE) > rivals[0].closeness:
                 spell = [miss, *(other for other in spell if other not in rivals)]
                 spell.sort(key=lambda each: each.closeness, reverse=True)
@@ -76,14 +75,12 @@ class NearMissRing:
         found = [
             miss
             for miss in dict.fromkeys([*self._misses, *self._last_spell, *self._spell])
-            if abs(miss.at - at) <= around_s and not ((path := miss.path) and path.is_reported)
+            if abs(miss.at - at) <= around_s and not miss.standing.is_reported
         ]
         return [_told(miss, at) for miss in sorted(found, key=lambda miss: abs(miss.at - at))]
 
     def _end_spell(self, now: float) -> None:
-        closed = [miss for miss in self._last_spell if miss.path and not miss.path.is_reported]
-        for miss in closed:
-            miss.path = None
+        closed = [miss for miss in self._last_spell if not miss.standing.is_reported]
         self._last_spell, self._spell, self._spell_ends = self._spell, [], now + _SPELL_S
         if closed:
             self._misses.extend(closed)

@@ -1,12 +1,12 @@
-"""One object's passage. It follows one path at a time, and outlasts it."""
+"""One object's passage. It follows one track at a time, and outlasts it."""
 
 import copy
 
 import cv2
 
 from farwatch.edge.config.events import EventSettings
-from farwatch.edge.events.paths import Path, Route
 from farwatch.edge.events.second_look import Round
+from farwatch.edge.events.tracks import Route, Track
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import EndReason
 from farwatch.edge.protocol.payload import new_id
@@ -20,32 +20,32 @@ _AT_EDGE_PX = 4
 
 
 class Event:
-    def __init__(self, path: Path, round_: Round, asked: float) -> None:
-        """If the path has had an event before, this one leaves out the way so far."""
+    def __init__(self, track: Track, round_: Round, asked: float, *, is_sequel: bool) -> None:
+        """A sequel, whose track has had an event before, leaves out the way so far."""
         self.id, self.asked = new_id(), asked
         """The strictness that it had to meet."""
-        self.route = Route(path.sighting.place) if path.is_reported else copy.deepcopy(path.route)
-        self.first_seen_at = round_.now if path.is_reported else path.first_seen_at
+        self.route = Route(track.detection.place) if is_sequel else copy.deepcopy(track.route)
+        self.first_seen_at = round_.now if is_sequel else track.first_seen_at
         self.started_at = self.announced_at = round_.now
-        self.peak_score, self.strictness = path.sighting.score, 0.0
+        self.peak_score, self.strictness = track.detection.score, 0.0
         """The highest strictness at which it would have started."""
         self.zones: dict[str, None] = {}
         """An ordered set of the zones that it has been in."""
-        self.path, self.box = path, round_.scene.box(path)
+        self.track, self.box = track, round_.scene.box(track)
         self._note_move(round_)
         self.follow(round_)
 
     def follow(self, round_: Round) -> None:
-        """Take in the path's newest sighting."""
-        self.sighting, self.chip_scores, self.shift = self.path.sighting, round_.chip_scores, round_.shift
+        """Take in the track's newest detection."""
+        self.detection, self.chip_scores, self.shift = self.track.detection, round_.chip_scores, round_.shift
         self.seen_at = self._present_at = round_.now
-        box = round_.scene.box(self.path)
+        box = round_.scene.box(self.track)
         is_fragment = self.box.union(box) == self.box and 2 * box.width * box.height < self.box.width * self.box.height
         self.box = self.box if is_fragment else box
-        self.route.extend(self.sighting.place)
-        self.peak_score = max(self.peak_score, self.sighting.score)
-        self._velocity, self._absent_frames = self.path.velocity, 0
-        if abs(self.sighting.place - self._spot.centre) > _MOVE_PX + _MOVE_SIZES * self.box.size:
+        self.route.extend(self.detection.place)
+        self.peak_score = max(self.peak_score, self.detection.score)
+        self._velocity, self._absent_frames = self.track.velocity, 0
+        if abs(self.detection.place - self._spot.centre) > _MOVE_PX + _MOVE_SIZES * self.box.size:
             self._note_move(round_)
         self._looks, _ = round_.scene.patches(self._spot)
 
@@ -57,23 +57,23 @@ class Event:
         else:
             self._absent_frames += round_.frames
 
-    def could_continue_as(self, path: Path, box: Box) -> bool:
-        """Whether a new path is this target again, after a pause or a bush."""
-        if self.seen_at == path.seen_at:
+    def could_continue_as(self, track: Track, box: Box) -> bool:
+        """Whether a new track is this target again, after a pause or a bush."""
+        if self.seen_at == track.seen_at:
             return False
         if self.box.gap_to(box) < 0:
             return True
-        way = _SPEED_DOUBT * self._velocity * (path.seen_at - self.seen_at)
-        for offset in (path.origin - self.sighting.place, path.sighting.place - self.sighting.place):
+        way = _SPEED_DOUBT * self._velocity * (track.seen_at - self.seen_at)
+        for offset in (track.origin - self.detection.place, track.detection.place - self.detection.place):
             along = min(max((offset / way).real, 0), 1) * way if way else 0
             if abs(offset - along) <= _NEAR_PX + max(self.box.size, box.size) + _COURSE_DOUBT * abs(along):
                 return True
         return False
 
-    def includes(self, path: Path, box: Box) -> bool:
-        """Whether a path is another piece of this target, or something that goes along with it."""
+    def includes(self, track: Track, box: Box) -> bool:
+        """Whether a track is another piece of this target, or something that goes along with it."""
         size = max(self.box.size, box.size)
-        in_step = abs(path.velocity - self._velocity) <= abs(self._velocity) / 2
+        in_step = abs(track.velocity - self._velocity) <= abs(self._velocity) / 2
         reach = max(_IN_STEP_PX, 1.5 * size) if in_step else max(_NEAR_PX, size / 2)
         return not self._absent_frames and self.box.gap_to(box) <= reach
 
@@ -88,7 +88,7 @@ class Event:
         return "max_duration" if now - self.started_at >= rules.max_duration_s else None
 
     def _note_move(self, round_: Round) -> None:
-        self._spot, self._moved_at = Box.around(self.path.sighting.place, self.path.extent + (4 + 4j)), round_.now
+        self._spot, self._moved_at = Box.around(self.track.detection.place, self.track.extent + (4 + 4j)), round_.now
         _, self._ground = round_.scene.patches(self._spot)
 
     def _was_leaving(self, width: int, height: int) -> bool:

@@ -1,25 +1,25 @@
-"""From judged paths to the starts, updates and ends of events."""
+"""From judged tracks to the starts, updates and ends of events."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.config.zones import Zone
 from farwatch.edge.events.event import Event
 from farwatch.edge.events.flood import FloodGate, FloodNews
-from farwatch.edge.events.paths import Path
 from farwatch.edge.events.place import Locator
 from farwatch.edge.events.second_look import Interest, Round
 from farwatch.edge.events.strictness import least_score, strictness_met, strictness_of, threshold_of
+from farwatch.edge.events.tracks import Track
 from farwatch.edge.events.zones import ZoneMap
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import EndReason
 from farwatch.edge.system.clock import WallTime
 
 Objection = Literal["clutter", "score", "travel", "size", "schedule", "zone", "disarmed", "flood"]
-"""Why a path is no event, in the order of asking."""
+"""Why a track is no event, in the order of asking."""
 OBJECTIONS: dict[Objection, str] = {
     "flood": "Too much was happening at once, so it was held back.",
     "disarmed": "The camera was disarmed.",
@@ -50,12 +50,24 @@ class Change(NamedTuple):
     reason: EndReason | None = None
 
 
-class Rejection(NamedTuple):
-    """A path that is no event in this round. It may yet become one."""
+@dataclass(slots=True, eq=False)
+class Standing:
+    """What one finder has made of a track so far."""
 
-    path: Path
+    is_reported: bool = False
+    """Whether it has been part of an event."""
+    is_held: bool = False
+    """Whether a flood has held it back."""
+    whole_size_px: int = 0
+
+
+class Rejection(NamedTuple):
+    """A track that is no event in this round. It may yet become one."""
+
+    track: Track
     objection: Objection
     box: Box
+    standing: Standing
 
 
 @dataclass(slots=True)
@@ -66,15 +78,14 @@ class Findings:
 
 
 class EventFinder:
-    """Only reads the paths, so finders with different thresholds can share a second look."""
+    """Only reads the tracks, so finders with different thresholds can share a second look."""
 
     def __init__(self, grid: Grid, settings: WatchSettings, threshold: float) -> None:
         self.grid, self.flood = grid, FloodGate(grid.width, grid.height)
         self.events: list[Event] = []
         self.candidates: list[Box] = []
-        """The likeliest paths that are not events yet, as of the last round."""
-        self._held: WeakSet[Path] = WeakSet()
-        self._whole_sizes: WeakKeyDictionary[Path, int] = WeakKeyDictionary()
+        """The likeliest tracks that are not events yet, as of the last round."""
+        self._standings: WeakKeyDictionary[Track, Standing] = WeakKeyDictionary()
         self._settled: dict[Box, float] = {}
         """Where events ended as `still`, and when something last stirred there."""
         self._wall: WallTime | None = None
@@ -97,19 +108,19 @@ class EventFinder:
         self.flood.observe(peaks.places, gains * strictness_of(peaks.scores, self.profile), self._rules, now)
         for event in self.events:
             self._follow(event, round_)
-        followed = {event.path for event in self.events}
-        for path in round_.paths:
-            if path in followed:
+        followed = {event.track for event in self.events}
+        for track in round_.tracks:
+            if track in followed:
                 continue
-            if objection := self._consider(path, round_, armed, found):
-                found.rejections.append(Rejection(path, objection, round_.scene.box(path)))
-        hopeful = [path for path in round_.paths if path.lately > 0 and not path.is_reported]
-        self.candidates = [round_.scene.box(path) for path in hopeful[:_MOST_CANDIDATES]]
+            if objection := self._consider(track, round_, armed, found):
+                found.rejections.append(self._rejection(track, objection, round_))
+        hopeful = [track for track in round_.tracks if track.lately > 0 and not self._standing(track).is_reported]
+        self.candidates = [round_.scene.box(track) for track in hopeful[:_MOST_CANDIDATES]]
         for event in tuple(self.events):
             self._announce(event, now, found)
-        for path in round_.ignored:
-            if self._has_lasted(path, round_) and strictness_met(path, self.profile) >= self._strictness:
-                found.rejections.append(Rejection(path, "zone", round_.scene.box(path)))
+        for track in round_.ignored:
+            if self._has_lasted(track, round_) and strictness_met(track, self.profile) >= self._strictness:
+                found.rejections.append(self._rejection(track, "zone", round_))
         found.news = self.flood.news(now)
         return found
 
@@ -118,57 +129,64 @@ class EventFinder:
         self.events, self.candidates, self._settled = [], [], {}
         return found
 
-    def _consider(self, path: Path, round_: Round, armed: bool, found: Findings) -> Objection | None:
-        if not self._has_lasted(path, round_):
+    def _standing(self, track: Track) -> Standing:
+        return self._standings.setdefault(track, Standing())
+
+    def _rejection(self, track: Track, objection: Objection, round_: Round) -> Rejection:
+        return Rejection(track, objection, round_.scene.box(track), self._standing(track))
+
+    def _consider(self, track: Track, round_: Round, armed: bool, found: Findings) -> Objection | None:
+        if not self._has_lasted(track, round_):
             return None
-        place = path.sighting.place + round_.shift
+        place = track.detection.place + round_.shift
         zone = self.zones.rules_at(place)
-        met, asked = self._met(path, zone), self._strictness / zone.sensitivity
+        met, asked = self._met(track, zone), self._strictness / zone.sensitivity
         if met < asked:
             if met >= 1:
                 return "score"
-            return "clutter" if met > _WORTH_A_WORD or strictness_of(path.sighting.score, self.profile) > 1 else None
-        box = round_.scene.box(path)
-        if objection := self._broken_rule(path, box, zone) or self.zones.objection_at(place):
+            return "clutter" if met > _WORTH_A_WORD or strictness_of(track.detection.score, self.profile) > 1 else None
+        box = round_.scene.box(track)
+        if objection := self._broken_rule(track, box, zone) or self.zones.objection_at(place):
             return objection
-        wholes = [event for event in self.events if event.includes(path, box)]
-        heirs = [event for event in self.events if event.could_continue_as(path, box)]
+        wholes = [event for event in self.events if event.includes(track, box)]
+        heirs = [event for event in self.events if event.could_continue_as(track, box)]
         heirs += [event for event in wholes if box.size > 2 * event.box.size]  # it has been following a part
         if heirs:
-            event = min(heirs, key=lambda event: abs(event.sighting.place - path.sighting.place))
-            event.path = path
+            event = min(heirs, key=lambda event: abs(event.detection.place - track.detection.place))
+            event.track = track
             self._follow(event, round_)
         elif not wholes:
-            if objection := self._start(path, round_, zone) if armed else "disarmed":
+            if objection := self._start(track, round_, zone) if armed else "disarmed":
                 return objection
             found.changes.append(Change("start", self.events[-1]))
-        path.is_reported = True
+        self._standing(track).is_reported = True
         return None
 
-    def _has_lasted(self, path: Path, round_: Round) -> bool:
-        frames, seconds = (path.sightings - 1) * round_.frames + 1, path.seen_at - path.first_seen_at
+    def _has_lasted(self, track: Track, round_: Round) -> bool:
+        frames, seconds = (track.detections - 1) * round_.frames + 1, track.seen_at - track.first_seen_at
         return frames >= self._rules.min_frames and seconds >= self._rules.min_duration_s - 1e-6
 
     def _least_travel_px(self, zone: Zone) -> float | None:
         return self._rules.min_travel_px if zone.min_travel_px is None else zone.min_travel_px
 
-    def _met(self, path: Path, zone: Zone) -> float:
+    def _met(self, track: Track, zone: Zone) -> float:
         """Whoever asks for no travel at all wants any change over the threshold, whatever the network makes of it."""
-        plainly = strictness_of(path.sighting.score, self.profile) if self._least_travel_px(zone) == 0 else 0
-        return max(strictness_met(path, self.profile), plainly)
+        plainly = strictness_of(track.detection.score, self.profile) if self._least_travel_px(zone) == 0 else 0
+        return max(strictness_met(track, self.profile), plainly)
 
-    def _broken_rule(self, path: Path, box: Box, zone: Zone) -> Objection | None:
-        if path.travel_px < (self._least_travel_px(zone) or 0) or self._has_settled(box, path.seen_at):
+    def _broken_rule(self, track: Track, box: Box, zone: Zone) -> Objection | None:
+        if track.travel_px < (self._least_travel_px(zone) or 0) or self._has_settled(box, track.seen_at):
             return "travel"
-        size = self._whole_size(path, box)
+        size = self._whole_size(track, box)
         is_sized = zone.min_size_px <= size <= (zone.max_size_px or size)
         return None if is_sized and self.locator.allows(zone, box, size) else "size"
 
-    def _whole_size(self, path: Path, box: Box) -> int:
+    def _whole_size(self, track: Track, box: Box) -> int:
         """A target that leaves the frame does not shrink, though its box does."""
         is_cut = 0 in (box.x, box.y) or box.x + box.width == self.grid.width or box.y + box.height == self.grid.height
-        self._whole_sizes[path] = max(box.size, self._whole_sizes.get(path, 0)) if is_cut else box.size
-        return self._whole_sizes[path]
+        standing = self._standing(track)
+        standing.whole_size_px = max(box.size, standing.whole_size_px) if is_cut else box.size
+        return standing.whole_size_px
 
     def _has_settled(self, box: Box, now: float) -> bool:
         """What has had its event and stays where it is starts no other."""
@@ -178,26 +196,26 @@ class EventFinder:
         self._settled |= dict.fromkeys(spots, now)
         return bool(spots)
 
-    def _start(self, path: Path, round_: Round, zone: Zone) -> Objection | None:
-        asked = self._strictness / zone.sensitivity
-        strength = strictness_of(path.sighting.score, self.profile) / asked
+    def _start(self, track: Track, round_: Round, zone: Zone) -> Objection | None:
+        standing, asked = self._standing(track), self._strictness / zone.sensitivity
+        strength = strictness_of(track.detection.score, self.profile) / asked
         if not self.flood.has_room(strength, self._rules, len(self.events)):
-            self.flood.hold(round_.now, is_new=path not in self._held)
-            self._held.add(path)
+            self.flood.hold(round_.now, is_new=not standing.is_held)
+            standing.is_held = True
             return "flood"
         self.flood.admit(round_.now)
-        self.events.append(Event(path, round_, asked))
+        self.events.append(Event(track, round_, asked, is_sequel=standing.is_reported))
         self._follow(self.events[-1], round_)
         return None
 
     def _follow(self, event: Event, round_: Round) -> None:
-        path = event.path
-        if path not in round_.paths:
+        track = event.track
+        if track not in round_.tracks:
             event.miss(round_)
             return
-        place = path.sighting.place + round_.shift
-        met = self._met(path, self.zones.rules_at(place))
-        if (path.is_likely and path.sighting.logit > 0) or met >= min(self._strictness, 1):
+        place = track.detection.place + round_.shift
+        met = self._met(track, self.zones.rules_at(place))
+        if (track.is_likely and track.detection.logit > 0) or met >= min(self._strictness, 1):
             event.follow(round_)
             event.strictness = max(event.strictness, met)
             event.zones.update(dict.fromkeys(self.zones.names_at(place)))
@@ -211,6 +229,6 @@ class EventFinder:
             if reason == "still":
                 self._settled[event.box] = now
             found.changes.append(Change("end", event, reason))
-        elif event.seen_at == now and is_due and event.sighting.score >= least_score(event.asked, self.profile):
+        elif event.seen_at == now and is_due and event.detection.score >= least_score(event.asked, self.profile):
             event.announced_at = now
             found.changes.append(Change("update", event))

@@ -30,9 +30,9 @@ class MessageBuilder:
     def event(
         self, change: Change, frame: int, wall: WallTime, chip: tuple[int, int], finder: EventFinder
     ) -> EventMessage:
-        event, sighting, ended = change.event, change.event.sighting, change.type == "end"
+        event, detection, ended = change.event, change.event.detection, change.type == "end"
         resting, route = finder.profile.resting, [point + event.shift for point in event.route.points]
-        score = event.peak_score if ended else sighting.score
+        score = event.peak_score if ended else detection.score
         threshold = threshold_of(event.asked, finder.profile)
         threshold = threshold if score > threshold else least_score(event.asked, finder.profile)
         self._seq += 1

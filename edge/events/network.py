@@ -9,10 +9,10 @@ import numpy as np
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.crops import INPUT_SHAPES, fill_inputs
+from farwatch.edge.events.detections import OUTPUTS
 from farwatch.edge.events.layers import Layers
 from farwatch.edge.events.model_file import graph_of, read_model
-from farwatch.edge.events.paths import FEATURES
-from farwatch.edge.events.sightings import OUTPUTS
+from farwatch.edge.events.tracks import FEATURES
 from farwatch.edge.frame import Pixels
 from farwatch.kernels.network import CASES, Floats
 

@@ -10,7 +10,7 @@ from farwatch.kernels.history import Places
 
 _APART_PX = 8
 _MOST_PEAKS = 4096  # sorted in one frame
-_NEAR_PATH_PX = 7
+_NEAR_TRACK_PX = 7
 
 
 class Peaks(NamedTuple):
@@ -28,7 +28,7 @@ class Peaks(NamedTuple):
         if not expected.size:
             return self
         distances = np.abs(np.concatenate([self.places, [np.inf]]) - expected[:, None])
-        has_peak, is_later = distances.min(axis=1) <= _NEAR_PATH_PX, np.ones(self.places.size, bool)
+        has_peak, is_later = distances.min(axis=1) <= _NEAR_TRACK_PX, np.ones(self.places.size, bool)
         is_later[distances.argmin(axis=1)[has_peak]] = False
         places, scores = self.where(is_later.argsort(kind="stable"))
         bare = expected[~has_peak]

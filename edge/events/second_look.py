@@ -1,4 +1,4 @@
-"""From a detector's cells to judged paths. Surprise says where to look, and the network says what is there."""
+"""From a detector's cells to judged tracks. Surprise says where to look, and the network says what is there."""
 
 import itertools
 import weakref
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from farwatch.edge.config.profiles import PROFILES, Profile
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.attention import Attention
+from farwatch.edge.events.detections import Detection, detections_of, shades_of
 from farwatch.edge.events.network import Network
-from farwatch.edge.events.paths import Path, Tracker
 from farwatch.edge.events.peaks import NO_PEAKS, Peaks
-from farwatch.edge.events.sightings import Sighting, shades_of, sightings_of
 from farwatch.edge.events.strictness import strictness_of
+from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.frame import Box, Frame, Pixels
 
@@ -31,8 +31,8 @@ _MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
 class Scene(Protocol):
     """The little that the event rules ask of the pixels."""
 
-    def box(self, path: Path) -> Box:
-        """Where a path that was just seen is in the frame."""
+    def box(self, track: Track) -> Box:
+        """Where a track that was just seen is in the frame."""
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         """A part of the steady picture, as it is now and as it usually is."""
@@ -47,9 +47,9 @@ class Round:
     """Since the round before."""
     chip_scores: NDArray[np.float64]
     scene: Scene
-    paths: list[Path]
+    tracks: list[Track]
     """Those that were seen, the likeliest first."""
-    ignored: list[Path] = field(default_factory=list)
+    ignored: list[Track] = field(default_factory=list)
     """The same in ignored zones, when asked to explain."""
     peaks: Peaks = NO_PEAKS
     """With those that got no look."""
@@ -72,7 +72,7 @@ class SecondLook:
         self._detector, self._explain, self._frames = detector, explain, 0
         self._learned: Callable[[], object] = lambda: None
 
-    def forget_paths(self) -> None:
+    def forget_tracks(self) -> None:
         """Nothing is followed across a break in the stream."""
         self._trackers = Tracker(), Tracker()
 
@@ -83,7 +83,7 @@ class SecondLook:
         if self._learned() is not self._detector.model:  # the detector has begun a new scene
             self._learned = weakref.ref(self._detector.model)
             self._attention = Attention(self._detector)
-            self.forget_paths()
+            self.forget_tracks()
         attention, (tracker, ignored_tracker), zones = self._attention, self._trackers, interest.zones
         self._frames += 1
         if not attention.is_due(now, chip_scores):
@@ -96,53 +96,53 @@ class SecondLook:
         crops, count = attention.crops(frame, np.concatenate([chosen.places, ignored.places])), len(chosen.places)
         if self._detector.learning:
             return None
-        sightings = _sightings(chosen, [planes[:count] for planes in crops], network, interest)
+        detections = _detections(chosen, [planes[:count] for planes in crops], network, interest)
         if zones.watched is not None:  # a look can lie just outside a zone, and its target inside
-            places = np.array([sighting.place for sighting in sightings], complex) + attention.shift
-            sightings = [*itertools.compress(sightings, zones.sensitivity_at(places))]
+            places = np.array([detection.place for detection in detections], complex) + attention.shift
+            detections = [*itertools.compress(detections, zones.sensitivity_at(places))]
         if attention.shift:  # the picture is steadied by whole pixels, and what is left over makes specks flicker
-            sightings = [sighting for sighting in sightings if sighting.size >= _SPECK_PX]
-        paths, ignored_paths = _judged(tracker, sightings, network, now), []
-        _doubt_specks(paths, PROFILES[self._detector.settings.profile])
-        if paths and attention.light_has_changed():  # then glare and the ghosts of the old light appear in place
-            for path in paths:
-                has_travelled = path.travel_px >= max(_TRAVEL_PX, path.sighting.size / 2)
-                path.confidence -= _DOUBT_OF_LIGHT if has_travelled else np.inf
+            detections = [detection for detection in detections if detection.size >= _SPECK_PX]
+        tracks, ignored_tracks = _judged(tracker, detections, network, now), []
+        _doubt_specks(tracks, PROFILES[self._detector.settings.profile])
+        if tracks and attention.light_has_changed():  # then glare and the ghosts of the old light appear in place
+            for track in tracks:
+                has_travelled = track.travel_px >= max(_TRAVEL_PX, track.detection.size / 2)
+                track.confidence -= _DOUBT_OF_LIGHT if has_travelled else np.inf
         if self._explain:
-            sightings = _sightings(ignored, [planes[count:] for planes in crops], network, interest)
-            sightings = [each for each in sightings if zones.is_ignored(each.place + attention.shift)]
-            ignored_paths = _judged(ignored_tracker, sightings, network, now)
-        found = paths, ignored_paths, peaks, max(len(peaks.places) - count, 0), attention.shift
+            detections = _detections(ignored, [planes[count:] for planes in crops], network, interest)
+            detections = [each for each in detections if zones.is_ignored(each.place + attention.shift)]
+            ignored_tracks = _judged(ignored_tracker, detections, network, now)
+        found = tracks, ignored_tracks, peaks, max(len(peaks.places) - count, 0), attention.shift
         return Round(now, frames, chip_scores, _Pixels(self._detector, attention), *found)
 
 
-def _doubt_specks(paths: list[Path], profile: Profile) -> None:
+def _doubt_specks(tracks: list[Track], profile: Profile) -> None:
     """A speck has no shape, so only its company and its surprise tell it from a flake or from shimmer."""
-    specks = [path for path in paths if path.sighting.size < _FLAKE_PX]
-    for path in paths:
-        is_tiny = max(path.extent.real, path.extent.imag) < _FLAKE_PX
-        if is_tiny and strictness_of(path.sighting.score, profile) < _SHIMMER_STRICTNESS:
-            path.confidence -= _DOUBT_OF_SHIMMER
-        elif len(specks) >= _FLAKES and path in specks:
-            path.confidence -= _DOUBT_OF_FLAKES
+    specks = [track for track in tracks if track.detection.size < _FLAKE_PX]
+    for track in tracks:
+        is_tiny = max(track.extent.real, track.extent.imag) < _FLAKE_PX
+        if is_tiny and strictness_of(track.detection.score, profile) < _SHIMMER_STRICTNESS:
+            track.confidence -= _DOUBT_OF_SHIMMER
+        elif len(specks) >= _FLAKES and track in specks:
+            track.confidence -= _DOUBT_OF_FLAKES
 
 
-def _sightings(peaks: Peaks, crops: list[Pixels], network: Network, interest: Interest) -> list[Sighting]:
+def _detections(peaks: Peaks, crops: list[Pixels], network: Network, interest: Interest) -> list[Detection]:
     """Of luma and chroma, the one that shows a target best speaks for each peak."""
     if not peaks.places.size:
         return []
     outputs = np.array([network.look(planes) for planes in crops])
     shades = np.array([shades_of(planes) for planes in crops])
     best = outputs[..., 0].argmax(axis=0), np.arange(peaks.places.size)
-    return sightings_of(peaks, outputs[best], shades[best], interest.plain_score)
+    return detections_of(peaks, outputs[best], shades[best], interest.plain_score)
 
 
-def _judged(tracker: Tracker, sightings: list[Sighting], network: Network, now: float) -> list[Path]:
-    seen = tracker.update(sightings, now)
+def _judged(tracker: Tracker, detections: list[Detection], network: Network, now: float) -> list[Track]:
+    seen = tracker.update(detections, now)
     likely, features = tracker.describe(seen)
-    for path, confidence in zip(likely, network.judge(features).tolist(), strict=True):
-        path.confidence = confidence
-    return sorted(seen, key=lambda path: -path.confidence)
+    for track, confidence in zip(likely, network.judge(features).tolist(), strict=True):
+        track.confidence = confidence
+    return sorted(seen, key=lambda track: -track.confidence)
 
 
 class _Pixels:
@@ -151,16 +151,16 @@ class _Pixels:
     def __init__(self, detector: Detector, attention: Attention) -> None:
         self._detector, self.patches = detector, attention.patches
         self._usual_threshold = PROFILES[detector.settings.profile].threshold
-        self._shift, self._boxes, self._outlines = attention.shift, dict[Path, Box](), 0
+        self._shift, self._boxes, self._outlines = attention.shift, dict[Track, Box](), 0
 
-    def box(self, path: Path) -> Box:
-        if path not in self._boxes:
-            centre, extent = path.sighting.place + self._shift, path.extent
+    def box(self, track: Track) -> Box:
+        if track not in self._boxes:
+            centre, extent = track.detection.place + self._shift, track.extent
             box = Box.around(centre, extent)
-            if path.is_likely and path.sighting.score > self._usual_threshold and self._outlines < _MOST_OUTLINES:
+            if track.is_likely and track.detection.score > self._usual_threshold and self._outlines < _MOST_OUTLINES:
                 box, self._outlines = self._with_its_surprise(box), self._outlines + 1
-            self._boxes[path] = box.within(self._detector.width, self._detector.height)
-        return self._boxes[path]
+            self._boxes[track] = box.within(self._detector.width, self._detector.height)
+        return self._boxes[track]
 
     def _with_its_surprise(self, box: Box) -> Box:
         """A large target overflows the crops, so a box takes in the strong surprise that it touches."""

@@ -1,4 +1,4 @@
-"""What `threshold` and a zone's `sensitivity` ask of a path.
+"""What `threshold` and a zone's `sensitivity` ask of a track.
 
 Together they give a *strictness*, which is 1 at the profile's default threshold. Each doubling asks for four times the
 odds from the network. Beyond 2 it also asks for surprise, so that a high threshold means nearly what it says.
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.profiles import Profile
-from farwatch.edge.events.paths import Path
+from farwatch.edge.events.tracks import Track
 
 Score = TypeVar("Score", float, NDArray[np.float64])
 
@@ -32,7 +32,7 @@ def least_score(strictness: float, profile: Profile) -> float:
     return max(threshold_of(strictness - _FREE_OF_SURPRISE, profile), profile.least)
 
 
-def strictness_met(path: Path, profile: Profile) -> float:
-    """The highest at which a path would start an event now."""
-    by_surprise = _FREE_OF_SURPRISE + strictness_of(path.sighting.score, profile)
-    return min(math.exp(min(path.confidence / _LOG_ODDS_PER_E, 20)), by_surprise)
+def strictness_met(track: Track, profile: Profile) -> float:
+    """The highest at which a track would start an event now."""
+    by_surprise = _FREE_OF_SURPRISE + strictness_of(track.detection.score, profile)
+    return min(math.exp(min(track.confidence / _LOG_ODDS_PER_E, 20)), by_surprise)

@@ -1,15 +1,15 @@
-"""The paths and the event rules on sightings that a test stages, with no detector, network or pictures."""
+"""The tracks and the event rules on detections that a test stages, with no detector, network or pictures."""
 
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
 from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.events.detections import Detection
 from farwatch.edge.events.finder import EventFinder
-from farwatch.edge.events.paths import Tracker
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.events.second_look import Round
-from farwatch.edge.events.sightings import Sighting
+from farwatch.edge.events.tracks import Tracker
 from farwatch.edge.frame import Box
 from farwatch.edge.system.clock import WallTime
 
@@ -17,7 +17,7 @@ MONDAY_NOON = datetime(2026, 6, 1, 12, tzinfo=timezone.utc)
 
 
 class StagedView:
-    """Every frame is a round. A path's confidence is its latest logit, and strengths are multiples of 3 bits."""
+    """Every frame is a round. A track's confidence is its latest logit, and strengths are multiples of 3 bits."""
 
     cell_px = 4
 
@@ -30,8 +30,8 @@ class StagedView:
         """Where things stand that are in the picture, but surprise no more."""
         self.changes, self.news, self.objections = [], [], set()
 
-    def box(self, path):
-        return Box.around(path.sighting.place, path.extent).within(self.width, self.height)
+    def box(self, track):
+        return Box.around(track.detection.place, track.extent).within(self.width, self.height)
 
     def patches(self, box):
         is_there = any(abs(place - box.centre) <= box.size for place in (*self._shown, *self.standing))
@@ -41,13 +41,13 @@ class StagedView:
         """One round, with a target at each place, x + yj. `clutter` has peaks of strength 2 that get no look."""
         self.frame, self._shown = self.frame + 1, places
         now, scores = self.frame / self.fps, 3 * np.broadcast_to(strength, len(places))
-        sightings = [Sighting(p, size * (1 + 1j), step, logit, 50, s) for p, s in zip(places, scores, strict=True)]
-        paths = self.tracker.update(sightings, now)
-        for path in paths:
-            path.confidence = logit if path.sightings > 1 else -np.inf
+        detections = [Detection(p, size * (1 + 1j), step, logit, 50, s) for p, s in zip(places, scores, strict=True)]
+        tracks = self.tracker.update(detections, now)
+        for track in tracks:
+            track.confidence = logit if track.detections > 1 else -np.inf
         peaks = Peaks(np.array([*places, *clutter], complex), np.array([*scores, *[6.0] * len(clutter)]))
         wall = WallTime(self.start + timedelta(seconds=now), self.trusted)
-        found = self.finder.update(Round(now, 1, np.zeros((1, 1)), self, paths, peaks=peaks), wall, armed=self.armed)
+        found = self.finder.update(Round(now, 1, np.zeros((1, 1)), self, tracks, peaks=peaks), wall, armed=self.armed)
         self.changes += [(now, change) for change in found.changes]
         self.news += found.news
         self.objections |= {rejection.objection for rejection in found.rejections}

@@ -19,8 +19,8 @@ from farwatch.edge.detector.detector import Detector
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.finder import EventFinder
 from farwatch.edge.events.network import Network
-from farwatch.edge.events.paths import Tracker
 from farwatch.edge.events.second_look import SecondLook
+from farwatch.edge.events.tracks import Tracker
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.sources import open_footage

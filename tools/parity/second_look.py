@@ -6,7 +6,7 @@ import numpy as np
 
 from farwatch.edge.events.crops import PLANES, network_inputs
 from farwatch.edge.events.network import SHIPPED_MODEL, Network
-from farwatch.edge.events.paths import FEATURES
+from farwatch.edge.events.tracks import FEATURES
 from farwatch.kernels import history, looks
 from farwatch.kernels.history import SIDE, Places
 from farwatch.kernels.network import Floats

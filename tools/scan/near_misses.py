@@ -1,11 +1,11 @@
-"""The paths that never became events, and why."""
+"""The tracks that never became events, and why."""
 
 from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from farwatch.edge.events.finder import Objection
-from farwatch.edge.events.paths import Path
+from farwatch.edge.events.finder import Objection, Standing
+from farwatch.edge.events.tracks import Track
 from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, outline, surroundings, to_jpeg
 from farwatch.edge.frame import Box
@@ -15,7 +15,7 @@ LISTED_PER_OBJECTION = 24
 _ORDER: tuple[Objection, ...] = get_args(Objection)
 _CROP_PX = 168
 _CLEAR_PX = 4  # between a box and its outline
-_GONE_S = 60.0  # a path is never marked as lost if the detector begins a new scene
+_GONE_S = 60.0  # a track is never marked as lost if the detector begins a new scene
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,26 @@ class NearMisses:
     def __init__(self) -> None:
         self.counts: Counter[Objection] = Counter()
         self.listed: dict[Objection, list[NearMiss]] = {objection: [] for objection in reversed(_ORDER)}
-        self._pending: dict[Path, NearMiss] = {}
+        self._pending: dict[Track, NearMiss] = {}
+        self._standings: dict[Track, Standing] = {}
 
     def add(self, step: Step, seconds: float, frame: MaskedFrame | None) -> None:
-        for path, objection, box in step.rejections:
-            known, score = self._pending.get(path), path.sighting.score
+        for track, objection, box, standing in step.rejections:
+            self._standings[track] = standing
+            known, score = self._pending.get(track), track.detection.score
             if known is None or (_ORDER.index(objection), score) > _closeness(known):
                 rivals = self.listed[objection][LISTED_PER_OBJECTION - 1 :]
                 listable = not rivals or score > rivals[0].score
                 crop = _crop(frame, box) if frame and listable else None
-                self._pending[path] = NearMiss(objection, step.frame, seconds, box, score, path.travel_px, crop)
+                self._pending[track] = NearMiss(objection, step.frame, seconds, box, score, track.travel_px, crop)
 
     def settle(self, now: float | None = None) -> None:
-        """Close the cases of the paths that are lost by `now`, or of all."""
-        for path in [path for path in self._pending if now is None or path.is_lost or now - path.seen_at > _GONE_S]:
-            miss = self._pending.pop(path)
-            if not path.is_reported:
+        """Close the cases of the tracks that are lost by `now`, or of all."""
+        for track in [
+            track for track in self._pending if now is None or track.is_lost or now - track.seen_at > _GONE_S
+        ]:
+            miss = self._pending.pop(track)
+            if not self._standings.pop(track).is_reported:
                 self.counts[miss.objection] += 1
                 strongest = sorted([*self.listed[miss.objection], miss], key=_closeness, reverse=True)
                 self.listed[miss.objection] = strongest[:LISTED_PER_OBJECTION]

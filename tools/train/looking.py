@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from farwatch.edge.events.crops import network_inputs
-from farwatch.edge.events.sightings import to_outputs
+from farwatch.edge.events.detections import to_outputs
 from farwatch.edge.frame import Pixels
 from farwatch.tools.terminal import with_progress
 from farwatch.tools.train.model import Model

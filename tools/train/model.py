@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from farwatch.edge.detector.onnx.graph import IR_VERSION, OPSET
 from farwatch.edge.errors import InputError
+from farwatch.edge.events.detections import OUTPUTS
 from farwatch.edge.events.model_file import read_model, sealed
 from farwatch.edge.events.network import FORMAT, INPUTS
-from farwatch.edge.events.sightings import OUTPUTS
 
 # The channels and the stride of each 3×3 convolution. Every tower ends at 4×4.
 _TOWERS = {"near": [(16, 1), (32, 2), (32, 2)], "around": [(32, 2), (32, 2)], "wide": [(16, 2), (16, 2)]}

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.attention import ROUND_S, Attention
 from farwatch.edge.events.crops import PLANES
+from farwatch.edge.events.detections import OUTPUTS, detections_of, shades_of
 from farwatch.edge.events.network import Network
-from farwatch.edge.events.paths import Tracker
 from farwatch.edge.events.peaks import NO_PEAKS
-from farwatch.edge.events.sightings import OUTPUTS, shades_of, sightings_of
+from farwatch.edge.events.tracks import Tracker
 from farwatch.edge.frame import Pixels
 from farwatch.kernels.history import SIDE, Places
 from farwatch.tools.train.takes import Shot, Take
@@ -96,7 +96,7 @@ def record_take(take: Take, scout: Network | None, random: np.random.Generator, 
         rows["round"], rows["place"], rows["score"], rows["shade"] = len(times), *peaks, shades_of(crops)
         if scout:
             rows["outputs"] = scout.look(crops)
-            tracker.update(sightings_of(peaks, rows["outputs"], rows["shade"]), now)
+            tracker.update(detections_of(peaks, rows["outputs"], rows["shade"]), now)
         _label(
             rows, peaks.places + attention.shift, take, shot, times[-1] if times else now - ROUND_S, detector.cell_px
         )

@@ -5,7 +5,7 @@ import pytest
 
 from farwatch.edge.daemon import near_misses
 from farwatch.edge.daemon.near_misses import NearMissRing
-from farwatch.edge.events.finder import Rejection
+from farwatch.edge.events.finder import Rejection, Standing
 from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.frame import Box, Frame
 
@@ -25,8 +25,8 @@ def ring(clock):
 
 
 def rejection(score, objection="clutter"):
-    path = SimpleNamespace(sighting=SimpleNamespace(score=score), is_reported=False)
-    return Rejection(path, objection, Box(40, 40, 8, 16))
+    track = SimpleNamespace(detection=SimpleNamespace(score=score))
+    return Rejection(track, objection, Box(40, 40, 8, 16), Standing())
 
 
 def test_the_closest_few_are_kept_once_each_unless_they_become_events(ring, clock):
@@ -35,7 +35,7 @@ def test_the_closest_few_are_kept_once_each_unless_they_become_events(ring, cloc
         ring.add([*map(rejection, (2, 9, 4)), scheduled, later_event], FRAME)
     clock.now = 40
     ring.add([], FRAME)
-    later_event.path.is_reported = True
+    later_event.standing.is_reported = True
     assert [(miss.objection, miss.score) for miss in ring.around(0, 60)] == [("schedule", 1), ("clutter", 9)]
     assert ring.around(500, 60) == []
 

@@ -141,7 +141,7 @@ def test_the_looks_of_a_round_keep_to_their_budget_and_the_rest_are_counted():
         step = pipeline.process(Frame(picture, index / 5))
         assert index >= 15 or not pipeline.skipped_looks
     assert pipeline.skipped_looks >= step.round.skipped > 0
-    assert len(step.round.paths) <= len(step.round.peaks.places) - step.round.skipped <= 40
+    assert len(step.round.tracks) <= len(step.round.peaks.places) - step.round.skipped <= 40
 
 
 def test_with_colour_a_target_that_differs_in_hue_alone_is_found():

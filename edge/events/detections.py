@@ -19,7 +19,7 @@ _SAME_PX = 3
 _MIDDLE = 6
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     """Places are x + yj in the steady picture."""
 
     place: complex
@@ -53,9 +53,9 @@ def shades_of(crops: Pixels) -> NDArray[np.float32]:
     return np.asarray(np.vecdot(change, size) / (size.sum(axis=1) + 1))
 
 
-def sightings_of(
+def detections_of(
     peaks: Peaks, outputs: NDArray[np.float32], shades: NDArray[np.float32], plain_score: float = np.inf
-) -> list[Sighting]:
+) -> list[Detection]:
     """One for each thing, the likeliest first. A peak over `plain_score` is kept whatever the network says."""
     logits = outputs[:, 0]
     (kept,) = ((logits > LEAST_LOGIT) | (peaks.scores > plain_score)).nonzero()
@@ -70,7 +70,7 @@ def sightings_of(
         scores[first] = max(scores[part] for part in parts)
     columns = (column.tolist() for column in (places, extents, steps, logits, shades[kept]))
     rows = [*zip(*columns, scores, kept.tolist(), strict=True)]
-    return [Sighting._make(rows[first]) for first in things]
+    return [Detection._make(rows[first]) for first in things]
 
 
 def _things(places: Places, extents: Places) -> dict[int, list[int]]:
