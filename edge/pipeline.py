@@ -15,13 +15,13 @@ from farwatch.edge.events.messages import MessageBuilder
 from farwatch.edge.events.network import Network
 from farwatch.edge.events.second_look import Round, SecondLook
 from farwatch.edge.evidence.collector import EvidenceCollector, Shot
-from farwatch.edge.evidence.privacy import Privacy
-from farwatch.edge.evidence.tied_zones import TiedZones
 from farwatch.edge.frame import Box, Frame
+from farwatch.edge.privacy.privacy import Privacy
+from farwatch.edge.privacy.zones import TiedZones
 from farwatch.edge.protocol.events import EndReason, EventMessage, Notice
 from farwatch.edge.system.clock import WallTime
-from farwatch.edge.view.lookout import Lookout
-from farwatch.edge.view.sight import LEARNING, Sight
+from farwatch.edge.view.monitor import ViewMonitor
+from farwatch.edge.view.state import LEARNING, ViewState
 
 Clock = Callable[[float], WallTime]
 """Gives the wall time of a frame from its timestamp."""
@@ -41,7 +41,7 @@ class Step:
 
     frame: int
     """The frame's number, from 1."""
-    sight: Sight
+    sight: ViewState
     scores: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))
     """Chip rows × chip columns. Empty in a step that has no frame."""
     events: list[EventMessage] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Pipeline:
         fps: float = 3.0,
         clock: Clock | None = None,
         privacy: Privacy | None = None,
-        lookout: Lookout | None = None,
+        monitor: ViewMonitor | None = None,
         explain: bool = False,
     ) -> None:
         """With `explain`, steps also list what was rejected in ignored zones. The events are the same.
@@ -95,7 +95,7 @@ class Pipeline:
         self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(self.privacy)
         self._network = Network(settings.events.model)
         self._stream: _Stream | None = None
-        self.lookout, self._sight = lookout or Lookout(), LEARNING
+        self.monitor, self._sight = monitor or ViewMonitor(), LEARNING
         self._frames, self._frame_time, self._interval = 0, 0.0, 1 / fps
 
     @property
@@ -126,14 +126,14 @@ class Pipeline:
         self._configure_finder(stream, frame)
         step.scores = stream.detector.update(frame, time=self.now)
         self._check_sight(frame, step, wall)
-        if not self.lookout.adrift:
+        if not self.monitor.adrift:
             step.round = stream.look.update(frame, self.now, step.scores, self._network, stream.finder.interest)
         if step.round:
             found = stream.finder.update(step.round, wall, armed=self.armed)
             self._announce(found, step, wall, stream)
             step.rejections, self.skipped_looks = found.rejections, self.skipped_looks + step.round.skipped
         step.candidates = stream.finder.candidates
-        step.sight = self._sight = self.lookout.sight(
+        step.sight = self._sight = self.monitor.sight(
             learning=stream.detector.learning, flooded=stream.finder.flood.active
         )
         return step
@@ -189,13 +189,13 @@ class Pipeline:
             stream.finder.configure(settings.model_copy(update={"zones": zones}), settings.threshold)
 
     def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> None:
-        lookout = self.lookout
-        lookout.look(frame, self.now, self.detector, self.settings.view.revision)
-        if lookout.interrupted:
-            self._end_events("interrupted", step, wall, relearn=lookout.spoilt)
-        if lookout.spoilt:
+        monitor = self.monitor
+        monitor.look(frame, self.now, self.detector, self.settings.view.revision)
+        if monitor.interrupted:
+            self._end_events("interrupted", step, wall, relearn=monitor.spoilt)
+        if monitor.spoilt:
             step.scores = self.detector.update(frame, time=self.now)
-        if lookout.turned:
+        if monitor.turned:
             step.notices.append(self._messages.notice("turned", step.frame, wall))
 
     def _last_step(self, reason: EndReason) -> Step:

@@ -21,9 +21,9 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.place import Locator
-from farwatch.edge.evidence.privacy_file import PrivacyFile
 from farwatch.edge.fleet.chooser import settle, stored_privacy
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.privacy.file import PrivacyFile
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.edge.sources.capture import Capture

@@ -13,9 +13,9 @@ import typer
 from farwatch.edge.commands.run import ConfigOption
 from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.evidence.privacy_file import PrivacyFile
 from farwatch.edge.evidence.recorder import Recorder
 from farwatch.edge.fleet.chooser import settle, stored_privacy
+from farwatch.edge.privacy.file import PrivacyFile
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture, Captured
 

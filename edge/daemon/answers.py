@@ -11,10 +11,10 @@ from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.remote import redactor
 from farwatch.edge.daemon.health import HealthHistory
 from farwatch.edge.daemon.near_misses import NearMissRing
-from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.fleet.requests import ZONES_CHANGED, Request, RequestDesk
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
+from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import Payload
 from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES, LogAnswer, WhyAnswer

@@ -10,10 +10,10 @@ from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import EvidenceSettings
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.evidence.collector import Shot
-from farwatch.edge.evidence.privacy_file import PrivacyFile
 from farwatch.edge.evidence.remasking import remask
 from farwatch.edge.evidence.store import EvidenceStore
-from farwatch.edge.evidence.tied_zones import TiedZones
+from farwatch.edge.privacy.file import PrivacyFile
+from farwatch.edge.privacy.zones import TiedZones
 from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
 from farwatch.edge.system.memory import return_free_blocks
 from farwatch.edge.system.threads import JobQueue

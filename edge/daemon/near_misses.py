@@ -7,9 +7,9 @@ from collections import deque
 from dataclasses import dataclass
 
 from farwatch.edge.events.finder import OBJECTIONS, Objection, Rejection, Standing
-from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 from farwatch.edge.protocol.requests import NearMiss
 from farwatch.edge.system.threads import JobQueue
 

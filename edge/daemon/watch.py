@@ -5,16 +5,16 @@ from datetime import timedelta
 from functools import partial
 
 from farwatch.edge.config.device import DeviceConfig
-from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
-from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
+from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
+from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.health import State
 from farwatch.edge.sources.capture import Capture, Captured
 from farwatch.edge.system.clock import WallClock, WallTime
-from farwatch.edge.view.lookout import Lookout
 from farwatch.edge.view.memory import ViewMemory
-from farwatch.edge.view.sight import Sight
+from farwatch.edge.view.monitor import ViewMonitor
+from farwatch.edge.view.state import ViewState
 
 _STUCK_AFTER_TIMEOUTS = 4
 _STUCK_AFTER_S = 60.0
@@ -24,7 +24,7 @@ _MASK_PX = 96
 class Watch:
     def __init__(self, camera: DeviceConfig, clock: WallClock, privacy: Privacy, views: ViewMemory) -> None:
         self.pipeline = Pipeline(
-            camera.config, device=camera.id, clock=self._wall_time, privacy=privacy, lookout=Lookout(views)
+            camera.config, device=camera.id, clock=self._wall_time, privacy=privacy, monitor=ViewMonitor(views)
         )
         self._views = views
         self.capture = Capture(camera.source)
@@ -33,7 +33,7 @@ class Watch:
         self.arrived = time.monotonic()
         """When the latest frame was captured, by `time.monotonic`."""
         self._clock, self._began = clock, clock.now()
-        self._frame_time, self._sight = 0.0, Sight("learning")
+        self._frame_time, self._sight = 0.0, ViewState("learning")
         self._patience_s = camera.source.timeout_s + 2 / (camera.source.fps or 1)
 
     @property
@@ -65,7 +65,7 @@ class Watch:
         self.pipeline.fps = captured.fps
         step = self.pipeline.process(captured.frame)
         self._sight = step.sight
-        if found := self.pipeline.lookout.view_to_remember(self.pipeline.now):
+        if found := self.pipeline.monitor.view_to_remember(self.pipeline.now):
             privacy = self.pipeline.privacy
             self._views.offer(*found, privacy.keys, partial(_public, privacy.masked(captured.frame)))
         return step

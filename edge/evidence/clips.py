@@ -11,9 +11,9 @@ import av
 import cv2
 import numpy as np
 
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import fitted, resized, square_around
 from farwatch.edge.frame import Box, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.events import EventMessage
 
 _BEFORE_S, _AFTER_S = 1.0, 2.0

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from farwatch.edge.config.watch import EvidenceSettings
 from farwatch.edge.evidence.clips import Clip, Prelude
 from farwatch.edge.evidence.labels import Label
-from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, close_up_window, snapshot, surroundings, to_jpeg
-from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
+from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
 
 _FIRST_CLOSE_UPS = 3

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import InputError
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.commands import PictureCommand, PictureReply
 
 MAX_CHIPS = 1 << 15  # more would be under four pixels each in the view

@@ -7,8 +7,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.frame import Box, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.events import EventMessage
 
 AMBER = (0, 190, 255)

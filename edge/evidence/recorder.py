@@ -7,8 +7,8 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.frame import Frame, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame
 
 _MILLISECOND = Fraction(1, 1000)
 # Each frame is coded alone, which is cheap without a hardware encoder and adds no keyframe pulse to calibrate on.

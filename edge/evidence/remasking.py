@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import ValidationError
 
 from farwatch.edge.evidence.labels import Label, label_of
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import blank_inset, to_jpeg, view_size
 from farwatch.edge.evidence.store import pictures_in
-from farwatch.edge.evidence.tied_zones import TiedZones
 from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.edge.privacy.mask import MaskedFrame
+from farwatch.edge.privacy.zones import TiedZones
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.system.files import write_whole
 

@@ -10,7 +10,7 @@ from farwatch.edge.view.cover import Cover, find_cover
 from farwatch.edge.view.known import KnownView, Match, closest, towards
 from farwatch.edge.view.motion import STEP_S, Motion
 from farwatch.edge.view.repeats import Repeats
-from farwatch.edge.view.sight import CLEAR, FOG, FROZEN, LEARNING, MOVING, NIGHT, PARTLY_COVERED, TURNED, Sight
+from farwatch.edge.view.state import CLEAR, FOG, FROZEN, LEARNING, MOVING, NIGHT, PARTLY_COVERED, TURNED, ViewState
 from farwatch.edge.view.summary import FrameSummary, agreement
 from farwatch.edge.view.verdict import LEAST_STRUCTURE, judge_clarity, judge_light
 
@@ -49,7 +49,7 @@ class SightCheck:
             return False
         return self.sight == NIGHT or (self.sight == CLEAR and self.known.has_ground)
 
-    def update(self, frame: Frame, now: float, *, locked: bool = False) -> Sight:
+    def update(self, frame: Frame, now: float, *, locked: bool = False) -> ViewState:
         """`locked` is the detector's word that it has found this frame's shift."""
         self._frames, self.spoilt = self._frames + 1, False
         is_due = now - self._checked_at >= STEP_S
@@ -79,7 +79,7 @@ class SightCheck:
         self.spoilt |= self._settled == TURNED or is_uncovered
         self._last = summary
 
-    def _judge(self, summary: FrameSummary, cover: Cover, now: float) -> Sight:
+    def _judge(self, summary: FrameSummary, cover: Cover, now: float) -> ViewState:
         verdict = judge_light(summary, self.known, cover.share, self._settled)
         if verdict is None and self._motion.displaced:
             verdict = TURNED if self._motion.at_rest else CLEAR
@@ -87,7 +87,7 @@ class SightCheck:
         frozen = self._repeats.is_frozen(summary.changed_share(self._last), now, self._frames)
         return FROZEN if frozen and verdict.state != "blind" and summary.layout.std() >= LEAST_STRUCTURE else verdict
 
-    def _settle(self, verdict: Sight, now: float, *, at_once: bool) -> None:
+    def _settle(self, verdict: ViewState, now: float, *, at_once: bool) -> None:
         if self._settled == TURNED:
             self._settled = self._suspected = CLEAR
         # A lens is obstructed all the same while the reason wavers.
@@ -97,7 +97,7 @@ class SightCheck:
         if at_once or now - self._suspected_at >= _HOLD_S:
             self._settled = verdict
 
-    def _with_motion(self, now: float) -> Sight:
+    def _with_motion(self, now: float) -> ViewState:
         unsteady = self._motion.trouble(now, self.sight)
         if unsteady is None or self._settled == TURNED or self._settled.is_obstructed:
             return self._settled
@@ -112,7 +112,7 @@ class SightCheck:
         self._checks, self._remembered = 1, ()
         self._motion = Motion(summary, now, self._aspect, young=False)
 
-    def _learn(self, summary: FrameSummary, match: Match, cover: Cover, verdict: Sight, elapsed: float) -> None:
+    def _learn(self, summary: FrameSummary, match: Match, cover: Cover, verdict: ViewState, elapsed: float) -> None:
         """The layout follows the shadows. Clarity follows so slowly that fog or drifting focus is not learned."""
         known = self.known
         self._checks += verdict != PARTLY_COVERED

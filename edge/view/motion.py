@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from farwatch.edge.view.known import KnownView, Match
-from farwatch.edge.view.sight import MOVING, SHAKING, Sight
+from farwatch.edge.view.state import MOVING, SHAKING, ViewState
 from farwatch.edge.view.summary import FrameSummary, Plane, landmarks, likeness, quantile, roll, slide
 
 STEP_S = 0.5
@@ -46,7 +46,7 @@ class Motion:
         """To and fro, whether or not that is compensated."""
         return sum(now - at < _SHAKE_S for at in self._swings) >= 2
 
-    def trouble(self, now: float, reported: Sight) -> Sight | None:
+    def trouble(self, now: float, reported: ViewState) -> ViewState | None:
         """It takes less to go on with what is `reported` than to begin."""
         swings = sum(now - at < _SHAKE_S for at in self._wild_swings)
         if swings >= (1 if reported.reason == SHAKING.reason else 3):

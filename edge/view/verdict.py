@@ -3,7 +3,7 @@
 import numpy as np
 
 from farwatch.edge.view.known import KnownView
-from farwatch.edge.view.sight import CLEAR, COVERED, DAZZLED, DEFOCUSED, FOG, NIGHT, PARTLY_COVERED, Sight
+from farwatch.edge.view.state import CLEAR, COVERED, DAZZLED, DEFOCUSED, FOG, NIGHT, PARTLY_COVERED, ViewState
 from farwatch.edge.view.summary import NIGHT_BRIGHTNESS, FrameSummary, Plane, likeness, quantile
 
 LEAST_STRUCTURE, _LEAST_DETAIL = 1.0, 0.5  # grey levels; a clear sky has less of both, and so nothing to lose
@@ -11,7 +11,7 @@ _PARTLY_HIDDEN, _MOSTLY_HIDDEN = 0.33, 0.64  # a half and three quarters, less t
 _ROWS = slice(None), slice(9, 39)  # the layout, and its middle: a burned-in clock outlasts whatever befalls the lens
 
 
-def judge_light(summary: FrameSummary, known: KnownView, hidden_share: float, reported: Sight) -> Sight | None:
+def judge_light(summary: FrameSummary, known: KnownView, hidden_share: float, reported: ViewState) -> ViewState | None:
     """Glare, a cover or darkness, if there is any. It takes a clear change to end a cover that is `reported`."""
     if summary.burnt_share > 0.95 or summary.burnt_share > max(0.5, known.burnt_share + 0.35):
         return DAZZLED
@@ -24,7 +24,7 @@ def judge_light(summary: FrameSummary, known: KnownView, hidden_share: float, re
     return NIGHT if summary.brightness < max(NIGHT_BRIGHTNESS, min(50, known.brightness / 3)) else None
 
 
-def judge_clarity(summary: FrameSummary, known: KnownView) -> Sight:
+def judge_clarity(summary: FrameSummary, known: KnownView) -> ViewState:
     """A lens out of focus loses fine detail and keeps the broad shapes. Haze takes from both alike."""
     detailed = known.details >= max(_LEAST_DETAIL, quantile(known.details, 0.95) / 4)
     if np.count_nonzero(detailed) < 3:

@@ -24,7 +24,7 @@ from farwatch.edge.events.tracks import Tracker
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.sources import open_footage
-from farwatch.edge.view.lookout import Lookout
+from farwatch.edge.view.monitor import ViewMonitor
 from farwatch.tools import options
 from farwatch.tools.bench import timing
 from farwatch.tools.bench.report import Row, print_rows
@@ -35,7 +35,7 @@ Result = TypeVar("Result")
 
 _METHODS: dict[str, list[tuple[type, str]]] = {
     "detector": [(Detector, "update")],
-    "sight": [(Lookout, "look")],
+    "sight": [(ViewMonitor, "look")],
     "second look": [(SecondLook, "update")],
     "paths": [(Tracker, "update"), (Tracker, "describe"), (Network, "judge"), (EventFinder, "update")],
 }

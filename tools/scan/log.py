@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
 from farwatch.edge.protocol.events import EventMessage, Notice
-from farwatch.edge.view.sight import Sight
+from farwatch.edge.view.state import ViewState
 
 
 @dataclass
@@ -24,7 +24,7 @@ class LoggedEvent:
 
 @dataclass
 class SightSpan:
-    sight: Sight
+    sight: ViewState
     start_s: float
     stop_s: float
 

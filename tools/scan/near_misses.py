@@ -6,10 +6,10 @@ from typing import get_args
 
 from farwatch.edge.events.finder import Objection, Standing
 from farwatch.edge.events.tracks import Track
-from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, outline, surroundings, to_jpeg
 from farwatch.edge.frame import Box
 from farwatch.edge.pipeline import Step
+from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 
 LISTED_PER_OBJECTION = 24
 _ORDER: tuple[Objection, ...] = get_args(Objection)

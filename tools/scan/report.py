@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 
 from farwatch.edge.events.finder import OBJECTIONS
-from farwatch.edge.evidence.mask import MaskedFrame, WithheldError
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg, view_size
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
+from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 from farwatch.edge.protocol.events import EventMessage, Picture
 from farwatch.tools.scan.heatmap import heat_over
 from farwatch.tools.scan.labels import place_labels

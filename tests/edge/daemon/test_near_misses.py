@@ -6,8 +6,8 @@ import pytest
 from farwatch.edge.daemon import near_misses
 from farwatch.edge.daemon.near_misses import NearMissRing
 from farwatch.edge.events.finder import Rejection, Standing
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.frame import Box, Frame
+from farwatch.edge.privacy.mask import MaskedFrame
 
 FRAME = MaskedFrame(Frame(np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8), 0))
 

@@ -10,7 +10,7 @@ import pytest
 from farwatch.edge.config.device import load_device
 from farwatch.edge.daemon.loop import Daemon
 from farwatch.edge.view import memory
-from farwatch.edge.view.sight import CLEAR, COVERED, LEARNING, NIGHT, PARTLY_COVERED, TURNED
+from farwatch.edge.view.state import CLEAR, COVERED, LEARNING, NIGHT, PARTLY_COVERED, TURNED
 from farwatch.tools.synthetic.desert import Desert
 from support.daemon import write_config
 

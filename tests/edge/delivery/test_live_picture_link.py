@@ -10,8 +10,8 @@ from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.delivery.live_picture_link import TOO_OFTEN
 from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
-from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Frame
+from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.commands import PictureCommand
 from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto

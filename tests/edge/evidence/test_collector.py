@@ -8,11 +8,11 @@ import pytest
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import EvidenceSettings, WatchSettings
 from farwatch.edge.evidence.collector import EvidenceCollector
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, inset_place, snapshot
-from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.privacy.mask import MaskedFrame
+from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.events import Position
 from farwatch.tools.synthetic.walk import walk
 from support.garden import ZONES, magenta, passing, pictures_in

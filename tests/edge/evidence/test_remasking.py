@@ -6,10 +6,10 @@ import pytest
 
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.evidence.privacy import Privacy
 from farwatch.edge.evidence.remasking import remask
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.privacy.privacy import Privacy
 from support.garden import HEIGHT, POLYGON, WIDTH, magenta, passing
 
 

@@ -10,7 +10,7 @@ import pytest
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
-from farwatch.edge.view.sight import CLEAR, LEARNING, TURNED
+from farwatch.edge.view.state import CLEAR, LEARNING, TURNED
 from farwatch.tools.synthetic.desert import Desert
 
 WIDTH, HEIGHT, ONSET_S = 480, 200, 5

@@ -8,7 +8,7 @@ import pytest
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.edge.view.check import SightCheck
-from farwatch.edge.view.sight import (
+from farwatch.edge.view.state import (
     CLEAR,
     COVERED,
     DAZZLED,

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.evidence.mask import MaskedFrame
 from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame
+from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.exports import as_csv

@@ -11,11 +11,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from farwatch.edge.config.privacy import Framing, PrivacyRules, PrivateZone
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.evidence.mask import MaskedFrame, Outline
-from farwatch.edge.evidence.pictures import to_jpeg
-from farwatch.edge.evidence.privacy import Privacy
-from farwatch.edge.evidence.tied_zones import TiedZone, TiedZones
 from farwatch.edge.frame import Frame
+from farwatch.edge.privacy.mask import MaskedFrame, Outline
+from farwatch.edge.privacy.privacy import Privacy
+from farwatch.edge.privacy.zones import TiedZone, TiedZones
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.view.alignment import Alignment, State
 from farwatch.edge.view.landmarks import PATCH_REACH_PX, Keyframe, placed
@@ -135,7 +134,7 @@ def _stored(keyframe: Keyframe, tied: TiedZones) -> _Keyframe:
     public = masked.public(masked.whole)
     whole_patch = cv2.erode(public, np.ones((2 * PATCH_REACH_PX + 1,) * 2, np.uint8))
     return _Keyframe(
-        relief=to_jpeg(np.where(public, keyframe.relief, np.uint8(FLAT))),
+        relief=cv2.imencode(".jpg", np.where(public, keyframe.relief, np.uint8(FLAT)))[1].tobytes(),
         landmarks=[(x, y) for x, y in keyframe.landmarks.astype(int).tolist() if whole_patch[y, x]],
         placement=keyframe.placement.tolist(),
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from farwatch.edge.config.privacy import PrivacyRules, PrivateZone
 from farwatch.edge.config.zones import Zone
-from farwatch.edge.evidence.mask import MaskedFrame
-from farwatch.edge.evidence.tied_zones import TiedZone, TiedZones
 from farwatch.edge.frame import Frame
+from farwatch.edge.privacy.mask import MaskedFrame
+from farwatch.edge.privacy.zones import TiedZone, TiedZones
 from farwatch.edge.view.alignment import Alignment
 from farwatch.edge.view.sketch import Sketch
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from farwatch.edge.config.privacy import Framing, PrivacyRules, PrivateZone
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.evidence.mask import WithheldError
 from farwatch.edge.evidence.pictures import Photographer
-from farwatch.edge.evidence.privacy import Privacy
-from farwatch.edge.evidence.privacy_file import Cleared, PrivacyFile
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
+from farwatch.edge.privacy.file import Cleared, PrivacyFile
+from farwatch.edge.privacy.mask import WithheldError
+from farwatch.edge.privacy.privacy import Privacy
 from farwatch.tools.synthetic.walk import walk
 from support.garden import HEIGHT, MAGENTA, POLYGON, WIDTH, ZONES, magenta, passing
 

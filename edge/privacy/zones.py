@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from farwatch.edge.config.privacy import Framing, PrivateZone
-from farwatch.edge.evidence.mask import Outline, WithheldError
 from farwatch.edge.frame import Frame
+from farwatch.edge.privacy.mask import Outline, WithheldError
 from farwatch.edge.view.alignment import Alignment
 from farwatch.edge.view.landmarks import Placement, Points, distance_px, placed
 from farwatch.edge.view.sketch import Sketch, relief_size

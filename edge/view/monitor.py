@@ -5,12 +5,12 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.view.check import SightCheck
 from farwatch.edge.view.known import KnownView
 from farwatch.edge.view.memory import Setup, ViewMemory
-from farwatch.edge.view.sight import CLEAR, FOG, LEARNING, NIGHT, STORM, TURNED, Sight
+from farwatch.edge.view.state import CLEAR, FOG, LEARNING, NIGHT, STORM, TURNED, ViewState
 
 _OFFER_EVERY_S = 30.0
 
 
-class Lookout:
+class ViewMonitor:
     def __init__(self, memory: ViewMemory | None = None) -> None:
         self.turned = self.spoilt = self.adrift = self.interrupted = False
         """Of the latest frame: a new view was found; the detector must learn anew; its scores are worthless; and
@@ -34,7 +34,7 @@ class Lookout:
             self._memory.forget()
             self._offer_at = now
 
-    def sight(self, *, learning: bool, flooded: bool) -> Sight:
+    def sight(self, *, learning: bool, flooded: bool) -> ViewState:
         """With what the detector and the events have to add."""
         if learning and self._sight in (CLEAR, NIGHT, FOG, TURNED):
             return TURNED if self._is_learning_turn else LEARNING
