@@ -23,13 +23,18 @@ class Landmark(Section):
     """Of that point above the watched ground, as for the top of a tower or a hill."""
 
 
-class SiteSettings(Section):
-    """Where the camera stands and where it looks. With this table, events have a `position`."""
+class Location(Section):
+    """Where the camera stands. That is enough for a schedule that names the sun."""
 
     latitude: Latitude
     """In degrees north, on WGS 84."""
     longitude: Longitude
     """In degrees east."""
+
+
+class SiteSettings(Location):
+    """Where the camera stands and where it looks. With this table, events have a `position`."""
+
     height_m: float = Field(gt=0, le=10_000)
     """Of the lens above the ground that it watches."""
     fov_deg: float = Field(ge=0.01, le=170)

@@ -8,11 +8,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from farwatch.edge.config.delivery import CommandSettings, HomeAssistantSettings, MqttSettings, OutboxSettings
 from farwatch.edge.config.login import ConfigPath
+from farwatch.edge.config.schedule import names_sun
 from farwatch.edge.config.section import Name, Section
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.watch import WatchSettings
 
 MAX_PUBLIC_KEYS = 32
+_NEEDS_LOCATION = "names the sun, so it needs a [site] table with the camera's latitude and longitude"
 PRESETS = files("farwatch.firmware_config") / "boards"
 BOARDS = sorted(file.name.removesuffix(".toml") for file in PRESETS.iterdir())
 
@@ -101,4 +103,6 @@ class Config(WatchSettings):
         for name, zone in self.zones.items():
             if zone.limits_metres and self.site is None:
                 raise ValueError(f"zones.{name}: a size in metres needs a [site] table, which gives the ranges")
+            if names_sun(zone.schedule) and self.site is None:
+                raise ValueError(f"zones.{name}.schedule {_NEEDS_LOCATION}")
         return self

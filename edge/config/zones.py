@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
 from farwatch.edge.config.section import Section
+from farwatch.edge.config.site import Location
 
 MAX_ZONES = 64
 
@@ -44,7 +45,7 @@ class Zone(Section):
     min_travel_px: float | None = Field(default=None, ge=0)
     """Replaces `events.min_travel_px` here."""
     schedule: Schedule | None = None
-    """When events can start here or, with `ignore`, when it is ignored, such as ["mon-fri 18:00-06:00", "sat,sun"]."""
+    """When events can start here or, with `ignore`, when it is ignored, as in ["sat 18:00-06:00", "dusk-dawn"]."""
     time_zone: TimeZoneName | None = None
     """The schedule's time zone, such as "Europe/Oslo"."""
 
@@ -82,10 +83,10 @@ class Zone(Section):
     def is_ever_watched(self) -> bool:
         return not self.privacy and (not self.ignore or self.schedule is not None)
 
-    def is_in_hours(self, when: datetime | None) -> bool:
+    def is_in_hours(self, when: datetime | None, site: Location | None = None) -> bool:
         """`when` is None while the clock is not set. The zone is then watched: a mistimed alert is better than none."""
         if self.privacy or not (self.schedule and self.time_zone):
             return True
         if when is None:
             return not self.ignore
-        return holds(self.schedule, when.astimezone(ZoneInfo(self.time_zone)))
+        return holds(self.schedule, when.astimezone(ZoneInfo(self.time_zone)), site)

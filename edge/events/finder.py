@@ -95,7 +95,7 @@ class EventFinder:
         """Open events carry on."""
         grid, self._rules, self.profile = self.grid, settings.events, PROFILES[settings.detector.profile]
         self._strictness = strictness_of(threshold, self.profile)
-        self.zones = ZoneMap(settings.zones, grid.width, grid.height, grid.cell_px, self._wall)
+        self.zones = ZoneMap(settings.zones, grid.width, grid.height, grid.cell_px, self._wall, settings.site)
         least_strictness = min(self._strictness / self.zones.sensitivities[-1], 1)
         self.interest = Interest(self.zones, threshold_of(least_strictness, self.profile))
         self.locator = Locator(settings.site, grid.width, grid.height)

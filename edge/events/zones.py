@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.edge.config.site import Location
 from farwatch.edge.config.zones import Zone
 from farwatch.edge.system.clock import WallTime
 
@@ -23,7 +24,13 @@ class ZoneMap:
     """Where zones overlap, `privacy` wins, then `ignore`, then the smallest zone, and then one that is in its hours."""
 
     def __init__(
-        self, zones: Mapping[str, Zone], width: int, height: int, cell_px: int, wall: WallTime | None = None
+        self,
+        zones: Mapping[str, Zone],
+        width: int,
+        height: int,
+        cell_px: int,
+        wall: WallTime | None = None,
+        site: Location | None = None,
     ) -> None:
         """Without `wall`, it begins as under a clock that is not set."""
         self._zones, self._width, self._height, self._cell_px = zones, width, height, cell_px
@@ -31,7 +38,7 @@ class ZoneMap:
         self.sensitivities = sorted({1.0, *(zone.sensitivity for zone in zones.values())})
         self._gains = np.zeros(256)
         self._gains[: len(self.sensitivities)] = self.sensitivities
-        self._minute = _minute_of(wall)
+        self._minute, self._site = _minute_of(wall), site
         self._lay_out(self._names_in_hours())
 
     def set_time(self, wall: WallTime) -> None:
@@ -67,7 +74,7 @@ class ZoneMap:
         return None if name in self._in_hours else "schedule"
 
     def _names_in_hours(self) -> set[str]:
-        return {name for name, zone in self._zones.items() if zone.is_in_hours(self._minute)}
+        return {name for name, zone in self._zones.items() if zone.is_in_hours(self._minute, self._site)}
 
     def _lay_out(self, in_hours: set[str]) -> None:
         def rank(name: str) -> tuple[bool, bool, int, bool, str]:
