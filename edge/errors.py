@@ -23,5 +23,10 @@ class InputError(FarwatchError, ValueError):
     exit_status = 2
 
 
+def safe_message(error: BaseException) -> str:
+    """What may leave the device. The text of any other error than these may hold a password."""
+    return str(error) if isinstance(error, FarwatchError | OSError) else f"it raised {type(error).__name__}"
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(words in str(error) for words in _WORDS_FOR_NO_MEMORY)

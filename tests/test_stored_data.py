@@ -17,7 +17,7 @@ from farwatch.edge.config.device import load_device
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.outgoing import Queue
 from farwatch.edge.evidence.store import EvidenceStore
-from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.good_config import last_good
 from farwatch.tools.console.filters import Filter
 from farwatch.tools.console.history import History
 from farwatch.tools.synthetic.walk import walk
@@ -44,9 +44,9 @@ def contents(folder):
 
 
 def test_the_config_and_the_fleets_signed_config_are_in_force(site):
-    settled = settle(load_device(site / "cam.toml"))
-    config = settled.camera.config
-    assert (settled.fault, sorted(config.zones), config.events.lost_s) == (None, ["gate", "neighbour"], 0.5)
+    good = last_good(load_device(site / "cam.toml"))
+    config = good.device.config
+    assert (good.fault, sorted(config.zones), config.events.lost_s) == (None, ["gate", "neighbour"], 0.5)
     assert (config.outbox.quota_mb, config.mqtt.last_snapshot, config.zones["neighbour"].privacy) == (50, True, True)
 
 

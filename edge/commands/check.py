@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
+from farwatch.edge.commands import service
 from farwatch.edge.commands.run import ConfigOption
 from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
-from farwatch.edge.fleet.chooser import settle, upcoming
+from farwatch.edge.fleet.good_config import upcoming
 
 
 def main(
@@ -19,25 +20,26 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> int:
     """Check a config, its camera and its broker on this board, and say what to fix. Exit 1 if a check fails."""
-    camera = load_device(config)
+    device = load_device(config)
     if config_only:
         return 0
-    _, camera, signed, fault, _ = upcoming(settle(camera))
-    origin = f"device {camera.id}, from {config}"
-    origin += f", then the card in {camera.card}" if camera.card else ""
+    good = upcoming(service.verified_config(device))
+    device, signed, fault = good.device, good.signed, good.fault
+    origin = f"device {device.id}, from {config}"
+    origin += f", then the card in {device.card}" if device.card else ""
     origin += f", then revision {signed.document.revision}" if signed else ""
 
-    from farwatch.edge.commands import checks, service
+    from farwatch.edge.commands import checks  # loads Numba
 
     findings = []
     for finding in itertools.chain(
         [checks.Finding("config", "ok", origin)],
         [checks.Finding("fleet", "failed", fault)] if fault else [],
-        (checks.Finding("service", "failed", fault) for fault in service.faults(camera)),
-        checks.check_zones(camera.config.zones),
-        checks.check_board(camera),
-        checks.check_camera(camera, seconds),
-        checks.check_broker(camera, send_test=send_test),
+        (checks.Finding("service", "failed", fault) for fault in service.faults(device)),
+        checks.check_zones(device.config.zones),
+        checks.check_board(device),
+        checks.check_camera(device, seconds),
+        checks.check_broker(good, send_test=send_test),
     ):
         findings.append(finding)
         if not as_json:

@@ -21,7 +21,7 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.place import Locator
-from farwatch.edge.fleet.chooser import settle, stored_privacy
+from farwatch.edge.fleet.good_config import GoodConfig, stored_privacy
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.privacy.file import PrivacyFile
 from farwatch.edge.protocol import topics
@@ -49,8 +49,8 @@ def check_zones(zones: Mapping[str, Zone]) -> Iterator[Finding]:
             yield Finding("zones", "warning", detail)
 
 
-def check_board(camera: DeviceConfig) -> Iterator[Finding]:
-    folder = camera.state_dir
+def check_board(device: DeviceConfig) -> Iterator[Finding]:
+    folder = device.state_dir
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         yield Finding("state", "failed", f"{folder} cannot be written: use sudo, or change device.state_dir")
@@ -59,7 +59,7 @@ def check_board(camera: DeviceConfig) -> Iterator[Finding]:
     else:
         warning = state.volatility(folder)
         yield Finding("state", "warning" if warning else "ok", warning or f"{folder} is on a disk")
-    if WallClock(trust_unsynchronised=camera.config.device.trust_clock).now().trusted:
+    if WallClock(trust_unsynchronised=device.config.device.trust_clock).now().trusted:
         yield Finding("clock", "ok", "set")
     else:
         fix = "run `timedatectl set-ntp true`, or with a battery-backed clock set device.trust_clock"
@@ -73,16 +73,16 @@ def check_board(camera: DeviceConfig) -> Iterator[Finding]:
         yield Finding("heat", "warning" if hot else "ok", f"{temperature} °C" + hot * ": cool it, or lower source.fps")
 
 
-def check_camera(camera: DeviceConfig, seconds: float) -> Iterator[Finding]:
-    if camera.source.kind not in ("footage", "network") and (pid := state.holder(camera.state_dir)):
+def check_camera(device: DeviceConfig, seconds: float) -> Iterator[Finding]:
+    if device.source.kind not in ("footage", "network") and (pid := state.holder(device.state_dir)):
         yield Finding("camera", "warning", f"not opened, since farwatch (process {pid}) holds it: stop that to measure")
         return
-    pipeline = Pipeline(camera.config)
-    precompile(camera.config.detector)
-    capture = Capture(camera.source)
+    pipeline = Pipeline(device.config)
+    precompile(device.config.detector)
+    capture = Capture(device.source)
     costs_s: list[float] = []
     shown: dict[str, object] = {}
-    deadline = time.monotonic() + 3 * camera.source.timeout_s
+    deadline = time.monotonic() + 3 * device.source.timeout_s
     while time.monotonic() < deadline and not (capture.fault or capture.ended):
         if captured := capture.take(0.1):
             shown = capture.in_force() if "size" not in shown else shown
@@ -98,8 +98,8 @@ def check_camera(camera: DeviceConfig, seconds: float) -> Iterator[Finding]:
         return
     yield Finding("camera", "ok", ", ".join(f"{name} {value}" for name, value in shown.items()))
     yield _speed(1 / statistics.median(costs_s[len(costs_s) // 2 :]), pipeline.fps if capture.is_live else 0)
-    if camera.config.site:
-        yield _site(camera.config.site, *frame_size)
+    if device.config.site:
+        yield _site(device.config.site, *frame_size)
 
 
 def _site(site: SiteSettings, width: int, height: int) -> Finding:
@@ -131,8 +131,8 @@ def _speed(sustained_fps: float, camera_fps: float) -> Finding:
     return Finding("speed", "warning", f"{detail}, and the camera gives {camera_fps:.1f}: {fix}")
 
 
-def check_broker(camera: DeviceConfig, *, send_test: bool) -> Iterator[Finding]:
-    mqtt = camera.config.mqtt
+def check_broker(good: GoodConfig, *, send_test: bool) -> Iterator[Finding]:
+    device, mqtt = good.device, good.device.config.mqtt
     if mqtt is None:
         yield Finding("broker", "failed" if send_test else "warning", "none: set mqtt.url, or events are only printed")
         return
@@ -144,24 +144,27 @@ def check_broker(camera: DeviceConfig, *, send_test: bool) -> Iterator[Finding]:
                 heard_test.set()
 
     try:
-        with Connection(mqtt, f"farwatch-{camera.id}-check", on_message=listen) as connection:
+        with Connection(mqtt, f"farwatch-{device.id}-check", on_message=listen) as connection:
             if connection.reports_refusals:
                 yield Finding("broker", "ok", f"{connection.name} accepts the login")
             else:
                 caveat = "but on MQTT 3.1.1 an event that its ACL denies is lost without a word"
                 yield Finding("broker", "warning", f"{connection.name} accepts the login, {caveat}")
-            if send_test and (pid := state.holder(camera.state_dir)):
-                yield _test_through_daemon(camera, pid, connection, heard_test)
+            if send_test and (pid := state.holder(device.state_dir)):
+                yield _test_through_daemon(device, pid, connection, heard_test)
             elif send_test:
-                yield _test_through_outbox(camera, mqtt)
+                mqtt = mqtt.with_password_read()  # a systemd credential is root's alone
+                with state.as_owner(device.state_dir):
+                    finding = _test_through_outbox(good, mqtt)
+                yield finding
     except FarwatchError as error:
         yield Finding("broker", "failed", str(error))
 
 
 def _test_through_daemon(
-    camera: DeviceConfig, pid: int, connection: Connection, heard_test: threading.Event
+    device: DeviceConfig, pid: int, connection: Connection, heard_test: threading.Event
 ) -> Finding:
-    topic = topics.topic(camera.id, topics.EVENT)
+    topic = topics.topic(device.id, topics.EVENT)
     with contextlib.suppress(BrokerError):  # a device's login need not be allowed to read
         connection.confirm(connection.subscribe(topic), topic)
     os.kill(pid, signal.SIGUSR1)
@@ -171,15 +174,16 @@ def _test_through_daemon(
     return Finding("test", "failed", f"the marked event did not come back on {topic}: {causes}")
 
 
-def _test_through_outbox(camera: DeviceConfig, mqtt: MqttSettings) -> Finding:
-    state.claim(camera.state_dir)
-    outbox = Outbox(camera.state_dir, camera.config.outbox)
-    privacy, cleared = PrivacyFile(camera.state_dir).recall(stored_privacy(settle(camera)))
+def _test_through_outbox(good: GoodConfig, mqtt: MqttSettings) -> Finding:
+    device = good.device
+    state.claim(device.state_dir)
+    outbox = Outbox(device.state_dir, device.config.outbox)
+    privacy, cleared = PrivacyFile(device.state_dir).recall(stored_privacy(good))
     if not privacy.keys <= cleared.waiting:  # pictures from before a new privacy zone would leave with the test's
         outbox.drop_pictures()
-    uplink = Uplink(camera.config, mqtt, camera.id, outbox)
+    uplink = Uplink(device.config, mqtt, device.id, outbox)
     events, pictures = make_test_event(
-        camera.id, WallClock(trust_unsynchronised=camera.config.device.trust_clock).now()
+        device.id, WallClock(trust_unsynchronised=device.config.device.trust_clock).now()
     )
     uplink.send(events, [], pictures)
     uplink.drain(_TEST_WAIT_S, lambda: not uplink.problems, longest_s=_TEST_WAIT_S)
@@ -187,7 +191,6 @@ def _test_through_outbox(camera: DeviceConfig, mqtt: MqttSettings) -> Finding:
     waiting, problems = uplink.waiting, uplink.problems
     uplink.close()
     outbox.close()
-    state.hand_back(camera.state_dir)
     if waiting or problems:
         return Finding("test", "failed", "; ".join(problems) or f"{waiting} messages still wait in the outbox")
     return Finding("test", "ok", "the broker acknowledged a marked event and its picture, sent through the outbox")

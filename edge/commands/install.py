@@ -10,7 +10,7 @@ import tomlkit
 import typer
 from tomlkit.exceptions import TOMLKitError
 
-from farwatch.edge.commands.service import Service, require_systemd
+from farwatch.edge.commands.service import Service, require_systemd, verified_config
 from farwatch.edge.config import card, load_config
 from farwatch.edge.config.device import SYSTEM_CONFIG, device_at
 from farwatch.edge.config.loading import layered, parse_toml, read_text, validate, with_plain_newlines
@@ -18,7 +18,6 @@ from farwatch.edge.config.remote import logins
 from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.errors import InputError
-from farwatch.edge.fleet.chooser import settle
 from farwatch.edge.system import board as this_board
 
 
@@ -44,12 +43,12 @@ def main(
         print(f"Removed {service.unit}." + ("" if purge else f" Its state and {service.config} are kept."))
         return
     text = compose_config(service.config, config, source=source, broker=broker, board=board)
-    camera = device_at(service.config, tomlkit.parse(text).unwrap())
+    device = device_at(service.config, tomlkit.parse(text).unwrap())
     if start:  # an image that is not started may still be waiting for its card's secrets
         from farwatch.edge.daemon.loop import check_inputs  # loads Numba
 
-        settle(camera, check_inputs)
-    service.install(text, camera, start=start)
+        verified_config(device).prepared(check_inputs)
+    service.install(text, device, start=start)
     print(f"Installed {service.unit}. Next: sudo farwatch check --config {service.config}")
 
 

@@ -11,13 +11,15 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.commands.run import ConfigOption
+from farwatch.edge.commands.service import verified_config
 from farwatch.edge.config.device import SYSTEM_CONFIG, load_device
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.evidence.recorder import Recorder
-from farwatch.edge.fleet.chooser import settle, stored_privacy
+from farwatch.edge.fleet.good_config import stored_privacy
 from farwatch.edge.privacy.file import PrivacyFile
 from farwatch.edge.sources import open_source
 from farwatch.edge.sources.capture import Capture, Captured
+from farwatch.edge.system import state
 
 log = logging.getLogger(__name__)
 
@@ -32,21 +34,24 @@ def main(
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
     """Save footage from the config's source, as the detector would see it."""
-    settled = settle(load_device(config))
-    camera = settled.camera
+    good = verified_config(load_device(config))
+    device = good.device
+    if good.fault:
+        log.warning("%s", good.fault)
     if output.suffix.lower() != ".mkv":
         raise InputError(f"{output}: the recording is Matroska, so its name must end in .mkv")
     if not output.absolute().parent.is_dir():
         raise InputError(f"{output.parent}: no such folder")
     if output.exists() and not force:
         raise InputError(f"{output} exists: give another name, or --force")
-    if camera.source.kind == "footage":
-        open_source(camera.source).close()
-        if output.exists() and output.samefile(camera.source.url):
+    if device.source.kind == "footage":
+        open_source(device.source).close()
+        if output.exists() and output.samefile(device.source.url):
             raise InputError(f"{output} is the source itself")
-    privacy, _ = PrivacyFile(camera.state_dir).recall(stored_privacy(settled))
+    with state.as_owner(device.state_dir):
+        privacy, _ = PrivacyFile(device.state_dir).recall(stored_privacy(good))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    capture, count, length_s = Capture(camera.source), 0, 0.0
+    capture, count, length_s = Capture(device.source), 0, 0.0
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         stack.callback(capture.stop, 3)
         for frame, _, fps in _frames(capture, seconds, output):

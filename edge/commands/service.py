@@ -11,18 +11,20 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
 from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.device import SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, DeviceConfig, service_folder
 from farwatch.edge.config.login import CREDENTIAL_STORE
+from farwatch.edge.config.remote import signed_model, with_model
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.good_config import GoodConfig, last_good
+from farwatch.edge.fleet.ledger import KeyRecord, read_ledger
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.upgrade.exchange import ROOT_FOLDER
-from farwatch.edge.upgrade.installer import drop_overtaken_upgrades
+from farwatch.edge.upgrade.installer import drop_overtaken_upgrades, read_state
 from farwatch.edge.upgrade.store import WheelStore
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,12 @@ _PACKAGES = ("edge", "kernels", "tools", "firmware_config")
 class Service:
     name: str | None = None
     """The instance of the template unit, where a board has several cameras."""
+
+    @classmethod
+    def of(cls, config: Path) -> "Service | None":
+        if config.absolute().parent != SYSTEM_CONFIG_DIR:
+            return None
+        return cls(None if config.stem == SYSTEM_CONFIG.stem else config.stem)
 
     @property
     def unit(self) -> str:
@@ -79,22 +87,22 @@ class Service:
             return reason.partition("; ")[0] if state == "no_signal" else None
         return None
 
-    def install(self, config_text: str, camera: DeviceConfig, *, start: bool) -> None:
+    def install(self, config_text: str, device: DeviceConfig, *, start: bool) -> None:
         """Every step may be repeated. A config that differs from the one in place is kept beside it as .bak."""
         _add_user()
-        if fault := next(_faults(camera, _inputs(camera)), None):
+        if fault := next(_faults(device, _inputs(device)), None):
             raise InputError(fault)
-        openings = drop_in(camera)
-        self._precompile(settle(camera).camera.config.detector)
+        openings = drop_in(device)
+        self._precompile(verified_config(device).device.config.detector)
         SYSTEM_CONFIG_DIR.mkdir(exist_ok=True)
         shutil.chown(SYSTEM_CONFIG_DIR, "root", USER)
         SYSTEM_CONFIG_DIR.chmod(0o750)
         if self.config.exists() and (old := self.config.read_bytes()) != config_text.encode():
             write_whole(self.config.with_suffix(".toml.bak"), old, 0o600)
         write_whole(self.config, config_text.encode(), 0o640, USER)  # a camera's URL may hold a password
-        if camera.config.device.state_dir and not camera.state_dir.exists():
-            camera.state_dir.mkdir(mode=0o700, parents=True)
-            shutil.chown(camera.state_dir, USER, USER)
+        if device.config.device.state_dir and not device.state_dir.exists():
+            device.state_dir.mkdir(mode=0o700, parents=True)
+            shutil.chown(device.state_dir, USER, USER)
         for unit in _UNITS:
             text = (files("farwatch.systemd") / unit).read_text("utf-8")
             for shipped, real in ((_SHIPPED_PROGRAM, _program()), (_SHIPPED_PYTHON, Path(sys.executable))):
@@ -171,31 +179,57 @@ class Service:
         run_program("systemd-run", *options, sys.executable, "-m", *module, what=what)
 
 
-def drop_in(camera: DeviceConfig) -> str:
+def verified_config(local: DeviceConfig) -> GoodConfig:
+    """The last good config, for a command that root may run. The daemon's user can write anything in its folder."""
+    good = last_good(local)
+    if good.signed is None:
+        return good
+    try:
+        if good.signed.key not in _verified_keys(local):
+            return good.set_aside("it is not signed by a key that this device trusts: `fleet apply` signs it again")
+    except FarwatchError as error:
+        return good.set_aside(error)
+    if signed_model(good.layer):  # root does not open a model that the daemon fetched
+        config = with_model(good.device.config, local.config.events.model)
+        return good._replace(device=replace(good.device, config=config))
+    return good
+
+
+def _verified_keys(local: DeviceConfig) -> tuple[str, ...]:
+    """From the installer's record or the local file, by only those of the daemon's key changes that were signed."""
+    service, local_keys = Service.of(local.path), local.config.fleet.public_keys
+    keys: KeyRecord = read_state(service.upgrade_home) if service else KeyRecord()
+    if keys.device != local.id:
+        keys = KeyRecord(device=local.id)
+    ledger = read_ledger(local.state_dir, local.id)
+    changes = ledger.key_changes if ledger and ledger.trusted(local_keys) != local_keys else ()
+    return keys.caught_up(local.document_on_card(), changes, local_keys).trusted(local_keys)
+
+
+def drop_in(device: DeviceConfig) -> str:
     """The openings in the unit's sandbox that this installation and this config need."""
     lines = ["# Written by `farwatch install`. Put your own settings in another file of this folder.", "[Service]"]
-    lines += [f"BindReadOnlyPaths={_quoted(path)}" for path in _hidden([*_code(), *_inputs(camera)])]
-    if camera.config.device.state_dir:
-        lines.append(f"BindPaths={_quoted(camera.state_dir)}")
-    logins = filter(None, (camera.source, camera.config.mqtt))
+    lines += [f"BindReadOnlyPaths={_quoted(path)}" for path in _hidden([*_code(), *_inputs(device)])]
+    if device.config.device.state_dir:
+        lines.append(f"BindPaths={_quoted(device.state_dir)}")
+    logins = filter(None, (device.source, device.config.mqtt))
     credentials = {CREDENTIAL_STORE / login.password_credential for login in logins if login.password_credential}
     # One that is missing would keep the unit from starting, even after a flashed card has brought the password.
     lines += [f"LoadCredential={path.name}:{path}" for path in sorted(credentials) if path.exists()]
-    if camera.source.kind == "jetson":
+    if device.source.kind == "jetson":
         lines += ["# Argus listens on a socket in /tmp.", "PrivateTmp=no"]
     return "\n".join([*lines, ""])
 
 
-def faults(camera: DeviceConfig) -> Iterator[str]:
+def faults(device: DeviceConfig) -> Iterator[str]:
     """For a service's config: the files that root could use but the service could not, and why it has no frames."""
-    if camera.path.absolute().parent == SYSTEM_CONFIG_DIR and _user_exists():
-        yield from _faults(camera, [camera.path, *_inputs(camera)])
-        service = Service(None if camera.path.stem == SYSTEM_CONFIG.stem else camera.path.stem)
+    if (service := Service.of(device.path)) and _user_exists():
+        yield from _faults(device, [device.path, *_inputs(device)])
         if outage := service.outage():
             yield f"the service gets no frames: {outage}"
 
 
-def _faults(camera: DeviceConfig, inputs: list[Path]) -> Iterator[str]:
+def _faults(device: DeviceConfig, inputs: list[Path]) -> Iterator[str]:
     user = pwd.getpwnam(USER)
     for path in filter(Path.exists, inputs):
         facts = path.stat()
@@ -204,7 +238,7 @@ def _faults(camera: DeviceConfig, inputs: list[Path]) -> Iterator[str]:
             stat.S_IRUSR if facts.st_uid == user.pw_uid else stat.S_IRGRP if in_group else stat.S_IROTH
         ):
             yield f"the service cannot read {path}: run `chgrp {USER} {path} && chmod g+r {path}`"
-    folder = camera.config.device.state_dir
+    folder = device.config.device.state_dir
     if folder and folder.exists() and folder.stat().st_uid != user.pw_uid:
         yield f"the service cannot write to {folder}: run `chown -R {USER} {folder}`, or name a new folder"
 
@@ -216,8 +250,8 @@ def require_systemd() -> None:
         raise FarwatchError("this machine is not running systemd; start `farwatch run` from its own init system")
 
 
-def _inputs(camera: DeviceConfig) -> list[Path]:
-    mqtt, source = camera.config.mqtt, camera.source
+def _inputs(device: DeviceConfig) -> list[Path]:
+    mqtt, source = device.config.mqtt, device.source
     paths = [source.password_file, Path(source.url) if source.kind == "footage" else None]
     paths += [mqtt.password_file, mqtt.ca_file, mqtt.cert_file, mqtt.key_file] if mqtt else []
     return [Path(os.path.normpath(path)) for path in paths if path]

@@ -7,17 +7,17 @@ from pathlib import Path
 import farwatch.edge.daemon.loop  # noqa: F401 (to find what fails at import)
 from farwatch.edge.config.device import load_device
 from farwatch.edge.detector.precompile import precompile
-from farwatch.edge.errors import FarwatchError
-from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.errors import safe_message
+from farwatch.edge.fleet.good_config import last_good
 
 
 def main(config: Path) -> None:
     try:
-        settled = settle(load_device(config), lambda camera: precompile(camera.config.detector))
-    except Exception as error:  # the last line is reported, and other messages than farwatch's may hold a password
-        sys.exit(str(error) if isinstance(error, FarwatchError) else f"it raised {type(error).__name__}")
-    if settled.fault:
-        sys.exit(settled.fault)
+        good = last_good(load_device(config)).prepared(lambda device: precompile(device.config.detector))
+    except Exception as error:  # the last line is reported
+        sys.exit(safe_message(error))
+    if good.fault:
+        sys.exit(good.fault)
     os.sync()
 
 

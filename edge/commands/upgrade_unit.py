@@ -11,9 +11,7 @@ from farwatch.edge.config import card
 from farwatch.edge.config.device import card_places, device_at
 from farwatch.edge.config.loading import read_toml
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.chooser import document_on_card
 from farwatch.edge.fleet.probation import MOST_PREPARING_S
-from farwatch.edge.protocol.documents import digest_of
 from farwatch.edge.upgrade.distrust import ServiceUser
 from farwatch.edge.upgrade.exchange import Places
 from farwatch.edge.upgrade.installer import Installer, Trust
@@ -28,9 +26,8 @@ def read_trust(config: Path, user: ServiceUser) -> Trust:
     for place in card_places(config, tables):
         for name in (card.IDENTITY, card.DOCUMENT):
             user.check_cannot_change(place / name)
-    camera = device_at(config, tables | {"source": {"url": "-"}})
-    on_card = document_on_card(camera)
-    return Trust(camera.id, camera.config.fleet, digest_of(on_card) if on_card else None, camera.state_dir / "upgrade")
+    device = device_at(config, tables | {"source": {"url": "-"}})
+    return Trust(device.id, device.config.fleet, device.document_on_card() or None, device.state_dir / "upgrade")
 
 
 class SystemdHost:

@@ -17,6 +17,12 @@ def is_card(folder: Path) -> bool:
     return os.path.isfile(folder / IDENTITY)  # noqa: PTH113 (Path's raises where a folder cannot be entered)
 
 
+def find_model(sha256: str, *folders: Path | None) -> Path | None:
+    """The first copy of a signed model in these folders."""
+    copies = (folder / MODELS / sha256 for folder in folders if folder)
+    return next(filter(os.path.isfile, copies), None)
+
+
 def with_identity(own: Layer, card: Path) -> Layer:
     """The card wins, so that one image serves every camera. Its broker replaces the image's, login and all."""
     identity = read_toml(card / IDENTITY)

@@ -1,5 +1,6 @@
 """A config as the board's commands need it: with a source, an id and a state directory."""
 
+import contextlib
 import os
 import re
 import socket
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from farwatch.edge.config import card
-from farwatch.edge.config.loading import Layer, layered, merge, preset, read_toml, validate
+from farwatch.edge.config.loading import MAX_CONFIG_BYTES, Layer, layered, merge, preset, read_toml, validate
 from farwatch.edge.config.login import SECRET_NAME
 from farwatch.edge.config.remote import check_remote, logins, overlay, signed_model, with_model
 from farwatch.edge.config.source import UNSET_URL, SourceSettings
@@ -35,15 +36,21 @@ class DeviceConfig:
     def can_end(self) -> bool:
         return self.source.kind == "footage" and not self.source.loop
 
+    def document_on_card(self) -> bytes | None:
+        if self.card:
+            with contextlib.suppress(OSError), (self.card / card.DOCUMENT).open("rb") as file:
+                return file.read(MAX_CONFIG_BYTES)  # more than a document may have, so it is refused
+        return None
+
     def under(self, layer: Layer) -> "DeviceConfig":
         """This camera with a signed document's config over its own, or `InputError`."""
         check_remote(layer, _SIGNED)
-        camera = _camera(self.path, self.local, self.card, layer)
-        if camera.can_end and not _camera(self.path, self.local, self.card).can_end:
+        device = _device(self.path, self.local, self.card, layer)
+        if device.can_end and not _device(self.path, self.local, self.card).can_end:
             raise InputError(
                 f"{_SIGNED}: source.loop must be true, or the service would stop at the end of the footage"
             )
-        return camera
+        return device
 
 
 def load_device(path: Path) -> DeviceConfig:
@@ -52,9 +59,9 @@ def load_device(path: Path) -> DeviceConfig:
 
 
 def device_at(path: Path, local: Layer) -> DeviceConfig:
-    """What `load_camera` would give if the file held these values."""
+    """What `load_device` would give if the file held these values."""
     folder = next(filter(card.is_card, card_places(path, local)), None)
-    return _camera(path, card.with_identity(local, folder) if folder else local, folder)
+    return _device(path, card.with_identity(local, folder) if folder else local, folder)
 
 
 def card_places(path: Path, local: Layer) -> list[Path]:
@@ -68,7 +75,7 @@ def _card_setting(local: Layer) -> Layer:
     return {"card_dir": fleet.get("card_dir")} if isinstance(fleet, dict) else {}
 
 
-def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None = None) -> DeviceConfig:
+def _device(path: Path, local: Layer, folder: Path | None, signed: Layer | None = None) -> DeviceConfig:
     local = respelt(Config, local)
     values = overlay(local, signed or {})
     if _awaits_url(values):
@@ -86,8 +93,7 @@ def _camera(path: Path, local: Layer, folder: Path | None, signed: Layer | None 
     device = config.device.id or _default_id(path)
     state_dir = config.device.state_dir or _default_state_dir(path, device)
     if model := signed_model(signed or {}):
-        copies = [place / card.MODELS / model[0] for place in (folder, state_dir) if place]
-        config = with_model(config, next(filter(os.path.isfile, copies), copies[-1]))
+        config = with_model(config, card.find_model(model[0], folder, state_dir) or state_dir / card.MODELS / model[0])
     return DeviceConfig(config, source, device, state_dir, path, local, folder)
 
 

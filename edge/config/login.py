@@ -3,8 +3,8 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
-from urllib.parse import unquote, urlsplit
+from typing import Annotated, TypeVar
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
@@ -24,6 +24,8 @@ def beside_config(path: Path, info: ValidationInfo) -> Path:
 
 
 ConfigPath = Annotated[Path, AfterValidator(beside_config)]
+
+AnyLogin = TypeVar("AnyLogin", bound="Login")
 
 
 class Login(Section):
@@ -63,6 +65,16 @@ class Login(Section):
             raise InputError(f"cannot read the password in {path}: {error.strerror}") from None
         except UnicodeError:
             raise InputError(f"cannot read the password in {path}: it is not UTF-8 text") from None
+
+    def with_password_read(self: AnyLogin) -> AnyLogin:
+        """A copy that needs no file to log in."""
+        username, password = self.login()
+        if username is None or password is None:
+            return self
+        parts = urlsplit(self.url)
+        netloc = f"{quote(username, safe='')}:{quote(password, safe='')}@{parts.netloc.rpartition('@')[2]}"
+        url = parts._replace(netloc=netloc).geturl()
+        return self.model_copy(update={"url": url, "password_file": None, "password_credential": None})
 
     def doubt(self) -> str:
         """The end of a message about a refused login. A password is sent as it stands, since any may be meant."""

@@ -48,7 +48,7 @@ def signed_model(layer: Layer) -> tuple[str, int] | None:
     return (found[1], int(found[2])) if found else None
 
 
-def with_model(config: Config, path: Path) -> Config:
+def with_model(config: Config, path: Path | None) -> Config:
     return config.model_copy(update={"events": config.events.model_copy(update={"model": path})})
 
 

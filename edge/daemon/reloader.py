@@ -1,152 +1,143 @@
 """Changes the config of a running daemon, at a reload or at the word of the fleet's chooser."""
 
 import contextlib
-import queue
-import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Protocol
 
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.privacy import PrivacyRules
-from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.chooser import ConfigChooser, Settled, settle
+from farwatch.edge.errors import FarwatchError, InputError, safe_message
 from farwatch.edge.fleet.client import FleetClient
-from farwatch.edge.fleet.probation import Seeing
-from farwatch.edge.system.threads import Worker
+from farwatch.edge.fleet.good_config import GoodConfig, last_good
+from farwatch.edge.fleet.intake import Intake
+from farwatch.edge.fleet.probation import WatchStatus
+from farwatch.edge.system.threads import in_background
 
 
-class Host(Protocol):
-    def prepare(self, camera: DeviceConfig) -> None:
+class Reloadable(Protocol):
+    @property
+    def status(self) -> WatchStatus: ...
+
+    def prepare(self, device: DeviceConfig) -> None:
         """Do all that is slow or may refuse a config, on another thread, and touch nothing that is in force."""
 
-    def reserve(self, camera: DeviceConfig) -> None:
+    def reserve(self, device: DeviceConfig) -> None:
         """Take what another process may hold, or raise `FarwatchError`."""
 
-    def switch_from(self, old: DeviceConfig) -> None:
-        """`Reloader.in_force` has changed."""
+    def switch(self, old: DeviceConfig, new: DeviceConfig, rules: PrivacyRules) -> None:
+        """Put a config and its privacy zones in force, both before the same frame."""
 
     def protect(self, rules: PrivacyRules) -> None:
-        """The privacy zones may have changed. This comes before any `switch_from` that they go with."""
+        """The privacy zones may have changed, and the config in force has not."""
 
 
 class Reloader:
-    """Belongs to the host's thread. A new config is prepared beside the running watch, which goes on meanwhile."""
+    """Belongs to the control thread. A new config is prepared on another, while the old one stays in force."""
 
-    def __init__(self, settled: Settled, host: Host) -> None:
-        self._host, self._chooser = host, ConfigChooser(settled)
-        self.fleet = FleetClient(self._chooser)
-        self.fault = settled.fault
-        """Why a local config is not in force, or the fleet's is set aside."""
-        self.in_force = self._aim = settled.camera
-        """The one place that holds the config in force."""
-        self._protected_at = self._chooser.news
-        self._prepared: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._reloading = threading.Lock()
-        self._frames = 0
+    def __init__(self, good: GoodConfig, host: Reloadable) -> None:
+        self._host, self._intake = host, Intake(good)
+        self._chooser = self._intake.chooser
+        self.fleet = FleetClient(self._intake)
+        self.in_force = good.device
+        self._protected = self._privacy_facts
+        self._refusal: str | None = None
+        self._load: Callable[[], DeviceConfig] | None = None
+        self._reloading: Future[GoodConfig] | None = None
+        self._preparing: Future[None] | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        return list(filter(None, (self._refusal or self._chooser.good.fault, self._intake.problem)))
+
+    @property
+    def has_trial(self) -> bool:
+        return self._chooser.trial is not None
 
     @property
     def privacy(self) -> PrivacyRules:
-        return self._chooser.privacy(self.in_force)
+        trial = self._chooser.trial
+        return self._chooser.good.privacy(self.in_force, trial.signed.document.config if trial else {})
 
     def reload(self, load: Callable[[], DeviceConfig]) -> None:
-        """Read the local config again. A bad one changes nothing."""
-        Worker("reload", lambda: self._prepare_reload(load)).start()
+        """Have the local config read again. A bad one changes nothing."""
+        self._load = load
 
-    def tend(self, seeing: Seeing) -> None:
+    def tend(self, *, hold_trials: bool = False) -> None:
         """Call this a few times a second."""
-        self._frames, set_aside = seeing.frames, self._chooser.settled.fault
-        self.fleet.read_inbox(self._protect)
-        self.fleet.tend(seeing)
-        if self.fault == set_aside:
-            self.fault = self._chooser.settled.fault
+        self.fleet.read_inbox(then=self._follow_chooser)
+        if not (self.fleet.awaits_model() or hold_trials):
+            self._advance_trial()
+        self._advance_reload()
         self._follow_chooser()
-        while not self._prepared.empty():
-            self._prepared.get()()
-            self._follow_chooser()
-            self.fleet.report()
-        self._protect()
+        self.fleet.report()
+        self.fleet.tell_the_broker_left_behind()
 
     def blame_trial(self, error: Exception) -> bool:
-        """If a config is on trial, go back to the last good one. Return whether that was so."""
-        if on_trial := self.in_force is not self._chooser.settled.camera:
-            self._chooser.fail(_explain(error))
-            self._follow_chooser()
-        return on_trial
+        """If a config on trial is in force, go back to the last good one. Return whether that was so."""
+        if self._chooser.state != "running":
+            return False
+        self._chooser.fail(safe_message(error))
+        self._switch_to(self._chooser.in_force)
+        return True
 
     def stop(self) -> None:
         """Call this at a clean shutdown only, since a crash counts against a config on trial."""
         self._chooser.stop()
 
-    def _prepare_reload(self, load: Callable[[], DeviceConfig]) -> None:
-        with self._reloading:
+    def _advance_trial(self) -> None:
+        chooser = self._chooser
+        if device := chooser.tick(self.fleet.vitals(self._host.status)):
+            self._preparing = in_background("trial", lambda: self._host.prepare(device))
+        elif chooser.trial and chooser.state == "preparing" and self._preparing and self._preparing.done():
             try:
-                local = load()
-                if (local.id, local.state_dir) != (self.in_force.id, self.in_force.state_dir):
-                    raise InputError("a new device.id or device.state_dir needs a restart")
-                settled = settle(local, self._host.prepare)
-                if settled.fault and not self._chooser.settled.fault:
-                    raise InputError(f"with it, {settled.fault}")
+                self._preparing.result()
+                self._host.reserve(chooser.trial.device)
             except Exception as error:  # whatever it is, the old config still works
-                self._refuse(error)
+                chooser.fail(safe_message(error))
             else:
-                self._prepared.put(lambda: self._rebase(settled))
+                self._switch_to(chooser.trial.device)
+                chooser.started(self._host.status.frames)
 
-    def _rebase(self, settled: Settled) -> None:
-        try:
-            self._host.reserve(settled.camera)
-        except FarwatchError as error:
-            self._refuse(error)
-        else:
-            self._chooser.rebase(settled)
-            self.fault = settled.fault
+    def _advance_reload(self) -> None:
+        if self._reloading and self._reloading.done():
+            reloaded, self._reloading = self._reloading, None
+            try:
+                self._host.reserve(reloaded.result().device)
+            except Exception as error:  # whatever it is, the old config still works
+                self._refusal = f"the new config was refused, and the old one stays: {safe_message(error)}"
+            else:
+                self._refusal = None
+                self._chooser.rebase(reloaded.result())
+                self._intake.read_card()
+                self._switch_to(self._chooser.in_force)
+        if self._load and not self._reloading:
+            load, self._load = self._load, None
+            self._reloading = in_background("reload", lambda: self._prepare_reload(load()))
 
-    def _refuse(self, error: Exception) -> None:
-        self.fault = f"the new config was refused, and the old one stays: {_explain(error)}"
+    def _prepare_reload(self, local: DeviceConfig) -> GoodConfig:
+        if (local.id, local.state_dir) != (self.in_force.id, self.in_force.state_dir):
+            raise InputError("a new device.id or device.state_dir needs a restart")
+        good = last_good(local).prepared(self._host.prepare)
+        if good.fault and not self._chooser.good.fault:
+            raise InputError(f"with it, {good.fault}")
+        return good
 
     def _follow_chooser(self) -> None:
-        wanted, settled = self._chooser.wanted, self._chooser.settled.camera
-        if wanted is self._aim:
-            return
-        self._aim = wanted
-        if self.in_force is not settled:  # the way back is not prepared, so that nothing can refuse it
-            with contextlib.suppress(FarwatchError):
-                self._host.reserve(settled)
-            self._switch_to(settled)
-        if wanted is not settled:
-            Worker("trial", lambda: self._prepare_trial(wanted)).start()
-
-    def _prepare_trial(self, camera: DeviceConfig) -> None:
-        fault = None
-        try:
-            self._host.prepare(camera)
-        except Exception as error:  # whatever it is, the old config still works
-            fault = _explain(error)
-        self._prepared.put(lambda: self._begin_trial(camera, fault))
-
-    def _begin_trial(self, camera: DeviceConfig, fault: str | None) -> None:
-        if camera is not self._chooser.wanted:
-            return
-        try:
-            if fault:
-                raise FarwatchError(fault)
-            self._host.reserve(camera)
-        except FarwatchError as error:
-            self._chooser.fail(str(error))
-        else:
-            self._switch_to(camera)
-            self._chooser.started(self._frames)
-
-    def _switch_to(self, camera: DeviceConfig) -> None:
-        old, self.in_force = self.in_force, camera
-        self._host.protect(self.privacy)
-        self._host.switch_from(old)
-
-    def _protect(self) -> None:
-        if self._protected_at != self._chooser.news:
-            self._protected_at = self._chooser.news
+        if self._chooser.in_force != self.in_force:
+            self._switch_to(self._chooser.in_force)
+        elif self._privacy_facts != self._protected:
+            self._protected = self._privacy_facts
             self._host.protect(self.privacy)
 
+    def _switch_to(self, device: DeviceConfig) -> None:
+        with contextlib.suppress(FarwatchError):  # nothing may refuse the way back
+            self._host.reserve(device)
+        old, self.in_force = self.in_force, device
+        self._protected = self._privacy_facts
+        self._host.switch(old, device, self.privacy)
 
-def _explain(error: Exception) -> str:
-    """Other messages than these may hold a password."""
-    return str(error) if isinstance(error, FarwatchError | OSError) else f"it raised {type(error).__name__}"
+    @property
+    def _privacy_facts(self) -> object:
+        trial = self._chooser.trial
+        return self._chooser.good, trial and trial.signed

@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.source import UNSET_URL
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
@@ -22,22 +23,26 @@ _MASK_PX = 96
 
 
 class Watch:
-    def __init__(self, camera: DeviceConfig, clock: WallClock, privacy: Privacy, views: ViewMemory) -> None:
+    def __init__(self, device: DeviceConfig, clock: WallClock, privacy: Privacy, views: ViewMemory) -> None:
         self.pipeline = Pipeline(
-            camera.config, device=camera.id, clock=self._wall_time, privacy=privacy, monitor=ViewMonitor(views)
+            device.config, device=device.id, clock=self._wall_time, privacy=privacy, monitor=ViewMonitor(views)
         )
         self._views = views
-        self.capture = Capture(camera.source)
+        self.capture = Capture(device.source)
         self.outage: str | None = None
         """Why no frames are coming."""
+        self.on_probation = False
+        """Whether a config or a version is on trial, or waits to be. The control thread sets it."""
         self.arrived = time.monotonic()
         """When the latest frame was captured, by `time.monotonic`."""
         self._clock, self._began = clock, clock.now()
         self._frame_time, self._sight = 0.0, ViewState("learning")
-        self._patience_s = camera.source.timeout_s + 2 / (camera.source.fps or 1)
+        self._patience_s = device.source.timeout_s + 2 / (device.source.fps or 1)
 
     @property
     def state(self) -> tuple[State, str | None]:
+        if self.on_probation and self.capture.settings.url == UNSET_URL:  # as at a first boot: the trial brings it
+            return "learning", None
         return ("no_signal", self.outage) if self.outage else self._sight
 
     @property

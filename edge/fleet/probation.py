@@ -14,11 +14,11 @@ _FRAMES_WANTED = 3
 _STEADY_S = 4.0  # of the stream: darkness or a covered lens takes 3 s to show
 _LONGEST_PAUSE_S = 3600.0
 
-Phase = Literal["waiting", "preparing", "running", "comparing"]
-Verdict = Literal["start", "pass", "fail", "pause"]
+ProbationPhase = Literal["waiting", "preparing", "running", "comparing"]
+ProbationVerdict = Literal["start", "pass", "fail", "pause"]
 
 
-class Seeing(NamedTuple):
+class WatchStatus(NamedTuple):
     frames: int = 0
     """How many this process has scored."""
     stream_s: float = 0
@@ -36,7 +36,7 @@ class Seeing(NamedTuple):
     def has_poor_view(self) -> bool:
         return self.state == "degraded" and self.reason != "storm"
 
-    def loss_since(self, before: "Seeing") -> str | None:
+    def loss_since(self, before: "WatchStatus") -> str | None:
         """How the camera sees worse than before, if it does."""
         if before.state in ("blind", "no_signal"):
             return None
@@ -49,7 +49,7 @@ class Seeing(NamedTuple):
 
 
 class Vitals(NamedTuple):
-    seeing: Seeing
+    status: WatchStatus
     reaches_broker: bool = False
     """Whether the broker has accepted the latest report, and the subscription for the next config."""
     hears_broker: bool = False
@@ -70,14 +70,14 @@ class Terms(NamedTuple):
 class Probation:
     """waiting → preparing → running. If the broker is lost there, comparing asks whether the old config has it."""
 
-    def __init__(self, limit_s: float, reason: str | None = None, before: Seeing | None = None) -> None:
+    def __init__(self, limit_s: float, reason: str | None = None, before: WatchStatus | None = None) -> None:
         """With a reason, the first try waits for the broker, so that a newer config can take its place."""
         self.reason = reason
         """Why the last try did not pass, or why this one is held up."""
-        self._limit_s, self._before, self._terms = limit_s, before or Seeing(), Terms()
+        self._limit_s, self._before, self._terms = limit_s, before or WatchStatus(), Terms()
         self._pauses = Backoff(4 * limit_s, max(4 * limit_s, _LONGEST_PAUSE_S))
         self._first_frame, self._learning_s = 0, 0.0
-        self._good_since: Seeing | None = None
+        self._good_since: WatchStatus | None = None
         self._judged_at = self._deadline = 0.0
         self._enter("waiting", limit_s if reason else 0)
 
@@ -87,14 +87,14 @@ class Probation:
         self._learning_s, self._good_since = 0.0, None
         self._enter("running", self._limit_s)
 
-    def judge(self, vitals: Vitals) -> Verdict | None:
+    def judge(self, vitals: Vitals) -> ProbationVerdict | None:
         now = time.monotonic()
         if self.phase == "running":
             return self._judge_run(vitals, now)
-        self._before, is_over = vitals.seeing, now >= self._deadline
+        self._before, is_over = vitals.status, now >= self._deadline
         match self.phase:
             case "waiting" if is_over or vitals.reaches_broker:
-                if vitals.seeing.is_known or now >= self._deadline + self._limit_s:  # there must be a "before"
+                if vitals.status.is_known or now >= self._deadline + self._limit_s:  # there must be a "before"
                     self._enter("preparing", MOST_PREPARING_S)
                     return "start"
             case "preparing" if is_over:
@@ -106,16 +106,16 @@ class Probation:
                 return self._defer()
         return None
 
-    def _judge_run(self, vitals: Vitals, now: float) -> Verdict | None:
-        seeing, terms = vitals.seeing, self._terms
+    def _judge_run(self, vitals: Vitals, now: float) -> ProbationVerdict | None:
+        status, terms = vitals.status, self._terms
         linked = not terms.needs_link or (vitals.reaches_broker and (vitals.hears_broker or not terms.new_link))
         elapsed_s, self._judged_at = now - self._judged_at, now
-        if seeing.state == "learning" and seeing.frames > self._first_frame:
+        if status.state == "learning" and status.frames > self._first_frame:
             self._learning_s += elapsed_s
             self._deadline += elapsed_s
-        lack = self._lack(seeing)
-        self._good_since = None if lack else self._good_since or seeing
-        if linked and self._good_since and _has_held(self._good_since, seeing):
+        lack = self._lack(status)
+        self._good_since = None if lack else self._good_since or status
+        if linked and self._good_since and _has_held(self._good_since, status):
             return "pass"
         if self._learning_s > MOST_LEARNING_S:
             self.reason = f"it had not learned the scene after {MOST_LEARNING_S:.0f} s"
@@ -123,7 +123,7 @@ class Probation:
         is_settling = linked and not lack and now < self._deadline + MOST_LEARNING_S
         if now < self._deadline or is_settling:
             return None
-        may_wait = terms.may_await_signal and seeing.state == self._before.state == "no_signal"
+        may_wait = terms.may_await_signal and status.state == self._before.state == "no_signal"
         if may_wait and linked:
             self.reason = AWAITS_SIGNAL
             self._enter("running", self._limit_s)
@@ -138,24 +138,24 @@ class Probation:
         self._enter("comparing", self._limit_s)
         return "pause"
 
-    def _lack(self, seeing: Seeing) -> str | None:
-        if seeing.state == "no_signal" or seeing.frames == self._first_frame:
-            cause = seeing.reason if seeing.state == "no_signal" else "none was scored"
+    def _lack(self, status: WatchStatus) -> str | None:
+        if status.state == "no_signal" or status.frames == self._first_frame:
+            cause = status.reason if status.state == "no_signal" else "none was scored"
             return f"no frames flowed within {self._limit_s:g} s: {cause}"
-        if seeing.state == "learning":
+        if status.state == "learning":
             return "it has not learned the scene"
-        loss = seeing.loss_since(self._before)
+        loss = status.loss_since(self._before)
         return loss and f"it sees worse than before the change: after {self._limit_s:g} s the camera is {loss}"
 
-    def _defer(self) -> Verdict:
+    def _defer(self) -> ProbationVerdict:
         self.reason = f"{self.reason}; the old config cannot reach it either, so the trial will be repeated"
         self._enter("waiting", self._pauses.next())
         return "pause"
 
-    def _enter(self, phase: Phase, for_s: float) -> None:
+    def _enter(self, phase: ProbationPhase, for_s: float) -> None:
         self._judged_at = time.monotonic()
         self.phase, self._deadline = phase, self._judged_at + for_s
 
 
-def _has_held(first: Seeing, last: Seeing) -> bool:
+def _has_held(first: WatchStatus, last: WatchStatus) -> bool:
     return last.frames - first.frames >= _FRAMES_WANTED and last.stream_s - first.stream_s >= _STEADY_S

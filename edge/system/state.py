@@ -1,8 +1,11 @@
-"""The state directory, which one process at a time may use."""
+"""The state directory, which one process at a time may use, and which root uses only as its owner."""
 
+import contextlib
 import fcntl
 import os
+import pwd
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
 from farwatch.edge.errors import FarwatchError
@@ -15,7 +18,7 @@ def claim(folder: Path) -> None:
     """Hold the folder until this process ends. One that cannot be written is the outbox's to report."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     except OSError:
         return
     try:
@@ -23,17 +26,23 @@ def claim(folder: Path) -> None:
     except (BlockingIOError, PermissionError):
         os.close(lock)
         fix = "give each camera its own device.id and state_dir"
-        raise FarwatchError(f"process {holder(folder)} is using {folder}: {fix}") from None
+        user = f"process {pid}" if (pid := holder(folder)) else "another process"
+        raise FarwatchError(f"{user} is using {folder}: {fix}") from None
 
 
 def holder(folder: Path) -> int | None:
-    """The id of another process that has claimed the folder. The kernel answers, so it is never stale."""
+    """The id of another process of the folder's owner that has claimed it. The kernel answers, so it is never stale."""
     try:
-        with (folder / "lock").open("rb") as lock:
-            kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(lock, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0)))
+        with as_owner(folder):
+            lock = os.open(folder / "lock", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with os.fdopen(lock, "rb") as file:
+            kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0)))
+        # The pid is 0 for another container's lock and -1 for an open file description's. To kill(2), both mean many.
+        if kind == fcntl.F_UNLCK or pid <= 0 or Path("/proc", str(pid)).stat().st_uid != folder.stat().st_uid:
+            return None
     except OSError:
         return None
-    return None if kind == fcntl.F_UNLCK else int(pid)
+    return int(pid)
 
 
 def volatility(folder: Path) -> str | None:
@@ -43,10 +52,32 @@ def volatility(folder: Path) -> str | None:
     return None
 
 
-def hand_back(folder: Path) -> None:
-    """After root has used the folder, leave no file in it that its owner cannot write."""
-    if os.geteuid() == 0 and folder.is_dir():
-        owner = folder.stat()
-        for path in folder.iterdir():
-            if path.lstat().st_uid != owner.st_uid and path.name.startswith(("outbox.", "lock")):
-                os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+def other_owner(folder: Path) -> int | None:
+    """For root, the user who could have put anything into the folder, or put a link in its place."""
+    if os.geteuid() == 0:
+        with contextlib.suppress(OSError):
+            return folder.lstat().st_uid or folder.stat().st_uid or None
+    return None
+
+
+@contextlib.contextmanager
+def as_owner(folder: Path) -> Iterator[None]:
+    """Inside, every thread of a root process has only the rights of the folder's owner, so no link can lend it more."""
+    if (owner := other_owner(folder)) is None:
+        yield
+        return
+    own_groups, own_gid = os.getgroups(), os.getegid()
+    try:
+        user = pwd.getpwuid(owner)
+        groups = os.getgrouplist(user.pw_name, user.pw_gid)
+    except KeyError:  # as for a container's volume
+        groups = [owner]
+    try:
+        os.setgroups(groups)
+        os.setegid(groups[0])
+        os.seteuid(owner)
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(own_gid)
+        os.setgroups(own_groups)

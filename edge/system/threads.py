@@ -7,10 +7,14 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
 
 _SHOWN_S = 600.0
+
+Result = TypeVar("Result")
 
 
 class Backoff:
@@ -91,3 +95,17 @@ class JobQueue:
         while job := self._jobs.get():
             job()
             del job  # it may hold megabytes
+
+
+def in_background(name: str, work: Callable[[], Result]) -> Future[Result]:
+    """Unlike an executor's, this thread does not keep the process from ending."""
+    outcome = Future[Result]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return outcome

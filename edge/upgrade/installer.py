@@ -4,15 +4,15 @@ import contextlib
 import logging
 import time
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from farwatch.edge.config.tables import FleetSettings
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.edge.fleet.keyring import Keyring, check_rising, keyring_after, trusted_keys
+from farwatch.edge.fleet.ledger import KeyRecord, check_rising
 from farwatch.edge.fleet.probation import MOST_LEARNING_S
-from farwatch.edge.protocol.documents import KeysDocument, digest_of, unseal
+from farwatch.edge.protocol.documents import digest_of, unseal
 from farwatch.edge.protocol.software import Package, Phase, Progress, SignedFile, Software, UpgradeDocument
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.upgrade.distrust import ServiceUser
@@ -44,7 +44,8 @@ class Trust(NamedTuple):
 
     device: str
     settings: FleetSettings
-    card_digest: str | None
+    card: bytes | None
+    """The config on its card."""
     wheels_dir: Path
     """Where the daemon leaves what it has fetched."""
 
@@ -65,19 +66,12 @@ class Host(Protocol):
         """This does not wait."""
 
 
-class _State(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    format: Literal[1] = 1
-    device: str = ""
+class InstallerState(KeyRecord):
     base: str = ""
     """The farwatch that was installed by hand when `good` was laid over it."""
     good: tuple[Package, ...] = ()
     highest_revision: int = 0
     upgrade: Progress | None = None
-    keys_revision: int = 0
-    keyring: Keyring | None = None
-    card_digest: str | None = None
 
 
 class _UnlinkedError(FarwatchError):
@@ -89,7 +83,7 @@ class Installer:
 
     def __init__(self, home: Path, places: Places, store: WheelStore, user: ServiceUser, host: Host) -> None:
         self._home, self._places, self._store, self._user, self._host = home, places, store, user, host
-        self._state = _read_state(home)
+        self._state = read_state(home)
         self._answered = ""
         self._asked_for = ""
         self._refusal: Progress | None = None
@@ -122,15 +116,8 @@ class Installer:
     def _follow_keys(self, request: InstallerRequest) -> Trust:
         trust, state = self._host.read_trust(), self._state
         if state.device != trust.device:
-            state = _State(device=trust.device, base=state.base, good=state.good)
-        if trust.card_digest not in (None, state.card_digest):  # the way back in after a key was stolen or lost
-            state = state.model_copy(update={"card_digest": trust.card_digest, "keyring": None})
-        local = trust.settings.public_keys
-        for envelope in request.key_changes:
-            with contextlib.suppress(InputError):
-                signed = unseal(envelope.encode(), KeysDocument, trust.device, trusted_keys(state.keyring, local))
-                keyring = keyring_after(signed, local, state.keys_revision)
-                state = state.model_copy(update={"keyring": keyring, "keys_revision": signed.document.revision})
+            state = InstallerState(device=trust.device, base=state.base, good=state.good)
+        state = state.caught_up(trust.card, request.key_changes, trust.settings.public_keys)
         if state != self._state:
             self._save(state)
         return trust
@@ -138,7 +125,7 @@ class Installer:
     def _verify(self, envelope: bytes, trust: Trust) -> UpgradeDocument:
         if not trust.settings.allow_upgrade:
             raise InputError(NOT_ALLOWED)
-        keys = trusted_keys(self._state.keyring, trust.settings.public_keys)
+        keys = self._state.trusted(trust.settings.public_keys)
         document = unseal(envelope, UpgradeDocument, trust.device, keys).document
         if not (self._state.upgrade and self._state.upgrade.digest == digest_of(envelope)):
             check_rising(document.revision, self._state.highest_revision)
@@ -156,7 +143,7 @@ class Installer:
             raise InputError(f"it takes for granted a build of {unsent[0]} that this device does not have")
         if progress is None or progress.digest != digest:
             progress = Progress(digest=digest, phase="fetching")
-            self._save(self._state.model_copy(update={"highest_revision": document.revision, "upgrade": progress}))
+            self._save(self._state.but(highest_revision=document.revision, upgrade=progress))
         self._missing = tuple(package.wheel for package in lacking if package.wheel)
         if ready_after_tries != progress.tries:
             return
@@ -183,7 +170,7 @@ class Installer:
             self._verify_again(envelope)
         old, good = self._state.good, tuple(Package(**dict(package)) for package in document.packages)
         confirmed = progress.model_copy(update={"phase": "confirmed"})
-        self._save(self._state.model_copy(update={"good": good, "upgrade": confirmed}))
+        self._save(self._state.but(good=good, upgrade=confirmed))
         self._places.trial_environment.unlink(missing_ok=True)
         log.info("farwatch %s has passed probation", good[0].version)
         with contextlib.suppress(OSError):
@@ -227,7 +214,7 @@ class Installer:
         self._note(upgrade=progress.model_copy(update={"phase": phase, "reason": reason[:500]}))
 
     def _advance(self, progress: Progress) -> None:
-        self._save(self._state.model_copy(update={"upgrade": progress}))
+        self._save(self._state.but(upgrade=progress))
         self._publish()
 
     def _python_path(self, version: tuple[Package, ...]) -> str:
@@ -256,14 +243,14 @@ class Installer:
         )
         write_whole(self._places.status, status.model_dump_json().encode(), 0o644)
 
-    def _save(self, state: _State) -> None:
+    def _save(self, state: InstallerState) -> None:
         """For a step that must not be taken unless it will be remembered."""
         _write_state(self._home, state, self._python_path(state.good))
         self._state = state
 
     def _note(self, **changes: object) -> None:
         """For a step towards safety, which is taken even if the disk fails."""
-        self._state = self._state.model_copy(update=changes)
+        self._state = self._state.but(**changes)
         with contextlib.suppress(OSError):
             self._save(self._state)
 
@@ -271,22 +258,22 @@ class Installer:
 def drop_overtaken_upgrades(home: Path, store: WheelStore) -> None:
     """For `farwatch install`: another version, installed by hand, takes the place of what came by the broker."""
     with contextlib.suppress(InputError):
-        state, base = _read_state(home), store.packages_of()[0].contents
+        state, base = read_state(home), store.packages_of()[0].contents
         if state.good and state.base != base:
-            _write_state(home, state.model_copy(update={"base": base, "good": ()}), "")
+            _write_state(home, state.but(base=base, good=()), "")
 
 
-def _read_state(home: Path) -> _State:
+def read_state(home: Path) -> InstallerState:
     """Starting afresh would forget which keys were revoked."""
     try:
-        return _State.model_validate_json((home / ENVIRONMENT).read_bytes().partition(b"\n# ")[2])
+        return InstallerState.model_validate_json((home / ENVIRONMENT).read_bytes().partition(b"\n# ")[2])
     except FileNotFoundError:
-        return _State()
+        return InstallerState()
     except ValidationError:
         raise InputError(f"{home / ENVIRONMENT} is damaged, or from a later farwatch: no upgrade is taken") from None
 
 
-def _write_state(home: Path, state: _State, python_path: str) -> None:
+def _write_state(home: Path, state: InstallerState, python_path: str) -> None:
     write_whole(home / ENVIRONMENT, _environment(python_path) + f"# {state.model_dump_json()}\n".encode(), 0o644)
 
 

@@ -17,7 +17,7 @@ from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.errors import InputError
 from farwatch.edge.fleet.client import FleetClient
 from farwatch.edge.fleet.download import Downloader
-from farwatch.edge.fleet.probation import Probation, Seeing, Terms
+from farwatch.edge.fleet.probation import Probation, Terms, WatchStatus
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.documents import digest_of, unseal
 from farwatch.edge.protocol.payload import Payload
@@ -45,7 +45,7 @@ Stored = TypeVar("Stored", bound=Payload)
 class _Handover(Payload):
     """From the process that makes way for a trial."""
 
-    seeing: Seeing
+    seeing: WatchStatus
     stopped_at: float
     """By `time.monotonic`, which all processes of one boot share."""
 
@@ -55,12 +55,12 @@ def is_on_trial() -> bool:
 
 
 class Upgrader:
-    """Belongs to the frame loop. All that it writes there is in RAM."""
+    """Belongs to the control thread."""
 
-    def __init__(self, camera: DeviceConfig, fleet: FleetClient) -> None:
-        self._fleet, self._state_dir = fleet, camera.state_dir
+    def __init__(self, device: DeviceConfig, fleet: FleetClient) -> None:
+        self._fleet, self._state_dir = fleet, device.state_dir
         self._places = Places(folder) if (folder := runtime_dir()) else None
-        self._downloader = Downloader(camera.id, "upgrade", camera.state_dir)
+        self._downloader = Downloader(device.id, "upgrade", device.state_dir)
         self._offered = b""
         self._checked: tuple[object, str | None] = None, None
         self._status: InstallerStatus | None = None
@@ -71,21 +71,24 @@ class Upgrader:
         self._trial, self._probation = os.environ.get(TRIAL_VARIABLE, ""), None
         if self._trial:
             before = self._handover.seeing if self._handover else None
-            self._probation = Probation(camera.config.fleet.probation_s, before=before)
+            self._probation = Probation(device.config.fleet.probation_s, before=before)
             self._probation.run(Terms(), 0)
-        fleet.holds_configs = bool(self._trial)
+
+    @property
+    def is_on_trial(self) -> bool:
+        return bool(self._trial)
 
     def attach(self, link: EventLink) -> None:
         link.subscribe(topics.topic(link.device, topics.UPGRADE), self._receive)
 
-    def tend(self, camera: DeviceConfig, seeing: Seeing) -> None:
+    def tend(self, device: DeviceConfig, seeing: WatchStatus) -> None:
         """Call this a few times a second."""
         offered, status = self._offered, self._read_status()
         self._judge(seeing)
-        digest, objection = digest_of(offered), self._objection(offered, camera)
+        digest, objection = digest_of(offered), self._objection(offered, device)
         progress = status.upgrade if status and status.upgrade and status.upgrade.digest == digest else None
         is_due = not objection and progress is not None and progress.phase in ("fetching", "interrupted")
-        self._downloader.want(camera.config.mqtt, status.missing if status and is_due else (), digest)
+        self._downloader.want(device.config.mqtt, status.missing if status and is_due else (), digest)
         fetching, failure = self._downloader.fetching, self._downloader.failure
         is_ready = is_due and not (fetching or failure) and seeing.is_known and self._fleet.vitals(seeing).hears_broker
         request = InstallerRequest(
@@ -93,19 +96,19 @@ class Upgrader:
             upgrade=offered.decode() if offered and not objection else None,
             ready_after_tries=progress.tries if progress and is_ready and not self._trial else None,
         )
-        if camera.config.fleet.allow_upgrade or request.key_changes:
+        if device.config.fleet.allow_upgrade or request.key_changes:
             self._call_installer(request)
         if objection:
             progress = Progress(digest=digest, phase="refused", reason=objection)
         elif progress:
             news = {"phase": "failed", "reason": failure} if failure else {}
             progress = progress.model_copy(update=news | {"unwatched_s": self._unwatched_s})
-        software = status.software if status and camera.config.fleet.allow_upgrade else None
+        software = status.software if status and device.config.fleet.allow_upgrade else None
         self._fleet.tell_of_software(software, progress, fetching)
         if progress and status:
             self._tidy(progress, status)
 
-    def make_way(self, seeing: Seeing, stopped_at: float, *, alerts_wait: bool) -> None:
+    def make_way(self, seeing: WatchStatus, stopped_at: float, *, alerts_wait: bool) -> None:
         """Call this last at a clean stop, in case a new version is to follow."""
         status = self._read_status()
         if self._places and not self._trial and status and status.upgrade and status.upgrade.phase == "probation":
@@ -115,12 +118,12 @@ class Upgrader:
     def _receive(self, message: Received) -> None:
         self._offered = message.payload
 
-    def _objection(self, offered: bytes, camera: DeviceConfig) -> str | None:
+    def _objection(self, offered: bytes, device: DeviceConfig) -> str | None:
         """The installer checks all this again, and trusts nothing that is decided here."""
-        keys, is_allowed = self._fleet.public_keys(), camera.config.fleet.allow_upgrade
+        keys, is_allowed = self._fleet.public_keys(), device.config.fleet.allow_upgrade
         if offered and (case := (offered, keys, is_allowed)) != self._checked[0]:
             try:
-                unseal(offered, UpgradeDocument, camera.id, keys)
+                unseal(offered, UpgradeDocument, device.id, keys)
                 if not (is_allowed and self._places):
                     raise InputError("it is not run as the systemd service" if is_allowed else NOT_ALLOWED)
                 self._checked = case, None
@@ -129,7 +132,7 @@ class Upgrader:
                 self._checked = case, str(error)[:500]
         return self._checked[1] if offered else None
 
-    def _judge(self, seeing: Seeing) -> None:
+    def _judge(self, seeing: WatchStatus) -> None:
         if self._places is None:
             return
         if self._handover and self._unwatched_s is None and seeing.state not in ("learning", "no_signal"):
@@ -141,7 +144,7 @@ class Upgrader:
             _write(self._places.verdict, TrialVerdict.model_validate(fields))
             self._probation = None
         if self._trial and self._status and self._status.python_path == os.environ.get("PYTHONPATH"):  # it has passed
-            self._trial, self._probation, self._fleet.holds_configs = "", None, False
+            self._trial, self._probation = "", None
             keepsake.discard(self._state_dir)
         if self._unwatched_s is not None and not self._trial and self._handover:
             self._handover = None

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.config.device import load_device
 from farwatch.edge.evidence.store import EvidenceStore
-from farwatch.edge.fleet.chooser import settle
+from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.protocol.documents import public_key_of
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
@@ -30,9 +30,9 @@ def site(tmp_path):
 
 
 def test_the_config_and_the_fleets_signed_config_are_in_force(site):
-    settled = settle(load_device(site / "cam.toml"))
-    config = settled.camera.config
-    assert (settled.fault, sorted(config.zones), config.events.lost_s) == (None, ["gate", "neighbour", "window"], 0.5)
+    good = last_good(load_device(site / "cam.toml"))
+    config = good.device.config
+    assert (good.fault, sorted(config.zones), config.events.lost_s) == (None, ["gate", "neighbour", "window"], 0.5)
     assert (config.outbox.quota_mb, config.evidence.quota_mb, config.zones["window"].privacy) == (50, 100, True)
 
 

@@ -11,8 +11,8 @@ from farwatch.edge.config.loading import Layer, merge
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.daemon.reloader import Reloader
 from farwatch.edge.delivery.event_link import EventLink
-from farwatch.edge.fleet.chooser import settle
-from farwatch.edge.fleet.probation import Seeing
+from farwatch.edge.fleet.good_config import last_good
+from farwatch.edge.fleet.probation import WatchStatus
 
 _TEND_EVERY_S = 0.1
 _FRAMES_EACH_TIME = 10
@@ -30,33 +30,38 @@ class SimulatedDevice:
     """Frames flow for as long as `source.url` names its one camera."""
 
     def __init__(self, config: Path) -> None:
-        settled = settle(load_device(config))
-        self._reloader, self._frames = Reloader(settled, self), 0
+        self._reloader, self._frames = Reloader(last_good(load_device(config)), self), 0
         self._connect()
 
     @property
     def camera(self) -> DeviceConfig:
         return self._reloader.in_force
 
-    def prepare(self, camera: DeviceConfig) -> None:
-        camera.source.login()
+    @property
+    def status(self) -> WatchStatus:
+        """As if it played a file of one frame a second."""
+        if self.camera.source.url == _WORKING_CAMERA:
+            return WatchStatus(self._frames, self._frames, "watching")
+        return WatchStatus(self._frames, self._frames, "no_signal", "no such camera")
 
-    def reserve(self, camera: DeviceConfig) -> None:
+    def prepare(self, device: DeviceConfig) -> None:
+        device.source.login()
+
+    def reserve(self, device: DeviceConfig) -> None:
         """It shares nothing with another process."""
 
     def protect(self, rules: PrivacyRules) -> None:
         """It takes no pictures."""
 
-    def switch_from(self, old: DeviceConfig) -> None:
-        if self.camera.config.mqtt != old.config.mqtt:
+    def switch(self, old: DeviceConfig, new: DeviceConfig, rules: PrivacyRules) -> None:
+        if new.config.mqtt != old.config.mqtt:
             self._link.close()
             self._connect()
 
     def tend(self) -> None:
-        works = self.camera.source.url == _WORKING_CAMERA
-        self._frames += _FRAMES_EACH_TIME * works
-        seeing = Seeing(self._frames, self._frames, "watching")  # as if it played a file of one frame a second
-        self._reloader.tend(seeing if works else seeing._replace(state="no_signal", reason="no such camera"))
+        if self.status.state == "watching":
+            self._frames += _FRAMES_EACH_TIME
+        self._reloader.tend()
 
     def close(self) -> None:
         self._reloader.stop()

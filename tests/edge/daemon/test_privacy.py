@@ -148,7 +148,7 @@ def test_a_signed_zone_goes_only_once_a_config_without_it_has_passed(site, monke
     with site.watching():
         site.wait_for("reported", revision=1, state="applied")
         with monkeypatch.context() as patch:
-            patch.setattr(ConfigChooser, "_confirm", lambda _: None)
+            patch.setattr(ConfigChooser, "_confirm", lambda *_: None)
             site.sign(2, {})
             site.wait_for("reported", revision=2, state="probation")
             assert magenta(site.live_picture()) == 0

@@ -35,8 +35,8 @@ def watch(folder, lens=lambda picture: picture, **tables):
     """Run the daemon over ten seconds of footage, and return the states that follow each other."""
     write_pictures(folder / "clip", [lens(picture).astype(np.uint8) for picture in desert()])
     daemon, sights = Daemon(load_device(write_config(folder, folder / "clip", source={"fps": FPS}, **tables))), []
-    deliver = daemon._deliver
-    daemon._deliver = lambda step, *frame: (sights.append(step.sight), deliver(step, *frame))
+    deliver = daemon._frames._deliver
+    daemon._frames._deliver = lambda step, *frame: (sights.append(step.sight), deliver(step, *frame))
     daemon.run()
     return [(sight, len(list(run))) for sight, run in itertools.groupby(sights)]
 

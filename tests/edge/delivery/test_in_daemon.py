@@ -61,7 +61,7 @@ def test_the_console_and_tail_get_the_backlog_that_a_forgetful_broker_dropped(tm
         broker.stop()
         send_test(30)
         broker.start()
-        eventually(lambda: daemon._outbox.state.seq == 62 and not daemon._uplink.waiting)
+        eventually(lambda: daemon._outbox.state.seq == 62 and not daemon._frames.uplink.waiting)
         with watching() as (history, tail):
             seqs += [json.loads(tail.stdout.readline())["seq"] for _ in range(60)]
             eventually(lambda: [entry["kind"] for entry in history.entries(Filter(limit=99))] == ["alert"] * 31)

@@ -12,16 +12,17 @@ from farwatch.edge.config.device import load_device
 from farwatch.edge.errors import InputError
 from farwatch.edge.fleet import chooser as chooser_module
 from farwatch.edge.fleet import probation
-from farwatch.edge.fleet.chooser import ConfigChooser, settle, upcoming
-from farwatch.edge.fleet.probation import Seeing, Vitals
+from farwatch.edge.fleet.good_config import last_good, upcoming
+from farwatch.edge.fleet.intake import Intake
+from farwatch.edge.fleet.probation import Vitals, WatchStatus
 from farwatch.edge.protocol.documents import ConfigDocument, public_key_of, unseal
 from support.daemon import write_config
 from support.fleet import refused_documents, signed
 
 KEY, OTHER = (Ed25519PrivateKey.from_private_bytes(bytes([n]) * 32) for n in (1, 2))
 BOTH = [public_key_of(KEY), public_key_of(OTHER)]
-WELL = Vitals(Seeing(10, 10, "watching"), reaches_broker=True, hears_broker=True)
-UNLINKED = Vitals(WELL.seeing, broker_fault="cannot reach it")
+WELL = Vitals(WatchStatus(10, 10, "watching"), reaches_broker=True, hears_broker=True)
+UNLINKED = Vitals(WELL.status, broker_fault="cannot reach it")
 MOVED = {"mqtt": {"url": "mqtt://elsewhere"}}
 
 
@@ -40,49 +41,48 @@ def clock(monkeypatch):
 def boot(tmp_path):
     def boot(keys=BOTH[:1], **tables):
         tables = {"fleet": {"public_keys": keys, "card_dir": "card"}} | tables
-        return ConfigChooser(settle(load_device(write_config(tmp_path, "picamera2://0", "mqtt://hub", **tables))))
+        return Intake(last_good(load_device(write_config(tmp_path, "picamera2://0", "mqtt://hub", **tables))))
 
     return boot
 
 
 def seeing(state="watching", reason=None, flooded=False, frames=10, vitals=WELL):
-    return vitals._replace(seeing=Seeing(frames, frames, state, reason, flooded))
+    return vitals._replace(status=WatchStatus(frames, frames, state, reason, flooded))
 
 
-def hold(chooser, vitals=WELL):
+def hold(intake, vitals=WELL):
     """The same sight for ten more frames."""
-    chooser.tick(vitals)
-    chooser.tick(vitals._replace(seeing=vitals.seeing._replace(frames=20, stream_s=20)))
+    intake.chooser.tick(vitals)
+    intake.chooser.tick(vitals._replace(status=vitals.status._replace(frames=20, stream_s=20)))
 
 
-def begin(chooser, payload=None, before=WELL):
+def begin(intake, payload=None, before=WELL):
     if payload:
-        chooser.offer(payload)
-    chooser.tick(before)
-    assert chooser.wanted is not chooser.settled.camera
-    chooser.started(0)
-    return chooser
+        intake.offer(payload)
+    assert intake.chooser.tick(before)
+    intake.chooser.started(0)
+    return intake
 
 
-def take(chooser, payload=None):
-    hold(begin(chooser, payload))
-    return chooser
+def take(intake, payload=None):
+    hold(begin(intake, payload))
+    return intake
 
 
-def shown(chooser):
-    report = chooser.report()
-    return report.state, report.revision, chooser.wanted.config.events.lost_s
+def shown(intake):
+    report = intake.report()
+    return report.state, report.revision, intake.chooser.in_force.config.events.lost_s
 
 
 def test_a_config_passes_once_frames_flow_and_the_broker_is_reached_and_outlasts_a_restart(boot):
-    chooser = begin(boot(events={"lost_s": 9, "still_s": 30}), payload := signed(KEY, 1, lost_after(1)))
+    intake = begin(boot(events={"lost_s": 9, "still_s": 30}), payload := signed(KEY, 1, lost_after(1)))
     for lacking in (seeing("learning"), seeing("no_signal", "gone"), UNLINKED):
-        hold(chooser, lacking)
-        assert shown(chooser) == ("probation", 1, 1)
-    hold(chooser)
-    chooser = boot(events={"lost_s": 9, "still_s": 30})
-    chooser.offer(payload)
-    assert (shown(chooser), chooser.wanted.config.events.still_s) == (("applied", 1, 1), 30)
+        hold(intake, lacking)
+        assert shown(intake) == ("probation", 1, 1)
+    hold(intake)
+    intake = boot(events={"lost_s": 9, "still_s": 30})
+    intake.offer(payload)
+    assert (shown(intake), intake.chooser.in_force.config.events.still_s) == (("applied", 1, 1), 30)
 
 
 def test_a_signed_config_with_keys_of_the_old_event_rules_is_taken_and_outlasts_a_restart(boot):
@@ -93,21 +93,21 @@ def test_a_signed_config_with_keys_of_the_old_event_rules_is_taken_and_outlasts_
 
 
 def test_each_kind_of_bad_document_is_refused_with_its_reason_and_changes_nothing(boot, tmp_path):
-    chooser = take(boot(), signed(KEY, 5, lost_after(1)))
+    intake = take(boot(), signed(KEY, 5, lost_after(1)))
     stored = (tmp_path / "state/fleet.json").read_bytes()
     for payload, reason in refused_documents(KEY, OTHER, 5):
-        chooser.offer(payload)
-        chooser.tick(WELL)
-        assert shown(chooser) == ("refused", 5, 1)
-        assert reason in chooser.report().reason
+        intake.offer(payload)
+        intake.chooser.tick(WELL)
+        assert shown(intake) == ("refused", 5, 1)
+        assert reason in intake.report().reason
     assert (tmp_path / "state/fleet.json").read_bytes() == stored
 
 
 def test_a_device_with_no_key_takes_nothing(boot):
-    chooser = boot(keys=[])
-    chooser.offer(signed(KEY, 1))
-    chooser.offer_keys(signed(KEY, 1, public_keys=BOTH))
-    assert all("no public key" in r.reason for r in (chooser.report().refused, chooser.report().keys_refused))
+    intake = boot(keys=[])
+    intake.offer(signed(KEY, 1))
+    intake.offer_keys(signed(KEY, 1, public_keys=BOTH))
+    assert all("no public key" in r.reason for r in (intake.report().refused, intake.report().keys_refused))
 
 
 @given(st.data())
@@ -123,15 +123,15 @@ def test_no_change_to_a_byte_gives_another_document(data):
 
 
 def test_a_config_without_frames_is_rolled_back_and_never_tried_again(boot, clock):
-    chooser = begin(take(boot(), signed(KEY, 1, lost_after(1))), bad := signed(KEY, 2, lost_after(2)))
+    intake = begin(take(boot(), signed(KEY, 1, lost_after(1))), bad := signed(KEY, 2, lost_after(2)))
     clock.now += 60
-    chooser.tick(seeing("no_signal", "no such camera", frames=0))
-    for same in (chooser, boot()):
+    intake.chooser.tick(seeing("no_signal", "no such camera", frames=0))
+    for same in (intake, boot()):
         same.offer(bad)
-        same.tick(WELL)
+        same.chooser.tick(WELL)
         assert shown(same) == ("rolled_back", 1, 1)
         assert same.report().reason == "no frames flowed within 60 s: no such camera"
-    assert take(chooser, signed(KEY, 3, lost_after(2))).report().failed is None
+    assert take(intake, signed(KEY, 3, lost_after(2))).report().failed is None
 
 
 NIGHT, FOG, FLOOD = seeing("degraded", "night"), seeing("degraded", "fog"), seeing("degraded", "storm", flooded=True)
@@ -153,42 +153,42 @@ BLIND, NO_SIGNAL = seeing("blind", "dazzled"), seeing("no_signal", "unplugged")
     ],
 )
 def test_a_config_must_see_no_worse_than_before(boot, clock, before, after, loss):
-    chooser = begin(boot(), signed(KEY, 1, lost_after(1)), before)
-    chooser.tick(seeing(frames=8))  # trouble takes a moment to show
-    hold(chooser, after)
+    intake = begin(boot(), signed(KEY, 1, lost_after(1)), before)
+    intake.chooser.tick(seeing(frames=8))  # trouble takes a moment to show
+    hold(intake, after)
     clock.now += 60
-    chooser.tick(after)
-    assert chooser.report().state == ("rolled_back" if loss else "applied")
-    assert (loss or "None") in str(chooser.report().reason)
+    intake.chooser.tick(after)
+    assert intake.report().state == ("rolled_back" if loss else "applied")
+    assert (loss or "None") in str(intake.report().reason)
 
 
 def test_a_trial_waits_until_it_is_known_how_the_camera_sees_without_it(boot):
-    (chooser := boot()).offer(signed(KEY, 1, lost_after(1)))
+    (intake := boot()).offer(signed(KEY, 1, lost_after(1)))
     for early in (seeing("learning"), seeing(frames=2)):
-        chooser.tick(early)
-        assert chooser.wanted is chooser.settled.camera
-    hold(begin(chooser, before=NIGHT), NIGHT)
-    assert chooser.report().state == "applied"
+        intake.chooser.tick(early)
+        assert intake.chooser.state == "waiting"
+    hold(begin(intake, before=NIGHT), NIGHT)
+    assert intake.report().state == "applied"
 
 
 @pytest.mark.parametrize(("learning_s", "state"), [(1000, "applied"), (2000, "rolled_back")])
 def test_learning_does_not_count_against_the_limit_but_must_end(boot, clock, learning_s, state):
-    chooser = begin(boot(), signed(KEY, 1, lost_after(1)))
+    intake = begin(boot(), signed(KEY, 1, lost_after(1)))
     for _ in range(0, learning_s, 50):
         clock.now += 50
-        chooser.tick(seeing("learning"))
-    hold(chooser)
-    assert chooser.report().state == state
+        intake.chooser.tick(seeing("learning"))
+    hold(intake)
+    assert intake.report().state == state
 
 
 @pytest.mark.parametrize(("config", "state"), [(lost_after(1), "applied"), ({"source": {"fps": 1}}, "rolled_back")])
 def test_a_lost_signal_is_not_the_fault_of_a_config_that_leaves_the_source_alone(boot, clock, config, state):
-    chooser = begin(boot(), signed(KEY, 1, config), NO_SIGNAL)
+    intake = begin(boot(), signed(KEY, 1, config), NO_SIGNAL)
     for _ in range(99):
         clock.now += 60
-        chooser.tick(NO_SIGNAL)
-    hold(chooser)
-    assert chooser.report().state == state
+        intake.chooser.tick(NO_SIGNAL)
+    hold(intake)
+    assert intake.report().state == state
 
 
 def test_a_card_can_bring_the_only_source(tmp_path, clock):
@@ -196,59 +196,59 @@ def test_a_card_can_bring_the_only_source(tmp_path, clock):
     (card / "device.toml").write_text(f"device = {{id = 'cam', board = 'rtsp-box'}}\nfleet.public_keys = {BOTH}")
     (card / "config.json").write_bytes(signed(KEY, 1, {"source": {"url": "rtsp://yard"}}))
     (image := tmp_path / "image.toml").write_text("device.state_dir = 'state'\nfleet.card_dir = 'card'")
-    settled = settle(load_device(image))
-    assert upcoming(settled).camera.source.url == "rtsp://yard"
-    chooser = begin(ConfigChooser(settled), before=NO_SIGNAL)
+    good = last_good(load_device(image))
+    assert upcoming(good).device.source.url == "rtsp://yard"
+    intake = begin(Intake(good), before=NO_SIGNAL)
     clock.now += 600  # the camera is plugged in later
-    chooser.tick(NO_SIGNAL)
-    hold(chooser)
-    assert settle(load_device(image)).camera.source.url == "rtsp://yard"
+    intake.chooser.tick(NO_SIGNAL)
+    hold(intake)
+    assert last_good(load_device(image)).device.source.url == "rtsp://yard"
 
 
 @pytest.mark.parametrize("there", [UNLINKED, WELL._replace(hears_broker=False)], ids=["absent", "write-only"])
 def test_a_bad_broker_is_rolled_back_once_the_old_one_answers(boot, clock, there):
-    chooser = begin(boot(), signed(KEY, 1, MOVED))
+    intake = begin(boot(), signed(KEY, 1, MOVED))
     clock.now += 60
-    chooser.tick(there)
-    assert chooser.wanted.config.mqtt.url == "mqtt://hub"
-    chooser.tick(WELL)
-    assert (chooser.report().state, chooser.broker_left_behind) == ("rolled_back", None)
+    intake.chooser.tick(there)
+    assert intake.chooser.in_force.config.mqtt.url == "mqtt://hub"
+    intake.chooser.tick(WELL)
+    assert (intake.report().state, intake.file.ledger.left_behind) == ("rolled_back", None)
 
 
 @pytest.mark.parametrize("config", [MOVED, lost_after(1)])
 @pytest.mark.parametrize("link_returns", [True, False])
 def test_an_outage_of_the_link_only_defers_the_trial(boot, clock, config, link_returns):
-    chooser = begin(boot(), signed(KEY, 1, config))
+    intake = begin(boot(), signed(KEY, 1, config))
     for _ in range(2):
         clock.now += 60
-        chooser.tick(UNLINKED)
-    assert (shown(chooser)[:2], chooser.wanted) == (("deferred", 0), chooser.settled.camera)
+        intake.chooser.tick(UNLINKED)
+    assert (shown(intake)[:2], intake.chooser.in_force) == (("deferred", 0), intake.chooser.good.device)
     clock.now += 0 if link_returns else 240  # the old broker may be gone for good
-    chooser.tick(WELL if link_returns else UNLINKED)
-    chooser.started(0)
-    hold(chooser)
-    assert shown(chooser)[:2] == ("applied", 1)
-    assert (boot().broker_left_behind is not None) == (config is MOVED)
+    intake.chooser.tick(WELL if link_returns else UNLINKED)
+    intake.chooser.started(0)
+    hold(intake)
+    assert shown(intake)[:2] == ("applied", 1)
+    assert (boot().file.ledger.left_behind is not None) == (config is MOVED)
 
 
 @pytest.mark.parametrize(("ending", "tries"), [("crash", 3), ("power cut", 5), ("clean stop", None)])
 def test_an_interrupted_trial_is_repeated_within_limits(boot, monkeypatch, ending, tries):
-    chooser = boot()
-    chooser.offer(signed(KEY, 1, lost_after(1)))
+    intake = boot()
+    intake.offer(signed(KEY, 1, lost_after(1)))
     for number in range(tries or 9):
-        begin(chooser)
+        begin(intake)
         if ending == "clean stop":
-            chooser.stop()
+            intake.chooser.stop()
         if ending == "power cut":
             monkeypatch.setattr(chooser_module, "_boot_id", lambda number=number: f"boot {number}")
-        chooser = boot()
-        assert chooser.wanted is chooser.settled.camera
-    assert shown(chooser)[:2] == ("rolled_back" if tries else "deferred", 0)
+        intake = boot()
+        assert intake.chooser.in_force is intake.chooser.good.device
+    assert shown(intake)[:2] == ("rolled_back" if tries else "deferred", 0)
 
 
 @pytest.mark.parametrize("step", range(9))
 def test_a_power_cut_at_any_step_leaves_the_old_config_or_the_new(boot, monkeypatch, step):
-    chooser, payload, steps = (
+    intake, payload, steps = (
         take(boot(), signed(KEY, 1, lost_after(1))),
         signed(KEY, 2, lost_after(2)),
         iter(range(99)),
@@ -266,36 +266,36 @@ def test_a_power_cut_at_any_step_leaves_the_old_config_or_the_new(boot, monkeypa
         patch.setattr(os, "fsync", cut_before(os.fsync))
         patch.setattr("pathlib.Path.replace", cut_before(os.replace))
         with pytest.raises(SystemExit):
-            take(chooser, payload)
-    chooser = boot()
-    assert shown(chooser)[1:] in [(1, 1), (2, 2)]
-    chooser.offer(payload)
-    assert shown(take(chooser) if chooser.report().trial else chooser) == ("applied", 2, 2)
+            take(intake, payload)
+    intake = boot()
+    assert shown(intake)[1:] in [(1, 1), (2, 2)]
+    intake.offer(payload)
+    assert shown(take(intake) if intake.report().trial else intake) == ("applied", 2, 2)
 
 
 def test_a_config_that_cannot_be_stored_is_refused(boot, tmp_path):
     (tmp_path / "state").write_text("not a folder")
-    chooser = boot()
-    chooser.offer(signed(KEY, 1, lost_after(1)))
-    assert (chooser.report().state, "cannot be stored" in chooser.report().reason) == ("refused", True)
+    intake = boot()
+    intake.offer(signed(KEY, 1, lost_after(1)))
+    assert (intake.report().state, "cannot be stored" in intake.report().reason) == ("refused", True)
 
 
 def test_a_stored_config_that_stops_working_is_set_aside_and_can_be_replaced(boot, tmp_path):
     take(boot(), signed(KEY, 1, {"events": {"min_duration_s": 5}}))
     assert "set aside: the signed config: events" in boot(events={"still_s": 2}).report().reason
     (tmp_path / "state/fleet.json").write_text("{")
-    chooser = boot()
-    assert (chooser.report().state, "damaged" in chooser.report().reason) == ("local", True)
-    assert shown(take(chooser, signed(KEY, 2, lost_after(2)))) == ("applied", 2, 2)
+    intake = boot()
+    assert (intake.report().state, "damaged" in intake.report().reason) == ("local", True)
+    assert shown(take(intake, signed(KEY, 2, lost_after(2)))) == ("applied", 2, 2)
 
 
 def test_keys_are_added_and_revoked_but_never_the_last(boot):
-    chooser = boot()
-    chooser.offer_keys(first := signed(KEY, 1, public_keys=BOTH))
-    begin(chooser, signed(KEY, 1, lost_after(1)))
-    chooser.offer_keys(signed(OTHER, 2, public_keys=BOTH[1:]))
-    assert chooser.report().failed.reason == "the key that signed it was revoked"
-    chooser = boot()
+    intake = boot()
+    intake.offer_keys(first := signed(KEY, 1, public_keys=BOTH))
+    begin(intake, signed(KEY, 1, lost_after(1)))
+    intake.offer_keys(signed(OTHER, 2, public_keys=BOTH[1:]))
+    assert intake.report().failed.reason == "the key that signed it was revoked"
+    intake = boot()
     for payload, reason in [
         (first, "does not trust"),
         (signed(OTHER, 2, public_keys=BOTH), "replay"),
@@ -304,8 +304,8 @@ def test_keys_are_added_and_revoked_but_never_the_last(boot):
         (signed(OTHER, 3, public_keys=BOTH, device="other"), "another device"),
         (signed(OTHER, 3), "malformed"),
     ]:
-        chooser.offer_keys(payload)
-        assert (reason in chooser.report().keys_refused.reason, chooser.public_keys) == (True, (BOTH[1],))
+        intake.offer_keys(payload)
+        assert (reason in intake.report().keys_refused.reason, intake.public_keys) == (True, (BOTH[1],))
     assert boot(keys=BOTH).public_keys == tuple(BOTH), "an edit on the device has the last word"
 
 
@@ -315,12 +315,12 @@ def test_a_card_needs_no_link_gets_the_same_checks_and_is_read_once(boot, tmp_pa
     (tmp_path / "card/config.json").write_bytes(signed(OTHER, 1, lost_after(1)))
     assert boot().report().state == "refused"
     (tmp_path / "card/config.json").write_bytes(signed(KEY, 1, lost_after(1)))
-    chooser = boot()
-    chooser.tick(UNLINKED)
-    chooser.started(0)
-    hold(chooser, UNLINKED)
-    assert shown(chooser) == ("applied", 1, 1)
-    take(chooser, signed(KEY, 2, lost_after(2)))
+    intake = boot()
+    intake.chooser.tick(UNLINKED)
+    intake.chooser.started(0)
+    hold(intake, UNLINKED)
+    assert shown(intake) == ("applied", 1, 1)
+    take(intake, signed(KEY, 2, lost_after(2)))
     assert shown(boot()) == ("applied", 2, 2)
 
 
@@ -332,6 +332,6 @@ def test_a_secret_is_found_by_name_and_none_is_reported(boot, tmp_path):
         "mqtt": {"url": "mqtt://me:hunter2@hub", "password_file": "old"},
         "hook": {"command": ["curl", "-u", "me:hunter2"]},
     }
-    chooser = take(boot(**local), signed(KEY, 1, {"mqtt": {"password_credential": "hub"}}))
-    assert chooser.wanted.config.mqtt.login() == ("me", "hunter2")
-    assert "hunter2" not in chooser.report().model_dump_json()
+    intake = take(boot(**local), signed(KEY, 1, {"mqtt": {"password_credential": "hub"}}))
+    assert intake.chooser.in_force.config.mqtt.login() == ("me", "hunter2")
+    assert "hunter2" not in intake.report().model_dump_json()

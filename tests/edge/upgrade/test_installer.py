@@ -147,7 +147,7 @@ def test_a_revoked_key_stays_revoked_whatever_the_daemon_says_until_a_card_is_fl
         assert "does not trust" in site.refusal(site.offer())
     site.key_changes = ()
     assert site.finish(site.offer(key=OTHER)).phase == "confirmed"
-    site.trust = site.trust._replace(card_digest="new")
+    site.trust = site.trust._replace(card=b"new")
     assert site.finish(site.offer("3.0")).phase == "confirmed"
 
 

@@ -11,7 +11,7 @@ from support.delivery import ends, opened, stored, waiting
 @pytest.fixture
 def stream(tmp_path):
     """Two alerts wait when a trial begins."""
-    Ledger(device="cam", highest_revision=7).save(tmp_path)
+    (tmp_path / "fleet.json").write_text(Ledger(device="cam", highest_revision=7).model_dump_json())
     with opened(tmp_path) as outbox:
         stored(outbox, *ends(2))
     keepsake.keep(tmp_path, alerts_wait=True)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from farwatch.edge.config.device import load_device
 from farwatch.edge.errors import InputError
-from farwatch.edge.fleet.chooser import ConfigChooser, settle
+from farwatch.edge.fleet.good_config import last_good
+from farwatch.edge.fleet.intake import Intake
 from farwatch.tools.fleet import edit_device, plan
 from farwatch.tools.fleet.file import load_fleet, parse_fleet
 from farwatch.tools.fleet.planning import Change, plan_device
@@ -57,9 +58,9 @@ def test_later_layers_win_and_the_plan_names_them(write):
 )
 def test_another_profile_drops_the_threshold_beneath_it(tmp_path, local, defaults, own, threshold):
     fleet = parse_fleet({"defaults": {"detector": defaults}, "devices": {"a": {"detector": own}}}, tmp_path)
-    chooser = ConfigChooser(settle(load_device(write_device(tmp_path, "a", "mqtt://hub", [], {"detector": local}))))
-    assert chooser.settled.local.under(fleet.device("a").layer).config.detector.threshold == threshold
-    planned = plan_device(fleet, "a", DeviceView("a", report=chooser.report()), everything=True)
+    intake = Intake(last_good(load_device(write_device(tmp_path, "a", "mqtt://hub", [], {"detector": local}))))
+    assert intake.chooser.good.local.under(fleet.device("a").layer).config.detector.threshold == threshold
+    planned = plan_device(fleet, "a", DeviceView("a", report=intake.report()), everything=True)
     assert {change.key: change.new for change in planned.changes}.get("detector.threshold") == threshold
 
 

@@ -12,9 +12,9 @@ import pytest
 from farwatch.edge.config.device import load_device
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.events.network import SHIPPED_MODEL
-from farwatch.edge.fleet.chooser import settle, upcoming
 from farwatch.edge.fleet.download import Download
-from farwatch.edge.fleet.probation import Seeing
+from farwatch.edge.fleet.good_config import last_good, upcoming
+from farwatch.edge.fleet.probation import WatchStatus
 from farwatch.edge.protocol.software import PIECE_BYTES
 from farwatch.edge.upgrade.upgrader import Upgrader
 from farwatch.tools.fleet import feeding, rollout, simulation
@@ -57,7 +57,7 @@ class Camera(SimulatedDevice):
 
     def tend(self):
         super().tend()
-        self._upgrader.tend(self.camera, Seeing(99, 99, "watching"))
+        self._upgrader.tend(self.camera, WatchStatus(99, 99, "watching"))
         if (request := self.board.places.request).exists() and request.read_bytes() != self._served:
             self._served = request.read_bytes()
             self.board.serve()
@@ -218,7 +218,7 @@ def test_a_sites_own_model_travels_with_its_config_and_a_rollback_needs_no_file(
     assert load_fleet(ann.path).device("a").config().events.model == model
     ann.run("flash", "--device", "b", "--to", site.folder, "--allow-upgrade")
     image = write_device(site.folder, "image", site.broker.url, [], {"fleet": {"card_dir": "farwatch"}})
-    config = upcoming(settle(load_device(image))).camera.config
+    config = upcoming(last_good(load_device(image))).device.config
     assert (config.events.model.read_bytes(), config.fleet.allow_upgrade) == (b"trained again", True)
     model.unlink()
     assert (ann.run("plan"), "events.model" in ann.err) == (2, True)
