@@ -73,7 +73,7 @@ class FrameSkipper:
     """Decodes the first picture of each period, and of the rest only those from which others are predicted."""
 
     def __init__(self, fps: float | None = None, source_fps: float = math.inf, start: float | None = None) -> None:
-        """`start` is the stamp of a first picture that has been decoded already."""
+        """Periods count from the first picture, as `RateLimit`'s do. `start` is its stamp, if it is decoded already."""
         self._fps = fps if fps and source_fps >= 1.5 * fps else None
         self._jitter = 0.5 / source_fps
         self._start = start
@@ -84,14 +84,16 @@ class FrameSkipper:
         if is_spare and decoder.codec.intra_only:
             return []
         decoder.skip_frame = "NONREF" if is_spare else "DEFAULT"
-        return decoder.decode(packet)
+        pictures = decoder.decode(packet)
+        if self._start is None and pictures and pictures[0].pts is not None:
+            self._start = pictures[0].time
+            self._earliest[0] = self._start
+        return pictures
 
     def _is_spare(self, packet: "av.Packet[Any]") -> bool:
-        if not self._fps or packet.pts is None or not packet.time_base:
+        if not self._fps or self._start is None or packet.pts is None or not packet.time_base:
             return False
         stamp = float(packet.pts * packet.time_base)
-        if self._start is None:
-            self._start = stamp
         period = math.floor((stamp - self._start + self._jitter) * self._fps)
         if stamp > self._earliest.get(period, math.inf):
             return True
