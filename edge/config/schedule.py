@@ -110,6 +110,11 @@ Schedule = Annotated[tuple[Annotated[str, AfterValidator(_checked_span)], ...], 
 TimeZoneName = Annotated[str, AfterValidator(_checked_time_zone)]
 
 
+def check_has_time_zone(schedule: Schedule | None, time_zone: str | None) -> None:
+    if schedule and not time_zone:
+        raise ValueError('schedule needs a time_zone, such as "Europe/Oslo" or "UTC"')
+
+
 def names_sun(schedule: Schedule | None) -> bool:
     return any(parse_span(text).names_sun for text in schedule or ())
 
@@ -145,7 +150,7 @@ def _hours_of(
                 yield start, stop
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _time_of(event: _SunEvent, day: date, zone: tzinfo | None, latitude: float, longitude: float) -> tuple[int, bool]:
     """The Unix time of the event, and whether it happens.
 

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from farwatch.edge.config.login import Login, beside_config
+from farwatch.edge.config.schedule import Schedule, TimeZoneName, check_has_time_zone
 from farwatch.edge.config.urls import check_url, scheme_of
 from farwatch.edge.frame import check_frame_size
 
@@ -54,6 +55,10 @@ class SourceSettings(Login):
     """rtsps and https cameras: accept only a certificate that the system trusts. Most cameras sign their own."""
     timeout_s: float = Field(default=10.0, ge=0.1, le=600)
     """A camera that sends no frame for this long is opened again."""
+    schedule: Schedule | None = None
+    """When the camera is awake, such as ["sunset-sunrise"]. At other times it is closed. The default is always."""
+    time_zone: TimeZoneName | None = None
+    """The schedule's time zone, such as "Africa/Nairobi"."""
 
     @property
     def kind(self) -> SourceKind:
@@ -84,3 +89,8 @@ class SourceSettings(Login):
         if size:
             check_frame_size(*size)
         return size
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> "SourceSettings":
+        check_has_time_zone(self.schedule, self.time_zone)
+        return self

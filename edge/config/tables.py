@@ -105,4 +105,6 @@ class Config(WatchSettings):
                 raise ValueError(f"zones.{name}: a size in metres needs a [site] table, which gives the ranges")
             if names_sun(zone.schedule) and self.site is None:
                 raise ValueError(f"zones.{name}.schedule {_NEEDS_LOCATION}")
+        if self.source and names_sun(self.source.schedule) and self.site is None:
+            raise ValueError(f"source.schedule {_NEEDS_LOCATION}")
         return self

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
+from farwatch.edge.config.schedule import Schedule, TimeZoneName, check_has_time_zone, holds
 from farwatch.edge.config.section import Section
 from farwatch.edge.config.site import Location
 
@@ -67,8 +67,7 @@ class Zone(Section):
 
     @model_validator(mode="after")
     def _check_rules(self) -> "Zone":
-        if self.schedule and not self.time_zone:
-            raise ValueError('schedule needs a time_zone, such as "Europe/Oslo" or "UTC"')
+        check_has_time_zone(self.schedule, self.time_zone)
         if self.max_size_px is not None and self.max_size_px < self.min_size_px:
             raise ValueError("max_size_px is less than min_size_px")
         if self.max_size_m is not None and self.max_size_m < (self.min_size_m or 0):

@@ -40,7 +40,7 @@ class FrameLoop:
 
     @property
     def has_ended(self) -> bool:
-        return self.watch.capture.ended and not self._is_paused
+        return self.watch.has_ended and not self._is_paused
 
     def post(self, order: Callable[[], None]) -> Future[None]:
         done = Future[None]()
@@ -94,8 +94,9 @@ class FrameLoop:
         watch = self.watch
         watch.pipeline.armed = self._arming.armed or not self.uplink
         if advanced := watch.advance(_FRAME_WAIT_S):
-            self._deliver(*advanced)
-            if watch.outage:
+            step, frame = advanced
+            self._deliver(step, frame)
+            if frame is None:
                 self._meter.pause()
             else:
                 self._meter.count(watch.arrived)

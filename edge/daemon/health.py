@@ -10,7 +10,7 @@ from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.requests import Condition
 
 _NEWS = (
-    *("state", "reason", "armed", "disarmed_until", "problems"),
+    *("state", "reason", "asleep_until", "armed", "disarmed_until", "problems"),
     *("time_trusted", "undervoltage", "look_budget_spent", "connected"),
 )
 _HEALTH_EVERY_S, _MOST_HEALTHS = 120.0, 5040  # a week, in about 1.5 MB

@@ -92,6 +92,7 @@ class Reporter:
             uptime_s=int(time.monotonic() - self._began),
             state=watch.state[0],
             reason=watch.state[1],
+            asleep_until=watch.asleep_until,
             armed=watch.pipeline.armed,
             disarmed_until=None if watch.pipeline.armed else self._arming.until,
             problems=tuple(filter(None, problems)),

@@ -1,16 +1,21 @@
-"""One source joined to one pipeline. A change of source starts a new watch."""
+"""One source joined to one pipeline, in the hours of `source.schedule`. A change of source starts a new watch."""
 
 import time
-from datetime import timedelta
-from functools import partial
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache, partial
+from zoneinfo import ZoneInfo
 
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.schedule import Schedule, holds, next_start
+from farwatch.edge.config.site import Location
 from farwatch.edge.config.source import UNSET_URL
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.health import State
+from farwatch.edge.sources.base import SENSOR_FPS
 from farwatch.edge.sources.capture import Capture, Captured
 from farwatch.edge.system.clock import WallClock, WallTime
 from farwatch.edge.view.memory import ViewMemory
@@ -20,30 +25,52 @@ from farwatch.edge.view.state import ViewState
 _STUCK_AFTER_TIMEOUTS = 4
 _STUCK_AFTER_S = 60.0
 _MASK_PX = 96
+_OPENING_S = 30.0  # for a camera to start, and to send its first keyframe
+_MOST_LEARNING_FRAMES = 60
 
 
 class Watch:
     def __init__(self, device: DeviceConfig, clock: WallClock, privacy: Privacy, views: ViewMemory) -> None:
-        self.pipeline = Pipeline(
-            device.config, device=device.id, clock=self._wall_time, privacy=privacy, monitor=ViewMonitor(views)
-        )
-        self._views = views
-        self.capture = Capture(device.source)
-        self.outage: str | None = None
-        """Why no frames are coming."""
+        self._device, self._clock, self._privacy, self._views = device, clock, privacy, views
+        self._patience_s = device.source.timeout_s + 2 / (device.source.fps or 1)
         self.on_probation = False
         """Whether a config or a version is on trial, or waits to be. The control thread sets it."""
+        self._sleeps, self._wakes_at = self._plan_sleep(device.config.site)
+        self._begin(device.config)
+
+    def _begin(self, settings: WatchSettings, *, armed: bool = True) -> None:
+        """Each day starts as a new process does, since nothing learned before a sleep is of use after it."""
+        self.pipeline = Pipeline(
+            settings,
+            device=self._device.id,
+            clock=self._wall_time,
+            privacy=self._privacy,
+            monitor=ViewMonitor(self._views),
+        )
+        self.pipeline.armed = armed
+        self.capture = Capture(self._device.source, stopped=self._sleeps)
+        self.outage: str | None = None
+        """Why no frames are coming."""
         self.arrived = time.monotonic()
         """When the latest frame was captured, by `time.monotonic`."""
-        self._clock, self._began = clock, clock.now()
+        self._began = self._clock.now()
         self._frame_time, self._sight = 0.0, ViewState("learning")
-        self._patience_s = device.source.timeout_s + 2 / (device.source.fps or 1)
 
     @property
     def state(self) -> tuple[State, str | None]:
-        if self.on_probation and self.capture.settings.url == UNSET_URL:  # as at a first boot: the trial brings it
+        if self.on_probation and (self._sleeps or self.capture.settings.url == UNSET_URL):  # the trial will open it
             return "learning", None
+        if self._sleeps:
+            return "asleep", None
         return ("no_signal", self.outage) if self.outage else self._sight
+
+    @property
+    def asleep_until(self) -> datetime | None:
+        return self._wakes_at if self.state[0] == "asleep" else None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.capture.ended and not self._sleeps
 
     @property
     def outage_s(self) -> float:
@@ -54,16 +81,48 @@ class Watch:
         """Whether a driver has ignored every timeout. Only the end of the process frees the camera then."""
         silent_s = time.monotonic() - self.capture.last_progress
         limit_s = _STUCK_AFTER_S + _STUCK_AFTER_TIMEOUTS * self._patience_s
-        return self.capture.settings.kind != "footage" and silent_s > limit_s
+        return self.capture.settings.kind != "footage" and silent_s > limit_s and not self.capture.ended
 
     def advance(self, timeout_s: float) -> tuple[Step, Frame | None] | None:
-        """Score the next frame, or end the open events if the signal has just been lost."""
+        """Score the next frame, or end the open events if the signal has just been lost or the day is over."""
+        slept = self._sleeps
+        self._sleeps, self._wakes_at = self._plan_sleep(self.pipeline.settings.site)
+        if self._sleeps and not slept:
+            self.capture.stop(0)
+            self.outage, self._sight = None, ViewState("learning")
+            return self.pipeline.interrupt(), None
+        if self._sleeps:
+            time.sleep(timeout_s)
+            return None
+        if slept:
+            self._begin(self.pipeline.settings, armed=self.pipeline.armed)
         if captured := self.capture.take(timeout_s):
             return self._score(captured), captured.frame
         was_out = self.outage
-        silent = self.capture.settings.kind != "footage" and time.monotonic() > self.arrived + self._patience_s
-        self.outage = self.capture.fault or ("the camera sends no frames" if silent else None)
+        self.outage = self.capture.fault or self._silence()
         return (self.pipeline.interrupt(), None) if self.outage and not was_out else None
+
+    def _silence(self) -> str | None:
+        if self.capture.settings.kind == "footage" or time.monotonic() <= self.arrived + self._patience_s:
+            return None
+        if self.capture.awaits_keyframe:  # which is normal in a stream that has just been joined
+            return "the camera has sent no keyframe for a while" if self.pipeline.now else None
+        return "the camera sends no frames"
+
+    def _plan_sleep(self, site: Location | None) -> tuple[bool, datetime | None]:
+        """Whether to sleep now, and until when. A trial needs frames, and a clock that is not set may be wrong."""
+        source = self._device.source
+        if not (source.schedule and source.time_zone) or self.on_probation or not (now := self._clock.now()).trusted:
+            return False, None
+        local = now.time.astimezone(ZoneInfo(source.time_zone))
+        if holds(source.schedule, local, site):
+            return False, None
+        start = _next_start(source.schedule, local.replace(second=0, microsecond=0), site)
+        if start is None:
+            return True, None
+        lead_s = _OPENING_S + _MOST_LEARNING_FRAMES / (source.fps or SENSOR_FPS)
+        wakes_at = start - timedelta(seconds=round(lead_s))
+        return now.time < wakes_at, wakes_at
 
     def _score(self, captured: Captured) -> Step:
         self.outage, self.arrived, self._frame_time = None, captured.arrived, captured.frame.time
@@ -79,6 +138,12 @@ class Watch:
         if self.capture.is_live:  # by arrival, because a camera's own clock drifts
             return self._clock.at(self.arrived + frame_time - self._frame_time)
         return WallTime(self._began.time + timedelta(seconds=frame_time), self._began.trusted)
+
+
+@lru_cache(maxsize=1)
+def _next_start(schedule: Schedule, minute: datetime, site: Location | None) -> datetime | None:
+    start = next_start(schedule, minute, site)
+    return start and start.astimezone(timezone.utc)
 
 
 def _public(frame: MaskedFrame) -> Pixels | None:

@@ -30,7 +30,7 @@ class WatchStatus(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        return self.state == "no_signal" or (self.state != "learning" and self.stream_s >= _STEADY_S)
+        return self.state == "no_signal" or (self.state not in ("learning", "asleep") and self.stream_s >= _STEADY_S)
 
     @property
     def has_poor_view(self) -> bool:
@@ -38,7 +38,7 @@ class WatchStatus(NamedTuple):
 
     def loss_since(self, before: "WatchStatus") -> str | None:
         """How the camera sees worse than before, if it does."""
-        if before.state in ("blind", "no_signal"):
+        if before.state in ("blind", "no_signal", "asleep"):  # an upgrade may wake it in the dark
             return None
         if self.state == "blind":
             return f"blind ({self.reason})"

@@ -31,7 +31,7 @@ class Captured(NamedTuple):
 class Capture:
     """Frame times start at 0, and go on rising through every reopening."""
 
-    def __init__(self, settings: SourceSettings) -> None:
+    def __init__(self, settings: SourceSettings, *, stopped: bool = False) -> None:
         self.settings = settings
         self.is_live = settings.kind != "footage" or settings.realtime
         """Whether frames come at their own pace, and so may be dropped."""
@@ -48,6 +48,8 @@ class Capture:
         self._waiting: Captured | None = None
         self._changed = threading.Condition()
         self._stopping = threading.Event()
+        if stopped:
+            self._stopping.set()
         self._thread = Worker("capture", self._run)
         self._thread.start()
 
@@ -59,6 +61,11 @@ class Capture:
     @property
     def ended(self) -> bool:
         return not self._thread.is_alive() and self._waiting is None
+
+    @property
+    def awaits_keyframe(self) -> bool:
+        source = self._source
+        return source is not None and source.awaits_keyframe
 
     def in_force(self) -> dict[str, object]:
         source = self._source
@@ -139,6 +146,8 @@ class Capture:
         with self._changed:
             if not self.is_live:
                 self._changed.wait_for(lambda: self._waiting is None or self._stopping.is_set())
+            if self._stopping.is_set():
+                return
             self._dropped += self._waiting is not None
             self.last_progress = self.last_arrival = time.monotonic()
             self._last_time, self._size, self.fault = frame.time, (frame.width, frame.height), None

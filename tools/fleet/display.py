@@ -51,6 +51,7 @@ def status_fields(fleet: Fleet, view: DeviceView) -> dict[str, Any]:
         "availability": view.availability or "never seen",
         "health": health and health.state,
         "health_reason": health and health.reason,
+        "asleep_until": health and _iso(health.asleep_until),
         "armed": view.health and view.health.armed,
         "disarmed_until": view.health and _iso(view.health.disarmed_until),
         "last_heard": view.health and _iso(view.health.time),
@@ -73,7 +74,7 @@ def print_status(devices: Sequence[dict[str, Any]]) -> None:
         [
             row["device"],
             _joined(", ", row["availability"], _last_heard(row)),
-            _joined("; ", _disarmed(row), _joined(": ", row["health"], row["health_reason"])),
+            _joined("; ", _disarmed(row), _joined(": ", row["health"], row["health_reason"] or _asleep(row))),
             _joined("; ", row["version"], _upgrade(row["upgrade"])),
             row["revision"],
             _joined(": ", row["state"], row["reason"]),
@@ -108,6 +109,10 @@ def _last_heard(row: dict[str, Any]) -> str | None:
 def _upgrade(progress: dict[str, Any] | None) -> str | None:
     is_news = progress is not None and progress["phase"] != "confirmed"
     return _joined(": ", "upgrade", progress["phase"], progress["reason"]) if progress and is_news else None
+
+
+def _asleep(row: dict[str, Any]) -> str | None:
+    return row["asleep_until"] and f"until {row['asleep_until']}"
 
 
 def _disarmed(row: dict[str, Any]) -> str | None:

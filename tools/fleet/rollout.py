@@ -23,7 +23,7 @@ _SLACK_S = 30.0
 _MOST_GETTING_READY_S = MOST_PREPARING_S + MOST_LEARNING_S
 _LOOK_EVERY_S = 0.05
 _PROGRESS_EVERY_S = 10.0
-_POOR_SIGHT = {"learning": 1, "degraded": 1, "blind": 2}  # such a canary would prove less
+_POOR_SIGHT = {"learning": 1, "degraded": 1, "asleep": 2, "blind": 2}  # such a canary would prove less
 
 Result = Literal["confirmed", "offline", "deferred", "failed", "not sent"]
 

@@ -3,7 +3,7 @@
 import { html } from "./dom.js";
 
 /** Worst first. */
-export const CONDITIONS = ["offline", "stale", "no_signal", "blind", "disarmed", "faulty", "degraded", "learning", "watching"];
+export const CONDITIONS = ["offline", "stale", "no_signal", "blind", "disarmed", "faulty", "degraded", "learning", "asleep", "watching"];
 
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
 const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
@@ -32,12 +32,13 @@ export function showAges() {
 export const badge = (state, text = state.replaceAll("_", " ")) => html("span.state", { "data-state": state }, text);
 
 /** What else an operator should know of a camera. */
-export function remarks({ state, condition, heard, reason, armed, disarmed_until, undervoltage, problems = [], time_trusted, config }) {
+export function remarks({ state, condition, heard, reason, asleep_until, armed, disarmed_until, undervoltage, problems = [], time_trusted, config }) {
   const isSettled = !config?.state || ["local", "applied"].includes(config.state);
   return joined([
     ["offline", "stale"].includes(state) && (heard ? html("span", "last heard ", age(heard)) : "no health heard yet"),
     state !== condition && state !== "watching" && state,
     reason,
+    asleep_until && `until ${clock(new Date(asleep_until) / 1000)}`,
     disarmed_until ? `disarmed until ${clock(new Date(disarmed_until) / 1000)}` : armed === false && "disarmed, so it sends no alerts",
     undervoltage && "undervoltage: check the power supply",
     problems,
