@@ -20,6 +20,9 @@ from farwatch.edge.frame import MAX_SIDE, check_frame_size
 Profile = Annotated[str | None, typer.Option(help=f"The detector: {', '.join(PROFILES)}.")]
 Fps = Annotated[float | None, typer.Option(help="The frame rate of images or raw MJPEG, or in place of a video's own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+IdentifyModel = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A folder with the model that labels events, in place of a download.")
+]
 
 CONSOLE_PORT = 8642
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The console's port. With 0, any that is free.")]

@@ -22,6 +22,7 @@ from farwatch.tools.bench import (
     event_cost,
     footage,
     full_size,
+    labelling,
     memory_and_start_up,
     nuisances,
     relay,
@@ -106,6 +107,7 @@ main.command("scan")(scan_speed.main)
 main.command("event-cost")(event_cost.main)
 main.command("full-size")(full_size.main)
 main.command("nuisances")(nuisances.main)
+main.command("labels")(labelling.main)
 main.command("footprint")(daemon_footprint.main)
 main.command("soak")(soak.main)
 main.command("outbox")(backlog.main)

@@ -17,6 +17,7 @@ from farwatch.edge.pipeline import Pipeline, Step, clock_from
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
 from farwatch.tools.scan.decoding_ahead import ThreadedVideoFile
+from farwatch.tools.scan.identifying import ScanLabeller
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
 from farwatch.tools.terminal import path_text, print_json, print_table, with_progress
 
@@ -47,6 +48,8 @@ def main(
             help="A pixel's width over its height, if the file does not say.",
         ),
     ] = None,
+    identify: Annotated[bool, typer.Option("--identify", help="Label each event, as the hub would.")] = False,
+    identify_model: options.IdentifyModel = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the events in a video or a folder of images."""
@@ -58,6 +61,7 @@ def main(
         pixel_aspect = pixel_aspect or settings.source.pixel_aspect
     if report:
         from farwatch.tools.scan.report import ScanReport  # needs the `tools` extra
+    labeller = ScanLabeller(settings.evidence, identify_model) if identify or identify_model else None
 
     with (
         open_footage(footage, fps, pixel_aspect=pixel_aspect, reader=ThreadedVideoFile) as source,
@@ -74,13 +78,16 @@ def main(
             scores_file.write("frame,x,y,w,h,score\n")
 
         def take(step: Step, frame: Frame | None) -> None:
+            shots = pipeline.photograph(step, frame) if labeller or (page and page.wants_pictures) else []
+            if labeller:
+                step.events = labeller.label_ends(step.events, shots)
             scan_log.add(step, frame)
             if events_file:
                 events_file.writelines(f"{message.model_dump_json()}\n" for message in step.events)
             if scores_file and frame:
                 scores_file.write(_score_rows(step, frame, settings.detector.chip))
             if page:
-                page.add(step, frame)
+                page.add(step, frame, shots)
 
         try:
             for step, frame in with_progress(itertools.chain([first], steps), footage.name, source.frame_count):
@@ -123,6 +130,8 @@ def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
         return
     length = f"{counted(scan_log.frames, 'frame')} ({clock_text(scan_log.seconds)})"
     title = f"{counted(len(scan_log.events), 'event')} in {length}"
+    if possible := sum(event.latest.level == "possible" for event in scan_log.events.values()):
+        title += f", {possible:,} of them only possible"
     rows = [
         [
             str(number),
@@ -130,13 +139,14 @@ def _print_summary(scan_log: ScanLog, as_json: bool) -> None:
             f"{event.start.frame}-{event.latest.frame}",
             "{2}x{3} at ({0}, {1})".format(*event.start.box),
             f"{event.latest.score:.3g}",
+            event.verdict,
             ", ".join(event.latest.zones),
             event.ending,
         ]
         for number, event in enumerate(scan_log.events.values(), 1)
     ]
     if rows:
-        print_table(title, ["Event", "Time", "Frames", "First box", "Peak score", "Zones", "End"], rows)
+        print_table(title, ["Event", "Time", "Frames", "First box", "Peak score", "Level", "Zones", "End"], rows)
     else:
         print(title)
     for seconds, text in scan_log.remarks():

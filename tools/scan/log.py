@@ -6,6 +6,7 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
 from farwatch.edge.protocol.events import EventMessage, Notice
 from farwatch.edge.view.state import ViewState
+from farwatch.tools.scan.identifying import LabelledEnd
 
 
 @dataclass
@@ -14,6 +15,13 @@ class LoggedEvent:
     latest: EventMessage
     started_s: float
     ended_s: float
+
+    @property
+    def verdict(self) -> str:
+        """Its level, and its label if it was asked for."""
+        return (
+            f"{self.latest.level}, {self.latest.label}" if isinstance(self.latest, LabelledEnd) else self.latest.level
+        )
 
     @property
     def ending(self) -> str:

@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from farwatch.edge.events.finder import OBJECTIONS
+from farwatch.edge.evidence.collector import Shot
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg, view_size
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
@@ -36,14 +37,17 @@ class ScanReport:
         self._frames_per_peak = 1
         self._size, self._tied = (0, 0), pipeline.privacy.tied
 
-    def add(self, step: Step, frame: Frame | None) -> None:
-        if self._pictured_and_open or len(self._log.events) <= PICTURED_EVENTS:
-            self._add_pictures(step, frame)
+    @property
+    def wants_pictures(self) -> bool:
+        return bool(self._pictured_and_open) or len(self._log.events) <= PICTURED_EVENTS
+
+    def add(self, step: Step, frame: Frame | None, shots: list[Shot]) -> None:
+        self._add_pictures(step, shots)
         if frame:
             self._add_frame(step, frame)
 
-    def _add_pictures(self, step: Step, frame: Frame | None) -> None:
-        for shot in self._pipeline.photograph(step, frame):
+    def _add_pictures(self, step: Step, shots: list[Shot]) -> None:
+        for shot in shots:
             event = shot.message.event
             if shot.kind != "clip" and (event in self._pictures or len(self._log.events) <= PICTURED_EVENTS):
                 pictures = self._pictures.setdefault(event, [])

@@ -14,6 +14,7 @@ from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.cli import main
 from farwatch.tools.scan import report
 from farwatch.tools.synthetic.walk import walk
+from support import tiny_siglip
 from support.video import write_video
 
 EVERYWHERE = "polygon = [[0, 0], [1, 0], [1, 1], [0, 1]]"
@@ -178,3 +179,19 @@ def test_the_report_shows_nothing_of_a_privacy_zone(capsys, video, tmp_path):
     assert "threshold: 0 in the brightest place" in page
     [timeline] = re.findall(r'<polyline stroke="#3b82d6" points="([^"]*)"', page)
     assert {point.split(",")[1] for point in timeline.split()} == {"100.0"}
+
+
+def test_identify_labels_each_end_in_every_output(capsys, video, tmp_path, monkeypatch):
+    identify = "--identify", "--identify-model", tiny_siglip.install(tmp_path, monkeypatch)
+    printed = scan(capsys, video, *identify, "--events", tmp_path / "a.jsonl", "--report", tmp_path / "a.html")
+    *others, end = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
+    assert (end["label"], end.keys() - {"label", "reason"} <= others[0].keys()) == ("person", True)
+    assert not any("label" in message for message in others)
+    assert f"{end['level']}, person" in printed.out
+    assert f": {end['level']}, person</h3>" in (tmp_path / "a.html").read_text()
+    assert json.loads(scan(capsys, video, *identify, "--json").out)["events"][0]["end"]["label"] == "person"
+
+
+def test_identify_without_close_ups_is_refused(capsys, video, tmp_path):
+    (tmp_path / "camera.toml").write_text("evidence.crops = 0")
+    assert "needs close-ups" in scan(capsys, video, "--identify", "-c", tmp_path / "camera.toml", status=2).err
