@@ -27,6 +27,7 @@ _STUCK_AFTER_S = 60.0
 _MASK_PX = 96
 _OPENING_S = 30.0  # for a camera to start, and to send its first keyframe
 _MOST_LEARNING_FRAMES = 60
+_ASLEEP_TURN_S = 0.4  # each turn costs a little CPU time, and a stop waits for its end
 
 
 class Watch:
@@ -92,7 +93,7 @@ class Watch:
             self.outage, self._sight = None, ViewState("learning")
             return self.pipeline.interrupt(), None
         if self._sleeps:
-            time.sleep(timeout_s)
+            time.sleep(_ASLEEP_TURN_S)
             return None
         if slept:
             self._begin(self.pipeline.settings, armed=self.pipeline.armed)
