@@ -298,6 +298,8 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext | None:
     loading = "ca_pem" if settings.ca_pem and not settings.ca_file else f"ca_file {settings.ca_file}"
     try:
         context = ssl.create_default_context(cafile=settings.ca_file, cadata=settings.ca_pem)
+        # Python 3.13 turns this on, and so refuses an authority with no key usage, as mosquitto-tls(7) makes them.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.cert_file:
             loading = f"cert_file {settings.cert_file} and its key, which must have no passphrase"
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
