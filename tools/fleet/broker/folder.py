@@ -30,14 +30,58 @@ max_queued_messages 100000
 max_queued_bytes 500000000
 max_packet_size 16777216
 """
-_SCRIPT = f"""\
-# Run it as root on the broker's machine, in a copy of this folder. It needs Debian's package mosquitto.
+_SCRIPT = rf"""# Run it as root on the broker's machine, in a copy of this folder. It needs Debian's package mosquitto.
 set -eu
 cd "$(dirname "$0")"
-install -d -m 700 -o mosquitto -g mosquitto {_INSTALLED}
-install -m 600 -o mosquitto -g mosquitto {CERTIFICATE} {CERTIFICATE_KEY} passwords acl {_INSTALLED}
-install -m 644 farwatch.conf /etc/mosquitto/conf.d
+main=/etc/mosquitto/mosquitto.conf
+conf=/etc/mosquitto/conf.d/farwatch.conf
+files={_INSTALLED}
+
+refuse() {{
+    printf '%s\n' "$@" "Nothing was changed." >&2
+    exit 1
+}}
+
+[ "$(id -u)" = 0 ] || refuse "This needs root: run it with sudo."
+grep -qs '^include_dir /etc/mosquitto/conf.d' "$main" ||
+    refuse "$main is missing, or does not include conf.d. Install Debian's package mosquitto."
+
+# Logins and the ACL hold for the whole broker, so they would lock out the clients that it has now.
+if [ ! -e "$conf" ]; then
+    access='listener|port|bind_address|allow_anonymous|(password|acl|psk)_file|(auth_)?plugin|per_listener_settings'
+    found=$(grep -EHs "^[[:space:]]*($access)[[:space:]]" "$main" /etc/mosquitto/conf.d/*.conf || true)
+    [ -z "$found" ] || refuse "This mosquitto is set up for other clients, which would be locked out:" "$found" \
+        "Remove those lines, use another machine, or add the lines of farwatch.conf to that set-up by hand."
+    # 075B is port 1883, and 01 is a connection.
+    if [ "${{1:-}}" != --close-1883 ] && grep -Eqs ':075B [0-9A-F]+:[0-9A-F]+ 01 ' /proc/net/tcp /proc/net/tcp6; then
+        refuse "A program on this machine is connected to port 1883, which would close." \
+            "To go on, and then give that program a login, run this again with --close-1883."
+    fi
+fi
+
+before=$(mktemp -d)
+[ ! -e "$conf" ] || cp -a "$conf" "$before/conf"
+[ ! -e "$files" ] || cp -a "$files" "$before/files"
+
+restore() {{
+    rm -rf "$conf" "$files"
+    [ ! -e "$before/conf" ] || mv "$before/conf" "$conf"
+    [ ! -e "$before/files" ] || mv "$before/files" "$files"
+    rmdir "$before"
+    echo 'The earlier set-up is back. `journalctl -u mosquitto` and /var/log/mosquitto say what failed.' >&2
+    systemctl reset-failed mosquitto || true
+    systemctl restart mosquitto
+}}
+trap restore EXIT
+trap 'exit 1' HUP INT TERM
+
+install -d -m 700 -o mosquitto -g mosquitto "$files"
+install -m 600 -o mosquitto -g mosquitto {CERTIFICATE} {CERTIFICATE_KEY} passwords acl "$files"
+install -m 644 farwatch.conf "$conf"
 systemctl restart mosquitto
+
+trap - EXIT
+rm -r "$before"
 """
 
 

@@ -14,9 +14,14 @@ from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import InputError
 from farwatch.edge.system.files import write_whole
 
-Role = Literal["device", "operator", "relay", "homeassistant"]
+Role = Literal["device", "operator", "hub", "relay", "homeassistant"]
 
-_USER_IN_SHIPPED_ACL: dict[Role, str] = {"operator": "operator", "relay": "notify", "homeassistant": "homeassistant"}
+_USER_IN_SHIPPED_ACL: dict[Role, str] = {
+    "operator": "operator",
+    "hub": "hub",
+    "relay": "notify",
+    "homeassistant": "homeassistant",
+}
 _ROLES: tuple[Role, ...] = ("device", *_USER_IN_SHIPPED_ACL)
 _ROUNDS = 101  # mosquitto_passwd's own. The broker hashes at each login, and these passwords are too long to guess.
 

@@ -73,14 +73,15 @@ def test_a_fleet_starts_in_one_step_and_outlasts_a_restart_of_its_broker(ann, tm
 
 def test_each_login_has_only_its_own_rights(ann):
     ann.run("broker", "--out", ann.folder, "--operator", "bob", "--relay", "pager")
-    asked = ("a/event", "b/event", "a/config/desired", "a/command/resend", "a/command/arm")
+    asked = ("a/event", "b/event", "a/config/desired", "a/command/resend", "a/command/arm", "a/alert")
     with serving(ann):
         for name, rights in {
-            "a": "10000",
-            "b": "01000",
-            "bob": "00111",
-            "pager": "00010",
-            "homeassistant": "00001",
+            "a": "100000",
+            "b": "010000",
+            "bob": "001111",
+            "hub": "000101",
+            "pager": "000101",
+            "homeassistant": "000010",
         }.items():
             with connect(ann, name) as link:
                 assert may_write(link, *asked) == [right == "1" for right in rights], name
