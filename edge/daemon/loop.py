@@ -1,5 +1,6 @@
 """The daemon: a frame loop on the calling thread, and a control thread for all that may have to wait."""
 
+import gc
 import logging
 import queue
 import time
@@ -28,7 +29,7 @@ from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.fleet.probation import WatchStatus
 from farwatch.edge.protocol.events import Picture, PictureKind
 from farwatch.edge.sources import open_source
-from farwatch.edge.system import state
+from farwatch.edge.system import memory, state
 from farwatch.edge.system.clock import WallClock
 from farwatch.edge.system.threads import in_background
 from farwatch.edge.system.watchdog import Watchdog
@@ -145,6 +146,9 @@ class Daemon:
             watch.capture.stop(2)
             watch = self._open_watch(new)
         frames.post(partial(frames.resume, watch, new, rules)).result()
+        if new.source != old.source:
+            gc.collect()  # the old watch is full of cycles, and a running daemon makes too few objects to set this off
+            memory.return_free_blocks()
         self._connect(new)
         self._reporter.start_afresh()
         log.info("the new config is in force")

@@ -1,19 +1,26 @@
+import contextlib
+import gc
 import itertools
+import os
 import socket
 import threading
 import time
 import urllib.request
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from numba.core.compiler_lock import global_compiler_lock
 
 from farwatch.edge.config.device import load_device
 from farwatch.edge.config.tables import HookSettings
 from farwatch.edge.daemon import loop as daemon
 from farwatch.edge.daemon import watch
+from farwatch.edge.daemon.frames import FrameLoop
 from farwatch.edge.daemon.hook import Hook
+from farwatch.edge.protocol.documents import public_key_of
 from farwatch.edge.sources import capture
 from farwatch.edge.system import clock
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
@@ -21,9 +28,11 @@ from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.cameras import jpeg, paced
 from support.daemon import running, write_config
+from support.fleet import signed
 from support.link import Link
 from support.video import write_video
 
+KEY = Ed25519PrivateKey.generate()
 PLAYING = {"realtime": True, "loop": True}
 
 
@@ -39,20 +48,25 @@ def quiet(tmp_path):
 
 @pytest.fixture
 def systemd(tmp_path, monkeypatch):
-    """Returns a function that gives what the service has said since the last call."""
+    """Returns a function that gives the next thing that the service has said, or None."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind(f"\0{tmp_path.name}-{time.monotonic_ns()}")
-        listener.settimeout(0.3)
+        listener.setblocking(False)
         monkeypatch.setenv("NOTIFY_SOCKET", listener.getsockname().decode().replace("\0", "@"))
-        monkeypatch.setenv("WATCHDOG_USEC", "500000")
+        monkeypatch.setenv("WATCHDOG_USEC", "500000")  # so it is fed every 50 ms
 
         def said():
-            try:
+            with contextlib.suppress(BlockingIOError):
                 return listener.recv(999).decode()
-            except TimeoutError:
-                return None
 
         yield said
+
+
+def await_calls(monkeypatch, owner, name, count):
+    calls, original = [], getattr(owner, name)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *arguments: calls.append(1) or original(*arguments))
+        eventually(lambda: len(calls) >= count)
 
 
 def health_when(heard, **wanted):
@@ -62,7 +76,9 @@ def health_when(heard, **wanted):
     return eventually(latest)
 
 
-def test_a_missing_camera_is_reported_hooked_and_found_while_the_watchdog_is_fed(tmp_path, broker, heard, systemd):
+def test_a_missing_camera_is_reported_hooked_and_found_while_the_watchdog_is_fed(
+    tmp_path, broker, heard, systemd, monkeypatch
+):
     port, trace = free_port(), tmp_path / "hook.log"
     hook = {"command": ["sh", "-c", f'echo "$FARWATCH_DEVICE $FARWATCH_REASON" >> {trace}'], "after_s": 0.1}
     config = write_config(tmp_path, f"http://me:hunter2@{HOST}:{port}/", broker.url, hook=hook)
@@ -75,9 +91,10 @@ def test_a_missing_camera_is_reported_hooked_and_found_while_the_watchdog_is_fed
         pictures = [jpeg(picture) for picture in walk(50, range(0), (128, 96))]
         with MjpegCamera(lambda: paced(itertools.cycle(pictures), 100), port):
             health = health_when(heard, state="watching")
-    with running(config):  # the hook's limit outlasts a restart
-        health_when(heard, state="no_signal")
-        time.sleep(0.3)
+    with running(config) as service:  # the hook's limit outlasts a restart
+        eventually(lambda: service._frames.watch.outage_s > hook["after_s"])
+        await_calls(monkeypatch, Hook, "tend", 2)
+        assert service._hook._child is None
     assert trace.read_text() == f"cam {reason}\n" == f"cam http://{HOST}:{port}: Connection refused\n"
     assert (health["source"]["size"], health["fps"] > 0, health["delay_ms"] > 0) == ([128, 96], True, True)
     assert not any(b"hunter2" in message.payload for message in heard.messages)
@@ -106,19 +123,85 @@ def test_the_watchdog_is_fed_while_a_reload_compiles(tmp_path, monkeypatch, quie
         done.set()
 
 
-@pytest.mark.parametrize("hung", ["detector", "driver"])
-def test_a_hang_starves_the_watchdog(tmp_path, monkeypatch, quiet, systemd, hung):
-    mended = threading.Event()
-    if hung == "driver":
-        monkeypatch.setattr(watch, "_STUCK_AFTER_S", -8)
-        monkeypatch.setattr(capture, "open_source", lambda _: mended.wait(60) and None)
-    else:
-        monkeypatch.setattr(watch.Watch, "advance", lambda self, timeout_s: mended.wait(60) and None)
-    source = "/dev/video250" if hung == "driver" else quiet
-    with running(write_config(tmp_path, source, source={"timeout_s": 0.1})):
-        eventually(lambda: systemd() == "READY=1")
-        eventually(lambda: systemd() is None)
+@pytest.mark.parametrize("hung", ["detector", "driver", "control"])
+def test_a_hang_starves_the_watchdog_for_as_long_as_it_lasts(tmp_path, monkeypatch, systemd, hung):
+    owner, name = {"detector": (FrameLoop, "_score"), "driver": (capture, "open_source"), "control": (Hook, "tend")}[
+        hung
+    ]
+    hanging, mended, original = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def hang(*arguments):
+        hanging.set()
+        mended.wait(60)
+        return original(*arguments)
+
+    def await_five_feeding_times():
+        if hung == "detector":
+            await_calls(monkeypatch, Hook, "tend", 15)
+        else:
+            await_calls(monkeypatch, FrameLoop, "turn", 4)
+
+    with running(write_config(tmp_path, "/dev/video250", source={"timeout_s": 0.1})):
+        eventually(lambda: systemd() == "WATCHDOG=1")
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, hang)
+            assert hanging.wait(30)
+            patch.setattr(watch, "_STUCK_AFTER_S", -99 if hung == "driver" else 60)
+            patch.setattr(daemon, "_CONTROL_STUCK_S", 0 if hung == "control" else 60)
+            await_five_feeding_times()
+            list(iter(systemd, None))
+            await_five_feeding_times()
+            said = list(iter(systemd, None))
         mended.set()
+        assert "WATCHDOG=1" not in said
+        eventually(lambda: systemd() == "WATCHDOG=1")
+
+
+@pytest.mark.slow
+def test_a_card_that_takes_2_s_a_sync_costs_no_frame(tmp_path, broker, heard, monkeypatch):
+    synced_by, sync = [], os.fsync
+
+    def slow_sync(descriptor):
+        synced_by.append(threading.current_thread().name)
+        time.sleep(2)
+        sync(descriptor)
+
+    video = write_video(tmp_path / "quiet.mkv", walk(50, range(0), (128, 96)), fps=3)
+    tables = {"fleet": {"public_keys": [public_key_of(KEY)]}, "commands": {"allow_disarm": True}}
+    with running(write_config(tmp_path, video, broker.url, source=PLAYING, **tables)) as service:
+        eventually(lambda: service.status.frames > 2 and heard.json("reported"), 120)
+        dropped = service._frames.watch.capture.dropped  # while the kernels were loaded
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", slow_sync)
+            heard.publish("farwatch/cam/config/desired", signed(KEY, 1, {"events": {"lost_s": 1}}), retain=True)
+            heard.publish("farwatch/cam/command/arm", '{"armed": false}')
+            eventually(lambda: heard.json("reported")[-1]["state"] == "applied", 120)
+        assert health_when(heard, armed=False)["dropped_frames"] == service._frames.watch.capture.dropped == dropped
+    assert synced_by.count("control") >= 7  # two each to take, start and confirm the config, and one to disarm
+
+
+def test_a_good_cards_first_boot_reports_no_lost_signal(tmp_path, broker, heard, quiet):
+    (card := tmp_path / "card").mkdir()
+    identity = f"device.id = 'cam'\nmqtt.url = '{broker.url}'\nfleet.public_keys = ['{public_key_of(KEY)}']"
+    (card / "device.toml").write_text(identity)
+    (card / "config.json").write_bytes(signed(KEY, 1, {"source": {"url": str(quiet), "loop": True}}))
+    (image := tmp_path / "image.toml").write_text("device.state_dir = 'state'\nfleet.card_dir = 'card'")
+    with running(image):
+        eventually(lambda: "applied" in [report["state"] for report in heard.json("reported")])
+        health_when(heard, state="watching")
+    assert {health["state"] for health in heard.json("health")} == {"learning", "watching"}
+
+
+def test_a_change_of_source_frees_the_old_detector_at_once(tmp_path, quiet):
+    gc.disable()  # as good as in a running daemon, where a full collection is rare
+    try:
+        with running(write_config(tmp_path, quiet, source=PLAYING)) as service:
+            eventually(lambda: service.status.frames)
+            old = weakref.ref(service._frames.watch.pipeline.detector)
+            service.reload(lambda: load_device(write_config(tmp_path, quiet, source=PLAYING | {"rotation": 90})))
+            eventually(lambda: old() is None)
+    finally:
+        gc.enable()
 
 
 def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothing(tmp_path, broker, heard, quiet):
@@ -184,17 +267,17 @@ def test_a_clock_at_1970_that_then_jumps_changes_only_the_labels(tmp_path, broke
     assert (start["event"], end["seq"], end["duration_s"] < 3) == (end["event"], len(heard.json("event")), True)
 
 
-def test_an_idle_device_writes_nothing(tmp_path, broker, heard, quiet):
+def test_an_idle_device_writes_nothing_once_it_has_stored_its_view(tmp_path, broker, heard):
     def files():
         return {path: path.stat().st_mtime_ns for path in (tmp_path / "state").rglob("*")}
 
-    with running(write_config(tmp_path, quiet, broker.url, source=PLAYING, health={"interval_s": 1})):
-        eventually(lambda: heard.json("health"))
-        before = files()
-        eventually(
-            lambda: heard.json("health")[-1]["uptime_s"] >= 1 and heard.json("health")[-1]["state"] == "watching"
-        )
-        assert files() == before != {}
+    video = write_video(tmp_path / "quiet.mkv", walk(50, range(0), (128, 96)), fps=1)  # played far faster
+    with running(write_config(tmp_path, video, broker.url, source={"loop": True}, health={"interval_s": 1})) as service:
+        eventually((tmp_path / "state/view.npz").exists)
+        health_when(heard, state="watching")
+        before, since_s, reports = files(), service.status.stream_s, len(heard.json("health"))
+        eventually(lambda: service.status.stream_s > since_s + 300 and len(heard.json("health")) > reports + 1)
+        assert files() == before
 
 
 @pytest.mark.slow
