@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from farwatch.edge.commands.card_login import exposed_secrets
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.site import SiteSettings
@@ -59,6 +60,9 @@ def check_board(device: DeviceConfig) -> Iterator[Finding]:
     else:
         warning = state.volatility(folder)
         yield Finding("state", "warning" if warning else "ok", warning or f"{folder} is on a disk")
+    for path in exposed_secrets(device.card) if device.card else ():
+        fix = "run `sudo farwatch install`, or move it off the card as the manual's page on the service says"
+        yield Finding("login", "warning", f"every user of this board can read {path}: {fix}")
     if WallClock(trust_unsynchronised=device.config.device.trust_clock).now().trusted:
         yield Finding("clock", "ok", "set")
     else:

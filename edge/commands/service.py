@@ -16,7 +16,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from farwatch.edge.config.detector import DetectorSettings
-from farwatch.edge.config.device import SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, DeviceConfig, service_folder
+from farwatch.edge.config.device import SERVICE_USER, SYSTEM_CONFIG, SYSTEM_CONFIG_DIR, DeviceConfig, service_folder
 from farwatch.edge.config.login import CREDENTIAL_STORE
 from farwatch.edge.config.remote import signed_model, with_model
 from farwatch.edge.errors import FarwatchError, InputError
@@ -29,7 +29,6 @@ from farwatch.edge.upgrade.store import WheelStore
 
 log = logging.getLogger(__name__)
 
-USER = "farwatch"
 UNIT_DIR = Path("/etc/systemd/system")
 
 _UNITS = ("farwatch.service", "farwatch@.service", "farwatch-upgrade@.service", "farwatch-upgrade@.path")
@@ -95,14 +94,14 @@ class Service:
         openings = drop_in(device)
         self._precompile(verified_config(device).device.config.detector)
         SYSTEM_CONFIG_DIR.mkdir(exist_ok=True)
-        shutil.chown(SYSTEM_CONFIG_DIR, "root", USER)
+        shutil.chown(SYSTEM_CONFIG_DIR, "root", SERVICE_USER)
         SYSTEM_CONFIG_DIR.chmod(0o750)
         if self.config.exists() and (old := self.config.read_bytes()) != config_text.encode():
             write_whole(self.config.with_suffix(".toml.bak"), old, 0o600)
-        write_whole(self.config, config_text.encode(), 0o640, USER)  # a camera's URL may hold a password
+        write_whole(self.config, config_text.encode(), 0o640, SERVICE_USER)  # a camera's URL may hold a password
         if device.config.device.state_dir and not device.state_dir.exists():
             device.state_dir.mkdir(mode=0o700, parents=True)
-            shutil.chown(device.state_dir, USER, USER)
+            shutil.chown(device.state_dir, SERVICE_USER, SERVICE_USER)
         for unit in _UNITS:
             text = (files("farwatch.systemd") / unit).read_text("utf-8")
             for shipped, real in ((_SHIPPED_PROGRAM, _program()), (_SHIPPED_PYTHON, Path(sys.executable))):
@@ -171,7 +170,11 @@ class Service:
 
     def run_as_user(self, module: list[str], more_settings: list[str], what: str) -> None:
         """Run a Python module as the service's user, who can then write only to the kernel cache."""
-        settings = [f"User={USER}", f"CacheDirectory={self._cache.name}", f"Environment=NUMBA_CACHE_DIR={self._cache}"]
+        settings = [
+            f"User={SERVICE_USER}",
+            f"CacheDirectory={self._cache.name}",
+            f"Environment=NUMBA_CACHE_DIR={self._cache}",
+        ]
         settings += ["Nice=10", "UMask=0077", "ProtectSystem=strict", "ProtectHome=tmpfs", "PrivateTmp=yes"]
         settings += ["NoNewPrivileges=yes", "LimitCORE=0", *more_settings]
         settings += [f'BindReadOnlyPaths="{path}"' for path in _hidden(_code())]
@@ -230,17 +233,17 @@ def faults(device: DeviceConfig) -> Iterator[str]:
 
 
 def _faults(device: DeviceConfig, inputs: list[Path]) -> Iterator[str]:
-    user = pwd.getpwnam(USER)
+    user = pwd.getpwnam(SERVICE_USER)
     for path in filter(Path.exists, inputs):
         facts = path.stat()
-        in_group = facts.st_gid in os.getgrouplist(USER, user.pw_gid)
+        in_group = facts.st_gid in os.getgrouplist(SERVICE_USER, user.pw_gid)
         if not facts.st_mode & (
             stat.S_IRUSR if facts.st_uid == user.pw_uid else stat.S_IRGRP if in_group else stat.S_IROTH
         ):
-            yield f"the service cannot read {path}: run `chgrp {USER} {path} && chmod g+r {path}`"
+            yield f"the service cannot read {path}: run `chgrp {SERVICE_USER} {path} && chmod g+r {path}`"
     folder = device.config.device.state_dir
     if folder and folder.exists() and folder.stat().st_uid != user.pw_uid:
-        yield f"the service cannot write to {folder}: run `chown -R {USER} {folder}`, or name a new folder"
+        yield f"the service cannot write to {folder}: run `chown -R {SERVICE_USER} {folder}`, or name a new folder"
 
 
 def require_systemd() -> None:
@@ -280,16 +283,23 @@ def _quoted(path: Path) -> str:
 
 
 def _user_exists() -> bool:
-    return any(user.pw_name == USER for user in pwd.getpwall())
+    return any(user.pw_name == SERVICE_USER for user in pwd.getpwall())
 
 
 def _add_user() -> None:
     if not _user_exists():
         run_program(
-            "useradd", "--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER
+            "useradd",
+            "--system",
+            "--user-group",
+            "--home-dir",
+            "/nonexistent",
+            "--shell",
+            "/usr/sbin/nologin",
+            SERVICE_USER,
         )
     groups = [group.gr_name for group in grp.getgrall() if group.gr_name in _CAMERA_GROUPS]
-    run_program("usermod", "--append", "--groups", ",".join(groups), USER)
+    run_program("usermod", "--append", "--groups", ",".join(groups), SERVICE_USER)
 
 
 def run_program(*command: str, what: str = "", hint: str = "", timeout_s: float | None = None) -> str:

@@ -6,9 +6,9 @@ import pwd
 import sys
 from pathlib import Path
 
-from farwatch.edge.commands.service import USER, Service, run_program
+from farwatch.edge.commands.service import Service, run_program
 from farwatch.edge.config import card
-from farwatch.edge.config.device import card_places, device_at
+from farwatch.edge.config.device import SERVICE_USER, card_places, device_at
 from farwatch.edge.config.loading import read_toml
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.probation import MOST_PREPARING_S
@@ -67,7 +67,7 @@ def main(folder: str) -> None:
     """`folder` is the camera's under /var/lib and /run."""
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     os.environ.pop("STATE_DIRECTORY", None)  # it is this unit's, and would be taken for the camera's
-    service, user = Service(folder.partition("-")[2] or None), ServiceUser(pwd.getpwnam(USER).pw_uid)
+    service, user = Service(folder.partition("-")[2] or None), ServiceUser(pwd.getpwnam(SERVICE_USER).pw_uid)
     try:
         places, host = Places(Path("/run", folder)), SystemdHost(service, user)
         Installer(service.upgrade_home, places, service.wheel_store(), user, host).serve()

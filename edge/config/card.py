@@ -8,6 +8,7 @@ from farwatch.edge.config.loading import Layer, merge, read_toml
 BOOT_PARTITIONS = (Path("/boot/firmware"), Path("/boot"))
 IDENTITY = "device.toml"
 DOCUMENT = "config.json"
+LOGIN_FILES = {"password_file": "password", "ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key"}
 SECRETS = "secrets"
 MODELS = "model"
 """By their SHA-256. The state directory has such a folder too."""

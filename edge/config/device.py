@@ -18,6 +18,7 @@ from farwatch.edge.errors import InputError
 
 SYSTEM_CONFIG_DIR = Path("/etc/farwatch")
 SYSTEM_CONFIG = SYSTEM_CONFIG_DIR / "farwatch.toml"
+SERVICE_USER = "farwatch"
 _SIGNED = "the signed config"
 
 

@@ -112,6 +112,8 @@ class LedgerFile:
             self._copied_keys = read_ledger(self._folder, local.id, KEYS_FILE)
         with contextlib.suppress(OSError):
             self._copy_keys(self.ledger)
+        if self.ledger.keyring and not self.ledger.keyring.public_keys:  # so that a later card counts as new
+            self.note()
 
     def store(self, **changes: object) -> None:
         """For a step that must not be taken unless it will be remembered. It may raise `FarwatchError`."""

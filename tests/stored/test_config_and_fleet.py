@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from farwatch.edge.config.device import load_device
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
+from farwatch.edge.fleet.intake import Intake
 from farwatch.edge.protocol.documents import public_key_of
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
@@ -47,6 +48,13 @@ def test_an_upgraded_daemon_knows_its_revisions_and_which_key_was_revoked(site, 
     assert (report["revision"], report["document"], report["failed"]) == (3, stored["good"], stored["failed"])
     assert (report["highest_revision"], report["keys_revision"], report["keys_refused"]) == (4, 2, None)
     assert (report["public_keys"], "does not trust" in report["reason"]) == ([public_key_of(TRUSTED)], True)
+
+
+def test_its_revocation_outlasts_damage_from_the_first_start_on(site):
+    local = load_device(site / "cam.toml")
+    Intake(last_good(local))
+    (site / "state/fleet.json").write_text("{")
+    assert Intake(last_good(local)).public_keys == (public_key_of(TRUSTED),)
 
 
 def test_the_evidence_is_taken_over_whole_and_in_its_order(site):

@@ -24,8 +24,6 @@ from farwatch.tools.fleet.keys import parse_key
 
 log = logging.getLogger(__name__)
 
-LOGIN_FILES = {"password_file": "password", "ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key"}
-
 # Any other key on the card would outlive its removal from the fleet file.
 _WAY_IN = ("url", "username", "password_credential", "ca_file", "ca_pem", "version")
 _MAX_FILE_BYTES = 1 << 20
@@ -52,22 +50,29 @@ def flash(
     """Copy `files` to their names in `folder`, and return all that was written. The device's earlier login stays."""
     device, public_keys = fleet.devices[signed.document.device], fleet.rollout.public_keys or (signed.key,)
     contents = {name: _read_secret(path, public_keys) for name, path in files.items()}
+    if "url" in broker and urlsplit(broker["url"]).password:  # the camera can move a file off the card, but not a URL
+        settings = validate(MqttSettings, broker, "--broker")
+        username, password = settings.login()
+        broker = {"url": public_url(settings.url), "username": username}
+        contents.setdefault(card.LOGIN_FILES["password_file"], f"{password}\n".encode())
     is_its_own = _on_card(folder, "device", "id") == device.id
     kept = [str(path.relative_to(folder)) for path in folder.rglob("*")] if is_its_own else []
-    if LOGIN_FILES["password_file"] in {*kept} - {*contents} and (username := _on_card(folder, "mqtt", "username")):
+    if card.LOGIN_FILES["password_file"] in {*kept} - {*contents} and (
+        username := _on_card(folder, "mqtt", "username")
+    ):
         broker = {"username": username} | broker
     mqtt = _broker_table(fleet, device, broker, {*contents, *kept})
     if mqtt and "ca_file" not in mqtt and scheme_of(mqtt["url"].strip()) == "mqtts" and fleet.mqtt:
         if fleet.mqtt.ca_pem:
             mqtt.setdefault("ca_pem", fleet.mqtt.ca_pem)
         if fleet.mqtt.ca_file:
-            mqtt["ca_file"] = LOGIN_FILES["ca_file"]
+            mqtt["ca_file"] = card.LOGIN_FILES["ca_file"]
             contents[mqtt["ca_file"]] = _read_secret(fleet.mqtt.ca_file, public_keys)
     for _, login in logins(device.layer):
         if (name := login.get("password_credential")) and f"{card.SECRETS}/{name}" not in (*contents, *kept):
             log.warning("the config names the secret %s: unless the device has it, give --secret %s=FILE", name, name)
     identity = {"device": {"id": device.id} | ({"board": device.board} if device.board else {})}
-    trust = {"public_keys": list(public_keys)} | ({"allow_upgrade": True} if allow_upgrade else {})  # 0.1.0 refuses it
+    trust = {"public_keys": list(public_keys)} | ({"allow_upgrade": True} if allow_upgrade else {})
     tables = identity | ({"mqtt": mqtt} if mqtt else {}) | {"fleet": trust}
     if (model := signed_model(device.layer)) and model[0] in fleet.models:
         contents[f"{card.MODELS}/{model[0]}"] = fleet.models[model[0]]
@@ -86,7 +91,7 @@ def _broker_table(fleet: Fleet, device: Device, given: Layer, on_card: set[str])
     """Of the operator's own connection, a device gets only the address and the authority."""
     way_in = {key: value for key, value in device.layer.get("mqtt", {}).items() if key in _WAY_IN}
     table: Layer = ({"url": public_url(fleet.mqtt.url)} if fleet.mqtt else {}) | given | way_in
-    files = {key: name for key, name in LOGIN_FILES.items() if name in on_card}
+    files = {key: name for key, name in card.LOGIN_FILES.items() if name in on_card}
     if "password_credential" in table:
         files.pop("password_file", None)
     table = table | files
@@ -125,7 +130,7 @@ def _on_card(folder: Path, table: str, key: str) -> object:
 def _clear(folder: Path) -> None:
     """Another camera's login must not stay on the card. A folder that `flash` did not write is not ours to empty."""
     if card.is_card(folder):
-        for name in (card.IDENTITY, card.DOCUMENT, *LOGIN_FILES.values()):
+        for name in (card.IDENTITY, card.DOCUMENT, *card.LOGIN_FILES.values()):
             (folder / name).unlink(missing_ok=True)
         shutil.rmtree(folder / card.SECRETS, ignore_errors=True)
     folder.mkdir(exist_ok=True)

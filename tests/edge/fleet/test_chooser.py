@@ -309,6 +309,48 @@ def test_keys_are_added_and_revoked_but_never_the_last(boot):
     assert boot(keys=BOTH).public_keys == tuple(BOTH), "an edit on the device has the last word"
 
 
+@pytest.mark.parametrize("damage", [b"{", b"", None])
+def test_a_key_stays_revoked_when_the_ledger_is_damaged_or_lost(boot, tmp_path, damage):
+    (tmp_path / "card").mkdir()
+    (tmp_path / "card/device.toml").write_text("")
+    (tmp_path / "card/config.json").write_bytes(signed(KEY, 1))
+    boot(keys=BOTH).offer_keys(signed(OTHER, 1, public_keys=BOTH[1:]))
+    ledger = tmp_path / "state/fleet.json"
+    ledger.unlink() if damage is None else ledger.write_bytes(damage)
+    intake = boot(keys=BOTH)
+    intake.offer(signed(KEY, 2, lost_after(1)))
+    assert (intake.public_keys, "does not trust" in intake.report().reason) == ((BOTH[1],), True)
+    assert shown(take(intake, signed(OTHER, 2, lost_after(2)))) == ("applied", 2, 2)
+
+    for name in ("fleet.json", "fleet-keys.json"):
+        (tmp_path / "state" / name).write_text("{")
+    assert (boot(keys=BOTH).public_keys, "trusts none" in boot(keys=BOTH).problem) == ((), True)
+    (tmp_path / "card/config.json").write_bytes(signed(OTHER, 3))
+    assert boot(keys=BOTH).public_keys == tuple(BOTH)
+
+
+def test_the_states_follow_each_other_and_only_running_has_the_new_config_in_force(boot, clock):
+    intake = boot()
+    chooser, seen = intake.chooser, []
+
+    def note():
+        seen.append((chooser.state, chooser.in_force.config.mqtt.url == "mqtt://elsewhere"))
+
+    intake.offer(signed(KEY, 1, MOVED))
+    note()
+    chooser.tick(WELL)
+    note()
+    chooser.started(0)
+    note()
+    clock.now += 60
+    chooser.tick(UNLINKED)
+    note()
+    chooser.tick(WELL)
+    note()
+    assert [state for state, _ in seen] == ["waiting", "preparing", "running", "comparing", "settled"]
+    assert [state for state, is_new in seen if is_new] == ["running"]
+
+
 def test_a_card_needs_no_link_gets_the_same_checks_and_is_read_once(boot, tmp_path):
     (tmp_path / "card").mkdir()
     (tmp_path / "card/device.toml").write_text("")

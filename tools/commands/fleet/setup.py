@@ -65,6 +65,8 @@ def broker(
     wanted |= dict.fromkeys(
         [Login("homeassistant", "homeassistant"), *(Login("device", name) for name in fleet.devices)]
     )
+    if all(login.name.lower() != "hub" for login in [*wanted, *logins_in(out)]):  # another role may have that name
+        wanted[Login("hub", "hub")] = None
     host, port = mqtt.address
     new = write_setup(out, [host, *(hosts or ())], port, wanted)
     _point_at(out, fleet, mqtt, own, has_password=own_password is not None)
@@ -102,7 +104,7 @@ def flash(
         raise InputError(f"{to}: no such folder; mount the card's boot partition first")
     options.check_name("--name", name)
     given = {"password_file": password_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
-    files = {flashing.LOGIN_FILES[option]: file for option, file in given.items() if file}
+    files = {card.LOGIN_FILES[option]: file for option, file in given.items() if file}
     for pair in secret or ():
         if not (match := re.fullmatch(f"({SECRET_NAME})=(.+)", pair)):
             raise InputError("--secret takes NAME=FILE")
@@ -110,7 +112,7 @@ def flash(
     if fleet.broker_dir and not (password_file or cert_file):
         if not (own := Login("device", device).path(fleet.broker_dir)).is_file():
             raise InputError(f"{own} is missing: run `farwatch fleet broker` again, or give --password-file")
-        files[flashing.LOGIN_FILES["password_file"]] = own
+        files[card.LOGIN_FILES["password_file"]] = own
     signer, folder = signer_for(fleet, key, author, note), to / service_folder(Path(name))
     caveat = "so if this device has had configs through it, give a --revision above theirs"
     views = {} if revision else _views_if_reachable(fleet, [device], caveat)
