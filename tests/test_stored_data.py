@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pytest
 
+from farwatch.edge.config import Config
 from farwatch.edge.config.device import load_device
 from farwatch.edge.delivery.arming import Arming
-from farwatch.edge.delivery.outgoing import Queue
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
+from farwatch.edge.protocol.events import Picture
 from farwatch.tools.console.filters import Filter
 from farwatch.tools.console.history import History
 from farwatch.tools.synthetic.walk import walk
@@ -75,13 +76,15 @@ def test_the_outbox_goes_on_counting_and_hands_over_armed(site):
 
 
 @pytest.mark.parametrize("fault", ["full", "read-only"])
-def test_the_outbox_is_read_where_it_cannot_yet_be_converted(site, tmp_path, fault):
+def test_the_outbox_is_read_whole_on_a_disk_that_is_full_or_read_only(site, tmp_path, fault):
     with small_disk(tmp_path / "disk", 2) as disk:
         state = shutil.copytree(site / "state", disk.folder / "state")
         disk.fill() if fault == "full" else disk.remount("ro")
         with opened(state) as outbox:
-            assert (waiting(outbox), outbox.depth(Queue.PICTURES), Arming(state).armed) == ([3, 4], 2, False)
-        assert queued(state) == queued(site / "state")
+            assert (waiting(outbox), outbox.health.pictures, Arming(state).armed) == ([3, 4], 2, False)
+        with opened(state) as outbox:
+            assert (waiting(outbox), Arming(state).armed) == ([3, 4], False)
+            assert outbox.health.pictures + outbox.health.dropped["picture"] == 2
 
 
 @pytest.mark.parametrize("other_block", [0, 1, -1])
@@ -102,9 +105,10 @@ def test_two_bad_blocks_in_an_outbox_cost_only_their_own_messages(site, other_bl
 
 def test_the_evidence_is_taken_over_in_its_order(site):
     folders = sorted((site / "state/evidence").iterdir())
-    store = EvidenceStore(site / "state/evidence")
+    store = EvidenceStore(site / "state", Config(evidence={"quota_mb": 0.13}))
     assert store.events() == [folder.name[-32:] for folder in folders]
-    store.keep("a" * 32, "snapshot-1.jpg", bytes(50_000), 0.13)
+    store.add("snapshot", Picture("a" * 32, 1, bytes(50_000)), to_send=False)
+    store.close()
     names = sorted(folder.name for folder in (site / "state/evidence").iterdir())
     assert names == [folders[1].name, f"v1-00000003-{'a' * 32}"]
 

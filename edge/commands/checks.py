@@ -22,6 +22,7 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.place import Locator
+from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import GoodConfig, stored_privacy
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.privacy.file import PrivacyFile
@@ -181,19 +182,18 @@ def _test_through_daemon(
 def _test_through_outbox(good: GoodConfig, mqtt: MqttSettings) -> Finding:
     device = good.device
     state.claim(device.state_dir)
-    outbox = Outbox(device.state_dir, device.config.outbox)
-    privacy, cleared = PrivacyFile(device.state_dir).recall(stored_privacy(good))
-    if not privacy.keys <= cleared.waiting:  # pictures from before a new privacy zone would leave with the test's
-        outbox.drop_pictures()
-    uplink = Uplink(device.config, mqtt, device.id, outbox)
-    events, pictures = make_test_event(
-        device.id, WallClock(trust_unsynchronised=device.config.device.trust_clock).now()
-    )
+    store = EvidenceStore(device.state_dir, device.config)
+    outbox = Outbox(device.state_dir, device.config.outbox, store)
+    zones = PrivacyFile(device.state_dir).recall(stored_privacy(good))[0].keys
+    uplink = Uplink(device.config, mqtt, device.id, outbox, zones=lambda: zones)
+    now = WallClock(trust_unsynchronised=device.config.device.trust_clock).now()
+    events, pictures = make_test_event(device.id, now, zones)
     uplink.send(events, [], pictures)
     uplink.drain(_TEST_WAIT_S, lambda: not uplink.problems, longest_s=_TEST_WAIT_S)
     uplink.drain(0.5, lambda: uplink.connected, longest_s=0.5)
     waiting, problems = uplink.waiting, uplink.problems
     uplink.close()
+    store.close()
     outbox.close()
     if waiting or problems:
         return Finding("test", "failed", "; ".join(problems) or f"{waiting} messages still wait in the outbox")

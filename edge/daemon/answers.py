@@ -11,7 +11,7 @@ from farwatch.edge.config.device import DeviceConfig
 from farwatch.edge.config.remote import redactor
 from farwatch.edge.daemon.health import HealthHistory
 from farwatch.edge.daemon.near_misses import NearMissRing
-from farwatch.edge.fleet.requests import ZONES_CHANGED, Request, RequestDesk
+from farwatch.edge.fleet.requests import Request, SignedRequests
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
 from farwatch.edge.privacy.privacy import Privacy
@@ -31,15 +31,18 @@ class AnswerService:
     """Belongs to the frame loop. Answers are made on a thread of their own."""
 
     def __init__(self, camera: DeviceConfig, privacy: Privacy, public_keys: Callable[[], Collection[str]]) -> None:
-        self.desk = RequestDesk(public_keys)
+        self.requests = SignedRequests(public_keys)
         self._privacy, self._public_keys, self._jobs = privacy, public_keys, JobQueue("answers")
         self._healths, self._misses = HealthHistory(), NearMissRing(self._jobs)
         self._began, self._masked, self._has_pictures = time.monotonic(), privacy.keys, camera.config.evidence.pictures
-        self._restart_by: float | None = None
+        self._restart: Request | None = None
 
     @property
     def restart_is_due(self) -> bool:
-        return self._restart_by is not None and (self.desk.is_idle or time.monotonic() > self._restart_by)
+        request = self._restart
+        if request is None:
+            return False
+        return request.delivered.is_set() or time.monotonic() > request.received + _RESTART_PATIENCE_S
 
     def see(self, step: Step, frame: Frame) -> None:
         if self._public_keys():  # or nobody could ask
@@ -50,29 +53,28 @@ class AnswerService:
         keys, has_pictures = self._privacy.keys, camera.config.evidence.pictures
         if not keys <= self._masked or has_pictures < self._has_pictures:
             self._misses.clear()
-            self.desk.withdraw_answers()
         self._masked, self._has_pictures = keys, has_pictures
 
     def tend(self, camera: DeviceConfig, health: Health | None, *, knows_zones: bool) -> None:
         """`knows_zones` says that no config waits to be read, which might bring a privacy zone."""
         if health:
             self._healths.add(health)
-        for request in self.desk.take():
+        for request in self.requests.take():
             if request.document.action == "restart":
-                self.desk.answer(request, Payload())
-                self._restart_by = time.monotonic() + _RESTART_PATIENCE_S
+                request.answer(Payload())
+                self._restart = request
             elif request.document.action == "logs":
                 self._jobs.put(partial(self._tell_log, request, camera))
             elif knows_zones:
-                self._jobs.put(partial(self._tell_why, request, camera))
+                self._jobs.put(partial(self._tell_why, request, camera, self._masked))
             else:
-                self.desk.refuse(request.id, ZONES_CHANGED)
+                request.answer(Payload(), may_leave=lambda: False)
 
     def _tell_log(self, request: Request, camera: DeviceConfig) -> None:
         lines = map(redactor(camera.config), reversed(logbook.read(camera.state_dir)[-request.document.lines :]))
-        self.desk.answer(request, LogAnswer(lines=_fitting(lines, MAX_ANSWER_BYTES - 100)[::-1]))
+        request.answer(LogAnswer(lines=_fitting(lines, MAX_ANSWER_BYTES - 100)[::-1]))
 
-    def _tell_why(self, request: Request, camera: DeviceConfig) -> None:
+    def _tell_why(self, request: Request, camera: DeviceConfig, masked: frozenset[str]) -> None:
         around_s, redact = request.document.around_s, redactor(camera.config)
         at, now = request.received - request.document.ago_s, time.monotonic()
         health, changes = self._healths.around(at, around_s)
@@ -93,7 +95,8 @@ class AnswerService:
             remembers_s=round(now - self._misses.since, 1),
             log=_fitting(lines, _SMALL_SHARE),
         )
-        self.desk.answer(request, answer)
+        had_pictures = camera.config.evidence.pictures
+        request.answer(answer, may_leave=lambda: self._privacy.keys <= masked and had_pictures <= self._has_pictures)
 
 
 def _fitting(items: Iterable[Item], room: int) -> list[Item]:

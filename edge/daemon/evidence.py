@@ -8,7 +8,6 @@ from pathlib import Path
 
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import EvidenceSettings
-from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.evidence.collector import Shot
 from farwatch.edge.evidence.remasking import remask
 from farwatch.edge.evidence.store import EvidenceStore
@@ -18,36 +17,36 @@ from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
 from farwatch.edge.system.memory import return_free_blocks
 from farwatch.edge.system.threads import JobQueue
 
-_MOST_UNENCODED, _MOST_UNSTORED = 64, 512  # about 50 MB each. Past them, pictures are skipped.
+_MOST_UNENCODED = 64  # about 50 MB. Past that, pictures are skipped.
 _RETRY_S = 30.0
 _SKIP_SHOWN_S = 600.0
 
 
 class EvidenceService:
-    """Storing has its own thread, so that a slow card holds up no picture on its way to the broker."""
-
-    def __init__(self, state_dir: Path, rules: PrivacyRules, send: Callable[[PictureKind, Picture], None]) -> None:
+    def __init__(
+        self,
+        state_dir: Path,
+        rules: PrivacyRules,
+        store: EvidenceStore,
+        send: Callable[[PictureKind, Picture, EventMessage], None],
+    ) -> None:
+        """`send` stores a picture, and has it sent if there is a broker."""
         self._file = PrivacyFile(state_dir)
         self.privacy, self._cleared = self._file.recall(rules)
-        self.store = EvidenceStore(state_dir / "evidence")
-        self._send = send
-        self._encoding, self._storing = JobQueue("pictures"), JobQueue("evidence")
-        self._due = dict.fromkeys(("drop", "remask", "save"), 0.0)
+        self.store, self._send = store, send
+        self._encoding, self._storing = JobQueue("pictures"), store.jobs
+        self._due = dict.fromkeys(("remask", "save"), 0.0)
         """When each chore may next begin. It is infinite while one is under way."""
         self._faults: dict[str, str | None] = {}
         self._skipped_at = -math.inf
         self._save(self.privacy.tied)
 
     @property
-    def waiting_pictures_are_masked(self) -> bool:
-        return self.privacy.keys <= self._cleared.waiting
-
-    @property
     def problems(self) -> list[str]:
         skipping = time.monotonic() < self._skipped_at + _SKIP_SHOWN_S
         found = [
             self.store.fault and f"evidence cannot be stored: {self.store.fault}",
-            "pictures were skipped, because the board or its card could not keep up" if skipping else None,
+            "pictures were skipped, because the board could not keep up" if skipping else None,
             self._encoding.problem,
             self._storing.problem,
             *self._faults.copy().values(),
@@ -56,17 +55,17 @@ class EvidenceService:
 
     def add(self, shots: Sequence[Shot], messages: Sequence[EventMessage], settings: EvidenceSettings) -> None:
         for shot in shots:
-            self._offer(self._encoding, _MOST_UNENCODED, partial(self._encode, shot, settings.quota_mb))
+            if self._encoding.waiting < _MOST_UNENCODED:
+                self._encoding.put(partial(self._encode, shot))
+            else:
+                self._skipped_at = time.monotonic()
         for end in (message for message in messages if message.type == "end" and settings.pictures):
-            self._keep(end.event, "event.json", end.model_dump_json().encode(), settings.quota_mb)
+            self.store.add_record(end.event, end.model_dump_json().encode())
 
-    def tend(self, outbox: Outbox | None, *, expects_frames: bool) -> None:
+    def tend(self, *, expects_frames: bool) -> None:
         """Begin whatever is due. Each chore waits its turn behind the pictures that were cut before it."""
         tied, accepted = self.privacy.tied, self.privacy.accepted_keys
-        self._cleared.waiting &= tied.keys  # a zone that comes back is a new one
-        self._cleared.stored &= tied.keys
-        if outbox and not self.waiting_pictures_are_masked and self._begins("drop"):
-            self._encoding.put(partial(self._drop, outbox, self.privacy.keys))
+        self._cleared.stored &= tied.keys  # a zone that comes back is a new one
         if (
             not accepted <= self._cleared.stored
             and not (expects_frames and tied.awaits_frame)
@@ -83,24 +82,12 @@ class EvidenceService:
         self._encoding.close(timeout_s)
         if self._file.is_stale(self.privacy.tied, self._cleared, closing=True):
             self._storing.put(partial(self._save, self.privacy.tied))
-        self._storing.close(max(0, deadline - time.monotonic()))
+        self.store.flush(max(0, deadline - time.monotonic()))
 
-    def _offer(self, jobs: JobQueue, most: int, job: Callable[[], None]) -> None:
-        if jobs.waiting < most:
-            jobs.put(job)
-        else:
-            self._skipped_at = time.monotonic()
-
-    def _encode(self, shot: Shot, quota_mb: float) -> None:
-        picture = shot.picture()
-        self._send(shot.kind, picture)
-        name = f"{shot.kind}-{picture.frame}.{'mp4' if shot.kind == 'clip' else 'jpg'}"
-        self._keep(picture.event, name, picture.content, quota_mb)
+    def _encode(self, shot: Shot) -> None:
+        self._send(shot.kind, shot.picture(), shot.message)
         if shot.kind == "clip":  # the encoder's buffers are the largest that come and go
             return_free_blocks()
-
-    def _keep(self, event: str, name: str, content: bytes, quota_mb: float) -> None:
-        self._offer(self._storing, _MOST_UNSTORED, partial(self.store.keep, event, name, content, quota_mb))
 
     def _begins(self, chore: str) -> bool:
         if is_due := time.monotonic() >= self._due[chore]:
@@ -110,13 +97,6 @@ class EvidenceService:
     def _ends(self, chore: str, fault: str | None = None, *, shown: bool = True) -> None:
         self._due[chore] = time.monotonic() + (_RETRY_S if fault else 0)
         self._faults[chore] = fault if shown else None
-
-    def _drop(self, outbox: Outbox, keys: frozenset[str]) -> None:
-        if outbox.drop_pictures():
-            self._cleared.waiting = keys
-            self._ends("drop")
-        else:
-            self._ends("drop", "pictures are held back: those from before a privacy zone cannot be deleted")
 
     def _remask(self, zones: TiedZones) -> Iterator[bool]:
         fault = None

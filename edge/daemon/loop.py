@@ -25,9 +25,10 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.events.network import Network
+from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.fleet.probation import WatchStatus
-from farwatch.edge.protocol.events import Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
 from farwatch.edge.sources import open_source
 from farwatch.edge.system import memory, state
 from farwatch.edge.system.clock import WallClock
@@ -68,6 +69,7 @@ class Daemon:
         self._arming = Arming(device.state_dir)
         self._reporter = Reporter(device, self._clock, self._watchdog, self._arming)
         self._hook = Hook(device.id, device.state_dir)
+        self._store = EvidenceStore(device.state_dir, device.config)
         self._outbox: Outbox | None = None
         try:
             self.reserve(device)
@@ -75,7 +77,7 @@ class Daemon:
             self.reserve(local)
             good = good._replace(fault=str(error))
         self._reloader = Reloader(good, self)
-        self._evidence = EvidenceService(device.state_dir, self._reloader.privacy, self._send_picture)
+        self._evidence = EvidenceService(device.state_dir, self._reloader.privacy, self._store, self._send_picture)
         self._views = ViewMemory(device.state_dir)
         self._answers = AnswerService(device, self._evidence.privacy, self._reloader.fleet.public_keys)
         self._upgrader = Upgrader(device, self._reloader.fleet)
@@ -132,7 +134,7 @@ class Daemon:
             state.claim(device.state_dir)
             self._claimed = True
         if device.config.mqtt and self._outbox is None:
-            self._outbox = Outbox(device.state_dir, device.config.outbox)
+            self._outbox = Outbox(device.state_dir, device.config.outbox, self._store)
         self._reporter.serve_metrics(device.config.metrics)
 
     def protect(self, rules: PrivacyRules) -> None:
@@ -177,8 +179,9 @@ class Daemon:
         self._upgrader.tend(device, self.status)
         watch.on_probation = self._reloader.has_trial or self._upgrader.is_on_trial
         self._hook.tend(device.config.hook, watch.outage_s, watch.outage or "")
+        self._arming.save()
         self._views.protect(self._evidence.privacy.keys)
-        self._evidence.tend(self._outbox, expects_frames=not watch.outage)
+        self._evidence.tend(expects_frames=not watch.outage)
         self._report_health()
         self._answers.tend(device, self._reporter.latest, knows_zones=self._reloader.fleet.has_caught_up)
         if self.wants_restart:
@@ -190,7 +193,7 @@ class Daemon:
         self._reporter.report(self._frames.watch, self._frames.uplink, problems, interval_s)
 
     def _send_test_event(self) -> None:
-        events, pictures = make_test_event(self._reloader.in_force.id, self._clock.now())
+        events, pictures = make_test_event(self._reloader.in_force.id, self._clock.now(), self._evidence.privacy.keys)
         self._frames.post(partial(self._frames.send, events, [], pictures))
 
     def _open_watch(self, device: DeviceConfig) -> Watch:
@@ -199,33 +202,35 @@ class Daemon:
     def _connect(self, device: DeviceConfig) -> None:
         """The frame loop may go on sending to a closed uplink, since the next one has the same outbox."""
         config, uplink = device.config, self._frames.uplink
+        self._store.config = config
         if uplink and not uplink.adopt(config):
             uplink.close()
             uplink = None
         if config.mqtt and self._outbox:
-            self._outbox.settings, self._outbox.make_room = config.outbox, self._evidence.store.make_room
+            self._outbox.settings = config.outbox
             uplink = uplink or Uplink(
                 config,
                 config.mqtt,
                 device.id,
                 self._outbox,
                 self._reloader.fleet.attach,
-                self._answers.desk.attach,
                 self._upgrader.attach,
-                partial(self._arming.attach, allowed=config.commands.allow_disarm),
-                pictures_may_leave=self._pictures_may_leave,
+                services=[
+                    self._answers.requests.attach,
+                    partial(self._arming.attach, allowed=config.commands.allow_disarm),
+                ],
+                zones=lambda: self._evidence.privacy.keys,
+                knows_zones=lambda: self._reloader.fleet.has_caught_up,
             )
         self._frames.uplink = uplink
 
     # Any thread
 
-    def _send_picture(self, kind: PictureKind, picture: Picture) -> None:
+    def _send_picture(self, kind: PictureKind, picture: Picture, message: EventMessage) -> None:
         if uplink := self._frames.uplink:
-            uplink.send_picture(kind, picture)
-
-    def _pictures_may_leave(self) -> bool:
-        # In this order: a document's zones are in force before it counts as read.
-        return self._reloader.fleet.has_caught_up and self._evidence.waiting_pictures_are_masked
+            uplink.send_picture(kind, picture, message)
+        else:
+            self._store.add(kind, picture, to_send=False)
 
     # The calling thread, after the last frame
 
@@ -250,6 +255,7 @@ class Daemon:
             self._report_health()
             uplink.close()
         self._frames.watch.capture.stop(0.7)
+        self._store.close(_DRAIN_PATIENCE_S if has_time else 0.1)
         if self._outbox:
             self._outbox.close(max(0.1, deadline - time.monotonic()))
         wait([control], max(0, deadline - time.monotonic()))  # it may still be noting that this was no crash

@@ -5,16 +5,17 @@ import logging
 import math
 import re
 import time
+from collections import deque
+from concurrent.futures import Future
 from datetime import datetime, timezone
 from pathlib import Path
 
-from farwatch.edge.delivery.commands import answer, listen
-from farwatch.edge.delivery.event_link import EventLink
-from farwatch.edge.delivery.rescue import version_1_counters
-from farwatch.edge.delivery.store import FILE_NAME
+from farwatch.edge.delivery.commands import CommandServer, Replies
+from farwatch.edge.delivery.database import FILE_NAME
+from farwatch.edge.delivery.recovery import version_1_counters
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.commands import ArmCommand
+from farwatch.edge.protocol.commands import ArmCommand, Reply
 from farwatch.edge.system.files import sync
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Arming:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.problem: str | None = None
+        self._unsaved = deque[tuple[float, Future[None]]]()
         self._arm_after(_stored_pause_s(folder))
 
     @property
@@ -39,30 +41,40 @@ class Arming:
         """When a camera that was disarmed for a time will be armed again."""
         return None if self.armed else self._until
 
-    def attach(self, link: EventLink, *, allowed: bool) -> None:
-        def handle(command: ArmCommand) -> None:
-            if command.armed and command.for_s:
-                raise InputError('for_s goes with "armed": false')
-            self._set(0 if command.armed else command.for_s or math.inf)
-            answer(link, command, None)
-
-        if not allowed:
+    def attach(self, server: CommandServer, *, allowed: bool) -> None:
+        if not allowed and not self.armed:
             self._set(0)  # or allowing it again, months on, would silence the camera
-        listen(link, topics.ARM, ArmCommand, handle, needs=("allow_disarm", allowed))
+        server.serve(topics.ARM, ArmCommand, self._handle, None if allowed else "allow_disarm")
+
+    def save(self) -> None:
+        """Call this often. It waits for the disk after a change, and only then is the command answered."""
+        while self._unsaved:
+            pause_s, saved = self._unsaved.popleft()
+            try:
+                _store(self._folder, pause_s)
+                self.problem = None
+            except OSError as error:
+                word = "disarmed" if pause_s else "armed"
+                self.problem = f"the camera is {word}, but that may not outlast a restart: {error.strerror}"
+            saved.set_result(None)
+
+    def _handle(self, command: ArmCommand) -> Replies:
+        if command.armed and command.for_s:
+            raise InputError('for_s goes with "armed": false')
+        pause_s = 0 if command.armed else command.for_s or math.inf
+        if pause_s != (0 if self.armed else math.inf) or self._until or self.problem:
+            yield self._set(pause_s)
+        yield Reply(id=command.id, ok=True)
 
     def _arm_after(self, pause_s: float) -> None:
         self._arms_at, is_timed = time.monotonic() + pause_s, 0 < pause_s < math.inf
         self._until = datetime.fromtimestamp(time.time() + pause_s, timezone.utc) if is_timed else None
 
-    def _set(self, pause_s: float) -> None:
-        if pause_s != (0 if self.armed else math.inf) or self._until or self.problem:
-            self._arm_after(pause_s)
-            self.problem, word = None, "disarmed" if pause_s else "armed"
-            log.info("%s", f"disarmed for {pause_s:g} s" if self._until else word)
-            try:
-                _store(self._folder, pause_s)
-            except OSError as error:
-                self.problem = f"the camera is {word}, but that may not outlast a restart: {error.strerror}"
+    def _set(self, pause_s: float) -> Future[None]:
+        self._arm_after(pause_s)
+        log.info("%s", f"disarmed for {pause_s:g} s" if self._until else "disarmed" if pause_s else "armed")
+        self._unsaved.append((pause_s, saved := Future[None]()))
+        return saved
 
 
 def carry_over(folder: Path) -> None:

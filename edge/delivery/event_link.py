@@ -11,7 +11,7 @@ from collections.abc import Callable
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import BrokerError, Connection, Receipt, Received, Will
 from farwatch.edge.delivery.link import Link
-from farwatch.edge.delivery.short_forms import fitted
+from farwatch.edge.delivery.size_limit import fitted
 from farwatch.edge.protocol import topics
 
 log = logging.getLogger(__name__)

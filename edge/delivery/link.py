@@ -59,11 +59,6 @@ class Link:
         self._retry.set()
         self.wake()
 
-    def cut_off(self) -> None:
-        """End the connection now, with whatever is on its way."""
-        if connection := self.connection:
-            connection.abort()
-
     def close(self, timeout_s: float = 2) -> None:
         wait_s = timeout_s if self.connected else 0.1  # a connection that is being made says nothing more
         self._stopping.set()
@@ -88,6 +83,12 @@ class Link:
 
     def _fail(self, error: FarwatchError) -> None:
         self.fault = str(error)
+
+    def _check_still_up(self, connection: Connection) -> None:
+        if connection.lost.is_set():
+            if self._size_limit.note_loss(connection.largest_unanswered):
+                self._when_away.reset()
+            raise LostError(connection.failure or "the broker's connection was lost")
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -129,10 +130,7 @@ class Link:
             while not self._stopping.is_set() and time.monotonic() < wanted_at + _LINGER_S:
                 self._woken.clear()
                 self._advance(connection)
-                if connection.lost.is_set():
-                    if self._size_limit.note_loss(connection.largest_unanswered):
-                        self._when_away.reset()
-                    raise LostError(connection.failure or "the broker's connection was lost")
+                self._check_still_up(connection)
                 self._woken.wait(_TURN_S)
                 if self._is_wanted():
                     wanted_at = time.monotonic()

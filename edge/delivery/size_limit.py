@@ -1,7 +1,19 @@
-"""Finds the size limit of a broker that names none. On MQTT 3.1.1 it can only hang up on a packet that is too large."""
+"""A broker's limit on the size of a packet: finding it, and shorter forms of a message that fit it."""
 
+import json
 import math
 import time
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_core import to_json
+
+from farwatch.edge.protocol import topics
+
+_EVENT_CORE = {"schema", "id", "device", "time", "time_trusted", "frame", "event", "type", "seq", "stream"}
+_EVENT_CORE |= {"level", "confirms", "score", "threshold", "box", "reason", "test"}
+_HEALTH_CORE = {"schema", "device", "time", "state", "reason", "armed", "problems", "stream", "seq", "outbox"}
+_PROBLEM_LENGTHS = (200, 120, 80, 60, 40, 20)
 
 _STRIKES = 3
 _LEAST_BYTES = 512  # a bad link looks much the same, and must not cost an event its shortest form
@@ -9,7 +21,7 @@ _HELD_S = 3600.0
 
 
 class SizeLimit:
-    """Outlasts the connections that it learns from."""
+    """Guesses the limit of a broker that names none, and can only hang up. It outlasts the connections."""
 
     def __init__(self) -> None:
         self._largest_accepted = _LEAST_BYTES
@@ -34,3 +46,32 @@ class SizeLimit:
 
     def forget(self) -> None:
         self._strikes, self._held_until = 0, -math.inf
+
+
+def fitted(level: str, payload: bytes, room: int) -> bytes:
+    """The longest form that takes at most `room` bytes, or else the shortest."""
+    if len(payload) > room and (forms := {topics.EVENT: _event_forms, topics.HEALTH: _health_forms}.get(level)):
+        for form in forms(json.loads(payload)):
+            if len(payload := to_json(form | {"short": True})) <= room:
+                break
+    return payload
+
+
+def _event_forms(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """What identifies the event and places it. Each is still a whole message by the schema."""
+    for kept in (_EVENT_CORE | {"frame_size", "position", "zones"}, _EVENT_CORE | {"zones"}, _EVENT_CORE):
+        yield _only(event, kept) | {"chips": []}
+
+
+def _health_forms(health: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield health | {"source": {}}
+    outbox = health["outbox"] | {"dropped": {kind: n for kind, n in health["outbox"]["dropped"].items() if n}}
+    core = _only(health, _HEALTH_CORE) | {"outbox": {name: value for name, value in outbox.items() if value}}
+    yield core
+    for count in range(len(health["problems"]), 0, -1):
+        for length in _PROBLEM_LENGTHS if count == 1 else _PROBLEM_LENGTHS[:4]:
+            yield core | {"problems": [problem[:length] for problem in health["problems"][:count]]}
+
+
+def _only(fields: dict[str, Any], kept: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in kept and value is not None}

@@ -7,16 +7,20 @@ from collections.abc import Callable, Sequence
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.tables import Config
 from farwatch.edge.delivery.broker import Connection, Received
+from farwatch.edge.delivery.commands import CommandServer
 from farwatch.edge.delivery.event_link import EventLink
+from farwatch.edge.delivery.handlers import LivePictures, Resender
 from farwatch.edge.delivery.home_assistant import HomeAssistant
-from farwatch.edge.delivery.live_picture_link import LivePictureLink
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.outgoing import Queue
-from farwatch.edge.delivery.picture_link import PictureLink
-from farwatch.edge.delivery.resend import Resender
-from farwatch.edge.delivery.sender import WINDOW, Sender
+from farwatch.edge.delivery.outgoing import QUEUES, Kind
+from farwatch.edge.delivery.picture_link import PictureLink, ZoneKeys
+from farwatch.edge.delivery.sender import WINDOW, QueueSender, Refusals
 from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import PictureCommand, ResendCommand
 from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
+
+# Of the budget's reserve, how much may have been spent once the close-up that starts or confirms an event is sent.
+_RESERVE_SHARES = {"possible": 0.5, "confirmed": 1.0}
 
 
 class Uplink:
@@ -27,29 +31,40 @@ class Uplink:
         device: str,
         outbox: Outbox,
         *plugins: Callable[[EventLink], None],
-        pictures_may_leave: Callable[[], bool] = lambda: True,
+        services: Sequence[Callable[[CommandServer], None]] = (),
+        zones: Callable[[], ZoneKeys] = frozenset,
+        knows_zones: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Each plug-in may subscribe and set retained state before the link starts.
+        """Before the link starts, each plug-in may subscribe and set retained state, and each service add commands.
 
-        `pictures_may_leave` is asked before each picture that waits in the outbox is sent.
+        `zones` gives the privacy zones in force. Pictures wait while `knows_zones` says that a config may add one.
         """
         self.outbox = outbox
-        self._mqtt, self._device, self._pictures_may_leave = mqtt, device, pictures_may_leave
+        self._mqtt, self._device, self._knows_zones = mqtt, device, knows_zones
         self._built_from = _tables_of(config)
         self._link = link = EventLink(mqtt, device)
-        self._senders = [Sender(outbox, queue, device, link.wake) for queue in (Queue.EVENTS, Queue.NOTICES)]
-        link.chores += [self._send_alerts, Resender(link, outbox, allowed=config.commands.allow_resend).advance]
-        self.live_pictures = LivePictureLink(link, mqtt, config.commands)
+        self._refusals = Refusals(outbox, device)
+        self._senders = [QueueSender(outbox, queue, device, self._refusals, link.wake) for queue in QUEUES]
+        link.chores.append(self._send_alerts)
         self._home_assistant = HomeAssistant(link, config) if config.home_assistant.discovery else None
         shows_latest = config.home_assistant.discovery and not mqtt.last_snapshot
-        self._pictures = PictureLink(mqtt, device, outbox, self._way_is_clear, ends_on_newest=shows_latest)
+        self._pictures = PictureLink(mqtt, device, outbox, zones, self._way_is_clear, ends_on_newest=shows_latest)
         if not mqtt.last_snapshot:
             link.subscribe(topics.topic(device, topics.LAST_SNAPSHOT), self._clear_retained)
+
+        server, allows = CommandServer(link), config.commands
+        self.live_pictures = LivePictures(self._pictures, allows.pictures_per_minute)
+        resender = Resender(server, outbox)
+        server.serve(topics.RESEND, ResendCommand, resender.handle, None if allows.allow_resend else "allow_resend")
+        forbidden_by = None if allows.allow_pictures else "allow_pictures"
+        server.serve(topics.PICTURE, PictureCommand, self.live_pictures.handle, forbidden_by)
+        for add_commands in services:
+            add_commands(server)
         for attach in plugins:
             attach(link)
-        outbox.on_stored, outbox.on_pictures_dropped = self._wake, self._cut_off_pictures
-        for each in (link, self._pictures, *[self.live_pictures] * config.commands.allow_pictures):
-            each.start()
+        outbox.listen(link.wake)
+        link.start()
+        self._pictures.start()
 
     @property
     def connected(self) -> bool:
@@ -62,13 +77,11 @@ class Uplink:
 
     @property
     def problems(self) -> list[str]:
-        refusals = [problem for sender in self._senders for problem in sender.problems]
-        of_pictures = self._pictures.problems + self.live_pictures.problems
-        return [*self.outbox.problems, *refusals, *self._link.problems, *of_pictures]
+        return [*self.outbox.problems, *self._refusals.problems, *self._link.problems, *self._pictures.problems]
 
     @property
     def waiting(self) -> int:
-        return sum(map(self.outbox.depth, Queue))
+        return sum(map(self.outbox.depth, QUEUES)) + self.outbox.evidence.unsent_count
 
     def send(
         self, events: Sequence[EventMessage], notices: Sequence[Notice] = (), pictures: Sequence[Picture] = ()
@@ -81,12 +94,15 @@ class Uplink:
         for picture in pictures:
             self.send_picture("snapshot", picture)
 
-    def send_picture(self, kind: PictureKind, picture: Picture) -> None:
-        """Queue a picture, if the config wants its kind. Any thread may call this."""
-        if {"snapshot": True, "crop": self._mqtt.crops, "clip": self._mqtt.clips}[kind]:
-            self.outbox.add_picture(topics.of_picture(kind, picture), picture.content)
-        if kind == "snapshot" and self._mqtt.last_snapshot:
-            self.outbox.add_picture(topics.LAST_SNAPSHOT, picture.content)
+    def send_picture(self, kind: PictureKind, picture: Picture, message: EventMessage | None = None) -> None:
+        """Store a picture, and send it if the config and the budget allow. Any thread may call this."""
+        is_telling = kind == "crop" and message and (message.type == "start" or message.confirms)
+        reserve_share = _RESERVE_SHARES[message.level] if message and is_telling else 0
+        is_wanted = {"snapshot": True, "crop": self._mqtt.crops, "clip": self._mqtt.clips}[kind]
+        self.outbox.evidence.add(kind, picture, to_send=is_wanted and self._can_afford(kind, picture, reserve_share))
+        if kind == "snapshot" and self._mqtt.last_snapshot and self._can_afford(topics.LAST_SNAPSHOT, picture):
+            self.outbox.evidence.add(topics.LAST_SNAPSHOT, picture, to_send=True)
+        self._pictures.wake()
 
     def report_health(self, health: bytes) -> None:
         self._link.retain(topics.topic(self._device, topics.HEALTH), health)
@@ -97,8 +113,7 @@ class Uplink:
             return False
         if self._home_assistant:
             self._home_assistant.describe(config)
-        for sender in self._senders:
-            sender.retry_now()
+        self._refusals.retry_now()
         self._link.retry_now()
         self._pictures.retry_now()
         return True
@@ -112,8 +127,7 @@ class Uplink:
             time.sleep(0.01)
 
     def close(self) -> None:
-        """Go offline. This takes 1.6 s at most."""
-        self.live_pictures.close(0.1)
+        """Go offline. This takes 1.5 s at most."""
         self._pictures.close(0.3)
         self._link.close(1.2)
 
@@ -124,16 +138,15 @@ class Uplink:
     def _is_listened_to(self) -> bool:
         return not (self._home_assistant and self._home_assistant.may_be_away)
 
-    def _wake(self, queue: Queue) -> None:
-        (self._pictures if queue == Queue.PICTURES else self._link).wake()
-
-    def _cut_off_pictures(self) -> None:
-        self._pictures.cut_off()
-        self.live_pictures.cut_off()
+    def _can_afford(self, kind: str, picture: Picture, reserve_share: float = 0) -> bool:
+        if self.outbox.budget.admits(Kind[kind.upper()], len(picture.content), reserve_share):
+            return True
+        self.outbox.count_dropped(kind)
+        return False
 
     def _way_is_clear(self) -> bool:
-        alerts_are_out = self.connected and self._is_listened_to() and self.outbox.depth(Queue.EVENTS) <= WINDOW
-        return alerts_are_out and self._pictures_may_leave()
+        alerts_are_out = self.connected and self._is_listened_to() and self.outbox.depth("events") <= WINDOW
+        return alerts_are_out and self._knows_zones()
 
     def _clear_retained(self, message: Received) -> None:
         """The broker must not keep a picture from when the config allowed it."""

@@ -6,18 +6,22 @@ from typing import Annotated, Any
 from pydantic import Field, StrictBool
 
 from farwatch.edge.config.section import Name
+from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import MAX_SIDE
 from farwatch.edge.protocol.payload import Payload, Seq, Side, Timestamp, absent_by_default
 
 
-class Command(Payload):
+class Identified(Payload):
     id: Name
     """Names the reply's topic. A request whose id was seen lately is not carried out again."""
+
+
+class Command(Identified):
     expires: Timestamp
 
-    @property
-    def lateness(self) -> str | None:
-        return "the command has expired by this device's clock" if self.expires < datetime.now(timezone.utc) else None
+    def check_is_in_time(self) -> None:
+        if self.expires < datetime.now(timezone.utc):
+            raise FarwatchError("the command has expired by this device's clock")
 
 
 class Reply(Payload):
@@ -51,6 +55,7 @@ class ResendCommand(Command):
 class ResendReply(Reply):
     """One of the answers to `command/resend`, if it is granted."""
 
+    error: str | None = absent_by_default()
     first: Seq
     last: Seq
     """A `seq` from `first` to `last` that is not among `events` is no longer on the device."""

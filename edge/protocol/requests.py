@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from farwatch.edge.config.section import Name
-from farwatch.edge.protocol.commands import Reply
+from farwatch.edge.protocol.commands import Identified, Reply
 from farwatch.edge.protocol.documents import Document, Envelope
 from farwatch.edge.protocol.health import State
 from farwatch.edge.protocol.payload import Open, Payload
@@ -16,10 +16,8 @@ MAX_LOG_LINES = 2000
 Action = Literal["logs", "why", "restart"]
 
 
-class ChallengeCommand(Payload):
+class ChallengeCommand(Identified):
     """A request on `command/challenge`. It comes before each signed one, and has the same id."""
-
-    id: Name
 
 
 class ChallengeReply(Reply):
@@ -41,10 +39,8 @@ class RequestDocument(Document):
     """For `why`, how far to look on each side of that time."""
 
 
-class SignedCommand(Envelope):
+class SignedCommand(Identified, Envelope):
     """A request on `command/signed`."""
-
-    id: Name
 
 
 class AnswerPart(Reply):

@@ -1,7 +1,5 @@
 """The names of a device's topics."""
 
-from farwatch.edge.protocol.events import Picture, PictureKind
-
 ROOT = "farwatch"
 
 EVENT = "event"
@@ -37,6 +35,6 @@ def of_piece(device: str, shelf: str, sha256: str, number: int | str) -> str:
     return topic(device, COMMAND, shelf, sha256, str(number))
 
 
-def of_picture(kind: PictureKind, picture: Picture) -> str:
+def of_picture(kind: str, event: str, frame: int) -> str:
     """The levels under the device's own. An event has one clip."""
-    return f"{kind}/{picture.event}" if kind == CLIP else f"{kind}/{picture.event}/{picture.frame}"
+    return {LAST_SNAPSHOT: kind, CLIP: f"{kind}/{event}"}.get(kind, f"{kind}/{event}/{frame}")

@@ -6,8 +6,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from farwatch.edge.delivery.storage import Storage
-from farwatch.edge.delivery.store import FILE_NAME, FORMAT_VERSION
+from farwatch.edge.delivery.database import FILE_NAME, FORMAT_VERSION, Database
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.fleet.ledger import LEDGER_FILE, read_ledger
 from farwatch.edge.protocol.payload import short_id
@@ -52,11 +51,11 @@ def _restore_outbox(state_dir: Path, folder: Path) -> None:
     for path in state_dir.glob(f"{FILE_NAME}*"):
         path.unlink()
     if (folder / FILE_NAME).exists():
-        storage = Storage(folder, lambda: float("inf"), lambda _: False)
-        storage.state.turn_to(short_id())  # the trial may have used the next numbers
-        storage.drop_pictures()  # and may have been given a privacy zone
-        storage.save()
-        storage.close()
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(Database(folder / FILE_NAME)) as outbox:
+            state = outbox.state.draft()
+            state.turn_to(short_id())  # the trial may have used the next numbers
+            state.retained_zones = frozenset()  # and may have left any picture on the broker
+            outbox.write(state)
         (folder / FILE_NAME).replace(state_dir / FILE_NAME)
         sync(state_dir)
 

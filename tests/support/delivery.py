@@ -5,17 +5,21 @@ import json
 from functools import partial
 
 from farwatch.edge.config import Config
-from farwatch.edge.config.delivery import OutboxSettings
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.outgoing import Queue
 from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.evidence.store import EvidenceStore
+from farwatch.edge.protocol.events import Picture
 from support.broker import Subscriber, eventually
 from support.messages import event
 
 
-def opened(folder, **settings):
-    return contextlib.closing(Outbox(folder, OutboxSettings(**settings)))
+@contextlib.contextmanager
+def opened(folder, config=None, **settings):
+    config = config or Config(outbox=settings)
+    store = EvidenceStore(folder, config)
+    with contextlib.closing(Outbox(folder, config.outbox, store)) as outbox, contextlib.closing(store):
+        yield outbox
 
 
 def stored(outbox, *events):
@@ -25,7 +29,7 @@ def stored(outbox, *events):
 
 def waiting(outbox, field="seq"):
     eventually(lambda: outbox.is_stored)
-    return [json.loads(queued.message.payload).get(field) for queued in outbox.head(Queue.EVENTS, 10**6)]
+    return [json.loads(queued.message.payload).get(field) for queued in outbox.head("events", 10**6)]
 
 
 def ends(count, **fields):
@@ -34,16 +38,20 @@ def ends(count, **fields):
 
 
 @contextlib.contextmanager
-def linked(folder, url, mqtt=None, **tables):
+def linked(folder, url, mqtt=None, privacy_zones=frozenset, **tables):
     config = Config.model_validate({"mqtt": {"url": url} | (mqtt or {})} | tables)
     arming = Arming(folder)
-    attach = partial(arming.attach, allowed=config.commands.allow_disarm)
-    with (
-        contextlib.closing(Outbox(folder, config.outbox)) as outbox,
-        contextlib.closing(Uplink(config, config.mqtt, "cam", outbox, attach)) as uplink,
-    ):
+    services = [partial(arming.attach, allowed=config.commands.allow_disarm)]
+    with opened(folder, config) as outbox:
+        uplink = Uplink(config, config.mqtt, "cam", outbox, services=services, zones=lambda: frozenset(privacy_zones()))
         uplink.arming = arming
-        yield uplink
+        with contextlib.closing(uplink):
+            yield uplink
+
+
+def picture(number=1, content=b"jpeg"):
+    """Of the event with that number."""
+    return Picture(f"{number:032x}", 1, content)
 
 
 def report_health(uplink):

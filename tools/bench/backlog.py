@@ -16,6 +16,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import FarwatchError
+from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.bench.report import Row, print_rows
@@ -49,7 +50,8 @@ def _measure(length: int) -> Row:
     with (
         tempfile.TemporaryDirectory(dir=".") as folder,  # /tmp may be in memory
         Mosquitto(find_mosquitto(), Path(folder).absolute()) as broker,
-        contextlib.closing(Outbox(Path(folder), config.outbox)) as queue,
+        contextlib.closing(EvidenceStore(Path(folder), config)) as evidence,
+        contextlib.closing(Outbox(Path(folder), config.outbox, evidence)) as queue,
     ):
         for made in range(_TIMED, length, _BATCH):
             _store(queue, min(_BATCH, length - made))

@@ -114,6 +114,8 @@ class Printer:
     def _describe(event: MarkedEvent) -> str:
         x, y, width, height = event.box
         words = [f"{event.type:6} {event.event[:8]} score {event.score:.3g} at {x},{y} size {width}x{height}"]
+        if event.level != "confirmed" or event.confirms:
+            words.append(f"({event.level})")
         if event.zones:
             words.append(f"in {', '.join(event.zones)}")
         if event.test:

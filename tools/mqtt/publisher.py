@@ -28,7 +28,7 @@ class Publisher:
                 self._publish(level, message.model_dump_json().encode())
 
     def send_picture(self, kind: PictureKind, picture: Picture) -> None:
-        self._publish(topics.of_picture(kind, picture), picture.content)
+        self._publish(topics.of_picture(kind, picture.event, picture.frame), picture.content)
 
     def _publish(self, level: str, payload: bytes) -> None:
         topic = topics.topic(self._device, level)

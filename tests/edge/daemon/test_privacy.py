@@ -218,22 +218,22 @@ def test_a_retained_picture_is_cleared_and_evidence_is_spared_by_a_zone_that_fai
         assert (newcomer.payloads("last_snapshot"), site.stored) == ([], before)
 
 
-def test_an_upgrade_alone_drops_and_masks_nothing(site, monkeypatch):
+def test_without_a_record_of_zones_evidence_is_left_alone_but_a_picture_that_lacks_one_is_not_sent(site, monkeypatch):
     site.play_offline(monkeypatch)
     before = site.stored
     (site.folder / "state/privacy.json").unlink()  # the released version has no such file
     with site.watching(zones=ZONES):
-        eventually(lambda: site.heard.payloads("snapshot"))
-    assert site.stored == before
+        eventually(lambda: site.heard.json("event") and not list(site.folder.rglob("*.unsent.*")))
+    assert (set(site.stored), site.sent) == (set(before), [])
 
 
-@pytest.mark.parametrize(("owner", "name"), [(collector, "to_jpeg"), (EvidenceStore, "keep")])
+@pytest.mark.parametrize(("owner", "name"), [(collector, "to_jpeg"), (EvidenceStore, "_write")])
 def test_alerts_wait_neither_for_a_jpeg_nor_for_the_card(site, monkeypatch, owner, name):
     released, original = threading.Event(), getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *arguments: released.wait(60) and original(*arguments))
     with running(site.config(source={"loop": True})):
         eventually(lambda: "end" in [event["type"] for event in site.heard.json("event")])
-        if name == "keep":
+        if name == "_write":
             eventually(lambda: site.heard.payloads("snapshot"))
         assert site.stored == []
         released.set()

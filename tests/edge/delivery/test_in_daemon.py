@@ -9,7 +9,7 @@ import time
 import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.delivery.store import Store
+from farwatch.edge.delivery.database import Database
 from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.filters import Filter
 from farwatch.tools.console.history import History
@@ -120,10 +120,12 @@ def test_neither_health_nor_discovery_blocks_a_broker_that_takes_512_bytes(tmp_p
 
 
 def test_a_card_that_hangs_holds_up_neither_frames_nor_the_exit(tmp_path, quiet, broker, monkeypatch):
-    hanging, mended, write = threading.Event(), threading.Event(), Store.write
+    hanging, mended, write = threading.Event(), threading.Event(), Database.write
     try:
         with running(write_config(tmp_path, quiet, broker.url, source=PLAYING)) as daemon:
-            monkeypatch.setattr(Store, "write", lambda *all: (hanging.set(), mended.wait(60), write(*all)))
+            monkeypatch.setattr(
+                Database, "write", lambda *all, **named: (hanging.set(), mended.wait(60), write(*all, **named))
+            )
             daemon.send_test()
             assert hanging.wait(30)
             frames = daemon._reporter.meter.frames

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from farwatch.edge.delivery import resend
+from farwatch.edge.delivery import handlers
 from farwatch.edge.protocol.events import Notice
 from support.broker import Subscriber, eventually, mosquitto
 from support.delivery import ends, linked, opened
@@ -56,15 +56,15 @@ def test_since_skips_older_messages(tmp_path, broker, heard):
     ("tables", "granted", "error"),
     [
         ({"commands": {"allow_resend": False}}, 0, "commands.allow_resend"),
-        ({"outbox": {"daily_budget_mb": 0.02}}, 3, resend.OVER_BUDGET),
-        ({}, 4, resend.TOO_OFTEN),
+        ({"outbox": {"daily_budget_mb": 0.026}}, 3, handlers.OVER_BUDGET),
+        ({}, 4, handlers.TOO_MANY_RESENDS),
     ],
 )
 def test_it_is_limited_by_the_config_the_budget_and_a_rate(
     tmp_path, broker, heard, monkeypatch, tables, granted, error
 ):
-    monkeypatch.setattr(resend, "MESSAGES_PER_MINUTE", 35)
-    monkeypatch.setattr(resend, "REQUEST_COST", 0)
+    monkeypatch.setattr(handlers, "RESENDS_PER_MINUTE", 35)
+    monkeypatch.setattr(handlers, "REQUEST_COST", 0)
     with linked(tmp_path, broker.url, **tables) as uplink:
         deliver(uplink, ends(10))
         answers = [ask(heard, 1, 10)[0] for _ in range(6)]

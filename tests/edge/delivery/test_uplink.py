@@ -9,12 +9,14 @@ import jinja2
 import pytest
 
 from farwatch.edge.delivery.arming import Arming
-from farwatch.edge.delivery.outgoing import Queue
-from farwatch.edge.delivery.sender import Sender
+from farwatch.edge.delivery.picture_link import PictureLink
+from farwatch.edge.evidence.labels import Label
 from farwatch.edge.protocol.events import EventMessage, Picture
+from farwatch.tools.bench.loopback import HOST, free_port
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
-from support.delivery import linked, opened, report_health, retained
+from support.delivery import linked, picture, report_health, retained
+from support.disks import small_disk
 from support.link import Link
 from support.messages import event
 from support.tls import self_signed
@@ -26,7 +28,7 @@ def test_events_wait_out_an_outage_and_arrive_in_order(tmp_path, broker, heard):
     broker.stop()
     with linked(tmp_path, broker.url) as uplink:
         sent = [event() for _ in range(50)]
-        uplink.send(sent, pictures=[Picture("e1", 1, b"jpeg")])
+        uplink.send(sent, pictures=[picture()])
         assert "cannot reach" in eventually(lambda: uplink.fault)
         broker.start()
         eventually(lambda: len(heard.json("event")) == 50 and heard.payloads("snapshot") and not uplink.waiting)
@@ -58,7 +60,7 @@ def test_a_broker_that_speaks_only_mqtt_311_works(tmp_path, broker, heard, answe
 
 def test_a_picture_on_a_slow_link_holds_up_no_event(tmp_path, broker, heard):
     with Link(broker, bytes_per_s=50_000) as link, linked(tmp_path, link.url) as uplink:
-        uplink.send([], pictures=[Picture("e1", 1, bytes(5_000_000))])
+        uplink.send([], pictures=[picture(1, bytes(5_000_000))])
         eventually(lambda: sum(link.chunks) > 10_000)
         uplink.send([event()])
         eventually(lambda: heard.json("event"))
@@ -68,7 +70,7 @@ def test_a_picture_on_a_slow_link_holds_up_no_event(tmp_path, broker, heard):
 def test_a_picture_too_large_for_the_broker_is_dropped_and_counted(tmp_path):
     settings = "allow_anonymous true\nmax_packet_size 2000"
     with mosquitto(tmp_path, settings) as broker, Subscriber(broker) as heard, linked(tmp_path, broker.url) as uplink:
-        uplink.send([], pictures=[Picture("e1", 1, b"small"), Picture("e2", 1, bytes(5000))])
+        uplink.send([], pictures=[picture(1, b"small"), picture(2, bytes(5000))])
         assert eventually(lambda: heard.payloads("snapshot")) == [b"small"]
         eventually(lambda: uplink.outbox.health.dropped["picture"] == 1)
 
@@ -77,7 +79,7 @@ def test_after_an_outage_the_newest_picture_goes_first_and_is_the_one_that_stays
     def after_an_outage(mqtt, count, **tables):
         heard.messages.clear()
         with linked(tmp_path, stopped.url, mqtt) as uplink:
-            uplink.send([], pictures=[Picture(name, 1, name.encode()) for name in "abc"])
+            uplink.send([], pictures=[picture(ord(name), name.encode()) for name in "abc"])
         with linked(tmp_path, broker.url, mqtt, **tables):
             eventually(lambda: len(heard.payloads("snapshot")) == count)
         return b"".join(heard.payloads("snapshot"))
@@ -89,24 +91,75 @@ def test_after_an_outage_the_newest_picture_goes_first_and_is_the_one_that_stays
     assert heard.payloads("last_snapshot") == [b"c"]
 
 
-def test_dropping_pictures_cuts_off_the_one_on_its_way_and_clears_the_retained_one(tmp_path, broker, heard):
-    keeps = {"last_snapshot": True}
-    with Link(broker, bytes_per_s=200_000) as link, linked(tmp_path, link.url, keeps) as uplink:
-        uplink.send([], pictures=[Picture("e1", 1, b"old")])
+def masked(content, *zones):
+    return Label(frame_size=(9, 9), rotation=0, close_up=None, masked=zones).text.encode() + content
+
+
+def test_a_new_privacy_zone_cuts_off_the_picture_on_its_way_and_clears_the_retained_one(tmp_path, broker, heard):
+    keeps, zones, new = {"last_snapshot": True}, set(), masked(b"new", "door")
+    with Link(broker, bytes_per_s=200_000) as link, linked(tmp_path, link.url, keeps, zones.copy) as uplink:
+        uplink.send([], pictures=[picture(1, masked(b"old"))])
         eventually(lambda: not uplink.waiting)
-        uplink.send_picture("clip", Picture("e1", 1, bytes(1_000_000)))
+        uplink.send_picture("clip", picture(1, masked(bytes(1_000_000))))
         eventually(lambda: sum(link.chunks) > 10_000)
-        assert uplink.outbox.drop_pictures()
-        eventually(lambda: heard.payloads("last_snapshot") == [b"old", b""])
+        zones.add("door")
+        uplink.send_picture("crop", picture(1, masked(b"cut before the zone came")))
+        eventually(lambda: heard.payloads("last_snapshot") == [masked(b"old"), b""])
         link.bytes_per_s = None
-        uplink.send([], pictures=[Picture("e2", 1, b"new")])
+        uplink.send([], pictures=[picture(2, new)])
+        eventually(lambda: not uplink.waiting and uplink.outbox.is_stored)
+        assert {kind for kind, count in uplink.outbox.health.dropped.items() if count} == {"clip", "picture"}
+    assert heard.payloads("clip") == heard.payloads("crop") == []
+    with linked(tmp_path, broker.url, keeps, zones.copy) as uplink:
+        uplink.send_picture("crop", picture(2, new))
         eventually(lambda: not uplink.waiting)
-    assert (retained(broker, "last_snapshot"), heard.payloads("clip")) == ([b"new"], [])
-    with opened(tmp_path) as outbox:
-        outbox.drop_pictures()
-    with linked(tmp_path, broker.url, keeps) as uplink:
-        eventually(lambda: not uplink.outbox.state.snapshot_is_stale)
-        assert retained(broker, "last_snapshot") == []
+        assert retained(broker, "last_snapshot") == [new]
+    with linked(tmp_path, broker.url, keeps, lambda: {"door", "added while it was stopped"}):
+        eventually(lambda: retained(broker, "last_snapshot") == [])
+
+
+@pytest.mark.parametrize("quota_mb", [0, 200])
+def test_a_picture_is_on_the_disk_once_and_stays_after_sending_only_if_the_quota_allows(
+    tmp_path, broker, heard, quota_mb
+):
+    def copies():
+        return [path.name for path in state.rglob("*") if path.is_file() and b"the picture" in path.read_bytes()]
+
+    state = tmp_path / "state"
+    with linked(state, f"mqtt://{HOST}:{free_port()}", evidence={"quota_mb": quota_mb}) as uplink:
+        uplink.send([], pictures=[picture(1, b"the picture")])
+    assert copies() == ["snapshot-1.unsent.jpg"]
+    for _ in range(2):
+        with linked(state, broker.url, evidence={"quota_mb": quota_mb}) as uplink:
+            eventually(lambda: heard.payloads("snapshot") and not uplink.waiting)
+    assert (heard.payloads("snapshot"), copies()) == ([b"the picture"], ["snapshot-1.jpg"] * bool(quota_mb))
+
+
+def test_on_a_read_only_card_pictures_are_still_sent(tmp_path, broker, heard):
+    with small_disk(tmp_path / "disk", 2) as disk:
+        disk.remount("ro")
+        with linked(disk.folder, broker.url) as uplink:
+            uplink.send([event()], pictures=[picture()])
+            eventually(lambda: heard.payloads("snapshot") and heard.json("event"))
+
+
+def test_after_a_busy_day_a_share_of_the_budget_is_left_for_the_close_up_of_a_confirmed_event(tmp_path, broker, heard):
+    def passes(number, level):
+        start = event(level=level)
+        uplink.send([start, event("update"), event("end")])
+        uplink.send_picture("crop", picture(number, level.encode() * 200), start)
+        for kind, size in (("snapshot", 8000), ("crop", 2000), ("clip", 8000)):
+            uplink.send_picture(kind, picture(number, bytes(size))._replace(frame=2), event("update"))
+        eventually(lambda: not uplink.waiting)
+        return str(uplink.problems)
+
+    with linked(tmp_path, broker.url, outbox={"daily_budget_mb": 0.1}) as uplink:
+        problems = [passes(number, "possible") for number in range(25)]
+        passes(99, "confirmed")
+        eventually(lambda: b"confirmed" * 200 in heard.payloads("crop"))
+        pictures = sum(len(payload) for kind in ("snapshot", "crop", "clip") for payload in heard.payloads(kind))
+    assert (problems[0], "daily_budget_mb" in problems[-1]) == ("[]", True)
+    assert (pictures < 80_000, len(list(tmp_path.rglob("snapshot-2.jpg")))) == (True, 26)
 
 
 def test_a_kind_of_picture_that_the_acl_denies_holds_up_no_other_and_health_names_the_line(tmp_path):
@@ -120,7 +173,7 @@ def test_a_kind_of_picture_that_the_acl_denies_holds_up_no_other_and_health_name
     ):
         for number in range(25):
             for kind in ("snapshot", "crop", "clip"):
-                uplink.send_picture(kind, Picture(f"e{number}", 1, b"picture"))
+                uplink.send_picture(kind, picture(number))
         eventually(lambda: len(heard.payloads("snapshot")) == 25 == uplink.outbox.health.dropped["clip"])
         assert sorted(problem.split("`")[1] for problem in uplink.problems) == lines
         acl.write_text(shipped)
@@ -133,7 +186,7 @@ def test_a_kind_of_picture_that_the_acl_denies_holds_up_no_other_and_health_name
 
 def test_clips_can_be_turned_off(tmp_path, broker, heard):
     with linked(tmp_path, broker.url, {"clips": False}) as uplink:
-        uplink.send_picture("clip", Picture("e1", 1, b"clip"))
+        uplink.send_picture("clip", picture(1, b"clip"))
         assert not uplink.waiting
 
 
@@ -185,15 +238,15 @@ def test_two_devices_with_one_id_say_so_and_one_that_merely_reconnects_does_not(
 def test_a_bug_in_the_picture_thread_is_reported_and_does_not_end_it(tmp_path, broker, heard, monkeypatch):
     with linked(tmp_path, broker.url) as uplink:
         with monkeypatch.context() as patch:
-            patch.setattr(Sender, "publish", lambda *_: 1 / 0)
-            uplink.send([], pictures=[Picture("e1", 1, b"jpeg")])
+            patch.setattr(PictureLink, "_publish", lambda *_: 1 / 0)
+            uplink.send([], pictures=[picture()])
             assert "pictures thread raised ZeroDivisionError" in eventually(lambda: uplink.problems)[0]
         assert eventually(lambda: heard.payloads("snapshot")) == [b"jpeg"]
 
 
 def test_the_last_snapshot_is_retained_only_while_the_config_allows(tmp_path, broker):
     with linked(tmp_path, broker.url, {"last_snapshot": True}) as uplink:
-        uplink.send([], pictures=[Picture("e1", 1, b"jpeg")])
+        uplink.send([], pictures=[picture()])
         eventually(lambda: not uplink.waiting)
     assert retained(broker, "last_snapshot") == [b"jpeg"]
     with linked(tmp_path, broker.url):
@@ -215,7 +268,7 @@ def test_a_refused_login_and_an_acl_denial_are_named_and_the_event_is_kept(tmp_p
         assert eventually(lambda: uplink.fault) == f"{broker.url} refused the login: Not authorized"
         secret.write_text("right")
         assert "refused farwatch/cam/event: Not authorized" in eventually(lambda: uplink.problems)[0]
-        assert uplink.outbox.depth(Queue.EVENTS) == 2
+        assert uplink.outbox.depth("events") == 2
         acl.write_text("user me\ntopic #\n")
         broker.process.send_signal(signal.SIGHUP)
         eventually(lambda: len(heard.json("event")) == 2 and not uplink.problems)
@@ -249,36 +302,37 @@ def command(name, armed=False, expires_in_s=60, **more):
     return json.dumps({"id": name, "armed": armed, "expires": expires.isoformat()} | more)
 
 
-def ask(heard, payload):
+def ask(uplink, heard, payload):
     """Repeat a command until the device, which may still be subscribing, has replied."""
     name = json.loads(payload)["id"]
-    return eventually(lambda: heard.publish("farwatch/cam/command/arm", payload) or heard.json(name))[0]
+    eventually(lambda: heard.publish("farwatch/cam/command/arm", payload) or uplink.arming.save() or heard.json(name))
+    return heard.json(name)[0]
 
 
 def test_disarming_needs_permission_and_a_fresh_command_and_outlasts_a_restart(tmp_path, broker, heard):
     allowed = {"commands": {"allow_disarm": True}}
     heard.publish("farwatch/cam/command/arm", command("stale"), retain=True)
     with linked(tmp_path, broker.url, **allowed) as uplink:
-        assert "expired" in ask(heard, command("late", expires_in_s=-1))["error"]
+        assert "expired" in ask(uplink, heard, command("late", expires_in_s=-1))["error"]
         for junk in (b"\xff", b"[]", command("a/b"), command("text", armed="no")):
             heard.publish("farwatch/cam/command/arm", junk)
-        ask(heard, command("sync", expires_in_s=-1))
+        ask(uplink, heard, command("sync", expires_in_s=-1))
         assert uplink.arming.armed
-        assert ask(heard, command("off"))["ok"]
+        assert ask(uplink, heard, command("off"))["ok"]
     with linked(tmp_path, broker.url, **allowed) as uplink:
         assert not uplink.arming.armed
     with linked(tmp_path, broker.url) as uplink:
-        assert "allow_disarm" in ask(heard, command("again"))["error"]
+        assert "allow_disarm" in ask(uplink, heard, command("again"))["error"]
         assert uplink.arming.armed
     assert [reply["id"] for reply in heard.json("reply")] == ["late", "sync", "off", "again"]
 
 
 def test_a_camera_that_is_disarmed_for_a_time_arms_itself_whatever_its_clock_does(tmp_path, broker, heard, monkeypatch):
     with linked(tmp_path, broker.url, commands={"allow_disarm": True}) as uplink:
-        assert "for_s goes with" in ask(heard, command("odd", armed=True, for_s=1))["error"]
-        assert ask(heard, command("brief", for_s=0.2))["ok"]
+        assert "for_s goes with" in ask(uplink, heard, command("odd", armed=True, for_s=1))["error"]
+        assert ask(uplink, heard, command("brief", for_s=0.2))["ok"]
         eventually(lambda: uplink.arming.armed and not uplink.arming.until)
-        assert ask(heard, command("long", for_s=3600))["ok"]
+        assert ask(uplink, heard, command("long", for_s=3600))["ok"]
         assert abs((Arming(tmp_path).until - uplink.arming.until).total_seconds()) < 2
     now = time.time()
     for shift_s, armed in [(1800, False), (3700, True), (-86400, True)]:
@@ -305,7 +359,7 @@ def test_home_assistant_gets_a_sensor_for_each_zone_and_a_working_switch(tmp_pat
         assert motion_after(confirming) == {"Motion": "ON", f"{odd} motion": "ON", "yard motion": "OFF"}
         assert set(motion_after(event("end", zones=[odd])).values()) == {"OFF"}
         helpers = {"utcnow": lambda: datetime.now(timezone.utc), "timedelta": timedelta}
-        ask(heard, jinja2.Template(entities["Armed"]["command_template"]).render(value="false", **helpers))
+        ask(uplink, heard, jinja2.Template(entities["Armed"]["command_template"]).render(value="false", **helpers))
         assert not uplink.arming.armed
 
 
@@ -318,7 +372,7 @@ def test_a_backlog_waits_for_home_assistant_to_come_back_to_a_broker_that_forgot
         eventually(lambda: uplink._link.hears)
         broker.stop()
         eventually(lambda: not uplink.connected)
-        uplink.send([event()], pictures=[Picture("e1", 1, b"jpeg")])
+        uplink.send([event()], pictures=[picture()])
         broker.start()
         eventually(lambda: uplink._link.caught_up)
         with Subscriber(broker) as home_assistant:

@@ -60,13 +60,15 @@ def test_health_crowds_no_alert_out_of_a_session_and_a_dead_camera_ends_offline(
 def test_lines_show_gaps_and_no_terminal_codes(capsys, caplog):
     printer = Printer(as_json=False)
     first, later = event(seq=1, zones=["\x1b[2Jgate"]), event("end", seq=4, time_trusted=False)
-    for message in (first, later):
+    for message in (first, event(level="possible"), event("update", confirms=True), later):
         printer.show(Received("farwatch/cam/event", message.model_dump_json().encode(), False))
     printer.show_gap(Gap("cam", "a", 2, 3))
     for payload in (b'{"state": "blind", "reason": "covered"}',) * 2 + (b"\xff", b"[]", b"7", b"[" * 9999):
         printer.show(Received("farwatch/cam/health", payload, True))
     assert [line.split("Z", 1)[-1] for line in capsys.readouterr().out.splitlines()] == [
         " cam start  e1 score 2 at 1,2 size 3x4 in ?[2Jgate",
+        " cam start  e1 score 2 at 1,2 size 3x4 (possible)",
+        " cam update e1 score 2 at 1,2 size 3x4 (confirmed)",
         "? cam end    e1 score 2 at 1,2 size 3x4",
         "cam: 2 messages missed (seq 2 to 3)",
         "cam blind: covered",

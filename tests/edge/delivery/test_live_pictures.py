@@ -8,7 +8,7 @@ import pytest
 
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.delivery.live_picture_link import TOO_OFTEN
+from farwatch.edge.delivery.handlers import TOO_MANY_PICTURES
 from farwatch.edge.evidence.live_picture import ScoredFrame, live_picture
 from farwatch.edge.frame import Frame
 from farwatch.edge.privacy.privacy import Privacy
@@ -87,7 +87,7 @@ def test_the_daemon_answers_within_its_config(tmp_path, allowed):
     if allowed:
         assert "expired" in late["error"]
         assert decoded(first["jpeg"]).shape == (720, 960)
-        assert (first["frame_size"], len(first["scores"]), second["error"]) == ([128, 96], 1, TOO_OFTEN)
+        assert (first["frame_size"], len(first["scores"]), second["error"]) == ([128, 96], 1, TOO_MANY_PICTURES)
     else:
         assert "commands.allow_pictures" in first["error"]
         assert "jpeg" not in json.dumps(first)

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farwatch.edge.delivery.short_forms import fitted
+from farwatch.edge.delivery.size_limit import fitted
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.edge.protocol.health import Health
 from farwatch.tools.mqtt.parsing import from_fields, parse

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from farwatch.edge.delivery.outgoing import Queue
 from support.broker import eventually
 from support.delivery import ends, opened, stored, waiting
 from support.disks import blocks_with, small_disk, spoil
@@ -19,8 +18,8 @@ def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("original")
     with opened(folder, quota_mb=0.5) as outbox:
         stored(outbox, *ends(MADE))
-        outbox.remove(outbox.head(Queue.EVENTS, DELIVERED))
-        return folder / "outbox.sqlite", [queued.message.payload for queued in outbox.head(Queue.EVENTS, MADE)]
+        outbox.remove(outbox.head("events", DELIVERED))
+        return folder / "outbox.sqlite", [queued.message.payload for queued in outbox.head("events", MADE)]
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def path(original, tmp_path):
 
 def payloads(outbox):
     waiting(outbox)  # finds the damage
-    return [queued.message.payload for queued in outbox.head(Queue.EVENTS, 10**6)]
+    return [queued.message.payload for queued in outbox.head("events", 10**6)]
 
 
 @pytest.mark.parametrize("seed", [*range(14), *(pytest.param(n, marks=pytest.mark.slow) for n in range(14, 50))])
@@ -68,19 +67,18 @@ def test_without_both_copies_of_the_count_a_new_stream_begins(original, path):
         assert (len(set(old)), new in old, waiting(outbox)[-1]) == (1, False, 1)
 
 
-def test_damage_while_it_runs_keeps_history_pictures_and_open_events(tmp_path):
+def test_damage_while_it_runs_keeps_history_and_open_events(tmp_path):
     path = tmp_path / "outbox.sqlite"
     with opened(tmp_path) as outbox:
-        outbox.add_picture("snapshot/e/1", bytes(9000))
         stored(outbox, event(event="open"), event("end", id="bad"), event("end", zones=["x" * 60] * 80))
-        outbox.remove(outbox.head(Queue.EVENTS, 1))
+        outbox.remove(outbox.head("events", 1))
         with path.open("r+b") as file:
             file.seek(path.read_bytes().index(b'"bad"'))
             file.write(b'"sad"')
-        outbox._storage._disk._database.execute("PRAGMA shrink_memory")
-        assert (waiting(outbox), outbox.health.dropped["end"], outbox.depth(Queue.PICTURES)) == ([3], 1, 1)
+        outbox._disk._connection.execute("PRAGMA shrink_memory")
+        assert (waiting(outbox), outbox.health.dropped["end"]) == ([3], 1)
         assert [message.seq for message in outbox.find(outbox.state.stream, 1, 9, 9)] == [1, 3]
-        assert "2 waiting messages were saved, and 1 lost" in outbox.problems[0]
+        assert "1 waiting messages were saved, and 1 lost" in outbox.problems[0]
     spoil(path, [0])
     with opened(tmp_path) as outbox:
         assert json.loads(payloads(outbox)[-1]).items() >= {"event": "open", "type": "end", "seq": 4}.items()
