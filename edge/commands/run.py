@@ -50,14 +50,14 @@ def _watch(config: Path, device: DeviceConfig) -> bool:
 
     from farwatch.edge.daemon.loop import Daemon
     from farwatch.edge.system import memory
-    from farwatch.edge.upgrade import keepsake, upgrader
+    from farwatch.edge.upgrade import backup, upgrader
     from farwatch.kernels import cache
 
     def load() -> DeviceConfig:
         return load_device(config)
 
     memory.return_large_blocks()
-    keepsake.restore(device.state_dir)
+    backup.restore(device.state_dir)
     with memory.restarting_if_compiled():
         last_good(device).prepared(Daemon.prepare)
     # Only in the service's own cache, since a user's may serve several installations. A trial may need the way back.

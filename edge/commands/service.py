@@ -25,7 +25,7 @@ from farwatch.edge.fleet.ledger import KeyRecord, read_ledger
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.upgrade.exchange import ROOT_FOLDER
 from farwatch.edge.upgrade.installer import drop_overtaken_upgrades, read_state
-from farwatch.edge.upgrade.store import WheelStore
+from farwatch.edge.upgrade.wheels import WheelStore
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from farwatch.edge.config.device import SERVICE_USER, card_places, device_at
 from farwatch.edge.config.loading import read_toml
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.probation import MOST_PREPARING_S
-from farwatch.edge.upgrade.distrust import ServiceUser
+from farwatch.edge.system.files import ServiceUser
 from farwatch.edge.upgrade.exchange import Places
 from farwatch.edge.upgrade.installer import Installer, Trust
 

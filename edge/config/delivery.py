@@ -5,9 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from farwatch.edge.config.login import ConfigPath, Login
-from farwatch.edge.config.section import Section
-from farwatch.edge.config.urls import check_url, scheme_of
+from farwatch.edge.config.login import Login, check_url, scheme_of
+from farwatch.edge.config.section import ConfigPath, Section
 
 
 class MqttSettings(Login):

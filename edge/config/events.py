@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from farwatch.edge.config.login import ConfigPath
-from farwatch.edge.config.section import Section
+from farwatch.edge.config.section import ConfigPath, Section
 
 log = logging.getLogger(__name__)
 

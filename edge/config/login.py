@@ -1,29 +1,45 @@
-"""Paths and passwords, as a config names them."""
+"""URLs and passwords. A URL may hold a password anywhere after its scheme, so no message repeats one whole."""
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+from pydantic import Field, model_validator
 
-from farwatch.edge.config.section import Section
-from farwatch.edge.config.urls import scheme_of
+from farwatch.edge.config.section import ConfigPath, Section
 from farwatch.edge.errors import InputError
 
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/")
 SECRET_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 CREDENTIAL_STORE = Path("/etc/credstore")
 
 
-def beside_config(path: Path, info: ValidationInfo) -> Path:
-    """Resolve a relative path from the config file's folder, so that it means the same wherever farwatch starts."""
-    if "\0" in str(path):
-        raise ValueError("a path cannot hold a NUL character")
-    return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))  # noqa: PTH111 (Path's can raise)
+def scheme_of(url: str) -> str | None:
+    """The scheme in lower case, or None for a path."""
+    match = _SCHEME.match(url)
+    return match[1].lower() if match else None
 
 
-ConfigPath = Annotated[Path, AfterValidator(beside_config)]
+def check_url(url: str, schemes: Collection[str]) -> None:
+    if scheme_of(url) not in schemes:
+        raise ValueError(f"the URL must start with one of {', '.join(f'{scheme}://' for scheme in schemes)}")
+    try:
+        parts = urlsplit(url)
+        usable = parts.hostname and parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable():
+        raise ValueError("the URL's host or port is not valid (in a password, write @ / ? # as %40 %2F %3F %23)")
+
+
+def public_url(url: str) -> str:
+    """What may be shown of a checked URL: its scheme, host and port. A path is shown whole."""
+    scheme = scheme_of(url)
+    return f"{scheme}://{urlsplit(url).netloc.rpartition('@')[2]}" if scheme else url
+
 
 AnyLogin = TypeVar("AnyLogin", bound="Login")
 

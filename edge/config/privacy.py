@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection
 from typing import NamedTuple
 
+from farwatch.edge.config.login import public_url
 from farwatch.edge.config.tables import Config
-from farwatch.edge.config.urls import public_url
 from farwatch.edge.config.watch import WatchSettings
 
 

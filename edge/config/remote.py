@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from farwatch.edge.config.loading import Layer, merge
+from farwatch.edge.config.login import public_url
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.config.tables import Config
-from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import InputError
 
 LOCAL_TABLES = ("device", "fleet", "hook")

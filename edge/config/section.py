@@ -1,8 +1,10 @@
-"""The base of every table in a config file."""
+"""What all tables of a config file share: their base, names and paths."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
 
 class Section(BaseModel):
@@ -13,3 +15,13 @@ class Section(BaseModel):
 
 NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+
+
+def beside_config(path: Path, info: ValidationInfo) -> Path:
+    """Resolve a relative path from the config file's folder, so that it means the same wherever farwatch starts."""
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))  # noqa: PTH111 (Path's can raise)
+
+
+ConfigPath = Annotated[Path, AfterValidator(beside_config)]

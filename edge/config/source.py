@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from farwatch.edge.config.login import Login, beside_config
+from farwatch.edge.config.login import Login, check_url, scheme_of
 from farwatch.edge.config.schedule import Schedule, TimeZoneName, check_has_time_zone
-from farwatch.edge.config.urls import check_url, scheme_of
+from farwatch.edge.config.section import beside_config
 from farwatch.edge.frame import check_frame_size
 
 SourceKind = Literal["picamera2", "jetson", "v4l2", "network", "footage"]

@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from farwatch.edge.config.delivery import CommandSettings, HomeAssistantSettings, MqttSettings, OutboxSettings
-from farwatch.edge.config.login import ConfigPath
 from farwatch.edge.config.schedule import names_sun
-from farwatch.edge.config.section import Name, Section
+from farwatch.edge.config.section import ConfigPath, Name, Section
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.watch import WatchSettings
 

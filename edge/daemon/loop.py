@@ -13,9 +13,9 @@ from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.daemon.answers import AnswerService
 from farwatch.edge.daemon.evidence import EvidenceService
 from farwatch.edge.daemon.frames import FrameLoop
+from farwatch.edge.daemon.health import Reporter
 from farwatch.edge.daemon.hook import Hook
 from farwatch.edge.daemon.reloader import Reloader
-from farwatch.edge.daemon.reporter import Reporter
 from farwatch.edge.daemon.watch import Watch
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.broker import check_secrets
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 _CHORES_EVERY_S = 0.5
 _CONTROL_STUCK_S = 600.0  # far longer than any card takes that still works
 _DRAIN_PATIENCE_S = 5.0  # at the end of a file, for how long delivery may make no progress
-_STOP_S = 4.5  # of the 5 s in which the process must be gone
+_STOP_S = 4.0  # of the 5 s in which the process must be gone
 
 
 def check_inputs(device: DeviceConfig) -> None:

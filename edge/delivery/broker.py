@@ -18,7 +18,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.config.urls import public_url, scheme_of
+from farwatch.edge.config.login import public_url, scheme_of
 from farwatch.edge.delivery.size_limit import SizeLimit
 from farwatch.edge.errors import FarwatchError, InputError
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from farwatch.edge.config.device import DeviceConfig
+from farwatch.edge.config.login import public_url
 from farwatch.edge.config.source import UNSET_URL
-from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.good_config import GoodConfig, last_good
 from farwatch.edge.fleet.ledger import LedgerFile, TrialRecord, check_rising

@@ -12,7 +12,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.delivery.link import Link
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.software import PIECE_BYTES, Shelf, SignedFile
+from farwatch.edge.protocol.software import PIECE_BYTES, FilePurpose, SignedFile
 from farwatch.edge.system.files import sync
 
 _AHEAD = 4  # pieces, so that a long round trip does not set the pace
@@ -25,12 +25,12 @@ class Download(Link):
     """A file gets its hash as its name once it is whole and right. Until then, a break costs one piece at most."""
 
     def __init__(
-        self, mqtt: MqttSettings, device: str, shelf: Shelf, files: Sequence[SignedFile], folder: Path
+        self, mqtt: MqttSettings, device: str, purpose: FilePurpose, files: Sequence[SignedFile], folder: Path
     ) -> None:
-        super().__init__("download", mqtt, f"farwatch-{device}-{shelf}")
+        super().__init__("download", mqtt, f"farwatch-{device}-{purpose}")
         self.order = mqtt, tuple(files)
         self.failure: str | None = None
-        self._device, self._shelf, self._folder = device, shelf, folder
+        self._device, self._purpose, self._folder = device, purpose, folder
         self._missing = [file for file in files if not (folder / file.sha256).exists()]
         self._have = {file.sha256: self._stored_bytes(file) for file in self._missing}
         self._tries = Counter[str]()
@@ -68,7 +68,7 @@ class Download(Link):
             self._finish(file)
             return True
         starts = range(have, file.size, PIECE_BYTES)[:_AHEAD]
-        wanted = [topics.of_piece(self._device, self._shelf, file.sha256, start // PIECE_BYTES) for start in starts]
+        wanted = [topics.of_piece(self._device, self._purpose, file.sha256, start // PIECE_BYTES) for start in starts]
         if not self._pieces and not self._has_room():
             return False
         for topic in [*self._pieces]:
@@ -131,11 +131,11 @@ class Download(Link):
 class Downloader:
     """Keeps one download in step with what its owner wants."""
 
-    def __init__(self, device: str, shelf: Shelf, state_dir: Path) -> None:
-        self.folder = state_dir / shelf
-        self._device, self._shelf = device, shelf
+    def __init__(self, device: str, purpose: FilePurpose, state_dir: Path) -> None:
+        self.folder = state_dir / purpose
+        self._device, self._purpose = device, purpose
         self._download: Download | None = None
-        self._purpose = ""
+        self._reason = ""
 
     @property
     def fetching(self) -> dict[str, int]:
@@ -145,10 +145,10 @@ class Downloader:
     def failure(self) -> str | None:
         return self._download.failure if self._download else None
 
-    def want(self, mqtt: MqttSettings | None, files: Sequence[SignedFile], purpose: str) -> None:
-        """A new `purpose`, such as another document, gives files that have failed another chance."""
-        if self._download and (self._download.order, self._purpose) != ((mqtt, tuple(files)), purpose):
+    def want(self, mqtt: MqttSettings | None, files: Sequence[SignedFile], reason: str) -> None:
+        """A new `reason`, such as another document, gives files that have failed another chance."""
+        if self._download and (self._download.order, self._reason) != ((mqtt, tuple(files)), reason):
             self._download.close(0.1)
             self._download = None
         if mqtt and files and self._download is None:
-            self._download, self._purpose = Download(mqtt, self._device, self._shelf, files, self.folder), purpose
+            self._download, self._reason = Download(mqtt, self._device, self._purpose, files, self.folder), reason

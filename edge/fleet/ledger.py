@@ -20,18 +20,18 @@ KEYS_FILE = "fleet-keys.json"
 
 _MAX_LEDGER_BYTES = 64 * MAX_DOCUMENT_BYTES
 
-Self = TypeVar("Self", bound="Record")
+Self = TypeVar("Self", bound="StoredRecord")
 Keys = TypeVar("Keys", bound="KeyRecord")
 
 
-class Record(BaseModel):
+class StoredRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     def but(self: Self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
 
-class Keyring(Record):
+class Keyring(StoredRecord):
     """The keys that a signed document has put in place of the local ones."""
 
     digest: str
@@ -39,7 +39,7 @@ class Keyring(Record):
     replaces: tuple[str, ...]
 
 
-class KeyRecord(Record):
+class KeyRecord(StoredRecord):
     """Whose signature counts. The daemon and root's installer each keep their own, by these same rules."""
 
     format: Literal[1] = 1
@@ -74,7 +74,7 @@ class KeyRecord(Record):
         return keys
 
 
-class TrialRecord(Record):
+class TrialRecord(StoredRecord):
     """A config that has yet to pass probation."""
 
     envelope: str

@@ -13,8 +13,8 @@ MAX_FILE_BYTES = 1 << 30
 MAX_PACKAGES = 200
 
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-Shelf = Literal["upgrade", "model"]
-"""What a file is for. Each shelf has its own topics and its own folder."""
+FilePurpose = Literal["upgrade", "model"]
+"""What a file is for. Each purpose has its own topics and its own folder."""
 Phase = Literal["fetching", "installing", "probation", "interrupted", "confirmed", "failed", "refused"]
 
 

@@ -31,8 +31,8 @@ def topic(device: str, *levels: str) -> str:
     return "/".join((ROOT, device, *levels))
 
 
-def of_piece(device: str, shelf: str, sha256: str, number: int | str) -> str:
-    return topic(device, COMMAND, shelf, sha256, str(number))
+def of_piece(device: str, purpose: str, sha256: str, number: int | str) -> str:
+    return topic(device, COMMAND, purpose, sha256, str(number))
 
 
 def of_picture(kind: str, event: str, frame: int) -> str:

@@ -7,8 +7,8 @@ import time
 import traceback
 from typing import NamedTuple
 
+from farwatch.edge.config.login import public_url
 from farwatch.edge.config.source import SourceSettings
-from farwatch.edge.config.urls import public_url
 from farwatch.edge.errors import OUT_OF_MEMORY, FarwatchError, is_out_of_memory
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import Source

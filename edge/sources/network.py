@@ -13,8 +13,8 @@ from urllib.parse import quote, urlsplit
 import av
 from av.codec.hwaccel import HWAccel, hwdevices_available
 
+from farwatch.edge.config.login import public_url, scheme_of
 from farwatch.edge.config.source import DeviceType, SourceSettings
-from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources.base import SENSOR_FPS, RateLimit, Source, SourceError

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from farwatch.edge.config.login import scheme_of
 from farwatch.edge.config.source import UNSET_URL, SourceSettings
-from farwatch.edge.config.urls import scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame, check_frame_size
 from farwatch.edge.sources.base import Source

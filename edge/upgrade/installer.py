@@ -14,8 +14,7 @@ from farwatch.edge.fleet.ledger import KeyRecord, check_rising
 from farwatch.edge.fleet.probation import MOST_LEARNING_S
 from farwatch.edge.protocol.documents import digest_of, unseal
 from farwatch.edge.protocol.software import Package, Phase, Progress, SignedFile, Software, UpgradeDocument
-from farwatch.edge.system.files import write_whole
-from farwatch.edge.upgrade.distrust import ServiceUser
+from farwatch.edge.system.files import ServiceUser, write_whole
 from farwatch.edge.upgrade.exchange import (
     NOT_ALLOWED,
     START_S,
@@ -25,7 +24,7 @@ from farwatch.edge.upgrade.exchange import (
     Places,
     TrialVerdict,
 )
-from farwatch.edge.upgrade.store import WheelStore
+from farwatch.edge.upgrade.wheels import WheelStore
 
 log = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ from farwatch.edge.protocol.payload import Payload
 from farwatch.edge.protocol.software import Progress, UpgradeDocument
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.system.logbook import runtime_dir
-from farwatch.edge.upgrade import keepsake
+from farwatch.edge.upgrade import backup
 from farwatch.edge.upgrade.exchange import (
     NOT_ALLOWED,
     TRIAL_VARIABLE,
@@ -113,7 +113,7 @@ class Upgrader:
         status = self._read_status()
         if self._places and not self._trial and status and status.upgrade and status.upgrade.phase == "probation":
             _write(self._places.daemon_dir / _HANDOVER, _Handover(seeing=seeing, stopped_at=stopped_at))
-            keepsake.keep(self._state_dir, alerts_wait=alerts_wait)
+            backup.keep(self._state_dir, alerts_wait=alerts_wait)
 
     def _receive(self, message: Received) -> None:
         self._offered = message.payload
@@ -145,7 +145,7 @@ class Upgrader:
             self._probation = None
         if self._trial and self._status and self._status.python_path == os.environ.get("PYTHONPATH"):  # it has passed
             self._trial, self._probation = "", None
-            keepsake.discard(self._state_dir)
+            backup.discard(self._state_dir)
         if self._unwatched_s is not None and not self._trial and self._handover:
             self._handover = None
             (self._places.daemon_dir / _HANDOVER).unlink(missing_ok=True)

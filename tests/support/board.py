@@ -7,11 +7,11 @@ from pathlib import Path
 
 from farwatch.edge.config.tables import FleetSettings
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.upgrade import packages
-from farwatch.edge.upgrade.distrust import ServiceUser
+from farwatch.edge.system.files import ServiceUser
+from farwatch.edge.upgrade import wheels
 from farwatch.edge.upgrade.exchange import TRIAL_VARIABLE, InstallerStatus, Places, TrialVerdict
 from farwatch.edge.upgrade.installer import ENVIRONMENT, Installer, Trust
-from farwatch.edge.upgrade.store import WheelStore
+from farwatch.edge.upgrade.wheels import WheelStore
 from support.wheels import tiny_wheel
 
 
@@ -44,7 +44,7 @@ class Board:
         return InstallerStatus.model_validate_json(self.places.status.read_bytes())
 
     def version_of(self, name="farwatch"):
-        return packages.installed([*self._path(self.environment.get("PYTHONPATH", "")), self.base])[name].version
+        return wheels.installed([*self._path(self.environment.get("PYTHONPATH", "")), self.base])[name].version
 
     def read_trust(self):
         return self.trust

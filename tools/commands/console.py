@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from farwatch.edge.config.urls import public_url, scheme_of
+from farwatch.edge.config.login import public_url, scheme_of
 from farwatch.edge.delivery.broker import check_secrets
 from farwatch.tools import options
 from farwatch.tools.console.credentials import set_password

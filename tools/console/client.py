@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.login import public_url
 from farwatch.edge.config.section import NAME_PATTERN
-from farwatch.edge.config.urls import public_url
 from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics

@@ -11,7 +11,7 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.documents import digest_of
 from farwatch.edge.protocol.payload import new_id
-from farwatch.edge.protocol.software import MAX_FILE_BYTES, PIECE_BYTES, Shelf, SignedFile
+from farwatch.edge.protocol.software import MAX_FILE_BYTES, PIECE_BYTES, FilePurpose, SignedFile
 from farwatch.edge.system.files import read_whole
 
 AHEAD_BYTES = 4 << 20
@@ -32,21 +32,21 @@ class Feeder:
     def __init__(self, settings: MqttSettings, contents: Mapping[str, bytes]) -> None:
         self.contents, self._settings = contents, settings
         self._connection: Connection | None = None
-        self._held: dict[tuple[str, Shelf], set[str]] = {}
-        self._fed: dict[tuple[str, Shelf], Mapping[str, int]] = {}
+        self._held: dict[tuple[str, FilePurpose], set[str]] = {}
+        self._fed: dict[tuple[str, FilePurpose], Mapping[str, int]] = {}
         self._found: set[str] = set()
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
 
-    def feed(self, device: str, shelf: Shelf, fetching: Mapping[str, int]) -> bool:
+    def feed(self, device: str, purpose: FilePurpose, fetching: Mapping[str, int]) -> bool:
         """`fetching` is how many bytes the device has of each file that it lacks. Return whether that is news."""
-        if self._fed.get((device, shelf)) == fetching:
+        if self._fed.get((device, purpose)) == fetching:
             return False
-        self._fed[device, shelf] = fetching
+        self._fed[device, purpose] = fetching
         pieces = (
-            (topics.of_piece(device, shelf, name, start // PIECE_BYTES), name, start)
+            (topics.of_piece(device, purpose, name, start // PIECE_BYTES), name, start)
             for name, have in fetching.items()
             for start in range(max(0, have - have % PIECE_BYTES), len(self.contents.get(name, b"")), PIECE_BYTES)
         )
@@ -54,15 +54,15 @@ class Feeder:
         link = self._connection = self._connection or Connection(
             self._settings, f"fw-{new_id()[:20]}", on_message=self._note
         )
-        if (device, shelf) in self._held:
-            held = right = self._held[device, shelf]
+        if (device, purpose) in self._held:
+            held = right = self._held[device, purpose]
         else:
-            held, right = self._left_by_earlier_runs(link, device, shelf), set()
+            held, right = self._left_by_earlier_runs(link, device, purpose), set()
         changes = dict.fromkeys(held - set(wanted), b"")
         for topic, (name, start) in wanted.items():
             if topic not in right:
                 changes[topic] = self.contents[name][start : start + PIECE_BYTES]
-        self._held[device, shelf] = set(wanted)
+        self._held[device, purpose] = set(wanted)
         receipts, what = deque[Receipt](), f"a piece of {PIECE_BYTES:,} bytes for {device}"
         for topic, piece in changes.items():
             receipts.append(link.publish(topic, piece, retain=True))
@@ -72,12 +72,12 @@ class Feeder:
             link.confirm(receipt, what)
         return True
 
-    def _left_by_earlier_runs(self, link: Connection, device: str, shelf: Shelf) -> set[str]:
-        pattern, self._found = topics.of_piece(device, shelf, "+", "+"), set()
+    def _left_by_earlier_runs(self, link: Connection, device: str, purpose: FilePurpose) -> set[str]:
+        pattern, self._found = topics.of_piece(device, purpose, "+", "+"), set()
         link.confirm(link.subscribe(pattern, qos=0), pattern)
         link.unsubscribe(pattern)
         # At QoS 0 nothing waits for a window, so all that is retained is ahead of one more acknowledgement.
-        link.confirm(link.subscribe(topics.topic(device, topics.COMMAND, shelf, "none"), qos=0), pattern)
+        link.confirm(link.subscribe(topics.topic(device, topics.COMMAND, purpose, "none"), qos=0), pattern)
         return {topic for topic in self._found.copy() if topic.startswith(pattern.removesuffix("+/+"))}
 
     def _note(self, message: Received) -> None:

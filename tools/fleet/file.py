@@ -14,9 +14,8 @@ from pydantic import Field
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.events import MAX_MODEL_BYTES
 from farwatch.edge.config.loading import Layer, merge, preset, read_toml, validate
-from farwatch.edge.config.login import ConfigPath
 from farwatch.edge.config.remote import check_remote, logins, model_reference, overlay, signed_model, with_model
-from farwatch.edge.config.section import NAME_PATTERN, Section
+from farwatch.edge.config.section import NAME_PATTERN, ConfigPath, Section
 from farwatch.edge.config.spelling import chosen, respelt
 from farwatch.edge.config.tables import BOARDS, MAX_PUBLIC_KEYS, Config, PublicKey
 from farwatch.edge.errors import InputError

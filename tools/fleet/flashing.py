@@ -14,8 +14,8 @@ import tomlkit
 from farwatch.edge.config import card
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, read_toml, validate
+from farwatch.edge.config.login import public_url, scheme_of
 from farwatch.edge.config.remote import logins, signed_model
-from farwatch.edge.config.urls import public_url, scheme_of
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import ConfigDocument, Signed, public_key_of, unseal
 from farwatch.edge.system.files import read_whole, write_whole
@@ -52,8 +52,8 @@ def flash(
     contents = {name: _read_secret(path, public_keys) for name, path in files.items()}
     if "url" in broker and urlsplit(broker["url"]).password:  # the camera can move a file off the card, but not a URL
         settings = validate(MqttSettings, broker, "--broker")
-        username, password = settings.login()
-        broker = {"url": public_url(settings.url), "username": username}
+        name, password = settings.login()
+        broker = {"url": public_url(settings.url), "username": name}
         contents.setdefault(card.LOGIN_FILES["password_file"], f"{password}\n".encode())
     is_its_own = _on_card(folder, "device", "id") == device.id
     kept = [str(path.relative_to(folder)) for path in folder.rglob("*")] if is_its_own else []

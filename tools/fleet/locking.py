@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.software import MAX_PACKAGES, PROJECT, LockedPackage, Package, Platform, Software
-from farwatch.edge.upgrade.packages import describe
+from farwatch.edge.upgrade.wheels import describe
 from farwatch.tools.fleet.feeding import read_signed_file
 
 _TRY_OUT = "farwatch/edge/commands/try_out.py"

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from farwatch.edge.config.remote import signed_model
 from farwatch.edge.fleet.probation import AWAITS_SIGNAL, MOST_LEARNING_S, MOST_PREPARING_S
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed
-from farwatch.edge.protocol.software import Progress, Shelf, UpgradeDocument
+from farwatch.edge.protocol.software import FilePurpose, Progress, UpgradeDocument
 from farwatch.edge.upgrade.exchange import START_S
 from farwatch.tools.fleet.feeding import AHEAD_BYTES, Feeder
 from farwatch.tools.fleet.file import Fleet
@@ -113,8 +113,8 @@ class Rollout:
 
     def _feed(self, name: str) -> bool:
         """Return whether the device has come further with its files."""
-        shelf, sizes = _files_of(signed := self._documents[name])
-        return bool(sizes) and self._feeder.feed(name, shelf, _fetching(self._survey.views[name], signed, sizes))
+        purpose, sizes = _files_of(signed := self._documents[name])
+        return bool(sizes) and self._feeder.feed(name, purpose, _fetching(self._survey.views[name], signed, sizes))
 
     def _lacks_file(self, view: DeviceView, signed: Signed[Any]) -> Outcome | None:
         """As after a rollback to a model that neither the device nor the fleet file has any more."""
@@ -132,9 +132,9 @@ class Rollout:
             else:
                 going.append(name)
         new = {name: self._due.send[name] for name in going if name in self._due.send}
-        for name, (shelf, sizes) in zip(new, map(_files_of, new.values()), strict=True):
+        for name, (purpose, sizes) in zip(new, map(_files_of, new.values()), strict=True):
             if sizes:  # or the device could spend its tries on spoilt pieces from before, ahead of the good ones
-                self._feeder.feed(name, shelf, {})
+                self._feeder.feed(name, purpose, {})
         self._survey.send(list(new.values()))
         return going
 
@@ -212,7 +212,7 @@ def _verdict_on_upgrade(view: DeviceView, signed: Signed[UpgradeDocument]) -> Ou
     return None
 
 
-def _files_of(signed: Signed[Any]) -> tuple[Shelf, dict[str, int]]:
+def _files_of(signed: Signed[Any]) -> tuple[FilePurpose, dict[str, int]]:
     """Their sizes, by SHA-256."""
     if isinstance(signed.document, ConfigDocument):
         return "model", dict(filter(None, [signed_model(signed.document.config)]))

@@ -12,10 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, read_text, read_toml, validate
-from farwatch.edge.config.login import ConfigPath
+from farwatch.edge.config.login import check_url
 from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
-from farwatch.edge.config.section import Section
-from farwatch.edge.config.urls import check_url
+from farwatch.edge.config.section import ConfigPath, Section
 from farwatch.edge.config.zones import ZoneName
 from farwatch.edge.errors import InputError
 from farwatch.tools.notify.news import RELAY, Alert, News

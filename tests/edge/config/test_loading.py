@@ -11,8 +11,8 @@ from farwatch.edge.config import Config, load_config
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import load_device
 from farwatch.edge.config.loading import validate
+from farwatch.edge.config.login import public_url
 from farwatch.edge.config.tables import BOARDS
-from farwatch.edge.config.urls import public_url
 from farwatch.edge.delivery.broker import Connection, RefusedError
 from farwatch.edge.errors import InputError
 from support import needs

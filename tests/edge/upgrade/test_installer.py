@@ -14,7 +14,7 @@ from farwatch.edge.commands.upgrade_unit import read_trust
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import digest_of, public_key_of, sign
 from farwatch.edge.protocol.software import SignedFile, UpgradeDocument
-from farwatch.edge.upgrade.distrust import ServiceUser
+from farwatch.edge.system.files import ServiceUser
 from farwatch.edge.upgrade.exchange import InstallerRequest
 from farwatch.tools.fleet.locking import Locker
 from support.board import Board

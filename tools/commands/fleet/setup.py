@@ -12,8 +12,7 @@ import typer
 from farwatch.edge.config import card
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.device import SYSTEM_CONFIG, service_folder
-from farwatch.edge.config.login import SECRET_NAME
-from farwatch.edge.config.urls import scheme_of
+from farwatch.edge.config.login import SECRET_NAME, scheme_of
 from farwatch.edge.delivery.broker import RefusedError
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.documents import MAX_REVISION, public_key_of
@@ -22,7 +21,7 @@ from farwatch.tools.commands.fleet.common import Author, FleetPath, KeyPath, Not
 from farwatch.tools.fleet import flashing
 from farwatch.tools.fleet.broker.certificates import AUTHORITY
 from farwatch.tools.fleet.broker.folder import INSTALL_SCRIPT, SERVER, STANDALONE, write_setup
-from farwatch.tools.fleet.broker.logins import Login, logins_in
+from farwatch.tools.fleet.broker.logins import BrokerLogin, logins_in
 from farwatch.tools.fleet.file import MAX_FLEET_BYTES, Fleet, load_fleet
 from farwatch.tools.fleet.keys import generate_key
 from farwatch.tools.fleet.rollout import listed
@@ -58,15 +57,15 @@ def broker(
         raise InputError(
             f'{path}: give the new broker\'s address under [mqtt], as in url = "mqtts://broker.example.org"'
         )
-    own = Login("operator", mqtt.username or urlsplit(mqtt.url).username or "operator")
-    wanted: dict[Login, str | None] = {own: (own_password := _password_of(mqtt))}
-    wanted |= dict.fromkeys(Login("operator", name) for name in operators or () if name != own.name)
-    wanted |= dict.fromkeys(Login("relay", name) for name in ("notify", *(relays or ())))
+    own = BrokerLogin("operator", mqtt.username or urlsplit(mqtt.url).username or "operator")
+    wanted: dict[BrokerLogin, str | None] = {own: (own_password := _password_of(mqtt))}
+    wanted |= dict.fromkeys(BrokerLogin("operator", name) for name in operators or () if name != own.name)
+    wanted |= dict.fromkeys(BrokerLogin("relay", name) for name in ("notify", *(relays or ())))
     wanted |= dict.fromkeys(
-        [Login("homeassistant", "homeassistant"), *(Login("device", name) for name in fleet.devices)]
+        [BrokerLogin("homeassistant", "homeassistant"), *(BrokerLogin("device", name) for name in fleet.devices)]
     )
     if all(login.name.lower() != "hub" for login in [*wanted, *logins_in(out)]):  # another role may have that name
-        wanted[Login("hub", "hub")] = None
+        wanted[BrokerLogin("hub", "hub")] = None
     host, port = mqtt.address
     new = write_setup(out, [host, *(hosts or ())], port, wanted)
     _point_at(out, fleet, mqtt, own, has_password=own_password is not None)
@@ -110,7 +109,7 @@ def flash(
             raise InputError("--secret takes NAME=FILE")
         files[f"{card.SECRETS}/{match[1]}"] = Path(match[2])
     if fleet.broker_dir and not (password_file or cert_file):
-        if not (own := Login("device", device).path(fleet.broker_dir)).is_file():
+        if not (own := BrokerLogin("device", device).path(fleet.broker_dir)).is_file():
             raise InputError(f"{own} is missing: run `farwatch fleet broker` again, or give --password-file")
         files[card.LOGIN_FILES["password_file"]] = own
     signer, folder = signer_for(fleet, key, author, note), to / service_folder(Path(name))
@@ -129,7 +128,7 @@ def _password_of(mqtt: MqttSettings) -> str | None:
     return None
 
 
-def _point_at(out: Path, fleet: Fleet, mqtt: MqttSettings, own: Login, *, has_password: bool) -> None:
+def _point_at(out: Path, fleet: Fleet, mqtt: MqttSettings, own: BrokerLogin, *, has_password: bool) -> None:
     """Fill in what the fleet file lacks to use the new broker. A login or an authority that it has stays."""
     beside, folder = fleet.path.absolute().parent, out.absolute()
     folder = folder.relative_to(beside) if folder.is_relative_to(beside) else folder

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farwatch.edge.system.files import write_whole
 from farwatch.tools.fleet.broker.certificates import CERTIFICATE, CERTIFICATE_KEY, provide_certificates
-from farwatch.tools.fleet.broker.logins import Login, acl_file, check_names, logins_in, password_file
+from farwatch.tools.fleet.broker.logins import BrokerLogin, acl_file, check_names, logins_in, password_file
 
 SERVER, INSTALL_SCRIPT, STANDALONE = "server", "install.sh", "mosquitto.conf"
 
@@ -85,7 +85,9 @@ rm -r "$before"
 """
 
 
-def write_setup(folder: Path, hosts: Collection[str], port: int, wanted: Mapping[Login, str | None]) -> list[Login]:
+def write_setup(
+    folder: Path, hosts: Collection[str], port: int, wanted: Mapping[BrokerLogin, str | None]
+) -> list[BrokerLogin]:
     """Return the logins that are new. Each gets its password in `wanted`, or a random one. No other changes."""
     known, server = logins_in(folder), folder.absolute() / SERVER
     check_names([*known, *wanted])

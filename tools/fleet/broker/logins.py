@@ -26,7 +26,7 @@ _ROLES: tuple[Role, ...] = ("device", *_USER_IN_SHIPPED_ACL)
 _ROUNDS = 101  # mosquitto_passwd's own. The broker hashes at each login, and these passwords are too long to guess.
 
 
-class Login(NamedTuple):
+class BrokerLogin(NamedTuple):
     role: Role
     name: str
 
@@ -43,13 +43,15 @@ class Login(NamedTuple):
         write_whole(self.path(folder), f"{password or secrets.token_hex(24)}\n".encode())
 
 
-def logins_in(folder: Path) -> list[Login]:
-    return [Login(role, path.stem) for role in _ROLES for path in sorted(folder.glob(f"logins/{role}/[!.]*.password"))]
+def logins_in(folder: Path) -> list[BrokerLogin]:
+    return [
+        BrokerLogin(role, path.stem) for role in _ROLES for path in sorted(folder.glob(f"logins/{role}/[!.]*.password"))
+    ]
 
 
-def check_names(logins: Iterable[Login]) -> None:
+def check_names(logins: Iterable[BrokerLogin]) -> None:
     """A shared name would give a camera another's rights. So would letter case, where the disk ignores it."""
-    seen: dict[str, Login] = {}
+    seen: dict[str, BrokerLogin] = {}
     for login in logins:
         if not re.fullmatch(NAME_PATTERN, login.name):
             raise InputError(f"{login.role} {login.name!r}: a login's name has up to 64 letters, digits, _ and -")
@@ -57,7 +59,7 @@ def check_names(logins: Iterable[Login]) -> None:
             raise InputError(f"the {login.role} {login.name} and the {other.role} {other.name} need different names")
 
 
-def password_file(folder: Path, logins: Iterable[Login]) -> str:
+def password_file(folder: Path, logins: Iterable[BrokerLogin]) -> str:
     """As `mosquitto_passwd` writes it."""
     lines = []
     for login in logins:
@@ -67,7 +69,7 @@ def password_file(folder: Path, logins: Iterable[Login]) -> str:
     return "\n".join([*lines, ""])
 
 
-def acl_file(logins: Iterable[Login]) -> str:
+def acl_file(logins: Iterable[BrokerLogin]) -> str:
     """The shipped ACL, with its block for each role repeated for everyone who has that role."""
     shipped = re.sub(r"(?m)^(#.*)?\n", "", (files("farwatch.firmware_config") / "mosquitto.acl").read_text("utf-8"))
     patterns, *blocks = re.split(r"(?m)^user ", shipped)
