@@ -19,8 +19,9 @@ from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.protocol.events import Picture
-from farwatch.tools.console.filters import Filter
-from farwatch.tools.console.history import History
+from farwatch.tools.hub.database import Database
+from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.history import History
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.daemon import running
@@ -118,9 +119,11 @@ def test_the_consoles_history_shows_what_it_showed(site):
         return all(holds(now[key], then[key]) for key in then) if isinstance(then, dict) else now == then
 
     then = json.loads((site / "console/entries.json").read_text())
-    with contextlib.closing(History(site / "console/history.sqlite", 10)) as history:
+    with contextlib.closing(Database(site / "console/history.sqlite")) as database:
+        history = History(database)
         entries = json.loads(json.dumps(history.entries(Filter())))
-        assert (history.session, len(entries)) == (then["session"], len(then["entries"]))
+        assert database.value("SELECT alerts FROM sessions") == f"farwatch-console-{then['session']}-alerts"
+        assert len(entries) == len(then["entries"])
         assert all(map(holds, entries, then["entries"]))
         (snapshot,) = (entry["snapshot"] for entry in entries if entry.get("snapshot"))
         assert history.picture(snapshot) == next(site.rglob("snapshot-*.jpg")).read_bytes()

@@ -15,6 +15,7 @@ from farwatch.edge.protocol.report import Report
 from farwatch.edge.protocol.requests import RequestDocument, WhyAnswer
 from farwatch.edge.protocol.software import UpgradeDocument
 from farwatch.tools.fleet.file import FleetFile
+from farwatch.tools.hub.alert import Alert
 from farwatch.tools.notify.routes import RoutesFile
 
 _READ: dict[str, type[BaseModel]] = {
@@ -33,6 +34,7 @@ _READ: dict[str, type[BaseModel]] = {
 _SENT: dict[str, type[BaseModel]] = {
     "event": MarkedEvent,
     "notice": Notice,
+    "alert": Alert,
     "health": Health,
     "motion": Motion,
     "reply": Reply,

@@ -1,7 +1,7 @@
 """Still pictures for people."""
 
 import math
-from datetime import timezone
+from datetime import datetime, timezone
 from functools import cached_property
 
 import cv2
@@ -19,6 +19,7 @@ _CLOSE_UP_OF_BOX = 1.8  # open models tell best what a thing is with about this 
 _LEAST_CLOSE_UP_PX = 40
 _MARGIN_PX, _LINE_PX = 10, 22
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_TIME = "%Y-%m-%d %H:%M:%S %Z"
 _FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.55
 
 
@@ -94,14 +95,22 @@ def _draw_scale(inset: Pixels, shown_px: int, message: EventMessage) -> None:
 
 
 def _draw_caption(canvas: Pixels, inset: Box, message: EventMessage) -> None:
-    """Beside the inset, on the side that faces the middle: the target is in the opposite corner."""
     time = message.time.astimezone(timezone.utc)
-    lines = message.device, f"{time:%Y-%m-%d %H:%M:%S} UTC" + ("" if message.time_trusted else " (clock not set)")
+    _write_beside(canvas, inset, 0, message.device)
+    _write_beside(canvas, inset, 1, f"{time:{_TIME}}" + ("" if message.time_trusted else " (clock not set)"))
+
+
+def redraw_time(canvas: Pixels, inset: Box, time: datetime) -> None:
+    """The hub gives a snapshot its reader's time zone. The spaces cover the rest of the camera's text."""
+    _write_beside(canvas, inset, 1, f"{time:{_TIME}}  ")
+
+
+def _write_beside(canvas: Pixels, inset: Box, row: int, text: str) -> None:
+    """On the inset's side that faces the middle: the target is in the opposite corner."""
     top = inset.y + inset.height + _LINE_PX if inset.y == _MARGIN_PX else inset.y - _LINE_PX - _MARGIN_PX
-    for row, text in enumerate(lines):
-        width = cv2.getTextSize(text, *_FONT, 1)[0][0]
-        left = inset.x if inset.x == _MARGIN_PX else inset.x + inset.width - width
-        _write(canvas, text, left, top + row * _LINE_PX)
+    width = cv2.getTextSize(text, *_FONT, 1)[0][0]
+    left = inset.x if inset.x == _MARGIN_PX else inset.x + inset.width - width
+    _write(canvas, text, left, top + row * _LINE_PX)
 
 
 def _write(picture: Pixels, text: str, left: int, baseline: int) -> None:

@@ -24,7 +24,8 @@ from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.bench.daemon_process import FARWATCH
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.bench.report import Row, against, print_rows
-from farwatch.tools.console.history import History
+from farwatch.tools.hub.database import FILE_NAME, Database
+from farwatch.tools.hub.history import History
 from farwatch.tools.options import AsJson
 from farwatch.tools.terminal import with_progress
 
@@ -54,7 +55,7 @@ def main(
         _fill_history(folder, cameras, alerts)
         devices = {f"cam-{number}": {"zones": _ZONES} for number in range(cameras)}
         (folder / "fleet.toml").write_text(tomlkit.dumps({"devices": devices}))
-        options = ["--port=0", f"--state-dir={folder}", f"--fleet={folder}/fleet.toml"]
+        options = ["--port=0", "--no-identify", f"--state-dir={folder}", f"--fleet={folder}/fleet.toml"]
         with subprocess.Popen(
             [FARWATCH, "console", broker.url, *options], stdout=subprocess.PIPE, text=True
         ) as console:
@@ -144,7 +145,8 @@ def _announce(broker_url: str, cameras: int) -> None:
 def _fill_history(folder: Path, cameras: int, alerts: int) -> None:
     """A tenth of the alerts are of one restless camera, and a third are marked."""
     chance, now = random.Random(0), time.time()
-    with contextlib.closing(History(folder / "history.sqlite", quota_mb=1e6, durable=False)) as history:
+    with contextlib.closing(Database(folder / FILE_NAME, durable=False)) as database:
+        history = History(database, quota_mb=1e6)
         for number in with_progress(range(alerts), "Filling a history", alerts):
             device, event = f"cam-{chance.randrange(cameras) if number % 10 else 0}", f"event-{number}"
             x, y = chance.randrange(4000), chance.randrange(3000)

@@ -86,7 +86,7 @@ def _measure(cameras: int) -> list[Row]:
         probes = fleet.devices[:_PROBES]
         routes = {device: {"to": [ntfy.url(device)], "cameras": [device], "faults": False} for device in probes}
         (folder / "routes.toml").write_text(tomlkit.dumps({"routes": routes}))
-        command = [str(FARWATCH), "notify", broker.url, "--to", ntfy.url(_EVERYTHING)]
+        command = [str(FARWATCH), "notify", broker.url, "--no-identify", "--to", ntfy.url(_EVERYTHING)]
         command += ["--routes", f"{folder}/routes.toml", "--state-dir", f"{folder}/relay"]
         relay = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         stack.callback(relay.terminate)

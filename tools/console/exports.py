@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any
 
-from farwatch.tools.console.history import History
+from farwatch.tools.hub.history import History
 
 _POSITION = ("bearing_deg", "range_m", "latitude", "longitude")
 _HEADER = "time_utc time_trusted device event mark test score threshold width_px height_px duration_s end zones"

@@ -9,7 +9,6 @@ from typing import Any
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.tables import Config
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.edits import Draft, Edit
 from farwatch.tools.fleet.editing import DeviceEditor
 from farwatch.tools.fleet.file import Device, Fleet, load_fleet
@@ -17,14 +16,15 @@ from farwatch.tools.fleet.planning import DevicePlan, local_of, plan_device
 from farwatch.tools.fleet.survey import DeviceView, Survey
 from farwatch.tools.fleet.toml_editing import StaleFileError
 from farwatch.tools.fleet.toml_layout import Key
+from farwatch.tools.hub.hub import Hub
 
 _MOST_SURVEYS = 8
 
 
 class FleetFile:
-    def __init__(self, client: BrokerClient, path: Path | None, signing_key: Path | None) -> None:
+    def __init__(self, hub: Hub, path: Path | None, signing_key: Path | None) -> None:
         """The key is only named in a command, and never read."""
-        self._client, self._path, self._signing_key = client, path, signing_key
+        self._hub, self._path, self._signing_key = hub, path, signing_key
         self._loaded: Fleet | None = None
         self._fault: InputError | None = None
         self._stamp: int | None = None
@@ -82,7 +82,7 @@ class FleetFile:
         try:
             view, is_known = self._view(name), True
         except FarwatchError:
-            view, is_known = DeviceView(name, report=self._client.cameras[name].report), False
+            view, is_known = DeviceView(name, report=self._hub.cameras[name].report), False
         plan = plan_device(fleet, name, view)
         stage, reason = _stage(device, view, plan) if is_known else ("unknown", None)
         words = ["farwatch", "fleet", "apply", str(fleet.path.absolute()), "--device", name]
@@ -99,7 +99,7 @@ class FleetFile:
                 self._drop_survey(name)
 
     def _local(self, device: Device) -> Layer | None:
-        return local_of(device, DeviceView(device.id, report=self._client.cameras[device.id].report))
+        return local_of(device, DeviceView(device.id, report=self._hub.cameras[device.id].report))
 
     def _view(self, name: str) -> DeviceView:
         """A survey stays current, so the page can ask as often as it likes."""
@@ -112,8 +112,8 @@ class FleetFile:
             if name not in self._surveys:
                 if len(self._surveys) >= _MOST_SURVEYS:
                     self._drop_survey(next(iter(self._surveys)))
-                self._client.check_link()
-                self._surveys[name] = Survey(self._client.settings, [name])
+                self._hub.check_link()
+                self._surveys[name] = Survey(self._hub.settings, [name])
             return self._surveys[name].views[name]
 
     def _drop_survey(self, name: str) -> None:

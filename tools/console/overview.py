@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from farwatch.edge.errors import InputError
-from farwatch.tools.console.client import BrokerClient
-from farwatch.tools.console.filters import MOST_ENTRIES, Filter
 from farwatch.tools.console.fleet_file import FleetFile
-from farwatch.tools.console.history import Tally
 from farwatch.tools.console.sites import field_of_view
+from farwatch.tools.hub.filters import MOST_ENTRIES, Filter
+from farwatch.tools.hub.history import MarkCounts
+from farwatch.tools.hub.hub import Hub
 
 RATE_DAYS = 7
 
@@ -17,8 +17,8 @@ _DAY_S = 86400
 
 
 class Overview:
-    def __init__(self, client: BrokerClient, fleet_file: FleetFile) -> None:
-        self._cameras, self._history, self._fleet_file = client.cameras, client.history, fleet_file
+    def __init__(self, hub: Hub, fleet_file: FleetFile) -> None:
+        self._cameras, self._history, self._fleet_file = hub.cameras, hub.history, fleet_file
 
     def devices(self) -> list[str]:
         last_alerts = self._history.last_alerts()
@@ -31,7 +31,7 @@ class Overview:
         tallies, last_alerts = self._history.tallies(now - RATE_DAYS * _DAY_S, device), self._history.last_alerts()
         rows = []
         for name in [device] if device else self.devices():
-            state, tally = self._cameras[name], tallies.get(name, Tally(now, 0, 0))
+            state, tally = self._cameras[name], tallies.get(name, MarkCounts(now, 0, 0))
             days = min(max((now - min(tally.first, state.first_heard or now)) / _DAY_S, 1), RATE_DAYS)
             row = state.row(now) | {"device": name, "last_alert": last_alerts.get(name), "in_file": name in in_file}
             rows.append(row | {"false_per_day": round(tally.false / days, 2), "unreviewed": tally.unreviewed})

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from farwatch.edge.config.site import SiteSettings
 from farwatch.edge.events.geometry import Geometry
 from farwatch.edge.protocol.payload import Side
-from farwatch.tools.console.cameras import MAX_CAMERAS, CameraState
+from farwatch.tools.hub.cameras import MAX_CAMERAS, CameraState
 
 _PERSON_M, _PERSON_PX = 1.7, 10
 _SIZE = TypeAdapter(tuple[Side, Side])

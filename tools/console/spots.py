@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.tools.console.alerts import Alert
+from farwatch.tools.hub.records import EventRecord
 
 LEAST_ALERTS = 3
 
@@ -15,7 +15,7 @@ _REACH, _MARGIN = 0.06, 0.015
 _MOST_SPOTS = 3
 
 
-def find_spots(false: Sequence[Alert], real: Sequence[Alert]) -> list[dict[str, Any]]:
+def find_spots(false: Sequence[EventRecord], real: Sequence[EventRecord]) -> list[dict[str, Any]]:
     """The densest first. Each tells how many false and real alerts lie wholly inside its polygon."""
     spots: list[dict[str, Any]] = []
     left, real_extents = _extents(false), _extents(real)
@@ -34,7 +34,7 @@ def find_spots(false: Sequence[Alert], real: Sequence[Alert]) -> list[dict[str, 
     return spots
 
 
-def _extents(alerts: Sequence[Alert]) -> NDArray[np.float64]:
+def _extents(alerts: Sequence[EventRecord]) -> NDArray[np.float64]:
     """For each alert, the top left and the bottom right of all that its target covered."""
     extents = []
     for alert in alerts:

@@ -7,12 +7,12 @@ from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.zones import ZoneMap
-from farwatch.tools.console.alerts import Alert
-from farwatch.tools.console.client import BrokerClient
 from farwatch.tools.console.edits import Draft, Edit
-from farwatch.tools.console.filters import Filter, Mark
 from farwatch.tools.console.fleet_file import FleetFile
 from farwatch.tools.console.spots import find_spots
+from farwatch.tools.hub.filters import Filter, Mark
+from farwatch.tools.hub.hub import Hub
+from farwatch.tools.hub.records import EventRecord
 
 RECENT_ALERTS = 100
 
@@ -20,11 +20,11 @@ _GRID = 10_000  # zones are fractions of the frame, so one size serves every cam
 
 
 class Tuner:
-    def __init__(self, client: BrokerClient, fleet_file: FleetFile) -> None:
-        self._client, self._fleet_file = client, fleet_file
+    def __init__(self, hub: Hub, fleet_file: FleetFile) -> None:
+        self._hub, self._fleet_file = hub, fleet_file
 
     def in_force(self, device: str) -> WatchSettings | None:
-        report = self._client.cameras[device].report
+        report = self._hub.cameras[device].report
         if not (report and report.config):
             return None
         own, zones = (report.config.get(table, {}) for table in ("detector", "zones"))
@@ -48,9 +48,9 @@ class Tuner:
 
     def preview(self, device: str, edit: Edit) -> dict[str, Any]:
         settings = edit.draft.settings()
-        entries = self._client.history.entries(Filter(device=device, kind="alert", limit=RECENT_ALERTS))
+        entries = self._hub.history.entries(Filter(device=device, kind="alert", limit=RECENT_ALERTS))
         alerts = [
-            entry | {"kept_below": kept_below(Alert.model_validate(entry), settings)}
+            entry | {"kept_below": kept_below(EventRecord.model_validate(entry), settings)}
             for entry in entries
             if not entry["latest"]["test"]
         ]
@@ -60,9 +60,9 @@ class Tuner:
         """Among the marked alerts that the zones do not drop already."""
         settings = settings or self._wanted(device) or WatchSettings()
 
-        def marked(mark: Mark) -> list[Alert]:
-            entries = self._client.history.entries(Filter(device=device, mark=mark, limit=RECENT_ALERTS))
-            alerts = (Alert.model_validate(entry) for entry in entries if not entry["latest"]["test"])
+        def marked(mark: Mark) -> list[EventRecord]:
+            entries = self._hub.history.entries(Filter(device=device, mark=mark, limit=RECENT_ALERTS))
+            alerts = (EventRecord.model_validate(entry) for entry in entries if not entry["latest"]["test"])
             return [alert for alert in alerts if kept_below(alert, settings) is not None]
 
         return find_spots(marked("false"), marked("real"))
@@ -80,7 +80,7 @@ class Tuner:
         return self._fleet_file.config(member) if member else self.in_force(device)
 
 
-def kept_below(alert: Alert, settings: WatchSettings) -> float | None:
+def kept_below(alert: EventRecord, settings: WatchSettings) -> float | None:
     """The threshold at which an alert would be lost, or None if its whole path is in zones that are not watched."""
     message, zones, resting = alert.latest, settings.zones, PROFILES[settings.detector.profile].resting
     excess = message.margin * (message.threshold - resting) if message.margin else alert.peak - resting

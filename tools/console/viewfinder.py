@@ -2,11 +2,26 @@
 
 import threading
 import time
+from concurrent import futures
 from concurrent.futures import Future
+from datetime import datetime, timedelta, timezone
 
+from farwatch.edge.delivery.broker import Received
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.protocol.commands import PictureReply
-from farwatch.tools.console.client import PICTURE_WAIT_S, BrokerClient
+from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
+from farwatch.edge.protocol.payload import new_id
+from farwatch.tools.hub.hub import Hub
+from farwatch.tools.mqtt.parsing import parse
+
+PICTURE_WAIT_S = 15.0
+
+_WHY_NO_PICTURE = {
+    "offline": "the camera is offline",
+    "no_signal": "the camera has no signal",
+    "asleep": "the camera is asleep",
+}
+_CLOCK_SLACK = timedelta(minutes=1)
 
 Chip = tuple[int, int] | None
 
@@ -15,14 +30,19 @@ class Viewfinder:
     """Those who want the same picture share one request, and the rest take turns. No picture is kept, so none can
     outlast a new privacy zone."""
 
-    def __init__(self, client: BrokerClient) -> None:
-        self._client, self._lock = client, threading.Lock()
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._lock = hub, threading.Lock()
         self._awaited: dict[tuple[str, Chip], Future[PictureReply]] = {}
         self._next_turns: dict[str, float] = {}
+        self._requests: dict[str, Future[bytes]] = {}
+        hub.on_reply = self._take_reply
 
     def picture(self, device: str, chip: Chip) -> PictureReply:
         """Raises `FarwatchError` with the reason why there is none."""
-        self._client.check_can_show(device)
+        self._hub.check_link()
+        state = self._hub.cameras[device].row(time.time())["state"]
+        if state in _WHY_NO_PICTURE:
+            raise FarwatchError(_WHY_NO_PICTURE[state])
         with self._lock:
             answer, wait_s = self._awaited.get((device, chip)), None
             if answer is None:
@@ -31,14 +51,38 @@ class Viewfinder:
         if wait_s is not None:
             time.sleep(wait_s)
             try:
-                answer.set_result(self._client.live_picture(device, chip))
+                answer.set_result(self._ask(device, chip))
             except Exception as error:  # every viewer must hear of it
                 answer.set_exception(error)
             del self._awaited[device, chip]
         return answer.result()
 
+    def _ask(self, device: str, chip: Chip) -> PictureReply:
+        connection = self._hub.check_link()
+        command = PictureCommand(id=new_id(), expires=datetime.now(timezone.utc) + _CLOCK_SLACK, chip=chip)
+        reply_topic = topics.topic(device, topics.REPLY, command.id)
+        answer = self._requests[reply_topic] = Future()
+        try:
+            receipt = connection.publish(topics.topic(device, topics.PICTURE), command.model_dump_json().encode())
+            connection.confirm(receipt, "the request")
+            payload = answer.result(PICTURE_WAIT_S)
+            reply = parse(Reply, device, payload)
+            if not reply.ok:
+                raise FarwatchError(reply.error or "the camera refused")
+            return parse(PictureReply, device, payload)
+        except futures.TimeoutError:
+            raise FarwatchError(f"the camera sent no picture in {PICTURE_WAIT_S:g} seconds") from None
+        except ValueError:
+            raise FarwatchError("the camera's answer makes no sense") from None
+        finally:
+            self._requests.pop(reply_topic, None)
+
+    def _take_reply(self, message: Received) -> None:
+        if answer := self._requests.pop(message.topic, None):  # others answer someone else
+            answer.set_result(message.payload)
+
     def _take_turn(self, device: str) -> float:
-        now, per_minute = time.monotonic(), self._client.cameras[device].setting("commands", "pictures_per_minute")
+        now, per_minute = time.monotonic(), self._hub.cameras[device].setting("commands", "pictures_per_minute")
         wait_s = max(0, self._next_turns.get(device, now) - now)
         if wait_s > PICTURE_WAIT_S:
             raise FarwatchError(f"the camera allows {per_minute:g} pictures a minute, so the next must wait")

@@ -1,7 +1,6 @@
 """The page's JSON, pictures and downloads."""
 
 import io
-import sqlite3
 from datetime import datetime, timezone
 from typing import Any
 
@@ -15,14 +14,14 @@ from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.commands import Index
 from farwatch.tools.console import exports
-from farwatch.tools.console.client import JPEG_START, BrokerClient
 from farwatch.tools.console.edits import Edit
-from farwatch.tools.console.filters import Filter, Mark
 from farwatch.tools.console.fleet_file import FleetFile
 from farwatch.tools.console.overview import Overview
 from farwatch.tools.console.tuning import Tuner
 from farwatch.tools.console.viewfinder import Viewfinder
 from farwatch.tools.fleet.toml_editing import StaleFileError
+from farwatch.tools.hub.filters import Filter, Mark
+from farwatch.tools.hub.hub import JPEG_START, Hub
 
 MAX_REQUEST_BYTES = 4 << 20
 
@@ -50,7 +49,7 @@ class _Marking(BaseModel):
     mark: Mark | None
 
 
-def create_app(client: BrokerClient, fleet_file: FleetFile) -> Flask:
+def create_app(hub: Hub, fleet_file: FleetFile) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.url_map.converters |= {"device": _Device, "number": _Number}
@@ -58,13 +57,12 @@ def create_app(client: BrokerClient, fleet_file: FleetFile) -> Flask:
     app.register_error_handler(StaleFileError, lambda error: ({"error": str(error)}, 409))
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(FarwatchError, lambda error: ({"error": str(error)}, 503))
-    app.register_error_handler(sqlite3.Error, lambda error: ({"error": f"the history cannot be used: {error}"}, 503))
     app.register_error_handler(OSError, lambda error: ({"error": f"a file cannot be written: {error.strerror}"}, 503))
-    app.get("/api/status")(client.status)
-    overview = Overview(client, fleet_file)
-    _serve_cameras(app, overview, Viewfinder(client))
-    _serve_alerts(app, client, overview)
-    _serve_tuning(app, Tuner(client, fleet_file), fleet_file)
+    app.get("/api/status")(hub.status)
+    overview = Overview(hub, fleet_file)
+    _serve_cameras(app, overview, Viewfinder(hub))
+    _serve_alerts(app, hub, overview)
+    _serve_tuning(app, Tuner(hub, fleet_file), fleet_file)
     return app
 
 
@@ -91,8 +89,8 @@ def _serve_cameras(app: Flask, overview: Overview, viewfinder: Viewfinder) -> No
         return overview.plan(_filter())
 
 
-def _serve_alerts(app: Flask, client: BrokerClient, overview: Overview) -> None:
-    history = client.history
+def _serve_alerts(app: Flask, hub: Hub, overview: Overview) -> None:
+    history = hub.history
 
     @app.get("/api/alerts")
     def alerts() -> list[dict[str, Any]]:

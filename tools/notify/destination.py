@@ -17,7 +17,7 @@ from urllib3.util import Retry
 
 from farwatch.edge.errors import InputError
 
-_ANSWER_TIMEOUT_S = 30.0  # with Apprise's 4 s, a slow service would take a notification and then be sent it again
+ANSWER_TIMEOUT_S = 30.0  # with Apprise's 4 s, a slow service would take a notification and then be sent it again
 _LONGEST_RETRY_AFTER_S = 3600.0
 _NTFY_BYTES = 4096  # the server's default limit, which is less than Apprise assumes
 _TRY_LATER = (408, 429)
@@ -79,7 +79,7 @@ class Destination:
         if service is None:
             raise InputError(f"{origin} is not a URL that Apprise can use; its forms are at https://appriseit.com")
         if service.socket_read_timeout == NotifyBase.socket_read_timeout:
-            service.socket_read_timeout = _ANSWER_TIMEOUT_S
+            service.socket_read_timeout = ANSWER_TIMEOUT_S
         self.id = hashlib.sha256(url.encode()).hexdigest()
         self.name = f"{origin} ({service.service_name})"
         self.most_bytes: int = _NTFY_BYTES if service.service_name == "ntfy" else service.body_maxlen
@@ -101,13 +101,18 @@ class Destination:
         )
         if result:
             return None
-        if isinstance(outcome := _latest.outcome, RequestException):
-            return Failure(f"it cannot be reached ({type(outcome).__name__})")
-        if outcome is not None and not outcome.ok:
-            status = outcome.status_code
-            return Failure(f"it answered {status} {responses.get(status, '')}".strip(), status, _retry_after_s(outcome))
+        outcome = _latest.outcome
+        if isinstance(outcome, RequestException) or (outcome is not None and not outcome.ok):
+            return failure_of(outcome)
         causes = [e.message for e in result.logs() if e.level in ("WARNING", "ERROR") or "Exception" in e.message]
         return Failure(self._secrets.sub("*", "; ".join(causes)) or "Apprise gave no reason")
+
+
+def failure_of(outcome: Response | RequestException) -> Failure:
+    if isinstance(outcome, RequestException):
+        return Failure(f"it cannot be reached ({type(outcome).__name__})")
+    status = outcome.status_code
+    return Failure(f"it answered {status} {responses.get(status, '')}".strip(), status, _retry_after_s(outcome))
 
 
 def _words_of(url: str) -> re.Pattern[str]:

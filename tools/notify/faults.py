@@ -11,8 +11,6 @@ from farwatch.edge.protocol.health import Health
 from farwatch.tools.notify.news import RELAY
 from farwatch.tools.notify.wording import counted, duration
 
-MAX_CAMERAS = 20_000
-
 _LASTS_S = 15.0  # a restart is shorter; with the broker's 90 s to notice a dead link, it is still under 2 minutes
 _BROKER_LASTS_S = 60.0
 _RECONNECTING_S = 30.0  # the longest that a camera waits before it tries the broker again
@@ -24,9 +22,11 @@ _MOST_NAMED = 10  # in the daily line
 
 _OFFLINE, _SILENT, _BROKER = "offline", "silent", "broker"
 _SIGHTLESS = ("blind", "no_signal")
+_UNWELL = (_OFFLINE, "disarmed", *_SIGHTLESS)
+_STATES_IN_WORDS = {"no_signal": "gets no picture from its camera", "degraded": "is watching, but sees poorly"}
 
 
-class Change(NamedTuple):
+class FaultChange(NamedTuple):
     device: str
     key: str
     has_ended: bool
@@ -137,7 +137,7 @@ class FaultMonitor:
         """Return the keys of its faults."""
         return list(self._cameras.pop(device, _Camera()).faults)
 
-    def advance(self, elapsed_s: float, broker_fault: str | None) -> list[Change]:
+    def advance(self, elapsed_s: float, broker_fault: str | None) -> list[FaultChange]:
         changes = []
         if self._broker.advance(elapsed_s, present=broker_fault is not None, lasts_s=_BROKER_LASTS_S):
             if self._broker.told:
@@ -147,7 +147,7 @@ class FaultMonitor:
                 )
             else:
                 title, text = "Recovered: the relay has the broker again", ""
-            changes.append(Change(RELAY, _BROKER, not self._broker.told, title, text))
+            changes.append(FaultChange(RELAY, _BROKER, not self._broker.told, title, text))
         self._connected_s = 0 if broker_fault else self._connected_s + elapsed_s
         if not broker_fault:  # or all that is known of the cameras is stale
             for device, camera in self._cameras.items():
@@ -160,7 +160,7 @@ class FaultMonitor:
             return "Daily check: the relay has lost the broker", ""
         cameras = {device: self._cameras[device] for device in sorted(self.devices) if covers(device)}
         unwell = [
-            f"{device} is {camera.state}" if camera.state in (_OFFLINE, "disarmed", *_SIGHTLESS) else _troubled(device)
+            _in_state(device, camera.state) if camera.state in _UNWELL else _troubled(device)
             for device, camera in cameras.items()
             if camera.present_faults() or camera.state == "disarmed"
         ]
@@ -170,14 +170,14 @@ class FaultMonitor:
             )
         if not cameras:
             return "Daily check: no camera has been heard from", ""
-        return "Daily check: all is well", f"{counted(len(cameras), 'camera')} online and watching."
+        asleep = sum(camera.state == "asleep" for camera in cameras.values())
+        doing = f"online, {asleep} of them asleep" if asleep else "online and watching"
+        return "Daily check: all is well", f"{counted(len(cameras), 'camera')} {doing}."
 
     def _camera(self, device: str) -> _Camera:
-        if device not in self._cameras and len(self._cameras) >= MAX_CAMERAS:
-            raise ValueError(f"one relay follows the health of at most {MAX_CAMERAS:,} cameras")
         return self._cameras.setdefault(device, _Camera())
 
-    def _advance_camera(self, device: str, camera: _Camera, elapsed_s: float) -> list[Change]:
+    def _advance_camera(self, device: str, camera: _Camera, elapsed_s: float) -> list[FaultChange]:
         camera.silent_s += elapsed_s * bool(camera.online)
         present, changes = camera.present_faults(), []
         if _OFFLINE in present and self._connected_s < _RECONNECTING_S:
@@ -189,10 +189,14 @@ class FaultMonitor:
             if key in present or camera.can_tell(key, present):
                 if fault.advance(elapsed_s, present=key in present, lasts_s=_LASTS_S):
                     words = _beginning(device, key, fault) if fault.told else _end(device, key, fault, camera.state)
-                    changes.append(Change(device, key, not fault.told, *words))
+                    changes.append(FaultChange(device, key, not fault.told, *words))
                 if fault.is_over:
                     del camera.faults[key]
         return changes
+
+
+def _in_state(device: str, state: str) -> str:
+    return f"{device} {_STATES_IN_WORDS.get(state, f'is {state}')}"
 
 
 def _troubled(device: str) -> str:
@@ -203,13 +207,13 @@ def _beginning(device: str, key: str, fault: _Fault) -> tuple[str, str]:
     if key in (_OFFLINE, _SILENT):
         return f"{device} is offline", fault.text
     if key in _SIGHTLESS:
-        return f"{device} is {key}", f"The reason: {fault.text}" * bool(fault.text)
+        return _in_state(device, key), f"The reason: {fault.text}" * bool(fault.text)
     return _troubled(device), fault.text
 
 
 def _end(device: str, key: str, fault: _Fault, state: str) -> tuple[str, str]:
     if key in (_OFFLINE, _SILENT):
-        return f"Recovered: {device} is online", f"Its state is {state}."
+        return f"Recovered: {device} is online", f"{_in_state('It', state)}."
     if key in _SIGHTLESS:
-        return f"Recovered: {device} is {state}", ""
+        return f"Recovered: {_in_state(device, state)}", ""
     return f"Recovered: a problem of {device} has gone", f"It was: {fault.text}"

@@ -1,22 +1,18 @@
-"""One thing that a person is to be told."""
+"""What is owed to a destination: an alert, or a bulletin."""
+
+from typing import Literal
 
 from pydantic import BaseModel
 
-from farwatch.edge.protocol.events import Position
+from farwatch.tools.hub.alert import INTRUDERS, Alert
+
+__all__ = ["RELAY", "Alert", "Bulletin", "News", "Queue", "queue_of"]
 
 RELAY = ""
 """Stands for the device in news about the relay itself. No camera can have this id."""
 
-
-class Alert(BaseModel, frozen=True):
-    device: str
-    time: float
-    """In Unix time: when it happened or, if the camera's clock was not set, when the relay heard of it."""
-    time_trusted: bool = True
-    event: str
-    zones: tuple[str, ...] = ()
-    position: Position | None = None
-    test: bool = False
+Queue = Literal["faults", "people", "rest"]
+"""Each is paced and digested apart, so that neither a fault nor a person is buried among the rest."""
 
 
 class Bulletin(BaseModel, frozen=True):
@@ -26,6 +22,13 @@ class Bulletin(BaseModel, frozen=True):
     time: float
     title: str
     text: str
+    is_routine: bool = False
 
 
 News = Alert | Bulletin
+
+
+def queue_of(news: News) -> Queue:
+    if isinstance(news, Alert):
+        return "people" if news.label in INTRUDERS else "rest"
+    return "rest" if news.is_routine else "faults"

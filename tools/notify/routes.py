@@ -16,8 +16,12 @@ from farwatch.edge.config.login import check_url
 from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
 from farwatch.edge.config.section import ConfigPath, Section
 from farwatch.edge.config.zones import ZoneName
-from farwatch.edge.errors import InputError
-from farwatch.tools.notify.news import RELAY, Alert, News
+from farwatch.edge.protocol.events import Level
+from farwatch.tools.hub.alert import Alert
+from farwatch.tools.hub.incidents import DEFAULT_QUIET_S
+from farwatch.tools.hub.records import FiledEvent
+from farwatch.tools.identify.labels import UNKNOWN, Label
+from farwatch.tools.notify.news import RELAY, News
 
 MAX_ROUTES = 256
 COMMAND_LINE = "--to"
@@ -34,21 +38,42 @@ def _time_of_day(value: object) -> time:
         raise ValueError('give a time of day, such as "08:00"') from None
 
 
-def _console_address(url: str) -> str:
+def _web_address(url: str) -> str:
     check_url(url, ("http", "https"))
-    return url.partition("#")[0].rstrip("/")
+    return url
+
+
+def _base_address(url: str) -> str:
+    return _web_address(url).partition("#")[0].rstrip("/")
+
+
+def _check_ignorable(label: Label) -> Label:
+    if label == UNKNOWN:
+        raise ValueError("unknown cannot be ignored, since it may be anyone")
+    return label
 
 
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
+BaseAddress = Annotated[str, AfterValidator(_base_address)]
 
 
 class Route(Section):
-    """Some people, and what they are told."""
+    """Some people or machines, and what they are told."""
 
     to: tuple[str, ...] = Field(default=(), repr=False)
     """Apprise URLs."""
     to_file: ConfigPath | None = None
     """A file of Apprise URLs, one to a line."""
+    webhook: Annotated[str, AfterValidator(_web_address)] | None = Field(default=None, repr=False)
+    """A URL to which every alert is posted as JSON."""
+    frigate: BaseAddress | None = Field(default=None, repr=False)
+    """Frigate's address. Each incident becomes a manual event on its camera of the same name."""
+    level: Level = "confirmed"
+    """With confirmed, only events that the camera is sure of, or that have a label. With possible, every event."""
+    ignore_labels: tuple[Annotated[Label, AfterValidator(_check_ignorable)], ...] = ()
+    """Events with these labels are not told."""
+    quiet_s: float = Field(default=DEFAULT_QUIET_S, ge=0, le=86400)
+    """So long without movement ends an incident. With 0, each event is told."""
     cameras: tuple[str, ...] = Field(default=("*",), min_length=1)
     """Ids, in which * stands for any characters."""
     zones: tuple[ZoneName, ...] | None = Field(default=None, min_length=1)
@@ -64,8 +89,8 @@ class Route(Section):
 
     @model_validator(mode="after")
     def _check_people(self) -> "Route":
-        if not (self.to or self.to_file):
-            raise ValueError("give Apprise URLs in to, or a file of them in to_file")
+        if not (self.to or self.to_file or self.webhook or self.frigate):
+            raise ValueError("give Apprise URLs in to, a file of them in to_file, a webhook, or frigate")
         return self
 
     @property
@@ -89,24 +114,39 @@ class Route(Section):
         """Those of `cameras` that name none of these."""
         return [name for name in self.cameras if name != "*" and not any(_matches(device, name) for device in devices)]
 
+    def takes(self, event: FiledEvent) -> bool:
+        if self.level == "confirmed" and not event.is_certain:
+            return False
+        is_test = event.record.latest.test
+        return event.label not in self.ignore_labels and self._watches(event.device, event.zones, event.time, is_test)
+
+    def own_zones(self, zones: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of an event's zones that concern this route."""
+        wanted = {name.casefold() for name in self.zones or zones}
+        return tuple(name for name in zones if name.casefold() in wanted)
+
     def earliest(self, news: News) -> float | None:
         """The Unix time before which this must not be told, or None if it is not for this route."""
-        if not self.covers(news.device):
-            return None
-        if not isinstance(news, Alert):
-            return _next_opening(self.schedule, self.zone, int(news.time // 60)) if self.faults else None
-        if self.zones and not news.test and _folded(self.zones).isdisjoint(_folded(news.zones)):
-            return None
-        return 0 if holds(self.schedule, datetime.fromtimestamp(news.time, self.zone)) else None
+        if isinstance(news, Alert):
+            is_watched = self._watches(news.device, news.zones, news.time, news.test)
+            return 0 if is_watched and news.label not in self.ignore_labels else None
+        if self.faults and self.covers(news.device):
+            return _next_opening(self.schedule, self.zone, int(news.time // 60))
+        return None
+
+    def _watches(self, device: str, zones: tuple[str, ...], when: float, is_test: bool) -> bool:
+        if not self.covers(device) or (self.zones and not is_test and not self.own_zones(zones)):
+            return False
+        return holds(self.schedule, datetime.fromtimestamp(when, self.zone))
 
 
 class RoutesFile(Section):
-    """What `farwatch notify` sends to whom."""
+    """What the hub sends to whom."""
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
     mqtt: MqttSettings | None = None
     """The broker, where the command line names none."""
-    console: Annotated[str, AfterValidator(_console_address)] | None = None
+    console: BaseAddress | None = None
     """The address at which people reach the console. With it, each alert has a link there."""
     time_zone: TimeZoneName | None = None
     """The default is this machine's."""
@@ -123,8 +163,6 @@ def load_routes(path: Path | None, options: Layer, people: Layer) -> RoutesFile:
         file = validate(RoutesFile, read_toml(path), str(path), path.absolute().parent)
     given = {key: value for key, value in options.items() if value}
     given["routes"] = file.routes | ({COMMAND_LINE: people} if any(people.values()) else {})
-    if not given["routes"]:
-        raise InputError("there is nobody to tell: give --to, --to-file, or --routes with a [routes.NAME] table")
     file = validate(
         RoutesFile, {key: getattr(file, key) for key in ("mqtt", "console", *_INHERITED)} | given, "the options"
     )
@@ -137,10 +175,6 @@ def load_routes(path: Path | None, options: Layer, people: Layer) -> RoutesFile:
 
 def _matches(device: str, camera: str) -> bool:
     return fnmatchcase(device.lower(), camera.lower())
-
-
-def _folded(names: tuple[str, ...]) -> set[str]:
-    return {name.casefold() for name in names}
 
 
 @functools.lru_cache(MAX_ROUTES)

@@ -8,7 +8,11 @@ from datetime import datetime, tzinfo
 from urllib.parse import quote
 
 from farwatch.edge.protocol.events import Position
-from farwatch.tools.notify.news import Alert, News
+from farwatch.tools.hub.alert import Alert
+from farwatch.tools.hub.history import Snapshot
+from farwatch.tools.identify.labels import UNKNOWN
+from farwatch.tools.notify.news import News
+from farwatch.tools.notify.retouching import retouched
 from farwatch.tools.terminal import printable
 
 LATE_S = 60.0
@@ -30,7 +34,18 @@ class Wording:
             return title, _lines(_inert(news.text), self._when(news, now))
         # The id comes early, where a service that cuts texts short keeps it.
         heading = f"{news.device}, {_zones(news)}: event {short_id(news)}"
-        return title, _lines(heading, self._when(news, now), _place(news.position), *self._links(news))
+        return title, _lines(
+            heading, self._when(news, now), _why_again(news), _place(news.position), *self._links(news)
+        )
+
+    def link(self, news: News) -> str | None:
+        """The alert's page in the console."""
+        if self._console and isinstance(news, Alert):
+            return f"{self._console}/#/alerts/{quote(news.event, safe='')}"
+        return None
+
+    def picture(self, snapshot: Snapshot | None) -> bytes | None:
+        return retouched(snapshot, self._zone) if snapshot else None
 
     def digest(self, batch: Sequence[News], now: float, most_bytes: int) -> tuple[str, str, int]:
         """Also says how many of the batch, from the first, it tells. It gives all the detail that fits."""
@@ -49,7 +64,8 @@ class Wording:
     def _entry(self, news: News, now: float, *, links: bool) -> str:
         if not isinstance(news, Alert):
             return f"{_title(news)}. {self._when(news, now)}. {_inert(news.text)}"
-        parts = (news.device, news.test * "a test", _zones(news), self._when(news, now), _place(news.position))
+        what = "a test" if news.test else news.label * (news.label != UNKNOWN)
+        parts = (news.device, what, _zones(news), self._when(news, now), _place(news.position))
         return _lines(f"{short_id(news)}: {', '.join(filter(None, parts))}", *(self._links(news) if links else ()))
 
     def _list(self, batch: Sequence[News], now: float) -> str:
@@ -74,8 +90,8 @@ class Wording:
         if (place := alert.position) and place.latitude is not None and place.longitude is not None:
             north, east = f"{place.latitude:.6f}", f"{place.longitude:.6f}"
             links.append(f"https://www.openstreetmap.org/?mlat={north}&mlon={east}#map=16/{north}/{east}")
-        if self._console:
-            links.append(f"{self._console}/#/alerts/{quote(alert.event, safe='')}")
+        if page := self.link(alert):
+            links.append(page)
         return links
 
 
@@ -95,18 +111,31 @@ def counted(number: int, noun: str) -> str:
 
 
 def _title(news: News) -> str:
-    if isinstance(news, Alert):
-        return f"{'Test from' if news.test else 'Movement at'} {news.device}"
     return _inert(news.title)
+
+
+def _why_again(alert: Alert) -> str:
+    if "continues" in alert.news:
+        return (
+            f"This has gone on for {duration(alert.time - alert.started)}, with {counted(alert.event_count, 'event')}."
+        )
+    if "zone" in alert.news:
+        return "It has reached a new zone."
+    return "This is news of movement that you were told of." if alert.type == "update" else ""
 
 
 def _digest_title(batch: Sequence[News], now: float) -> str:
     cameras = [news.device for news in batch if isinstance(news, Alert)]
+    if len(batch) == 1:
+        return _late(batch[0], now, _title(batch[0]))
     parts = []
+    if not cameras:  # a phone may show nothing but the title
+        parts += [_title(batch[0]), f"{len(batch) - 1} more"]
     if cameras:
         where = cameras[0] if len(set(cameras)) == 1 else counted(len(set(cameras)), "camera")
-        parts.append(f"{counted(len(cameras), 'alert')} at {where}")
-    if len(cameras) < len(batch):
+        labels = sorted({news.label for news in batch if isinstance(news, Alert)} - {UNKNOWN})
+        parts.append(f"{counted(len(cameras), 'alert')} at {where}" + f" ({', '.join(labels)})" * bool(labels))
+    if 0 < len(cameras) < len(batch):
         parts.append(counted(len(batch) - len(cameras), "camera report"))
     return _late(max(batch, key=lambda news: news.time), now, ", and ".join(parts))
 
@@ -125,7 +154,13 @@ def _place(place: Position | None) -> str:
     bearing = f"bearing {place.bearing_deg:.1f}° ({_COMPASS[round(place.bearing_deg / 45) % 8]})"
     if place.range_m is None:
         return bearing
-    return f"{place.range_m:.0f} m away, {bearing}" + (f", {place.height_m:.1f} m tall" if place.height_m else "")
+    return f"{place.range_m:.0f} m away, {bearing}{_height(place.height_m or 0)}"
+
+
+def _height(height_m: float) -> str:
+    if height_m >= 0.95:
+        return f", {height_m:.1f} m tall"
+    return f", {100 * height_m:.0f} cm tall" if height_m >= 0.01 else ""
 
 
 def _inert(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -19,8 +18,8 @@ from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import short_id
 from farwatch.edge.system.threads import Backoff
 from farwatch.tools.mqtt.parsing import parse_or_none
-from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress
-from farwatch.tools.subscriber.subscription import Subscription
+from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress, ProgressFile, Tables
+from farwatch.tools.subscriber.subscription import SESSION_S, Subscription
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,8 @@ class AlertSubscriber(Subscription):
     A fetched event comes under its own topic, but late: a start may follow its end. `on_gap` is told once of messages
     that cannot be had, or not so far. The two are never called at the same time, and a message counts as handed over
     once `on_message` has returned, so only a crash just then repeats one. With `state`, the broker keeps a session
-    and that file keeps the progress, and both outlast the process.
+    and that file or database keeps the progress, and both outlast the process. In a database, what the two write is
+    in one transaction with the progress.
     """
 
     def __init__(
@@ -64,21 +64,23 @@ class AlertSubscriber(Subscription):
         on_message: Callable[[Received], None],
         on_gap: Callable[[Gap], None],
         *,
-        state: Path | None = None,
+        state: Path | Tables | None = None,
         device: str | None = None,
     ) -> None:
         filters = {topics.topic(device or "+", level): qos for level, qos in _LEVELS.items()}
-        super().__init__(settings, client_id, filters, on_message, session=state is not None)
-        self._on_gap, self._progress = on_gap, Progress(state)
-        self._lock = threading.Lock()
+        super().__init__(settings, client_id, filters, on_message, session_s=SESSION_S if state else 0)
+        self.on_reply: Callable[[Received], None] = lambda _: None
+        """Is handed the replies to others' requests."""
+        self._tables = ProgressFile(state) if state is None or isinstance(state, Path) else state
+        self._on_gap, self._progress = on_gap, Progress(self._tables)
         self._fetches: dict[str, _Fetch] = {}
         self._asked: OrderedDict[str, Gap] = OrderedDict()
         """By the topic of the reply."""
 
     def close(self, timeout_s: float = 2) -> None:
         super().close(timeout_s)
-        if not self._worker.is_alive():
-            self._progress.close()
+        if isinstance(self._tables, ProgressFile) and not self._worker.is_alive():
+            self._tables.close()
 
     def _greet(self, connection: Connection) -> None:
         self._fetches = {}
@@ -87,7 +89,7 @@ class AlertSubscriber(Subscription):
 
     def _hear(self, message: Received) -> None:
         _, device, level, *_ = message.topic.split("/")
-        with self._lock:
+        with self._tables.transaction():
             if level == topics.REPLY:
                 self._take_reply(message)
             elif level in (topics.EVENT, topics.NOTICE):
@@ -118,7 +120,8 @@ class AlertSubscriber(Subscription):
             self._progress.note_health(device, earlier | {health.stream: health.seq}, health.time)
 
     def _take_reply(self, message: Received) -> None:
-        if (asked := self._asked.get(message.topic)) is None:  # it answers someone else
+        if (asked := self._asked.get(message.topic)) is None:
+            self.on_reply(message)
             return
         fetch, now = self._fetch_for(asked.device), time.monotonic()
         if (reply := parse_or_none(ResendReply, asked.device, message.payload)) is None:
@@ -141,7 +144,7 @@ class AlertSubscriber(Subscription):
         self.wake()
 
     def _advance(self, connection: Connection) -> None:
-        with self._lock:
+        with self._tables.transaction():
             now = time.monotonic()
             self._fetches = {device: self._fetch_for(device) for device in self._progress.devices_to_ask()}
             due = sorted((fetch.due, device) for device, fetch in self._fetches.items() if fetch.due <= now)

@@ -5,9 +5,10 @@ import logging
 import os
 import re
 import sqlite3
+import threading
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from farwatch.edge.config.delivery import MqttSettings
 
@@ -19,16 +20,13 @@ MAX_ROWS = 200_000
 NO_STREAM = ""
 """Stands for the stream of a camera that names none, and so cannot resend."""
 
-_SCHEMA = f"""
-BEGIN;
+PROGRESS_TABLES = """
 CREATE TABLE birth (time TEXT);
 CREATE TABLE seen (device TEXT, id TEXT, UNIQUE (device, id));
 CREATE TABLE known (device TEXT UNIQUE);
 CREATE TABLE streams (device TEXT, stream TEXT, seq INT, UNIQUE (device, stream));
 CREATE TABLE gaps (device TEXT, stream TEXT, first INT, last INT, may_be_old INT, reported INT);
 CREATE INDEX gaps_by_stream ON gaps (device, stream, first);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 
@@ -55,20 +53,22 @@ def state_dir_for(command: str, broker: MqttSettings) -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "farwatch", name)
 
 
-class Progress:
-    """One thread at a time may use it. Where the file fails, it goes on in memory.
+class Tables(Protocol):
+    """A database that has `PROGRESS_TABLES`."""
 
-    Statements commit one by one, in an order in which a crash between two can only make it ask again.
+    def run(self, query: str, *values: object) -> list[Any]: ...
+
+    def transaction(self) -> contextlib.AbstractContextManager[object]: ...
+
+
+class Progress:
+    """Use it inside a transaction of its tables.
+
+    Where those commit statements one by one, a crash between two can only make it ask again.
     """
 
-    def __init__(self, path: Path | None) -> None:
-        self._path, self._database = path, _open(None)
-        if path:
-            try:
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._database = _open(path)
-            except (sqlite3.Error, OSError) as error:
-                self._warn(error)
+    def __init__(self, tables: Tables) -> None:
+        self._run = tables.run
         now = datetime.now(timezone.utc).isoformat()
         self._run("INSERT INTO birth SELECT ? WHERE NOT EXISTS (SELECT 1 FROM birth)", now)
         self.birth = datetime.fromisoformat(self._run("SELECT time FROM birth")[0][0])
@@ -128,9 +128,6 @@ class Progress:
             self._run("DELETE FROM gaps WHERE rowid = ?", number)
         return bool(overlapping)
 
-    def close(self) -> None:
-        self._database.close()
-
     def _expect(self, device: str, stream: str, last: int) -> None:
         latest = self._latest(device, stream)
         if last > (latest or 0) and not (latest is None and stream == NO_STREAM):
@@ -159,7 +156,24 @@ class Progress:
         for (number,) in self._run(query, *values):
             self._run(f"DELETE FROM {table} WHERE rowid <= ?", number - MAX_ROWS)
 
-    def _run(self, query: str, *values: object) -> list[Any]:
+
+class ProgressFile:
+    """Tables in a file of their own. With no file, or where it fails, they are in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._database, self._lock = path, _open(None), threading.Lock()
+        if path:
+            try:
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._database = _open(path)
+            except (sqlite3.Error, OSError) as error:
+                self._warn(error)
+
+    def transaction(self) -> contextlib.AbstractContextManager[object]:
+        """It only keeps other threads out."""
+        return self._lock
+
+    def run(self, query: str, *values: object) -> list[Any]:
         try:
             return self._database.execute(query, values).fetchall()
         except sqlite3.Error as error:
@@ -170,6 +184,9 @@ class Progress:
                     failed.backup(self._database)
             return self._database.execute(query, values).fetchall()
 
+    def close(self) -> None:
+        self._database.close()
+
     def _warn(self, error: Exception) -> None:
         log.warning("%s cannot be used (%s), so the next run will not know what this one missed", self._path, error)
 
@@ -177,7 +194,7 @@ class Progress:
 def _open(path: Path | None) -> sqlite3.Connection:
     database = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) == 0:
-        database.executescript(_SCHEMA)
+        database.executescript(f"BEGIN; {PROGRESS_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
     elif version != FORMAT_VERSION:
         raise sqlite3.NotSupportedError(f"its format is version {version}, from a later farwatch")
     database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")

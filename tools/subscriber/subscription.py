@@ -7,13 +7,13 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received, RefusedError
 from farwatch.edge.delivery.link import Link
 
-_SESSION_S = 30 * 86400
+SESSION_S = 30 * 86400
 
 
 class Subscription(Link):
     """`filters` gives each filter its QoS. The first must match no retained message.
 
-    With `session`, the broker keeps what has QoS 1 while the subscriber is away. If `on_message` raises
+    For `session_s`, the broker keeps what has QoS 1 while the subscriber is away. If `on_message` raises
     `FarwatchError`, the connection ends without acknowledging, so a session brings the message again.
     """
 
@@ -24,9 +24,9 @@ class Subscription(Link):
         filters: Mapping[str, int],
         on_message: Callable[[Received], None],
         *,
-        session: bool = False,
+        session_s: int = 0,
     ) -> None:
-        super().__init__(client_id, settings, client_id, session_s=_SESSION_S * session, longest_pause_s=5)
+        super().__init__(client_id, settings, client_id, session_s=session_s, longest_pause_s=5)
         self.fault = "connecting"
         self._filters, self._on_message = filters, on_message
 

@@ -10,9 +10,8 @@ import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.database import Database
-from farwatch.tools.console.client import BrokerClient
-from farwatch.tools.console.filters import Filter
-from farwatch.tools.console.history import History
+from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.hub import Hub
 from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
 from support.daemon import farwatch, running, write_config
@@ -35,13 +34,13 @@ def test_the_console_and_tail_get_the_backlog_that_a_forgetful_broker_dropped(tm
     def watching():
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with (
-            contextlib.closing(History(tmp_path / "history", 10)) as history,
-            contextlib.closing(BrokerClient(MqttSettings(url=broker.url), history, tmp_path)) as console,
+            Hub(MqttSettings(url=broker.url), tmp_path / "hub") as console,
+            console.listening(),
             farwatch("tail", broker.url, "--session", "desk", "--json", **pipes) as tail,
         ):
             assert "listening" in tail.stderr.readline()
             eventually(lambda: not console.status()["fault"])
-            yield history, tail
+            yield console.history, tail
             tail.terminate()
             assert (tail.wait(30), tail.stdout.read()) == (0, "")
 

@@ -18,13 +18,20 @@ def test_it_logs_in_as_the_fleet_file_says_and_stops_cleanly(tmp_path, capsys):
     with mosquitto(tmp_path, f"password_file {tmp_path}/passwords") as broker:
         fleet = tmp_path / "fleet.toml"
         fleet.write_text(f'[mqtt]\nurl = "{broker.url}"\nusername = "me"\npassword_file = "secret"\n[devices.cam]\n')
-        arguments = ["console", broker.url, "--port=0", f"--fleet={fleet}", f"--state-dir={tmp_path}/state"]
+        arguments = [
+            "console",
+            broker.url,
+            "--port=0",
+            "--no-identify",
+            f"--fleet={fleet}",
+            f"--state-dir={tmp_path}/state",
+        ]
         with farwatch(*arguments, stdout=subprocess.PIPE) as console:
             url = console.stdout.readline().split()[-1]
             assert url.startswith("http://127.0.0.1:")
             eventually(lambda: not ask(url, "/api/status").json["fault"])
             assert main(arguments) == 1
-            assert f"the console in process {console.pid} is using" in capsys.readouterr().err
+            assert f"process {console.pid} is using" in capsys.readouterr().err
             console.terminate()
             assert console.wait(30) == 0
 

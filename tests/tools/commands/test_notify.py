@@ -18,7 +18,9 @@ def relay_process(folder, broker, *options):
     log = folder / "relay.log"
     with (
         log.open("w") as file,
-        farwatch("notify", broker.url, "--state-dir", folder / "relay", *options, stderr=file) as process,
+        farwatch(
+            "notify", broker.url, "--no-identify", "--state-dir", folder / "relay", *options, stderr=file
+        ) as process,
     ):
         eventually(lambda: "listening to" in log.read_text(), timeout=60)
         yield process
@@ -78,7 +80,7 @@ def test_a_killed_relay_loses_nothing_and_logs_no_token(tmp_path, broker, heard)
             eventually(lambda: "will be tried again" in (tmp_path / "relay.log").read_text())
             assert "hunter2" not in (tmp_path / "relay.log").read_text()
             assert main(["notify", broker.url, "--to", ntfy.url("a"), "--state-dir", str(tmp_path / "relay")]) == 1
-        names.append(cameras.alert())
+        names.append(cameras.alert(box=(1500, 900, 9, 9)))
         ntfy.start()
         with relay_process(tmp_path, broker, "--to-file", tmp_path / "urls") as process:
             eventually(lambda: len(ntfy.messages("hunter2")) >= 2)

@@ -5,10 +5,10 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import MarkedEvent
-from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.edits import Draft, Edit
 from farwatch.tools.console.spots import find_spots
 from farwatch.tools.console.tuning import kept_below
+from farwatch.tools.hub.records import fold
 from farwatch.tools.synthetic.walk import walk
 from support.messages import event
 

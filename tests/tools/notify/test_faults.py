@@ -37,7 +37,7 @@ class Watched:
     ("health", "title", "text", "recovery"),
     [
         ({"state": "blind", "reason": "covered"}, "mast is blind", "covered", "mast is watching"),
-        ({"state": "no_signal"}, "mast is no_signal", "", "mast is watching"),
+        ({"state": "no_signal"}, "mast gets no picture from its camera", "", "mast is watching"),
         ({"problems": ["the disk is full"]}, "mast has a problem", "disk is full", "a problem of mast has gone"),
         ({"undervoltage": True}, "mast has a problem", "undervoltage", "a problem of mast has gone"),
     ],
@@ -90,12 +90,12 @@ def test_a_blind_camera_that_gets_worse_has_not_recovered():
     camera.report(state="blind")
     camera.wait(60)
     camera.report(state="no_signal")
-    assert camera.wait(300) == ["mast is no_signal"]
+    assert camera.wait(300) == ["mast gets no picture from its camera"]
     camera.link(online=False)
     assert camera.wait(300) == ["mast is offline"]
     camera.link(online=True)
     assert camera.wait(300) == ["Recovered: mast is online"]
-    assert camera.told[-1].text == "Its state is no_signal."
+    assert camera.told[-1].text == "It gets no picture from its camera."
 
 
 def test_a_restart_of_the_broker_blames_no_camera():
@@ -116,6 +116,13 @@ def test_a_camera_that_the_broker_wrongly_holds_online_is_offline_until_it_speak
     assert restarted.wait(600) == []
     restarted.report()
     assert restarted.wait(40) == ["Recovered: mast is online"]
+
+
+def test_sleep_is_no_fault():
+    camera = Watched()
+    camera.report(state="asleep")
+    assert camera.wait(3600) == []
+    assert camera.monitor.summary(lambda _: True) == ("Daily check: all is well", "1 camera online, 1 of them asleep.")
 
 
 def test_the_daily_line_says_all_is_well_only_when_it_is():

@@ -1,8 +1,8 @@
 import pytest
 
-from farwatch.tools.notify.news import Alert
 from farwatch.tools.notify.pacing import MOST_SINGLES, Pacer
 from farwatch.tools.notify.store import Owed
+from support.messages import alert
 
 START = 1_800_000_000
 
@@ -11,8 +11,7 @@ def notifications(arrivals_s, *, has_picture=True, age_s=0):
     """Each one's count of alerts, and how long the oldest of them waited."""
     pacer, waiting, sent = Pacer(), [], []
     coming = [
-        Owed(number, Alert(device="mast", event="e", time=START + at - age_s), START + at, has_picture)
-        for number, at in enumerate(arrivals_s)
+        Owed(number, alert(time=START + at - age_s), START + at, has_picture) for number, at in enumerate(arrivals_s)
     ]
     for now in (START + tenth / 10 for tenth in range(round(10 * (arrivals_s[-1] + 90)))):
         while coming and coming[0].received <= now:

@@ -13,11 +13,13 @@ import tomlkit
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.bench.loopback import HOST
+from farwatch.tools.hub.database import DatabaseError
+from farwatch.tools.hub.hub import Hub
 from farwatch.tools.notify import pacing, sender
 from farwatch.tools.notify.audience import Audience
 from farwatch.tools.notify.relay import Relay
 from farwatch.tools.notify.routes import load_routes
-from farwatch.tools.notify.store import Store, StoreError
+from farwatch.tools.notify.store import Store
 from support.broker import eventually
 from support.people import Cameras, MailServer, jpeg_of, ntfy_server, webhook
 
@@ -45,11 +47,14 @@ def cameras(heard):
 @pytest.fixture
 def relay(tmp_path, broker):
     @contextlib.contextmanager
-    def relay(*urls, **file):
+    def relay(*urls, routes=None, **file):
+        """Each event is told, as these tests are of the sending. The hub's own are of incidents."""
+        routes = (routes or {}) | ({"all": {"to": urls}} if urls else {})
+        file["routes"] = {name: {"quiet_s": 0} | route for name, route in routes.items()}
         (tmp_path / "routes.toml").write_text(tomlkit.dumps(file))
-        audience = Audience(load_routes(tmp_path / "routes.toml", {}, {"to": urls}))
-        with Relay(MqttSettings(url=broker.url), audience, tmp_path) as running:
-            eventually(lambda: running.is_listening)
+        audience = Audience(load_routes(tmp_path / "routes.toml", {}, {}))
+        with Hub(MqttSettings(url=broker.url), tmp_path) as hub, Relay(hub, audience) as running, hub.listening():
+            eventually(lambda: not hub.fault)
             yield running
 
     return relay
@@ -68,7 +73,8 @@ def titles_after(running, ntfy, count):
 
 
 def waiting(running):
-    return [owed for destination in running._senders for owed in running._store.owed(destination, time.time(), 999)]
+    (person,) = running._audience.destinations
+    return running._store.owed(person.id, None, time.time(), 999)
 
 
 def test_an_alert_says_what_and_where_with_its_own_picture(relay, ntfy, cameras):
@@ -82,7 +88,7 @@ def test_an_alert_says_what_and_where_with_its_own_picture(relay, ntfy, cameras)
         eventually(lambda: len(mail.messages) == len(ntfy.messages("all")) == 2)
     by_event = {message["message"].split("event ")[1][:8]: message for message in ntfy.messages("all")}
     first, second, local = by_event[name[:8]], by_event[other[:8]], when + timedelta(hours=9)
-    assert (first["title"], "icon" in first) == ("Movement at mast", False)
+    assert (first["title"], "icon" in first) == ("Movement at mast, 840 m east", False)
     assert first["message"].splitlines() == [
         f"mast, in gate: event {name[:8]}",
         f"{local:%H:%M:%S} JST, {local:%a} {local.day} {local:%b}",
@@ -193,7 +199,7 @@ def test_a_full_disk_loses_nothing_and_repeats_nothing(relay, ntfy, cameras, mon
 
         def failing(*arguments):
             if next(failures, None) is not None:
-                raise StoreError("the disk is full")
+                raise DatabaseError("the disk is full")
             return method(*arguments)
 
         monkeypatch.setattr(Store, name, failing)

@@ -5,8 +5,9 @@ import pytest
 
 from farwatch.edge.errors import InputError
 from farwatch.tools.notify.audience import Audience
-from farwatch.tools.notify.news import Alert, Bulletin
+from farwatch.tools.notify.news import Bulletin
 from farwatch.tools.notify.routes import load_routes
+from support.messages import alert
 
 URL = "json://127.0.0.1:9/hunter2"  # nothing is sent here
 
@@ -32,8 +33,8 @@ def guard():
     ],
 )
 def test_the_example_sends_chosen_cameras_zones_and_hours(guard, changes, earliest):
-    alert = {"device": "north-1", "event": "e", "zones": ("road", "yard"), "time": monday(16)}
-    assert guard.earliest(Alert(**alert | changes)) == earliest
+    usual = {"device": "north-1", "event": "e", "zones": ("road", "yard"), "time": monday(16)}
+    assert guard.earliest(alert(**usual | changes)) == earliest
 
 
 def test_a_fault_waits_for_a_routes_hours(guard):
@@ -61,13 +62,18 @@ def test_files_from_windows_are_read_and_a_shared_url_is_one_destination(tmp_pat
     (tmp_path / "routes.toml").write_bytes(b'\xef\xbb\xbf[routes.a]\r\nto_file = "urls"\r\ndaily = 08:00:00\r\n')
     audience = Audience(load_routes(tmp_path / "routes.toml", {}, {"to": [URL]}))
     assert [each.name for each in audience.destinations] == [f"routes.a, urls line {line} (JSON)" for line in (3, 4)]
-    assert len(audience.earliest(Alert(device="mast", event="e", time=0))) == 2
+    assert len(audience.earliest(alert())) == 2
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "nobody to tell"),
+        ('[routes.a]\nwebhook = "hunter2"', "routes.a.webhook: the URL must start with"),
+        ('[routes.a]\nfrigate = "http://me:hunter2@:5000"', "routes.a.frigate: the URL's host or port"),
+        (f'[routes.a]\nto = ["{URL}"]\nignore_labels = ["unknown"]', "unknown cannot be ignored"),
+        (f'[routes.a]\nto = ["{URL}"]\nignore_labels = ["deer"]', "routes.a.ignore_labels.*'animal'"),
+        (f'[routes.a]\nto = ["{URL}"]\nlevel = "all"', "routes.a.level.*'possible' or 'confirmed'"),
+        (f'[routes.a]\nto = ["{URL}"]\nquiet_s = -1', "routes.a.quiet_s"),
         (URL, "not valid TOML"),
         (f"[routes.a]\nto = {URL}", "not valid TOML"),
         (f'[routes.a]\nto = "{URL}"', "routes.a.to: give a list"),

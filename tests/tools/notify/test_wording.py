@@ -3,15 +3,16 @@ from datetime import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farwatch.tools.notify.news import Alert, Bulletin
+from farwatch.tools.notify.news import Bulletin
 from farwatch.tools.notify.wording import Wording
+from support import messages
 
 NOW = 1_800_000_000
 WORDING = Wording(timezone.utc, "https://console.example.org")
 
 
 def alert(number=0, **fields):
-    return Alert(**{"device": f"mast-{number % 7}", "event": f"{number:08x}" * 4, "time": NOW} | fields)
+    return messages.alert(**{"device": f"mast-{number % 7}", "event": f"{number:08x}" * 4, "time": NOW} | fields)
 
 
 def test_a_late_alert_and_an_unset_clock_are_said():

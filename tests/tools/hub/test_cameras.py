@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from farwatch.tools.console.cameras import Cameras
+from farwatch.tools.hub.cameras import Cameras
+from farwatch.tools.hub.database import Database
 
 NOW = 1_800_000_000
 
@@ -16,7 +17,7 @@ def health(**fields):
 @pytest.mark.parametrize("clock", [{}, {"time": 5, "time_trusted": False}, {"time": NOW + 10**6}])
 def test_retained_health_ages_through_restarts_whatever_the_clock(tmp_path, config, fresh_s, stale_s, clock):
     for now, state in [(NOW, "watching"), (NOW + fresh_s, "watching"), (NOW + stale_s, "stale")]:
-        with contextlib.closing(Cameras(tmp_path / "cameras")) as cameras:
+        with contextlib.closing(Cameras(Database(tmp_path / "cameras"))) as cameras:
             cameras.hear("cam", "availability", b"online", now, retained=True)
             cameras.hear("cam", "health", health(**clock), now, retained=True)
             cameras.hear(
@@ -27,11 +28,11 @@ def test_retained_health_ages_through_restarts_whatever_the_clock(tmp_path, conf
 
 
 def test_a_camera_is_kept_without_the_broker_and_only_news_undoes_forgetting(tmp_path):
-    with contextlib.closing(Cameras(tmp_path / "cameras")) as cameras:
+    with contextlib.closing(Cameras(Database(tmp_path / "cameras"))) as cameras:
         cameras.hear("cam", "health", health(), NOW, retained=False)
         cameras.hear("cam", "availability", b"offline", NOW, retained=False)
         cameras.forget("cam", NOW)
-    with contextlib.closing(Cameras(tmp_path / "cameras")) as cameras:
+    with contextlib.closing(Cameras(Database(tmp_path / "cameras"))) as cameras:
         assert [state.row(NOW)["state"] for state in cameras.states.values()] == ["offline"]
         cameras.hear("cam", "health", health(), NOW + 9, retained=True)
         assert cameras["cam"].forgotten

@@ -17,10 +17,11 @@ from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.events import MarkedEvent, Notice
-from farwatch.tools.console.alerts import fold
 from farwatch.tools.console.exports import as_csv
-from farwatch.tools.console.filters import Filter
-from farwatch.tools.console.history import History
+from farwatch.tools.hub.database import Database
+from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.history import History
+from farwatch.tools.hub.records import fold
 from farwatch.tools.subscriber.progress import Gap
 from support.messages import event
 
@@ -33,7 +34,7 @@ def heard(seq, kind="start", **fields):
 
 
 def filled(messages, path=Path(":memory:"), quota_mb=10):
-    history = History(path, quota_mb)
+    history = History(Database(path), quota_mb)
     for message in messages:
         history.add_event(message, NOW)
     return history
@@ -116,16 +117,18 @@ def test_the_export_has_every_alert_and_no_formula():
 
 
 def test_everything_survives_a_restart(tmp_path):
-    with contextlib.closing(History(tmp_path / "history", 10)) as first:
+    with contextlib.closing(Database(tmp_path / "history")) as database:
+        first = History(database)
         first.add_picture("cam", "e1", "snapshot", 1, b"before its event")
         first.add_event(heard(1), NOW)
     second = filled([heard(1), heard(3)], tmp_path / "history")
-    assert (second.session, names(second)) == (first.session, ["e3", "e1"])
+    assert names(second) == ["e3", "e1"]
     assert second.picture(second.entries(Filter())[-1]["snapshot"]) == b"before its event"
 
 
 def test_the_quota_takes_old_pictures_and_then_old_alerts(tmp_path):
-    history = History(tmp_path / "history", 0.4, durable=False)
+    database = Database(tmp_path / "history", durable=False)
+    history = History(database, 0.6)
     for seq in range(1, 601):
         history.add_event(heard(seq), NOW)
         history.add_picture("cam", f"e{seq}", "snapshot", 1, bytes(20_000))
@@ -133,18 +136,18 @@ def test_the_quota_takes_old_pictures_and_then_old_alerts(tmp_path):
             assert [bool(entry["snapshot"]) for entry in history.entries(Filter(limit=200))][::49] == [True, False]
     assert history.entries(Filter())[0]["snapshot"]
     assert names(history, until=NOW - 8990) == []
-    history.close()
-    assert 0.3e6 < (tmp_path / "history").stat().st_size <= 0.41e6
+    database.close()
+    assert 0.5e6 < (tmp_path / "history").stat().st_size <= 0.61e6
 
 
 def test_a_file_that_cannot_be_used_is_left_alone(tmp_path):
     (tmp_path / "junk").write_bytes(b"junk" * 500)
     with pytest.raises(InputError, match="not a database"):
-        History(tmp_path / "junk", 1)
+        Database(tmp_path / "junk")
     assert (tmp_path / "junk").read_bytes() == b"junk" * 500
-    sqlite3.connect(tmp_path / "later").execute("PRAGMA user_version = 3")
+    sqlite3.connect(tmp_path / "later").execute("PRAGMA user_version = 4")
     with pytest.raises(InputError, match="a later farwatch"):
-        History(tmp_path / "later", 1)
+        Database(tmp_path / "later")
 
 
 @pytest.mark.parametrize("size", [(640, 480), (2000, 300), (300, 1100)])

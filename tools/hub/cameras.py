@@ -3,10 +3,8 @@
 import contextlib
 import json
 import logging
-import sqlite3
 import threading
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from farwatch.edge.config.delivery import CommandSettings
@@ -15,7 +13,7 @@ from farwatch.edge.config.tables import HealthSettings
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
-from farwatch.tools.console.database import open_database
+from farwatch.tools.hub.database import Database, DatabaseError
 from farwatch.tools.mqtt.parsing import from_fields, parse
 
 log = logging.getLogger(__name__)
@@ -25,12 +23,11 @@ LEVELS = (topics.AVAILABILITY, topics.HEALTH, topics.REPORTED)
 
 _ONLINE = {topics.ONLINE: True, topics.OFFLINE: False}
 _HEALTH_SHOWN = {"state", "reason", "fps", "version", "armed", "disarmed_until", "problems", "temperature_c"}
-_HEALTH_SHOWN |= {"undervoltage", "time_trusted"}
+_HEALTH_SHOWN |= {"undervoltage", "time_trusted", "asleep_until"}
 _TABLES_USED = ("device", "detector", "zones", "site", "health", "commands")
 _USUAL = {"health": HealthSettings(), "commands": CommandSettings()}
 _LATE_SHARE, _LATE_S = 1.1, 5.0  # of the interval, and on top of it: a report takes time to make and to send
 _SAVE_EVERY_S = 2.0
-_SCHEMA = "CREATE TABLE cameras (device TEXT PRIMARY KEY, body TEXT)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +61,7 @@ class CameraState:
 
     def _condition(self, row: dict[str, Any]) -> str:
         """The state, unless something worse hides behind it."""
-        if row["state"] in ("watching", "learning", "degraded"):
+        if row["state"] in ("watching", "learning", "degraded", "asleep"):
             if row.get("armed") is False:
                 return "disarmed"
             config_failed = self.report and self.report.state in ("rolled_back", "refused")
@@ -76,9 +73,9 @@ class CameraState:
 class Cameras:
     """Safe to share between threads. It is written to disk in batches, since a fleet's messages come in bursts."""
 
-    def __init__(self, path: Path) -> None:
-        self._database = open_database(path, [_SCHEMA])
-        self.states = {device: _loaded(body) for device, body in self._database.execute("SELECT * FROM cameras")}
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.states = {device: _loaded(body) for device, body in database.run("SELECT * FROM cameras")}
         self.changes = 0
         self._unsaved: set[str] = set()
         self._lock, self._closing = threading.Lock(), threading.Event()
@@ -93,7 +90,7 @@ class Cameras:
         if device not in self.states and not payload:
             return
         if device not in self.states and len(self.states) >= MAX_CAMERAS:
-            raise ValueError(f"the console shows at most {MAX_CAMERAS:,} cameras")
+            raise ValueError(f"the hub follows at most {MAX_CAMERAS:,} cameras")
         if level == topics.REPORTED:
             self._change(device, now, report=_trimmed(parse(Report, device, payload)) if payload else None)
         elif level == topics.AVAILABILITY:
@@ -114,7 +111,6 @@ class Cameras:
     def close(self) -> None:
         self._closing.set()
         self._saver.join()
-        self._database.close()
 
     def _change(self, device: str, now: float, **changes: Any) -> None:
         with self._lock:
@@ -129,10 +125,11 @@ class Cameras:
             with self._lock:
                 devices, self._unsaved = self._unsaved, set()
             try:
-                with self._database:
-                    rows = [(device, _dumped(self.states[device])) for device in devices]
-                    self._database.executemany("REPLACE INTO cameras VALUES (?, ?)", rows)
-            except sqlite3.Error as error:
+                rows = [(device, _dumped(self.states[device])) for device in devices]
+                with self._database.transaction():
+                    for row in rows:
+                        self._database.run("REPLACE INTO cameras VALUES (?, ?)", *row)
+            except DatabaseError as error:
                 log.warning("the list of cameras cannot be saved: %s", error)
                 with self._lock:
                     self._unsaved |= devices
@@ -154,7 +151,7 @@ def _loaded(body: str) -> CameraState:
 
 
 def _trimmed(report: Report) -> Report:
-    """Only the tables that the console uses, since thousands of whole configs would fill its memory."""
+    """Only the tables that the hub uses, since thousands of whole configs would fill its memory."""
 
     def used(config: Layer) -> Layer:
         return {name: table for name in _TABLES_USED if isinstance(table := config.get(name), dict)}

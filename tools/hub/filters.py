@@ -18,6 +18,7 @@ _CONDITIONS = {
     "kind": "kind = :kind",
     "mark": "kind = 'alert' AND mark IS nullif(:mark, 'none')",
     "event": "name = :event AND kind = 'alert'",
+    "incident": "incident = :incident",
     "placed": "placed",
     "since": "time >= :since",
     "until": "time < :until",
@@ -34,6 +35,7 @@ class Filter(BaseModel):
     kind: Literal["alert"] | None = None
     mark: Mark | Literal["none"] | None = None
     event: str | None = None
+    incident: str | None = None
     placed: Literal[True] | None = None
     """Only alerts with a position."""
     since: float | None = None
