@@ -7,6 +7,7 @@ import tempfile
 import time
 from datetime import datetime, timezone
 from pathlib import Path
+from time import process_time
 from typing import Annotated
 
 import typer
@@ -56,10 +57,10 @@ def _measure(length: int) -> Row:
         for made in range(_TIMED, length, _BATCH):
             _store(queue, min(_BATCH, length - made))
         stored_s = [_store(queue, 1) for _ in range(_TIMED)]
-        began, cpu_began = time.monotonic(), time.process_time()
+        began, cpu_began = time.monotonic(), process_time()
         with contextlib.closing(Uplink(config, MqttSettings(url=broker.url), "bench", queue)) as uplink:
             uplink.drain(30, lambda: True)
-            wall_s, cpu_s = time.monotonic() - began, time.process_time() - cpu_began
+            wall_s, cpu_s = time.monotonic() - began, process_time() - cpu_began
             if uplink.waiting:
                 raise FarwatchError(f"the queue was not drained: {uplink.fault or uplink.problems}")
     return {

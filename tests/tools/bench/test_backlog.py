@@ -2,16 +2,33 @@ import json
 
 import pytest
 
+from farwatch.edge.delivery.database import Database
+from farwatch.tools.bench import backlog
 from farwatch.tools.cli import main
 from support import needs
 
 
 @pytest.mark.slow
-def test_each_queue_is_drained_and_nothing_is_left_behind(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("scans_the_queue", [False, True])
+def test_it_fails_only_if_a_message_of_a_long_queue_costs_more(tmp_path, monkeypatch, capsys, scans_the_queue):
+    """Its clock is the count of SQLite's steps, so the machine's speed plays no part."""
+    steps, mark_delivered = [], Database.mark_delivered
+
+    def counted(database, *arguments):
+        database._connection.set_progress_handler(lambda: steps.append(1), 1)
+        if scans_the_queue:
+            database._connection.execute("SELECT sum(kind) FROM events")
+        mark_delivered(database, *arguments)
+        database._connection.set_progress_handler(None, 1)
+
     needs.program("mosquitto", "apt-get install mosquitto")
     monkeypatch.chdir(tmp_path)
-    status = main(["bench", "outbox", "--messages", "30", "--json"])
+    monkeypatch.setattr(Database, "mark_delivered", counted)
+    monkeypatch.setattr(backlog, "process_time", lambda: len(steps))
+    monkeypatch.setattr(backlog, "_SHORT", 30)
+    status = main(["bench", "outbox", "--messages", "300", "--json"])
     result = json.loads(capsys.readouterr().out)
-    assert status == (result["ratio"] >= 1.5)
-    assert [(row["messages"], row["ms until synced"] > 0) for row in result["queues"]] == [(30, True)] * 3
+    assert [row["messages"] for row in result["queues"]] == [30, 300, 30]
+    assert status == scans_the_queue
+    assert result["ratio"] > 5 if scans_the_queue else result["ratio"] == pytest.approx(1, abs=0.1)
     assert list(tmp_path.iterdir()) == []
