@@ -57,7 +57,7 @@ class OutboxSettings(Section):
     """What waits for the broker."""
 
     quota_mb: float = Field(default=100.0, ge=0.1, le=100_000)
-    """Past this, delivered events and pictures are dropped, then updates, and the oldest starts last of all."""
+    """The room for messages, and again for pictures that wait. Past it, the oldest starts are dropped last of all."""
     daily_budget_mb: float | None = Field(default=None, gt=0, le=1e6)
     """What alerts may cost on a metered link. Clips are shed first, then pictures and updates, never a start or end."""
 

@@ -18,7 +18,7 @@ class EvidenceSettings(Section):
     crops: int = Field(default=6, ge=0, le=16)
     """The most close-ups of one event. The update that confirms it may add one."""
     quota_mb: float = Field(default=200.0, ge=0)
-    """The oldest events' pictures are deleted to stay within this. With 0, none are stored."""
+    """The oldest events' pictures are deleted to stay within this. With 0, they are sent and then deleted."""
 
 
 class ViewSettings(Section):
