@@ -131,10 +131,10 @@ class Hub:
 
     def wait_until_stopped(self) -> None:
         """By Ctrl-C or SIGTERM. Meanwhile the main thread tends the relay, and tells systemd how it goes."""
-        gc.freeze()  # or each full collection walks all that was imported, while a page waits
         watchdog, stopping = Watchdog(), threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
+        gc.freeze()  # or each full collection walks all that was imported, while a page waits
         watchdog.ready()
         tended_at, logged = time.monotonic(), None
         while not stopping.wait(_TURN_S):

@@ -1,4 +1,4 @@
-"""Joins events into incidents, and says what is news. docs/how-it-works/incidents.md has the reasons.
+"""Joins events into incidents, and says what is news. docs/reference/hub.md has the rules.
 
 All state is in the database, so an incident changes in the same transaction as its event and the alerts that are owed.
 """
@@ -19,7 +19,7 @@ DEFAULT_QUIET_S = 120.0
 REMINDER_S = 15 * 60
 
 _MOST_COMPARED = 64  # past it, an event can only be told once too often
-_REMEMBERED_S = 7 * 86400
+_REMEMBERED_S = 2 * 86400
 _MOST_IMPORTANT_FIRST: tuple[Label, ...] = ("person", "vehicle", "boat", "aircraft", "animal", "bird")
 
 
@@ -52,6 +52,8 @@ class _Incident(BaseModel):
     heard: float
     """When word of that movement came, which after an outage is much later."""
     told: float
+    is_known: bool = False
+    """Whether people have been told of an event that is still in it."""
     spread: Literal["together", "strayed", "divided"] = "together"
     """It has strayed once a member leaves the known ground, and is divided once another then starts there."""
 
@@ -100,7 +102,15 @@ class Incidents:
     def withdraw(self, event: FiledEvent) -> None:
         """The route does not take this event, or no longer: it must not hide another."""
         query = "UPDATE members SET moved = NULL, is_anchor = FALSE WHERE (route, device, event) = (?, ?, ?)"
-        self._database.run(query, self._route, event.device, event.id)
+        name = self._database.value(
+            f"{query} AND moved NOTNULL RETURNING incident", self._route, event.device, event.id
+        )
+        if name and (incident := self._open(name)):
+            query = (
+                "SELECT 1 FROM members INDEXED BY anchors WHERE (route, incident) = (?, ?) AND is_anchor AND is_told"
+            )
+            incident.is_known = bool(self._database.value(query, self._route, name))
+            self._save(incident)
 
     def end_quiet(self, now: float) -> list[Alert]:
         # A clock that is set back must end the wait, and not lengthen it.
@@ -114,7 +124,7 @@ class Incidents:
         is_first, is_new = not incident.events, member.incident != incident.id
         others = [] if is_first or incident.is_alone else self._recent_members(incident, event)
         known = [*others, before] if before else others
-        if is_first:
+        if not incident.is_known:
             news = _news(member, known) if member.is_told else ()
             news = news or ("new",)
         else:
@@ -133,7 +143,7 @@ class Incidents:
             incident.moved, incident.heard = member.moved, now
         if news:
             incident.told = max(incident.told, member.moved)
-            member.is_told = member.is_anchor = True
+            incident.is_known = member.is_told = member.is_anchor = True
 
         is_new_label = all(member.label not in other.labels for other in known)
         facts = incident.summary() | {"news": news, "new_label": member.label if is_new_label else None}

@@ -39,10 +39,9 @@ class Wording:
         )
 
     def link(self, news: News) -> str | None:
-        """The alert's page in the console."""
-        if self._console and isinstance(news, Alert):
-            return f"{self._console}/#/alerts/{quote(news.event, safe='')}"
-        return None
+        """What a tap opens: the alert's page in the console, or else the map."""
+        links = self._links(news) if isinstance(news, Alert) else []
+        return links[-1] if links else None
 
     def picture(self, snapshot: Snapshot | None) -> bytes | None:
         return retouched(snapshot, self._zone) if snapshot else None
@@ -90,8 +89,8 @@ class Wording:
         if (place := alert.position) and place.latitude is not None and place.longitude is not None:
             north, east = f"{place.latitude:.6f}", f"{place.longitude:.6f}"
             links.append(f"https://www.openstreetmap.org/?mlat={north}&mlon={east}#map=16/{north}/{east}")
-        if page := self.link(alert):
-            links.append(page)
+        if self._console:
+            links.append(f"{self._console}/#/alerts/{quote(alert.event, safe='')}")
         return links
 
 
@@ -121,7 +120,7 @@ def _why_again(alert: Alert) -> str:
         )
     if "zone" in alert.news:
         return "It has reached a new zone."
-    return "This is news of movement that you were told of." if alert.type == "update" else ""
+    return "You have had an alert from this place already." if alert.type == "update" else ""
 
 
 def _digest_title(batch: Sequence[News], now: float) -> str:

@@ -127,6 +127,19 @@ def test_an_event_that_a_route_no_longer_takes_hides_nobody():
     assert scene.told == [("deer", "new"), ("who", "new")]
 
 
+def test_an_unknown_is_told_once_those_that_were_told_in_its_place_prove_to_be_ignored():
+    scene = Scene()
+    deer, elk = scene.see("deer", 0), scene.see("elk", 1)
+    scene.see("who", 2)
+    scene.incidents.withdraw(elk)
+    scene.see("who", 3)
+    assert scene.told == [("deer", "new")]
+    scene.incidents.withdraw(deer)
+    scene.see("who", 4)
+    scene.see("who", 5)
+    assert scene.told == [("deer", "new"), ("who", "new")]
+
+
 def test_possible_events_do_not_prolong_an_incident_or_hide_a_confirmed_one():
     scene = Scene()
     for at_s in range(0, 200, 50):

@@ -28,6 +28,7 @@ def guard():
         ({"device": "gate"}, 0),
         ({"device": "gate-2"}, None),
         ({"zones": ()}, None),
+        ({"label": "bird"}, None),
         ({"zones": (), "test": True}, 0),
         ({"time": monday(15)}, None),  # 17:00 in Oslo
     ],
@@ -51,8 +52,7 @@ def test_options_win_over_the_file_but_not_over_a_route():
     file = load_routes(files("farwatch.firmware_config") / "routes.toml", options, {"to": [URL]})
     assert [(route.time_zone, str(route.daily)) for route in file.routes.values()] == [
         ("UTC", "08:00:00"),
-        ("UTC", "07:30:00"),
-        ("UTC", "07:30:00"),
+        *[("UTC", "07:30:00")] * 3,
     ]
     assert (file.console, file.mqtt.url) == ("https://console.example.org", "mqtt://localhost")
 

@@ -1,5 +1,6 @@
 from datetime import timezone
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,3 +53,29 @@ def test_digests_keep_to_a_services_limit_and_name_each_event_once(total, most_b
 def test_no_text_from_a_device_adds_a_line_or_leaves_the_link(zone, event):
     lines = WORDING.single(alert(zones=[zone], event=event), NOW)[1].splitlines()
     assert (len(lines), lines[2].count("/"), " " in lines[2]) == (3, 5, False)
+
+
+@pytest.mark.parametrize(
+    ("fields", "title"),
+    [
+        ({"label": "person", "position": {"bearing_deg": 91, "range_m": 842}}, "Person at mast-0, 840 m east"),
+        ({"label": "boat", "position": {"bearing_deg": 300, "range_m": 2440}}, "Boat at mast-0, 2.4 km north-west"),
+        ({"position": {"bearing_deg": 350, "range_m": 41.6}}, "Movement at mast-0, 42 m north"),
+        ({"label": "aircraft", "position": {"bearing_deg": 180}}, "Aircraft at mast-0, to the south"),
+        ({"label": "vehicle", "news": ["continues"]}, "Vehicle still at mast-0"),
+    ],
+)
+def test_the_title_says_what_and_where(fields, title):
+    assert WORDING.single(alert(**fields), NOW)[0] == title
+
+
+@pytest.mark.parametrize(("height_m", "ending"), [(1.83, "1.8 m tall"), (0.04, "4 cm tall"), (0.002, "(N)")])
+def test_nothing_is_said_to_have_no_height(height_m, ending):
+    place = {"bearing_deg": 0, "range_m": 9, "height_m": height_m}
+    assert WORDING.single(alert(position=place), NOW)[1].splitlines()[2].endswith(ending)
+
+
+def test_a_tap_opens_the_console_or_else_the_map():
+    placed = alert(position={"bearing_deg": 0, "latitude": 1, "longitude": 2})
+    assert WORDING.link(placed) == f"https://console.example.org/#/alerts/{placed.event}"
+    assert Wording(None, None).link(placed).startswith("https://www.openstreetmap.org/?mlat=1.0")

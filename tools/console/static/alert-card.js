@@ -47,7 +47,7 @@ export function facts(alert, href) {
   const { bearing_deg, range_m } = latest.position ?? {};
   return [
     html("p.note", html("a", { href }, when(alert))),
-    html("p", "Score ", html("strong", figure(peak)), ` against a threshold of ${figure(latest.threshold)}`),
+    html("p", "Highest score ", html("strong", figure(peak))),
     html("p", [size && `${size.join("×")} pixels`, `${figure(latest.duration_s)} s`, outcome].filter(Boolean).join(" · ")),
     bearing_deg != null && html("p", range_m != null && `${figure(range_m)} m away, `, `bearing ${Math.round(bearing_deg)}°`),
     zones.length > 0 && html("p", zones.map((zone) => html("span.tag", zone))),
@@ -61,7 +61,7 @@ function when({ time, camera_time, latest }) {
 }
 
 export const crops = (alert) => html("div.crops", alert.crops.map(pictureUrl).map((href) =>
-  html("a", { href }, html("img", { src: href, alt: "A later crop", loading: "lazy" }))));
+  html("a", { href }, html("img", { src: href, alt: "A close-up", loading: "lazy" }))));
 
 export const scene = (alert, href) => alert.latest.frame_size &&
   html("a.stage", { href, style: { "--aspect": alert.latest.frame_size.join("/") } },
