@@ -7,12 +7,20 @@ import typer
 from pydantic import BaseModel
 
 from farwatch.edge.config import Config
-from farwatch.edge.protocol.commands import ArmCommand, PictureCommand, PictureReply, Reply, ResendCommand, ResendReply
+from farwatch.edge.protocol.commands import (
+    ArmCommand,
+    PictureCommand,
+    PictureReply,
+    Reply,
+    RequestDocument,
+    ResendCommand,
+    ResendReply,
+    WhyAnswer,
+)
 from farwatch.edge.protocol.documents import ConfigDocument, Envelope, KeysDocument
 from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
-from farwatch.edge.protocol.requests import RequestDocument, WhyAnswer
 from farwatch.edge.protocol.software import UpgradeDocument
 from farwatch.tools.fleet.file import FleetFile
 from farwatch.tools.hub.alert import Alert

@@ -17,8 +17,7 @@ from farwatch.edge.config.site import SiteSettings
 from farwatch.edge.config.zones import Zone
 from farwatch.edge.delivery.broker import BrokerError, Connection, Received
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.test_event import make_test_event
-from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.delivery.uplink import Uplink, make_test_event
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.place import Locator

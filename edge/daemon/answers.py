@@ -15,9 +15,9 @@ from farwatch.edge.fleet.requests import Request, SignedRequests
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
 from farwatch.edge.privacy.privacy import Privacy
+from farwatch.edge.protocol.commands import MAX_ANSWER_BYTES, LogAnswer, WhyAnswer
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import Payload
-from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES, LogAnswer, WhyAnswer
 from farwatch.edge.system import logbook
 from farwatch.edge.system.threads import JobQueue
 

@@ -15,8 +15,8 @@ from farwatch.edge.daemon.watch import Watch
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
+from farwatch.edge.protocol.commands import Condition
 from farwatch.edge.protocol.health import Health, OutboxHealth
-from farwatch.edge.protocol.requests import Condition
 from farwatch.edge.system import board, state
 from farwatch.edge.system.clock import WallClock
 from farwatch.edge.system.watchdog import Watchdog

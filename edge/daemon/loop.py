@@ -20,8 +20,7 @@ from farwatch.edge.daemon.watch import Watch
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.broker import check_secrets
 from farwatch.edge.delivery.outbox import Outbox
-from farwatch.edge.delivery.test_event import make_test_event
-from farwatch.edge.delivery.uplink import Uplink
+from farwatch.edge.delivery.uplink import Uplink, make_test_event
 from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.events.network import Network

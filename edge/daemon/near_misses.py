@@ -10,7 +10,7 @@ from farwatch.edge.events.finder import OBJECTIONS, Objection, Rejection, Standi
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box, Pixels
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
-from farwatch.edge.protocol.requests import NearMiss
+from farwatch.edge.protocol.commands import NearMiss
 from farwatch.edge.system.threads import JobQueue
 
 _SPELL_S, _MISSES_A_SPELL = 30.0, 3  # so that a windy hour cannot push out the night before it

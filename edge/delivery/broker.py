@@ -105,7 +105,7 @@ class Connection:
         will: Will | None = None,
         session_s: int = 0,
         size_limit: SizeLimit | None = None,
-        on_message: Callable[[Received], None] = lambda _: None,
+        on_message: Callable[[Received], object] = lambda _: None,
         on_lost: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = public_url(settings.url)

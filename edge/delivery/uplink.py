@@ -15,9 +15,13 @@ from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.outgoing import QUEUES, Kind
 from farwatch.edge.delivery.picture_link import PictureLink, ZoneKeys
 from farwatch.edge.delivery.sender import WINDOW, QueueSender, Refusals
+from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.pictures import TEST_CARD_SIZE, make_test_card
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import PictureCommand, ResendCommand
-from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, MarkedEvent, Notice, Picture, PictureKind
+from farwatch.edge.protocol.payload import new_id
+from farwatch.edge.system.clock import WallTime
 
 # Of the budget's reserve, how much may have been spent once the close-up that starts or confirms an event is sent.
 _RESERVE_SHARES = {"possible": 0.5, "confirmed": 1.0}
@@ -152,6 +156,15 @@ class Uplink:
         """The broker must not keep a picture from when the config allowed it."""
         if message.payload:
             self._link.send(message.topic, b"", retain=True)
+
+
+def make_test_event(device: str, when: WallTime, zones: ZoneKeys) -> tuple[list[EventMessage], list[Picture]]:
+    """A marked start and end, with a picture that shows no privacy zone, to try the path to a phone."""
+    fields = {"device": device, "time": when.time, "time_trusted": when.trusted, "event": (event := new_id())}
+    fields |= {"test": True, "seq": 0, "frame": 0, "score": 0, "threshold": 0, "box": (0, 0, 0, 0), "chips": ()}
+    label = Label(frame_size=TEST_CARD_SIZE, rotation=0, close_up=None, masked=zones)
+    picture = Picture(event, 0, label.on_jpeg(make_test_card()))
+    return [MarkedEvent.model_validate(fields | {"type": kind}) for kind in ("start", "end")], [picture]
 
 
 def _tables_of(config: Config) -> object:

@@ -12,6 +12,7 @@ from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.events import EventMessage
 
 AMBER = (0, 190, 255)
+TEST_CARD_SIZE = 640, 360
 
 _VIEW_PX, _LEAST_CANVAS_PX = 960, 540
 _CROP_PX, _LEAST_CROP_PX = 320, 56
@@ -172,3 +173,9 @@ def blank_inset(picture: Pixels) -> bool:
         if np.abs(np.median(edges, axis=0) - AMBER).max() < 100:
             corner[: _CROP_PX + 2 * _MARGIN_PX, : _CROP_PX + 2 * _MARGIN_PX], found = 0, True
     return found
+
+
+def make_test_card() -> bytes:
+    card = np.full(TEST_CARD_SIZE[::-1], 40, np.uint8)
+    cv2.putText(card, "farwatch test", (100, 200), cv2.FONT_HERSHEY_SIMPLEX, 2, (255,), 3, cv2.LINE_AA)
+    return cv2.imencode(".jpg", card)[1].tobytes()

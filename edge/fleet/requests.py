@@ -13,9 +13,9 @@ from typing import NamedTuple
 from farwatch.edge.delivery.commands import ZONES_CHANGED, Allowance, CommandServer, Replies, result_of
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol import topics
+from farwatch.edge.protocol.commands import AnswerPart, ChallengeCommand, ChallengeReply, RequestDocument, SignedCommand
 from farwatch.edge.protocol.documents import unseal
 from farwatch.edge.protocol.payload import Payload, new_id
-from farwatch.edge.protocol.requests import AnswerPart, ChallengeCommand, ChallengeReply, RequestDocument, SignedCommand
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from farwatch.edge.delivery.test_event import make_test_card
 from farwatch.edge.errors import InputError
+from farwatch.edge.evidence.pictures import make_test_card
 from farwatch.tools import options
 from farwatch.tools.hub import options as hub_options
 from farwatch.tools.hub.history import DEFAULT_QUOTA_MB

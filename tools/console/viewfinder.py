@@ -2,17 +2,16 @@
 
 import threading
 import time
-from concurrent import futures
 from concurrent.futures import Future
 from datetime import datetime, timedelta, timezone
 
 from farwatch.edge.delivery.broker import Received
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.commands import PictureCommand, PictureReply, Reply
+from farwatch.edge.protocol.commands import PictureCommand, PictureReply
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.hub.hub import Hub
-from farwatch.tools.mqtt.parsing import parse
+from farwatch.tools.mqtt.client import CommandClient, granted
 
 PICTURE_WAIT_S = 15.0
 
@@ -34,7 +33,7 @@ class Viewfinder:
         self._hub, self._lock = hub, threading.Lock()
         self._awaited: dict[tuple[str, Chip], Future[PictureReply]] = {}
         self._next_turns: dict[str, float] = {}
-        self._requests: dict[str, Future[bytes]] = {}
+        self._client = CommandClient()
         hub.on_reply = self._take_reply
 
     def picture(self, device: str, chip: Chip) -> PictureReply:
@@ -60,26 +59,15 @@ class Viewfinder:
     def _ask(self, device: str, chip: Chip) -> PictureReply:
         connection = self._hub.check_link()
         command = PictureCommand(id=new_id(), expires=datetime.now(timezone.utc) + _CLOCK_SLACK, chip=chip)
-        reply_topic = topics.topic(device, topics.REPLY, command.id)
-        answer = self._requests[reply_topic] = Future()
-        try:
-            receipt = connection.publish(topics.topic(device, topics.PICTURE), command.model_dump_json().encode())
-            connection.confirm(receipt, "the request")
-            payload = answer.result(PICTURE_WAIT_S)
-            reply = parse(Reply, device, payload)
-            if not reply.ok:
-                raise FarwatchError(reply.error or "the camera refused")
-            return parse(PictureReply, device, payload)
-        except futures.TimeoutError:
-            raise FarwatchError(f"the camera sent no picture in {PICTURE_WAIT_S:g} seconds") from None
-        except ValueError:
-            raise FarwatchError("the camera's answer makes no sense") from None
-        finally:
-            self._requests.pop(reply_topic, None)
+        for payload in self._client.ask(connection, device, topics.PICTURE, command, PICTURE_WAIT_S):
+            try:
+                return granted(PictureReply, device, payload)
+            except ValueError:
+                raise FarwatchError("the camera's answer makes no sense") from None
+        raise FarwatchError(f"the camera sent no picture in {PICTURE_WAIT_S:g} seconds")
 
     def _take_reply(self, message: Received) -> None:
-        if answer := self._requests.pop(message.topic, None):  # others answer someone else
-            answer.set_result(message.payload)
+        self._client.hear(message)
 
     def _take_turn(self, device: str) -> float:
         now, per_minute = time.monotonic(), self._hub.cameras[device].setting("commands", "pictures_per_minute")

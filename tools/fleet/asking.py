@@ -2,33 +2,30 @@
 
 import base64
 import contextlib
-import queue
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.delivery.broker import BrokerError, Connection
+from farwatch.edge.delivery.broker import Connection
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.commands import Reply
-from farwatch.edge.protocol.documents import Envelope, Signed
-from farwatch.edge.protocol.payload import HEARD, Payload, new_id
-from farwatch.edge.protocol.requests import (
+from farwatch.edge.protocol.commands import (
     MAX_ANSWER_BYTES,
     AnswerPart,
     ChallengeCommand,
     ChallengeReply,
+    Identified,
     RequestDocument,
     SignedCommand,
 )
+from farwatch.edge.protocol.documents import Envelope, Signed
+from farwatch.edge.protocol.payload import HEARD, Payload, new_id
 from farwatch.tools.fleet.survey import DeviceView
-from farwatch.tools.mqtt.parsing import parse_or_none
-from farwatch.tools.terminal import printable
+from farwatch.tools.mqtt.client import AnyReply, CommandClient, granted
 
 Answer = TypeVar("Answer", bound=Payload)
-AnyReply = TypeVar("AnyReply", bound=Reply)
 
 _ASK_AGAIN_S = 2.0
 
@@ -54,11 +51,8 @@ class Asker:
 
     def __init__(self, settings: MqttSettings, device: str, timeout_s: float) -> None:
         self._device, self._timeout_s = device, timeout_s
-        self._id = self._run = ""
-        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._connection = Connection(
-            settings, f"fw-{new_id()[:20]}", on_message=lambda message: self._replies.put(message.payload)
-        )
+        self._run, self._client = "", CommandClient()
+        self._connection = Connection(settings, f"fw-{new_id()[:20]}", on_message=self._client.hear)
 
     def __enter__(self) -> "Asker":
         return self
@@ -70,9 +64,9 @@ class Asker:
         """`sign` makes the request for a challenge."""
         offer = self._challenge(self._timeout_s)
         self._run, envelope = offer.run, Envelope.model_validate_json(sign(offer.challenge).text)
-        self._publish(topics.SIGNED, SignedCommand(id=self._id, **dict(envelope)))
+        parts = self._replies(topics.SIGNED, SignedCommand(id=offer.id, **dict(envelope)), AnswerPart, self._timeout_s)
         try:
-            return kind.model_validate_json(self._gather(), context=HEARD)
+            return kind.model_validate_json(self._gather(parts), context=HEARD)
         except (ValueError, zlib.error):
             raise FarwatchError(f"the answer of {self._device} is malformed, or too large") from None
 
@@ -87,18 +81,18 @@ class Asker:
         raise SilenceError(f"{self._device} agreed to restart, but was not back within {timeout_s:g} s")
 
     def _challenge(self, timeout_s: float) -> ChallengeReply:
-        self._id, link, deadline = new_id(), self._connection, time.monotonic() + timeout_s
-        link.confirm(link.subscribe(topic := topics.topic(self._device, topics.REPLY, self._id)), topic)
+        command, link, deadline = ChallengeCommand(id=new_id()), self._connection, time.monotonic() + timeout_s
+        topic = topics.topic(self._device, topics.REPLY, command.id)
+        link.confirm(link.subscribe(topic), topic)
         while (left_s := deadline - time.monotonic()) > 0:  # a device that has just connected may miss the first
-            self._publish(topics.CHALLENGE, ChallengeCommand(id=self._id))
-            if offer := self._next(ChallengeReply, min(_ASK_AGAIN_S, left_s)):
+            for offer in self._replies(topics.CHALLENGE, command, ChallengeReply, min(_ASK_AGAIN_S, left_s)):
                 return offer
         causes = f"its link may have just failed, or the broker's ACL may not let it write {topics.REPLY}/#"
         raise SilenceError(f"{self._device} is online, but did not answer within {timeout_s:g} s: {causes}")
 
-    def _gather(self) -> bytes:
+    def _gather(self, parts: Iterator[AnswerPart]) -> bytes:
         inflater, answer, count = zlib.decompressobj(), b"", 0
-        while part := self._next(AnswerPart, self._timeout_s):
+        for part in parts:
             if part.part != count:  # QoS 1 may repeat one
                 continue
             count += 1
@@ -109,21 +103,7 @@ class Asker:
                 return answer
         raise SilenceError(f"{self._device} fell silent after {count} parts of its answer: ask again")
 
-    def _next(self, kind: type[AnyReply], timeout_s: float) -> AnyReply | None:
-        deadline = time.monotonic() + timeout_s
-        with contextlib.suppress(queue.Empty):
-            while (left_s := deadline - time.monotonic()) > 0:
-                payload = self._replies.get(timeout=left_s)
-                if (reply := parse_or_none(Reply, self._device, payload)) is None or reply.id != self._id:
-                    continue
-                if not reply.ok:
-                    raise FarwatchError(f"{self._device} refused the request: {printable(reply.error or '')}")
-                if found := parse_or_none(kind, self._device, payload):
-                    return found
-        if self._connection.lost.is_set():
-            raise BrokerError(f"lost the connection to {self._connection.name}")
-        return None
-
-    def _publish(self, level: str, command: Payload) -> None:
-        topic = topics.topic(self._device, level)
-        self._connection.confirm(self._connection.publish(topic, command.model_dump_json().encode()), topic)
+    def _replies(self, level: str, command: Identified, kind: type[AnyReply], timeout_s: float) -> Iterator[AnyReply]:
+        for payload in self._client.ask(self._connection, self._device, level, command, timeout_s):
+            with contextlib.suppress(ValueError):  # such as a second answer to a challenge that was repeated
+                yield granted(kind, self._device, payload)

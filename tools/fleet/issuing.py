@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.edge.protocol.commands import Action, RequestDocument
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed, hash_of, public_key_of, sign
-from farwatch.edge.protocol.requests import Action, RequestDocument
 from farwatch.edge.protocol.software import UpgradeDocument
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.locking import Locker

@@ -3,20 +3,22 @@
 import json
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from pathlib import Path
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.broker import Connection, Received
+from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.commands import Reply, ResendCommand, ResendReply
+from farwatch.edge.protocol.commands import ResendCommand, ResendReply
 from farwatch.edge.protocol.events import EventMessage, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import short_id
 from farwatch.edge.system.threads import Backoff
+from farwatch.tools.mqtt.client import CommandClient, granted
 from farwatch.tools.mqtt.parsing import parse_or_none
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap, Progress, ProgressFile, Tables
 from farwatch.tools.subscriber.subscription import SESSION_S, Subscription
@@ -31,7 +33,6 @@ _GRACE_S = 0.5  # what seems to be missing may be on its way
 _PAUSES_S = (3, 1800)
 _LONGEST_SILENCE_S = 60.0  # unlike a refusal, a request to a camera that is away costs its link nothing
 _REQUESTS_A_TURN = 10
-_REQUESTS_REMEMBERED = 2000
 _CLOCK_SLACK = timedelta(days=1)
 # At QoS 0, states and replies are not queued for a session, where they would crowd alerts out.
 # Availability is asked for last, so that "offline" follows a dead camera's last health.
@@ -74,8 +75,7 @@ class AlertSubscriber(Subscription):
         self._tables = ProgressFile(state) if state is None or isinstance(state, Path) else state
         self._on_gap, self._progress = on_gap, Progress(self._tables)
         self._fetches: dict[str, _Fetch] = {}
-        self._asked: OrderedDict[str, Gap] = OrderedDict()
-        """By the topic of the reply."""
+        self._client = CommandClient()
 
     def close(self, timeout_s: float = 2) -> None:
         super().close(timeout_s)
@@ -91,7 +91,8 @@ class AlertSubscriber(Subscription):
         _, device, level, *_ = message.topic.split("/")
         with self._tables.transaction():
             if level == topics.REPLY:
-                self._take_reply(message)
+                if not self._client.hear(message):
+                    self.on_reply(message)
             elif level in (topics.EVENT, topics.NOTICE):
                 self._take_alert(device, message)
             else:
@@ -119,14 +120,12 @@ class AlertSubscriber(Subscription):
         if health.stream and not health.outbox.events and len(earlier) <= _MAX_STREAMS:
             self._progress.note_health(device, earlier | {health.stream: health.seq}, health.time)
 
-    def _take_reply(self, message: Received) -> None:
-        if (asked := self._asked.get(message.topic)) is None:
-            self.on_reply(message)
-            return
+    def _take_reply(self, asked: Gap, answer: bytes) -> None:
         fetch, now = self._fetch_for(asked.device), time.monotonic()
-        if (reply := parse_or_none(ResendReply, asked.device, message.payload)) is None:
-            refusal = parse_or_none(Reply, asked.device, message.payload)
-            log.warning("%r did not resend: %r", asked.device, refusal and refusal.error)
+        try:
+            reply = granted(ResendReply, asked.device, answer)
+        except (FarwatchError, ValueError) as error:
+            log.warning("%r did not resend: %r", asked.device, str(error))
             fetch.due = now + fetch.pauses.next()
             return
         for event in reply.events:
@@ -169,10 +168,7 @@ class AlertSubscriber(Subscription):
             stream=gap.stream,
             since=self._progress.birth if may_be_old else None,
         )
-        self._asked[topics.topic(device, topics.REPLY, command.id)] = gap
-        if len(self._asked) > _REQUESTS_REMEMBERED:
-            self._asked.popitem(last=False)
-        connection.publish(topics.topic(device, topics.RESEND), command.model_dump_json(exclude_none=True).encode())
+        self._client.send(connection, device, topics.RESEND, command, partial(self._take_reply, gap))
 
     def _report_overdue(self, device: str) -> None:
         for gap in self._progress.overdue(device):

@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.errors import InputError
+from farwatch.edge.protocol.commands import MAX_LOG_LINES, Condition, LogAnswer, WhyAnswer
 from farwatch.edge.protocol.payload import Payload
-from farwatch.edge.protocol.requests import MAX_LOG_LINES, Condition, LogAnswer, WhyAnswer
 from farwatch.tools import options
 from farwatch.tools.commands.fleet.common import Author, FleetPath, KeyPath, broker_of, read_views, signer_for
 from farwatch.tools.fleet.asking import Asker, check_can_answer

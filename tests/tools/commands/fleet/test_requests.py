@@ -12,7 +12,7 @@ import pytest
 from farwatch.edge.config import Config
 from farwatch.edge.config.remote import redactor
 from farwatch.edge.errors import InputError
-from farwatch.edge.protocol.requests import MAX_ANSWER_BYTES
+from farwatch.edge.protocol.commands import MAX_ANSWER_BYTES
 from farwatch.edge.system import logbook
 from farwatch.tools.commands.fleet.requests import parse_time
 from farwatch.tools.synthetic.walk import walk
