@@ -1,6 +1,6 @@
 blueprint:
-  name: farwatch alert on a phone
-  description: Sends one notification for each event of a farwatch camera, with that event's own picture or none.
+  name: farwatch events of one camera, without a hub
+  description: Sends one notification for each confirmed event of a camera, with that event's own picture or none.
   domain: automation
   homeassistant:
     min_version: 2024.11.0
@@ -23,6 +23,13 @@ blueprint:
       description: The phone's action, such as notify.mobile_app_pixel.
       selector:
         text:
+    level:
+      name: Level
+      description: With "possible", events that the camera is unsure of are told too.
+      default: confirmed
+      selector:
+        select:
+          options: [confirmed, possible]
     media_folder:
       name: Media folder
       description: Home Assistant's local media folder. Pictures are saved under farwatch/ in it.
@@ -37,12 +44,12 @@ trigger_variables:
   camera_id: !input camera_id
 
 triggers:
-  - id: start
+  - id: event
     trigger: mqtt
     topic: "farwatch/{{ camera_id }}/event"
     qos: 1
-    value_template: "{{ value_json.type }}"
-    payload: start
+    value_template: "{{ 'news' if value_json.type == 'start' or value_json.get('confirms') else 'none' }}"
+    payload: news
   - id: picture
     trigger: mqtt
     topic: "farwatch/{{ camera_id }}/snapshot/+/+"
@@ -50,6 +57,7 @@ triggers:
 
 variables:
   snapshot: !input snapshot
+  level: !input level
   media_folder: !input media_folder
   file: >-
     farwatch/{{ camera_id }}/
@@ -82,6 +90,9 @@ actions:
                 file: "{{ file }}"
             - delay: 2
     else:
+      - condition: >-  # a message with no level, from an older camera, is confirmed
+          {{ trigger.payload_json.type == 'start' if level == 'possible'
+             else trigger.payload_json.get('level') != 'possible' }}
       - wait_for_trigger:
           - trigger: event
             event_type: farwatch_picture_saved

@@ -16,6 +16,7 @@ from farwatch.edge.config import Config
 from farwatch.edge.delivery.home_assistant import discovery
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.bench.loopback import HOST, free_port
+from farwatch.tools.hub.alert import Alert
 from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
@@ -28,6 +29,7 @@ pytestmark = pytest.mark.slow
 
 LAUNCHER = Path(__file__).parents[1] / "support/home_assistant_launcher.py"
 PATIENCE_S = 1
+CONSOLE = "https://console.example.org"
 
 
 class HomeAssistant:
@@ -61,20 +63,32 @@ class HomeAssistant:
         figures = {"fps": 3, "temperature_c": 40, "outbox": {"events": 0}}
         self.publish("health", json.dumps({"state": state, "reason": reason, "armed": True} | figures), retain=True)
 
-    def start(self, name, **fields):
-        self.publish("event", event(device="mast", event=name, **fields).model_dump_json())
+    def start(self, name, kind="start", device="mast", **fields):
+        self.heard.publish(
+            f"farwatch/{device}/event", event(kind, device=device, event=name, **fields).model_dump_json()
+        )
 
-    def snapshot(self, name):
-        self.publish(f"snapshot/{name}/1", jpeg_of(name))
+    def snapshot(self, name, device="mast", frame=1):
+        self.heard.publish(f"farwatch/{device}/snapshot/{name}/{frame}", jpeg_of(name * frame))
+
+    def alert(self, name, device="north-gate", **fields):
+        """As the hub publishes it. The incident has the name of its event."""
+        facts = {"incident": name, "type": "start", "news": ["new"], "time": time.time(), "started": time.time()}
+        alert = Alert(device=device, event=name, events=[name], **facts | fields)
+        self.heard.publish(f"farwatch/{device}/alert", alert.model_dump_json())
 
 
 def configuration(folder, port):
     def automation(blueprint, **inputs):
         return {"use_blueprint": {"path": f"farwatch/{blueprint}", "input": inputs | {"notify_action": "notify.phone"}}}
 
-    automations = []
+    media = {"media_folder": str(folder / "media")}
+    automations = [automation("alerts.yaml", ignore_labels=["animal"], console=f"{CONSOLE}/", **media)]
+    automations.append(
+        automation("notify.yaml", camera_id="ford", snapshot="image.ford_last_snapshot", level="possible", **media)
+    )
     for camera in ("mast", "cam"):
-        picture = {"snapshot": f"image.{camera}_last_snapshot", "media_folder": str(folder / "media")}
+        picture = {"snapshot": f"image.{camera}_last_snapshot"} | media
         automations.append(automation("notify.yaml", camera_id=camera, **picture))
         automations.append(automation("health.yaml", health=f"sensor.{camera}_health", patience=PATIENCE_S))
     return {
@@ -101,8 +115,10 @@ def home(tmp_path_factory):
     ):
         try:
             home = HomeAssistant(folder, port, broker, heard)
-            heard.publish("homeassistant/device/mast/config", json.dumps(discovery("mast", Config())), retain=True)
-            home.publish("availability", "online", retain=True)
+            for device in ("ford", "north-gate", "south-gate", "mast"):
+                described = json.dumps(discovery(device, Config()))
+                heard.publish(f"homeassistant/device/{device}/config", described, retain=True)
+                heard.publish(f"farwatch/{device}/availability", "online", retain=True)
             home.report("watching")
             eventually(lambda: process.poll() is not None or (folder / "token").exists(), timeout=120)
             eventually(lambda: b"online" in heard.payloads("status") and home.state("sensor.mast_health") == "watching")
@@ -151,6 +167,54 @@ def test_a_notification_says_where_and_a_zones_name_stays_text(home):
         notification["message"] == f"In {{{{ 1/0 }}}} at {when:%H:%M:%S, %d %b}, 840 m away, bearing 91.3° ({name[:8]})"
     )
     assert notification["data"]["url"] == "https://www.openstreetmap.org/?mlat=35.001&mlon=-115.99"
+
+
+@pytest.mark.parametrize(("device", "count"), [("mast", 1), ("ford", 2)])
+def test_a_possible_event_is_told_only_once_it_is_confirmed_unless_that_is_asked_for(home, device, count):
+    doubtful, confirmed = new_id(), new_id()
+    for name in (doubtful, confirmed):
+        home.start(name, device=device, level="possible")
+        home.snapshot(name, device)
+        eventually((home.folder / f"media/farwatch/{device}/{name}.jpg").exists)
+    home.start(confirmed, "update", device, confirms=True)
+    home.start(confirmed, "update", device)
+    home.start(last := new_id(), device=device)
+    home.snapshot(last, device)
+    told(home, [confirmed, last])
+    assert len(home.phone(doubtful) + home.phone(confirmed)) == count
+
+
+def test_one_automation_tells_every_cameras_alerts_with_their_labels_and_pictures(home):
+    names, when = [new_id() for _ in range(3)], datetime.now(timezone.utc)
+    place = {"bearing_deg": 91.26, "range_m": 840.2, "latitude": 35.001, "longitude": -115.99}
+    home.alert(names[0], label="person", position=place, zones=["{{ 1/0 }}"], time=when.timestamp())
+    home.snapshot(names[0], "north-gate")
+    home.snapshot(names[1], "south-gate")
+    home.alert(names[1], "south-gate", label="vehicle", level="possible")
+    home.alert(names[2], "undiscovered", time=time.time() - 3600)
+    home.snapshot(names[2], "undiscovered")
+    person, vehicle, unknown = notifications = told(home, names)
+    assert [*map(home.picture, notifications)] == [jpeg_of(names[0]), jpeg_of(names[1]), None]
+    assert (person["title"], vehicle["title"]) == ("Person at north-gate, 840 m east", "Vehicle at south-gate")
+    assert person["message"] == f"In {{{{ 1/0 }}}} at {when:%H:%M:%S, %d %b}"
+    assert person["data"]["clickAction"] == f"{CONSOLE}/#/alerts/{names[0]}"
+    assert unknown["title"] == "Late: Movement at undiscovered"
+
+
+def test_an_incident_is_told_only_of_news_that_is_not_ignored_with_its_latest_picture(home):
+    name = new_id()
+    for frame in (1, 2):
+        home.snapshot(name, "north-gate", frame)
+        eventually((home.folder / f"media/farwatch/north-gate/{name}-{frame}.jpg").exists)
+    home.alert(name, label="animal")
+    home.alert(name, type="update", news=[], label="vehicle")
+    home.alert(name, type="end", news=[], label="vehicle")
+    home.snapshot(other := new_id(), "north-gate")
+    home.alert(other)
+    told(home, [other])
+    home.alert(name, type="update", news=["label"], label="person")
+    (notification,) = told(home, [name])
+    assert (notification["title"], home.picture(notification)) == ("Person at north-gate", jpeg_of(name * 2))
 
 
 def test_each_fault_is_told_once_and_so_is_the_recovery(home):
