@@ -202,7 +202,7 @@ class Outbox:
                 self.count_dropped(message.kind.name)
         for _ in range(2):  # the first try may come upon damage, whose losses are then in the state
             state.dropped = self.state.dropped
-            if not self._fault:
+            if not (self._fault or self._in_memory):
                 with self._guarded():
                     self._write(state, messages)
                     return
@@ -247,7 +247,7 @@ class Outbox:
             disk = self._disk or self._open()
             if disk.path and "readonly" in str(self._fault):
                 disk.reconnect()
-            if is_new or self._fault or not disk.path:
+            if is_new or self._fault or self._in_memory or not disk.path:
                 self._write(self.state, [])
                 self._move_from_memory()
                 self._fault = None

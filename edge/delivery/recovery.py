@@ -48,8 +48,8 @@ def recover(
     `latest` is from a process that had the file open. `take_picture` gets the topic and bytes of each that waited.
     """
     carved = deque(_carve(path))
-    stored = (Records.model_validate_json(payload) for label, payload in carved if label == STATE)
-    records = latest or next((one for one in stored if one.schema_version == FORMAT_VERSION), None)
+    states = (json.loads(payload) for label, payload in carved if label == STATE)
+    records = latest or next((Records(**fields) for fields in states if fields["schema"] == FORMAT_VERSION), None)
     pictures = Counter[Kind]()
 
     def messages_among(rows: Iterable[Row]) -> Iterator[Row]:

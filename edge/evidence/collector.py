@@ -103,7 +103,12 @@ class EvidenceCollector:
         return False
 
     def _finish(self, clips: list[Clip]) -> list[Shot]:
-        return [Shot("clip", clip.start, partial(clip.encode, self._clips.pop(clip).text)) for clip in clips]
+        shots = []
+        for clip in clips:
+            label = self._clips.pop(clip)
+            label = label.model_copy(update={"masked": label.masked & self._masked})  # a zone may have gone meanwhile
+            shots.append(Shot("clip", clip.start, partial(clip.encode, label.text)))
+        return shots
 
     def _label(self, message: EventMessage, close_up: Box) -> Label:
         assert message.frame_size

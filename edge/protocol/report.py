@@ -60,7 +60,7 @@ class Report(Payload):
     keys_refused: Refusal | None = None
     """Set while `config/keys` holds something that was refused."""
     abilities: tuple[str, ...] = ()
-    """What the device can do that 0.1.0 could not: "requests" and "upgrades"."""
+    """What the device takes besides configs: "requests" and "upgrades"."""
     software: Software | None = absent_by_default()
     """Only where upgrades are allowed."""
     upgrade: Progress | None = absent_by_default()

@@ -16,6 +16,7 @@ from farwatch.edge.protocol.report import Report
 Parsed = TypeVar("Parsed", bound=Payload)
 
 MAX_MESSAGE_BYTES = 64 << 10
+TOO_OLD = "it runs farwatch 0.1, which cannot send a missed alert again or answer a request: upgrade it by hand"
 
 _MAX_BYTES = {Report: 8 * MAX_DOCUMENT_BYTES, Reply: 4 << 20}
 _MAX_ITEMS = 256
@@ -43,6 +44,8 @@ def parse(kind: type[Parsed], device: str, payload: bytes) -> Parsed:
         raise ValueError("it claims to be from another device")
     message = from_fields(kind, fields)
     _check_limits("", message)
+    if isinstance(message, Health) and message.version.startswith("0.1.") and TOO_OLD not in message.problems:
+        return message.model_copy(update={"problems": (*message.problems, TOO_OLD)})
     return message
 
 

@@ -36,3 +36,9 @@ def test_health_fits_512_bytes_with_its_seq_and_the_start_of_its_first_problem(p
     heard = parse(Health, "cam", payload)
     assert (len(payload) <= ROOM, heard.seq, heard.outbox.dropped["start"]) == (True, 4107, 1)
     assert json.loads(payload)["problems"][0].startswith(problems[0][:50])
+
+
+def test_the_shortest_form_of_an_event_keeps_its_level():
+    for message in (event(level="possible"), event("update", confirms=True)):
+        short = json.loads(fitted("event", message.model_dump_json().encode(), 0))
+        assert (short["short"], short["level"], short.get("confirms")) == (True, message.level, message.confirms)

@@ -327,6 +327,16 @@ def test_disarming_needs_permission_and_a_fresh_command_and_outlasts_a_restart(t
     assert [reply["id"] for reply in heard.json("reply")] == ["late", "sync", "off", "again"]
 
 
+def test_disarming_holds_at_once_and_is_stored_and_answered_only_by_whoever_calls_save(tmp_path, broker, heard):
+    with linked(tmp_path, broker.url, commands={"allow_disarm": True}) as uplink:
+        eventually(lambda: heard.publish("farwatch/cam/command/arm", command("off")) or not uplink.arming.armed)
+        uplink.send([event()])
+        eventually(lambda: heard.json("event"))
+        assert (heard.json("off"), Arming(tmp_path).armed) == ([], True)
+        uplink.arming.save()
+        assert (eventually(lambda: heard.json("off"))[0]["ok"], Arming(tmp_path).armed) == (True, False)
+
+
 def test_a_camera_that_is_disarmed_for_a_time_arms_itself_whatever_its_clock_does(tmp_path, broker, heard, monkeypatch):
     with linked(tmp_path, broker.url, commands={"allow_disarm": True}) as uplink:
         assert "for_s goes with" in ask(uplink, heard, command("odd", armed=True, for_s=1))["error"]

@@ -8,6 +8,7 @@ import pytest
 from farwatch.edge.config.privacy import PrivacyRules
 from farwatch.edge.config.watch import EvidenceSettings, WatchSettings
 from farwatch.edge.evidence.collector import EvidenceCollector
+from farwatch.edge.evidence.labels import label_of
 from farwatch.edge.evidence.pictures import Photographer, inset_place, snapshot
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
@@ -107,6 +108,15 @@ def test_a_clip_shows_the_target_moving_for_about_three_seconds_from_before_the_
     assert all(20 <= width <= 34 for _, _, width, _ in lefts)  # one dot, enlarged about three times
     assert np.all(np.diff([left for left, *_ in lefts]) > 0)
     assert lefts[-1][0] - lefts[0][0] > 2.5 * 20 * 320 / 96
+
+
+def test_a_clip_does_not_claim_a_privacy_zone_that_was_removed_while_it_ran():
+    privacy = Privacy(PrivacyRules.of(WatchSettings(zones=ZONES)))
+    collector, frame = EvidenceCollector(privacy), Frame(next(passing()), 0)
+    stills = collector.collect(EvidenceSettings(), [event(frame_size=(frame.width, frame.height))], [], frame, 0)
+    privacy.obey(PrivacyRules.of(WatchSettings()))
+    (clip,) = collector.collect(EvidenceSettings(), [], [], frame, 9)
+    assert [len(label_of(shot.encode()).masked) for shot in (*stills, clip)] == [1, 1, 0]
 
 
 def test_an_event_that_ends_at_once_still_has_its_clip():

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
-from farwatch.tools.mqtt.parsing import MAX_MESSAGE_BYTES, parse, parse_or_none
+from farwatch.tools.mqtt.parsing import MAX_MESSAGE_BYTES, TOO_OLD, parse, parse_or_none
 
 LINES = Path(__file__).with_name("version-1.jsonl").read_text().splitlines()  # as the first release wrote them
 RELEASED = dict(zip((MarkedEvent, Notice, Health, Report), map(json.loads, LINES), strict=True))
@@ -24,8 +24,11 @@ def changed(kind, **fields):
 
 
 @pytest.mark.parametrize("kind", RELEASED)
-def test_a_released_camera_is_heard_whole(kind):
+def test_a_released_camera_is_heard_whole_and_one_that_is_too_old_is_reported(kind):
     heard = parse(kind, "cam", changed(kind)).model_dump(mode="json")
+    if kind is Health:
+        assert heard["problems"].pop() == TOO_OLD
+        assert parse(kind, "cam", changed(kind, version="0.2.0")).problems == tuple(RELEASED[kind]["problems"])
     heard.get("outbox", {}).pop("earlier_streams", None)
     assert {key: heard[key] for key in RELEASED[kind]} == RELEASED[kind]
 
@@ -36,8 +39,8 @@ def test_a_released_camera_is_heard_whole(kind):
     [(MarkedEvent, "type"), (MarkedEvent, "reason"), (Notice, "type"), (Health, "state"), (Report, "state")],
 )
 def test_a_later_camera_may_use_new_words_and_fields_but_this_one_may_not(kind, field):
-    later = changed(kind, **{field: "asleep", "schema": 2, "time_ns": 1 << 70})
-    assert json.loads(parse(kind, "cam", later).model_dump_json())[field] == "asleep"
+    later = changed(kind, **{field: "dreaming", "schema": 2, "time_ns": 1 << 70})
+    assert json.loads(parse(kind, "cam", later).model_dump_json())[field] == "dreaming"
     with pytest.raises(ValidationError, match=field):
         kind(**json.loads(later))
 
