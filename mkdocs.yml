@@ -21,6 +21,7 @@ nav:
   - Guides:
       - guides/lens.md
       - guides/install.md
+      - guides/solar.md
       - guides/broker.md
       - guides/notify.md
       - guides/home-assistant.md

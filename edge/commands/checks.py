@@ -102,7 +102,7 @@ def check_camera(device: DeviceConfig, seconds: float) -> Iterator[Finding]:
         return
     yield Finding("camera", "ok", ", ".join(f"{name} {value}" for name, value in shown.items()))
     yield _speed(1 / statistics.median(costs_s[len(costs_s) // 2 :]), pipeline.fps if capture.is_live else 0)
-    if device.config.site:
+    if isinstance(device.config.site, SiteSettings):
         yield _site(device.config.site, *frame_size)
 
 

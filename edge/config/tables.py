@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from farwatch.edge.config.delivery import CommandSettings, HomeAssistantSettings, MqttSettings, OutboxSettings
 from farwatch.edge.config.schedule import names_sun
 from farwatch.edge.config.section import ConfigPath, Name, Section
+from farwatch.edge.config.site import SiteSettings
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.config.watch import WatchSettings
 
@@ -100,8 +101,8 @@ class Config(WatchSettings):
     @model_validator(mode="after")
     def _check_site(self) -> "Config":
         for name, zone in self.zones.items():
-            if zone.limits_metres and self.site is None:
-                raise ValueError(f"zones.{name}: a size in metres needs a [site] table, which gives the ranges")
+            if zone.limits_metres and not isinstance(self.site, SiteSettings):
+                raise ValueError(f"zones.{name}: a size in metres needs a [site] with the camera's height and aim")
             if names_sun(zone.schedule) and self.site is None:
                 raise ValueError(f"zones.{name}.schedule {_NEEDS_LOCATION}")
         if self.source and names_sun(self.source.schedule) and self.site is None:

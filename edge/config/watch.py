@@ -6,7 +6,7 @@ from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.section import Section
-from farwatch.edge.config.site import SiteSettings
+from farwatch.edge.config.site import Location, SiteSettings
 from farwatch.edge.config.zones import MAX_ZONES, Zone, ZoneName
 
 
@@ -34,10 +34,19 @@ class WatchSettings(Section):
     detector: DetectorSettings = DetectorSettings.model_validate({})
     events: EventSettings = EventSettings()
     evidence: EvidenceSettings = EvidenceSettings()
-    site: SiteSettings | None = None
+    site: SiteSettings | Location | None = None
     view: ViewSettings = ViewSettings()
     zones: dict[ZoneName, Zone] = Field(default={}, max_length=MAX_ZONES)
     """Areas by name, as in [zones.gate]."""
+
+    @field_validator("site", mode="before")
+    @classmethod
+    def _choose_site(cls, table: object) -> object:
+        """Choose here, so that an error speaks of one kind of table and not of both."""
+        if table is None or isinstance(table, Location):
+            return table
+        is_bare = isinstance(table, dict) and set(table) <= set(Location.model_fields)
+        return (Location if is_bare else SiteSettings).model_validate(table)
 
     @field_validator("detector")
     @classmethod

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from farwatch.edge.config.site import SiteSettings
+from farwatch.edge.config.site import Location, SiteSettings
 from farwatch.edge.config.zones import Zone
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Box
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 class Locator:
     """With landmarks that do not fit, it gives no position rather than a wrong one, and the watch goes on."""
 
-    def __init__(self, site: SiteSettings | None, width: int, height: int) -> None:
+    def __init__(self, site: Location | None, width: int, height: int) -> None:
         self.geometry: Geometry | None = None
         self.fault: str | None = None
-        if site:
+        if isinstance(site, SiteSettings):
             from farwatch.edge.events import geometry  # only a camera with a site loads the geodesy library
 
             try:

@@ -148,3 +148,7 @@ def test_the_sun_needs_a_site():
     zone = {"polygon": [[0, 0], [1, 0], [1, 1]], "schedule": ["dusk-dawn"], "time_zone": "UTC"}
     with pytest.raises(InputError, match=r"zones.gate.schedule names the sun, so it needs a \[site\]"):
         validate(Config, {"zones": {"gate": zone}}, "a.toml")
+    config = validate(Config, {"zones": {"gate": zone}, "site": {"latitude": 1, "longitude": 2}}, "a.toml")
+    assert config.model_dump()["site"] == {"latitude": 1, "longitude": 2}
+    with pytest.raises(InputError, match=r"a.toml: site.fov_deg is missing"):
+        validate(Config, {"site": {"latitude": 1, "longitude": 2, "height_m": 3}}, "a.toml")

@@ -17,7 +17,7 @@ from support.fleet import Operator
 from support.video import write_video
 
 NIGHTS = {"schedule": ["sunset-sunrise"], "time_zone": "Africa/Nairobi"}
-SITE = {"latitude": -1.29, "longitude": 36.82, "height_m": 9, "fov_deg": 30, "heading_deg": 0, "tilt_deg": -5}
+SITE = {"latitude": -1.29, "longitude": 36.82}
 NOON, SUNSET, MIDNIGHT = (datetime.fromisoformat(f"2026-06-21T{at}+03:00") for at in ("12:00", "18:35:50", "23:59"))
 
 
