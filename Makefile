@@ -9,7 +9,7 @@ demo: .venv/core
 	$(BIN)/farwatch demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 -m "not slow and not arm"
+	$(BIN)/pytest -n 2 -m "not slow and not arm and not container"
 
 test-slow: .venv/dev
 	$(BIN)/pytest -n 2 -m slow --ignore $(HOME_ASSISTANT_TESTS)

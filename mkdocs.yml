@@ -19,6 +19,7 @@ validation:
 nav:
   - From a blank card to an alert: index.md
   - Guides:
+      - guides/nvr.md
       - guides/lens.md
       - guides/install.md
       - guides/solar.md
@@ -40,6 +41,7 @@ nav:
       - reference/site.md
       - reference/evidence.md
       - reference/mqtt.md
+      - reference/up.md
       - reference/service.md
       - reference/scan.md
       - reference/calibrate.md

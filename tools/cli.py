@@ -21,8 +21,10 @@ class Command(NamedTuple):
 COMMANDS = {
     "demo": Command("tools.commands.demo", "Find a tiny walker in a generated scene."),
     "scan": Command("tools.commands.scan", "Find the events in a video or a folder of images."),
+    "up": Command("tools.commands.up", "Run cameras, a broker and the hub on this machine."),
     "run": Command("edge.commands.run", "Watch a source and publish its events."),
     "tail": Command("tools.commands.tail", "Show a fleet's alerts as they come."),
+    "hub": Command("tools.commands.hub", "Label events, tell people, and serve the console."),
     "notify": Command("tools.commands.notify", "Relay alerts and camera faults to phones, chats and e-mail."),
     "console": Command("tools.commands.console", "Serve the page that shows and tunes a fleet's cameras."),
     "fleet": Command("tools.commands.fleet", "Plan, sign and roll out the configs of a fleet."),
@@ -110,3 +112,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status if isinstance(status, int) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

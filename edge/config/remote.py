@@ -17,7 +17,7 @@ LOCAL_TABLES = ("device", "fleet", "hook")
 LOGIN_TABLES = ("source", "mqtt")
 _LOCAL_LOGIN_KEYS = ("password_file", "cert_file", "key_file")
 # Cameras take a password before the host, in the query, and even in the path.
-_SECRET_IN_URL = re.compile(r"^\s*\w+://[^/:]*:[^/]*@|(pass(word|wd)?|pwd|pas|token|secret|key|auth)=", re.IGNORECASE)
+SECRET_IN_URL = re.compile(r"^\s*\w+://[^/:]*:[^/]*@|(pass(word|wd)?|pwd|pas|token|secret|key|auth)=", re.IGNORECASE)
 _URL = re.compile(r"(?P<scheme>\w{2,16}://)(?:\S*@)?(?P<host>[\w.\[\]:-]*)(?:[/?#]\S*)?")
 _BY_NAME = "a secret stays on the device: name it with password_credential"
 
@@ -33,7 +33,7 @@ def check_remote(layer: Layer, origin: str) -> None:
         for key in _LOCAL_LOGIN_KEYS:
             if key in login:
                 raise InputError(f"{origin}: {table}.{key} is local only; {_BY_NAME}")
-        if _SECRET_IN_URL.search(str(login.get("url", ""))):
+        if SECRET_IN_URL.search(str(login.get("url", ""))):
             raise InputError(f"{origin}: {table}.url holds a password; {_BY_NAME}")
 
 

@@ -56,16 +56,17 @@ def mediamtx(folder, password):
 
 
 @contextlib.contextmanager
-def publishing(url, width, height, fps=30, true_fps=None):
-    """Send flat grey H.264 to an RTSP server, stamped at `fps`."""
+def publishing(url, width, height, fps=30, true_fps=None, pictures=None):
+    """Send H.264 to an RTSP server, stamped at `fps`: these grey pictures over and over, or a flat one."""
+    pictures = itertools.cycle(pictures or [np.full((height, width), 100, np.uint8)])
     stopping = threading.Event()
 
     def publish():
         with av.open(url, "w", format="rtsp", options={"rtsp_transport": "tcp"}) as container:
-            options = {"tune": "zerolatency", "g": "5"}
+            options = {"tune": "zerolatency", "g": "5", "crf": "15"}
             stream = container.add_stream("libx264", rate=fps, width=width, height=height, options=options)
             while not stopping.wait(1 / (true_fps or fps)):
-                picture = av.VideoFrame.from_ndarray(np.full((height, width), 100, np.uint8), "gray")
+                picture = av.VideoFrame.from_ndarray(next(pictures), "gray")
                 container.mux(stream.encode(picture))
 
     thread = threading.Thread(target=publish)

@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import re
 import time
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -99,3 +100,14 @@ def ask(url, path, body=None, *, headers=None, token=True, **connecting):
         content = response.read()
     fields = json.loads(content) if response.headers["Content-Type"] == "application/json" else None
     return SimpleNamespace(status=response.status, headers=response.headers, content=content, json=fields)
+
+
+def cookie_of(response):
+    return {"Cookie": response.headers["Set-Cookie"].partition(";")[0]}
+
+
+def log_in(url, password, headers=None, **options):
+    form = ask(url, "/", token=False, headers=headers, **options)
+    csrf = re.search(r'name="csrf_token" value="(.+?)"', form.content.decode())[1]
+    headers = (headers or {}) | cookie_of(form)
+    return ask(url, "/", f"csrf_token={csrf}&password={password}", token=False, headers=headers, **options)

@@ -29,6 +29,11 @@ def daemon_process(config: Path, **environment: str) -> Iterator["subprocess.Pop
             daemon.terminate()
 
 
+def cpu_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")  # utime and stime, in proc_pid_stat(5)
+
+
 def memory_mb(pid: int, field: str) -> float:
     return int(Path("/proc", str(pid), "status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 

@@ -1,7 +1,6 @@
 """`farwatch notify` as its own process, between a real mosquitto and a real ntfy server, with made-up cameras."""
 
 import contextlib
-import os
 import shutil
 import statistics
 import subprocess
@@ -23,7 +22,7 @@ from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import new_id
-from farwatch.tools.bench.daemon_process import FARWATCH, memory_mb
+from farwatch.tools.bench.daemon_process import FARWATCH, cpu_s, memory_mb
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.bench.ntfy import INSTALL, Ntfy
 from farwatch.tools.bench.report import Row, against, print_rows
@@ -93,15 +92,15 @@ def _measure(cameras: int) -> list[Row]:
         if "listening" not in (line := relay.stderr.readline() if relay.stderr else ""):
             raise FarwatchError(f"the relay did not start: {line}")
 
-        idle_cpu_s = -_cpu_s(relay.pid)
+        idle_cpu_s = -cpu_s(relay.pid)
         time.sleep(_IDLE_S)
-        idle_cpu_s += _cpu_s(relay.pid)
+        idle_cpu_s += cpu_s(relay.pid)
         delays_s = [_time_until_told(ntfy, name, partial(fleet.alert_from, [name]))[0] for name in probes]
         if not all(ntfy.picture(ntfy.messages(name)[0]) == _PICTURE for name in probes):
             raise FarwatchError("a notification came without its picture")
-        burst_cpu_s = -_cpu_s(relay.pid)
+        burst_cpu_s = -cpu_s(relay.pid)
         burst = _time_until_told(ntfy, _EVERYTHING, partial(fleet.alert_from, fleet.devices))
-        burst_cpu_s += _cpu_s(relay.pid)
+        burst_cpu_s += cpu_s(relay.pid)
 
         def go_offline() -> list[str]:
             fleet.report(topics.OFFLINE)
@@ -133,8 +132,3 @@ def _time_until_told(ntfy: Ntfy, topic: str, act: Callable[[], Collection[str]])
             return time.monotonic() - began, len(messages)
         time.sleep(max(0.005, elapsed_s / 100))
     raise FarwatchError(f"not all was told within {_PATIENCE_S} s")
-
-
-def _cpu_s(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

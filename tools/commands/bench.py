@@ -30,6 +30,7 @@ from farwatch.tools.bench import (
     scan_speed,
     soak,
     speed,
+    up,
 )
 from farwatch.tools.bench.report import FULL_SIZE_TEXT, Row, SizeText, check_profile, print_rows
 from farwatch.tools.bench.timing import Plan
@@ -109,6 +110,7 @@ main.command("full-size")(full_size.main)
 main.command("nuisances")(nuisances.main)
 main.command("labels")(labelling.main)
 main.command("footprint")(daemon_footprint.main)
+main.command("up")(up.main)
 main.command("soak")(soak.main)
 main.command("outbox")(backlog.main)
 main.command("fleet")(rollout.main)

@@ -37,7 +37,7 @@ def main(
     if console:
         if broker:
             raise InputError("--console starts a broker of its own, so leave out --broker")
-        from farwatch.tools.console.demo import show  # needs the tools extra, unlike the rest
+        from farwatch.tools.up.demo import show  # the plain demo needs none of this
 
         show(port, settings.detector.profile, seed)
         return

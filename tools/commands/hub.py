@@ -53,7 +53,7 @@ def main(
     listener = Listener(port, listen, url, tls_cert, tls_key, proxy)
     people = {"to": [*(to or ()), *(further_urls or ())], "to_file": to_file}
     file = load_routes(routes, {"console": console_url, "time_zone": time_zone, "daily": daily}, people)
-    if listener.is_shared and not file.console and (url or port):
+    if listener.is_shared and not listener.takes_any_name and not file.console and (url or port):
         file = file.model_copy(update={"console": listener.origin(port)})
     audience = Audience(file)
     if test:

@@ -64,6 +64,8 @@ class Gate:
                 abort(403, f"the console answers only through its proxy, at {own}")
             if _forwarded("Proto") != "https":
                 abort(403, "the proxy must use HTTPS, and say so in X-Forwarded-Proto")
+        elif self._listener.takes_any_name:  # a rebound name would have neither the cookie nor the password
+            own = f"https://{host.removesuffix(':443')}"
         elif self._listener.is_shared:
             if f"https://{host.removesuffix(':443')}" != own:
                 abort(403, f"the console answers only as {own}")

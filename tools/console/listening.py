@@ -36,14 +36,14 @@ class Listener:
     """The IP address of a proxy that ends TLS."""
 
     def __post_init__(self) -> None:
-        address = _ip_address("--listen", self.address)
+        _ip_address("--listen", self.address)
         if self.proxy:
             _ip_address("--proxy", self.proxy)
         if self.tls_key and not self.tls_cert:
             raise InputError("--tls-key needs --tls-cert")
         if self.is_shared and not (self.tls_cert or self.proxy):
             raise InputError("beyond 127.0.0.1 the console needs --tls-cert and --tls-key, or --proxy")
-        if self.url is None and (self.proxy or address.is_unspecified):
+        if self.url is None and self.proxy:
             raise InputError("give --url with the address that people will type, such as https://cameras.example.org")
         if self.url is not None:
             _origin(self.url)
@@ -52,8 +52,15 @@ class Listener:
     def is_shared(self) -> bool:
         return self.address != LOOPBACK or bool(self.url or self.tls_cert or self.proxy)
 
+    @property
+    def takes_any_name(self) -> bool:
+        """As behind a container's published port, where neither the host's name nor its port is known."""
+        return self.url is None and ipaddress.ip_address(self.address).is_unspecified
+
     def origin(self, port: int) -> str:
         """As a browser spells it, once the port is known."""
+        if self.takes_any_name:
+            return _origin(f"https://localhost:{port}")
         host = f"[{self.address}]" if ":" in self.address else self.address
         return _origin(self.url or f"https://{host}:{port}") if self.is_shared else f"http://{host}:{port}"
 

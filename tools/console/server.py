@@ -1,7 +1,6 @@
 """Starts and stops the hub's web pages."""
 
 import contextlib
-import signal
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,9 +45,3 @@ def serving(
     """The console by itself, with no labels, in this process."""
     with Hub(broker, folder) as hub, web_pages(hub, listener, fleet, signing_key) as address, hub.listening():
         yield address
-
-
-def wait_until_stopped() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
-        threading.Event().wait()

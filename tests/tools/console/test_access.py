@@ -4,13 +4,15 @@ import ssl
 import stat
 from urllib.parse import urlsplit
 
+import flask
 import pytest
 
 from farwatch.edge.errors import InputError
-from farwatch.tools.console.credentials import set_password
+from farwatch.tools.console.access import Gate
+from farwatch.tools.console.credentials import Credentials, set_password
 from farwatch.tools.console.listening import Listener
 from support.broker import mosquitto
-from support.console import ask, console_at
+from support.console import ask, console_at, cookie_of, log_in
 from support.tls import self_signed
 
 PASSWORD = "a-long-password"
@@ -20,17 +22,6 @@ PASSWORD = "a-long-password"
 def broker(tmp_path_factory):
     with mosquitto(tmp_path_factory.mktemp("broker")) as broker:
         yield broker
-
-
-def cookie_of(response):
-    return {"Cookie": response.headers["Set-Cookie"].partition(";")[0]}
-
-
-def log_in(url, password, headers=None, **options):
-    form = ask(url, "/", token=False, headers=headers, **options)
-    csrf = re.search(r'name="csrf_token" value="(.+?)"', form.content.decode())[1]
-    headers = (headers or {}) | cookie_of(form)
-    return ask(url, "/", f"csrf_token={csrf}&password={password}", token=False, headers=headers, **options)
 
 
 def test_nothing_is_served_without_the_token_which_outlasts_a_restart(broker, tmp_path):
@@ -118,6 +109,23 @@ def test_with_tls_a_password_gives_a_session_and_attempts_are_limited(broker, tm
         assert ask(url, f"/api/alerts?token={token}", token=False, **trusting).status == 401
         assert ask(url, "/", headers={"Host": "other.test"}, **trusting).status == 403
         assert [log_in(url, guess, **trusting).status for guess in [*"abcde", PASSWORD]] == [401] * 5 + [429]
+
+
+def test_on_every_address_it_takes_any_name_but_no_other_site_s_requests(tmp_path):
+    set_password(tmp_path, PASSWORD)
+    app = flask.Flask(__name__)
+    app.add_url_rule("/api/alerts", "alerts", list)
+    listener, credentials = Listener(8642, "0.0.0.0", tls_cert=tmp_path / "unread.pem"), Credentials(tmp_path)
+    Gate(app, credentials, listener, listener.origin(8642))
+    assert listener.origin(8642) == "https://localhost:8642"
+
+    def status(**headers):
+        return app.test_client().get("https://nas.test:9000/api/alerts", headers=headers).status_code
+
+    token = f"Bearer {credentials.token}"
+    assert status() == 401
+    assert status(Authorization=token, Origin="https://nas.test:9000") == 200
+    assert status(Authorization=token, Origin="https://other.test:9000") == 403
 
 
 def test_behind_a_proxy_only_that_proxy_is_answered(broker, tmp_path):

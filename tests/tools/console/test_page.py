@@ -4,26 +4,23 @@ import cmath
 import json
 import math
 import re
-import shlex
+import subprocess
 import time
 
 import pytest
 from playwright.sync_api import expect
 
-from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.config.site import SiteSettings
 from farwatch.edge.events.geometry import Geometry
 from farwatch.edge.frame import Box
 from farwatch.tools.bench.loopback import free_port
-from farwatch.tools.cli import main
 from farwatch.tools.console.credentials import set_password
-from farwatch.tools.console.demo import demo
 from farwatch.tools.console.listening import Listener
 from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
 from support.console import MARKUP, StandIn, ask, console_at, fits, place
-from support.daemon import running, write_config
+from support.daemon import farwatch, running, write_config
 from support.messages import event
 from support.tls import self_signed
 from support.video import write_video
@@ -208,14 +205,14 @@ def test_a_thousand_cameras_with_those_in_trouble_first(page, console):
 @pytest.mark.slow
 def test_the_demo_finds_its_walker_and_takes_a_rollout(page):
     needs.program("mosquitto", "apt-get install mosquitto")
-    with demo(0, DEFAULT_PROFILE, 0) as shown:
-        page.goto(f"{shown.url}#/alerts?device=mesa-east&zone=track")
+    with farwatch("demo", "--console", "--port", "0", stdout=subprocess.PIPE) as demo:
+        url = demo.stdout.readline().split()[-1]
+        page.goto(f"{url}#/alerts?device=mesa-east&zone=track")
         expect(page.get_by_label("The target, enlarged").first).to_be_visible(timeout=150_000)
-        page.goto(f"{shown.url}#/tuning/mesa-east")
+        page.goto(f"{url}#/tuning/mesa-east")
         page.get_by_label("Threshold slider").press("End")
         page.get_by_text("Save to the fleet file").click()
-        expect(page.locator(".rollout h2")).to_have_text("Saved, not yet in force")
-        program, *arguments = shlex.split(page.locator(".rollout pre").inner_text())
-        assert (program, main(arguments)) == ("farwatch", 0)
-        expect(page.locator(".rollout h2")).to_have_text("In force")
-        expect(page.locator(".summary")).to_contain_text("revision 1")
+        expect(page.locator(".summary")).to_contain_text("revision 2", timeout=60_000)
+        expect(page.locator(".rollout h2")).to_have_text("In force", timeout=60_000)
+        demo.terminate()
+        assert demo.wait() == 0

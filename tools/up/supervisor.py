@@ -1,0 +1,201 @@
+"""Starts the broker, the hub and the cameras of a fleet file, follows that file, and stops them all."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from farwatch.edge.config.delivery import MqttSettings
+from farwatch.edge.config.login import public_url
+from farwatch.edge.delivery.broker import check_secrets
+from farwatch.edge.errors import FarwatchError, InputError
+from farwatch.tools.bench.loopback import HOST, find_mosquitto
+from farwatch.tools.fleet.broker.logins import BrokerLogin
+from farwatch.tools.fleet.file import MAX_FLEET_BYTES, Fleet, load_fleet
+from farwatch.tools.fleet.keys import generate_key, load_key
+from farwatch.tools.fleet.rollout import listed
+from farwatch.tools.fleet.survey import Survey
+from farwatch.tools.fleet.toml_editing import TomlFile
+from farwatch.tools.up import processes
+from farwatch.tools.up.broker import OPERATOR, OwnBroker, is_own
+from farwatch.tools.up.cameras import ConfigSender, trusting, with_sources_only, write_config
+from farwatch.tools.up.folder import StateFolder
+from farwatch.tools.up.processes import FARWATCH, Process
+
+log = logging.getLogger(__name__)
+
+_TURN_S = 0.25
+_CAMERAS_STOP_S, _HUB_STOP_S, _BROKER_STOP_S = 5.0, 2.5, 1.0  # of the 10 s that Docker allows
+
+
+class _StoppedError(Exception):
+    """Ctrl-C came before all had started."""
+
+
+class Supervisor:
+    def __init__(
+        self,
+        fleet_file: Path,
+        folder: StateFolder,
+        hub_options: Sequence[str | Path],
+        *,
+        key_file: Path | None = None,
+        trust_clock: bool = False,
+    ) -> None:
+        self._fleet_file, self._folder, self._hub_options = fleet_file.absolute(), folder, hub_options
+        self._key_file, self._trust_clock = (key_file or folder.key).absolute(), trust_clock
+        self._key = load_key(self._key_file) if key_file or folder.key.exists() else generate_key(folder.key)
+        self._stopping = threading.Event()
+        self._own_broker: OwnBroker | None = None
+        self._mosquitto: list[Process] = []
+        self._hub: list[Process] = []
+        self._cameras: dict[str, Process] = {}
+        self._configs: dict[str, bytes] = {}
+
+    def run(self, announce: Callable[[str], None]) -> None:
+        """Until a signal ends it. `announce` is given the console's address."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda *_: self._stopping.set())
+        try:
+            with contextlib.suppress(_StoppedError):
+                self._run(announce)
+        finally:
+            processes.stop(self._cameras.values(), _CAMERAS_STOP_S)
+            processes.stop(self._hub, _HUB_STOP_S)
+            processes.stop(self._mosquitto, _BROKER_STOP_S)
+
+    def _run(self, announce: Callable[[str], None]) -> None:
+        read_at, fleet = self._edition(), self._load()
+        if fleet.mqtt and not is_own(fleet.mqtt, self._folder.broker):
+            self._broker = fleet.mqtt
+            check_secrets(self._broker)
+        else:
+            self._broker = self._start_broker(fleet)
+        self._adopt(fleet)
+        announce(self._start_hub())
+        with contextlib.closing(ConfigSender(fleet, self._broker, self._key)) as sender:
+            while not self._stopping.wait(_TURN_S):
+                self._tend()
+                if (edition := self._edition()) != read_at:
+                    read_at = edition
+                    sender.fleet = self._reload(sender.fleet)
+
+    def _load(self) -> Fleet:
+        return trusting(with_sources_only(load_fleet(self._fleet_file)), self._key)
+
+    def _edition(self) -> object:
+        with contextlib.suppress(OSError):
+            status = self._fleet_file.stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
+
+    def _reload(self, old: Fleet) -> Fleet:
+        try:
+            new = self._load()
+            self._adopt(new)
+        except (FarwatchError, OSError) as error:
+            log.warning("%s; the cameras go on as they were", error)
+            return old
+        if new.mqtt and new.mqtt.address != self._broker.address:
+            log.warning("%s names another broker, which counts from the next start", self._fleet_file)
+        return new
+
+    def _tend(self) -> None:
+        """One camera starts before the rest, so that only one compiles the kernels."""
+        cameras = list(self._cameras.values())
+        if not any(camera.is_ready or camera.status is not None for camera in cameras):
+            cameras = cameras[:1]
+        for process in (*self._mosquitto, *self._hub, *cameras):
+            process.tend()
+
+    def _await(self, process: Process, has_started: Callable[[], object]) -> None:
+        while True:
+            for each in (*self._mosquitto, *self._hub):
+                each.tend()
+            if process.status is not None:
+                error = InputError if process.status == InputError.exit_status else FarwatchError
+                raise error(f"the {process.name} could not start, for the reason above")
+            if has_started():
+                return
+            if self._stopping.wait(0.05):
+                raise _StoppedError
+
+    def _start_broker(self, fleet: Fleet) -> MqttSettings:
+        program = os.path.abspath(find_mosquitto())  # noqa: PTH100 (a link is not to be followed)
+        own = self._own_broker = OwnBroker(self._folder.broker)
+        own.admit(fleet.devices)
+        self._mosquitto = [Process("broker", [program, "-c", own.config], own.folder, if_orphaned=signal.SIGTERM)]
+        self._await(self._mosquitto[0], lambda: _accepts(own.port))
+        settings = own.settings_of(OPERATOR)
+        if fleet.mqtt or self._fleet_file == self._folder.fleet_file:  # so that `farwatch fleet` can use the file
+            password_file = os.path.relpath(OPERATOR.path(own.folder), self._fleet_file.parent)
+            file = TomlFile(self._fleet_file, MAX_FLEET_BYTES)
+            file.edit((), {("mqtt",): {"url": settings.url, "username": OPERATOR.name, "password_file": password_file}})
+            file.save()
+        return settings
+
+    def _start_hub(self) -> str:
+        command = [*FARWATCH, *self._hub_options, "--fleet", self._fleet_file, "--signing-key", self._key_file]
+        command += ["--state-dir", self._folder.hub]
+        if self._own_broker:  # any other is the fleet file's
+            command += [
+                self._broker.url,
+                "--username",
+                OPERATOR.name,
+                "--password-file",
+                OPERATOR.path(self._folder.broker),
+            ]
+        hub = Process("hub", command, self._folder.path)
+        self._hub = [hub]
+        self._await(hub, lambda: hub.printed)
+        return hub.printed[0].split()[-1]
+
+    def _adopt(self, fleet: Fleet) -> None:
+        """Make the cameras those of the fleet. They start at the next `_tend`."""
+        if self._own_broker:
+            self._own_broker.admit(fleet.devices)
+            self._mosquitto[0].send_signal(signal.SIGHUP)
+        else:
+            self._refuse_those_online([name for name in fleet.devices if name not in self._cameras])
+        paths = {
+            name: write_config(fleet, device, self._login_of(fleet, name), self._folder, trust_clock=self._trust_clock)
+            for name, device in fleet.devices.items()
+        }
+        configs = {name: path.read_bytes() for name, path in paths.items()}
+        outdated = [name for name in self._cameras if configs.get(name) != self._configs[name]]
+        processes.stop([self._cameras.pop(name) for name in outdated], _CAMERAS_STOP_S)
+        self._configs = configs
+        for name, path in paths.items():
+            if name not in self._cameras:
+                self._cameras[name] = Process(name, [*FARWATCH, "run", "--config", path], self._folder.path)
+        if self._own_broker:
+            self._own_broker.forget_all_but(fleet.devices)
+
+    def _refuse_those_online(self, names: list[str]) -> None:
+        if not names:
+            return
+        with Survey(self._broker, names) as survey:
+            online = [name for name, view in survey.views.items() if view.online]
+        if online:
+            where = public_url(self._broker.url)
+            raise FarwatchError(f"already online at {where}: {listed(online)}; two cameras cannot share an id")
+
+    def _login_of(self, fleet: Fleet, name: str) -> MqttSettings:
+        """The camera's own if `fleet broker` made one, and else the operator's."""
+        login = BrokerLogin("device", name)
+        if self._own_broker:
+            return self._own_broker.settings_of(login)
+        if fleet.broker_dir and login.path(fleet.broker_dir).is_file():
+            own = {"username": name, "password_file": login.path(fleet.broker_dir), "password_credential": None}
+            return self._broker.model_copy(update=own | {"url": public_url(self._broker.url)})
+        return self._broker
+
+
+def _accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
