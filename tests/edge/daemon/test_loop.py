@@ -174,7 +174,7 @@ def test_a_card_that_takes_2_s_a_sync_costs_no_frame(tmp_path, broker, heard, mo
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", slow_sync)
             heard.publish("farwatch/cam/config/desired", signed(KEY, 1, {"events": {"lost_s": 1}}), retain=True)
-            heard.publish("farwatch/cam/command/arm", '{"armed": false}')
+            heard.publish("farwatch/cam/command/arm", '{"id": "a", "expires": "2099-01-01T00:00:00Z", "armed": false}')
             eventually(lambda: heard.json("reported")[-1]["state"] == "applied", 120)
         assert health_when(heard, armed=False)["dropped_frames"] == service._frames.watch.capture.dropped == dropped
     assert synced_by.count("control") >= 7  # two each to take, start and confirm the config, and one to disarm

@@ -4,7 +4,6 @@ import contextlib
 import json
 import subprocess
 import threading
-import time
 
 import pytest
 
@@ -119,17 +118,21 @@ def test_neither_health_nor_discovery_blocks_a_broker_that_takes_512_bytes(tmp_p
 
 
 def test_a_card_that_hangs_holds_up_neither_frames_nor_the_exit(tmp_path, quiet, broker, monkeypatch):
-    hanging, mended, write = threading.Event(), threading.Event(), Database.write
+    hanging, mended, written, write = threading.Event(), threading.Event(), threading.Event(), Database.write
+
+    def hang(*arguments, **named):
+        hanging.set()
+        mended.wait(120)
+        written.set()
+        return write(*arguments, **named)
+
     try:
         with running(write_config(tmp_path, quiet, broker.url, source=PLAYING)) as daemon:
-            monkeypatch.setattr(
-                Database, "write", lambda *all, **named: (hanging.set(), mended.wait(60), write(*all, **named))
-            )
+            monkeypatch.setattr(Database, "write", hang)
             daemon.send_test()
             assert hanging.wait(30)
-            frames = daemon._reporter.meter.frames
-            eventually(lambda: daemon._reporter.meter.frames > frames + 25)  # past a report of health
-            told = time.monotonic()
-        assert time.monotonic() - told < 5
+            frames = daemon.status.frames
+            eventually(lambda: daemon._reporter.latest.frames > frames + 25)  # so health goes on too
+        assert not written.is_set()
     finally:
         mended.set()
