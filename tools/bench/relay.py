@@ -53,7 +53,8 @@ class _Fleet:
     def _alert(self, device: str) -> str:
         self._seqs[device] += 1
         fields = {"device": device, "id": new_id(), "event": (event := new_id()), "seq": self._seqs[device]}
-        fields |= {"time": datetime.now(timezone.utc), "type": "start", "score": 2, "threshold": 1, "box": (9, 9, 9, 9)}
+        fields |= {"time": datetime.now(timezone.utc), "type": "start", "score": 2, "threshold": 1}
+        fields["box"] = (1000 * self._seqs[device], 9, 9, 9)  # each is an incident, far from the one before
         self._publish(device, topics.EVENT, from_fields(EventMessage, fields).model_dump_json().encode())
         self._publish(device, f"{topics.SNAPSHOT}/{event}/1", _PICTURE)
         return event[:8]
