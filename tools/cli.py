@@ -50,6 +50,7 @@ EXTRA_OF_MODULE = {
     "jinja2": "tools",
     "limits": "tools",
     "matplotlib": "tools",
+    "setproctitle": "tools",
     "werkzeug": "tools",
     "torch": "train",
 }

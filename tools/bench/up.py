@@ -40,12 +40,12 @@ def main(
     )
 
 
-def children_of(pid: int) -> dict[int, list[str]]:
+def children_of(pid: int) -> dict[int, str]:
     """Their command lines, by process id."""
     children = {}
     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
         with contextlib.suppress(OSError):
-            children[int(child)] = Path(f"/proc/{child}/cmdline").read_text().split("\0")[:-1]
+            children[int(child)] = Path(f"/proc/{child}/cmdline").read_text().replace("\0", " ").strip()
     return children
 
 
@@ -69,9 +69,9 @@ def _measure(up: int, seconds: float) -> list[Row]:
     return [*rows, {"part": "all", "% of a core": sum(shares.values()), "MB": sum(sizes.values())}]
 
 
-def _name_of(command: list[str]) -> str:
-    """That of a camera's config, or of the broker's."""
-    return "hub" if "hub" in command else Path(command[-1]).stem
+def _name_of(command: str) -> str:
+    """Most command lines end in the part's name, or in its config."""
+    return "hub" if " hub " in command else Path(command.split()[-1]).stem
 
 
 def _pss_mb(pid: int) -> float:

@@ -1,23 +1,29 @@
 """What `fleet flash` and `fleet apply` do for a camera on a mast, for one on this machine."""
 
+import contextlib
 import dataclasses
+import importlib
 import logging
-import threading
+import sys
+import time
 from pathlib import Path
+from typing import NoReturn
 
 import tomlkit
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from setproctitle import setproctitle
 
 from farwatch.edge.config import card
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, preset, read_text
 from farwatch.edge.config.login import scheme_of
 from farwatch.edge.config.remote import signed_model
+from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.delivery.broker import BrokerError
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.documents import public_key_of
 from farwatch.edge.system.files import write_whole
-from farwatch.edge.system.threads import Worker
+from farwatch.tools import cli
 from farwatch.tools.fleet.file import Device, Fleet
 from farwatch.tools.fleet.issuing import Issuer
 from farwatch.tools.fleet.planning import plan_device
@@ -27,7 +33,9 @@ from farwatch.tools.up.folder import StateFolder, secret_url_file
 log = logging.getLogger(__name__)
 
 MAX_CAMERAS = 64
+FARWATCH = (sys.executable, "-m", "farwatch.tools.cli")
 
+_CAMERA_MODULES = ("commands.run", "daemon.loop")
 _BOARD = "rtsp-box"
 _LOOK_EVERY_S = 0.5
 
@@ -88,46 +96,53 @@ def _link_relative_paths(fleet: Fleet, device: Device, folder: StateFolder) -> N
         (folder.configs / first).symlink_to(fleet.path.absolute().parent / first)
 
 
+def run_camera(config: Path) -> int:
+    """`farwatch run`, in this process."""
+    arguments = ["run", "--config", str(config)]
+    sys.orig_argv = [*FARWATCH, *arguments]  # it executes itself again after compiling kernels
+    setproctitle(" ".join(["farwatch", *arguments]))
+    return cli.main(arguments)
+
+
+def load_kernels() -> None:
+    """With all else that cameras have in common."""
+    for module in _CAMERA_MODULES:
+        importlib.import_module(f"farwatch.edge.{module}")
+    from farwatch.edge.detector.precompile import precompile  # slow, and a mistake in the options is told first
+
+    precompile(WatchSettings().detector)
+
+
 class ConfigSender:
-    """Signs and sends each camera's share of `fleet` whenever it differs. The camera logs how its probation ends."""
+    """Signs and sends each camera's share of the fleet file if it differs. The camera logs how its probation ends."""
 
     def __init__(self, fleet: Fleet, broker: MqttSettings, key: Ed25519PrivateKey) -> None:
-        self.fleet = fleet
-        """Another thread may replace it."""
-        self._broker, self._key = broker, key
-        self._sent: dict[str, tuple[str, int]] = {}
-        self._stopping = threading.Event()
-        Worker("configs", self._run, restart=True).start()
+        self._fleet, self._broker, self._key = fleet, broker, key
+        self._sent_revisions: dict[str, int] = {}
 
-    def close(self) -> None:
-        self._stopping.set()
+    def run(self) -> NoReturn:
+        while True:
+            with contextlib.suppress(BrokerError):  # the hub and the cameras say so
+                self._follow()
+            time.sleep(2)
 
-    def _run(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                self._follow(self.fleet)
-            except BrokerError:  # the hub and the cameras say so
-                self._stopping.wait(2)
-
-    def _follow(self, fleet: Fleet) -> None:
-        with Survey(self._broker, fleet.devices) as survey:
+    def _follow(self) -> NoReturn:
+        with Survey(self._broker, self._fleet.devices) as survey:
             seen: dict[str, object] = {}
-            while self.fleet is fleet:
+            while True:
                 survey.check_link()
                 views = dict(survey.views)
                 for name, view in views.items():
                     if seen.get(name) != (view.report, view.desired):
-                        self._send_if_due(fleet, views, name, survey)
+                        self._send_if_due(views, name, survey)
                         seen[name] = view.report, view.desired
-                if self._stopping.wait(_LOOK_EVERY_S):
-                    return
+                time.sleep(_LOOK_EVERY_S)
 
-    def _send_if_due(self, fleet: Fleet, views: dict[str, DeviceView], name: str, survey: Survey) -> None:
+    def _send_if_due(self, views: dict[str, DeviceView], name: str, survey: Survey) -> None:
         """One try for each save and each start, or a config that fails its probation would be tried for ever."""
-        view, wanted = views[name], fleet.devices[name].hash
-        sent_hash, sent_revision = self._sent.get(name, ("", 0))
+        fleet, view, sent_revision = self._fleet, views[name], self._sent_revisions.get(name, 0)
         was_too_low = view.report and view.report.refused and view.highest_revision >= sent_revision
-        if sent_hash == wanted and not was_too_low:
+        if sent_revision and not was_too_low:
             return
         try:
             if plan_device(fleet, name, view).action in ("none", "wait"):
@@ -138,4 +153,4 @@ class ConfigSender:
         issuer = Issuer(fleet, views, self._key, "farwatch up", "")
         revision = max(issuer.next_revision(views), sent_revision + 1)
         survey.send([issuer.config(name, revision)])
-        self._sent[name] = wanted, revision
+        self._sent_revisions[name] = revision

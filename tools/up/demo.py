@@ -1,8 +1,8 @@
 """`farwatch demo --console`: `farwatch up` on two cameras that show generated scenes."""
 
-import contextlib
 import functools
 import itertools
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,10 +11,11 @@ from pathlib import Path
 import tomlkit
 
 from farwatch.edge.evidence.pictures import to_jpeg
-from farwatch.tools.bench.loopback import MjpegCamera
+from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
 from farwatch.tools.synthetic.desert import Desert
 from farwatch.tools.up.folder import StateFolder
 from farwatch.tools.up.hub import HubOptions
+from farwatch.tools.up.processes import Process
 from farwatch.tools.up.supervisor import Supervisor
 
 CAMERAS = ("mesa-east", "mesa-west")
@@ -31,14 +32,14 @@ _AIMS = {"longitude": -115.999, "heading_deg": 65}, {"longitude": -116.001, "hea
 
 
 def show(port: int, profile: str, seed: int) -> None:
-    with contextlib.ExitStack() as stack:
-        folder = StateFolder(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="farwatch-demo-"))))
+    with tempfile.TemporaryDirectory(prefix="farwatch-demo-") as path:
+        folder = StateFolder(Path(path))
         folder.claim()
-        devices = {}
-        for index, name in enumerate(CAMERAS):
-            scene = Desert(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
-            camera = stack.enter_context(MjpegCamera(functools.partial(_to_and_fro, scene)))
-            devices[name] = {"source": {"url": camera.url}, "site": _SITE | _AIMS[index]}
+        ports = [free_port() for _ in CAMERAS]
+        devices = {
+            name: {"source": {"url": f"http://{HOST}:{ports[index]}/video"}, "site": _SITE | _AIMS[index]}
+            for index, name in enumerate(CAMERAS)
+        }
         devices[CAMERAS[0]]["zones"] = _ZONES
         defaults = {
             "detector": {"profile": profile, "chip": [128, 120]},
@@ -48,7 +49,15 @@ def show(port: int, profile: str, seed: int) -> None:
         folder.fleet_file.write_text(tomlkit.dumps({"defaults": defaults, "devices": devices}))
         # Labels would fetch a model, and the rest of the hub needs the notify extra.
         hub_options = HubOptions(port, identify=False, command="console").prepare(folder)
-        Supervisor(folder.fleet_file, folder, hub_options, trust_clock=True).run(_announce)
+        scenes = Process("scenes", functools.partial(_serve_scenes, ports, seed))
+        Supervisor(folder.fleet_file, folder, hub_options, trust_clock=True, beside=[scenes]).run(_announce)
+
+
+def _serve_scenes(ports: list[int], seed: int) -> None:
+    for index, port in enumerate(ports):
+        scene = Desert(*SIZE, fps=FPS, seed=seed + index, walker_px=12, walker_frames=_WALKS[index])
+        MjpegCamera(functools.partial(_to_and_fro, scene), port)
+    signal.pause()
 
 
 def _announce(address: str) -> None:

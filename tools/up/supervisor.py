@@ -5,9 +5,13 @@ import logging
 import os
 import signal
 import socket
-import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NoReturn
+
+from setproctitle import setproctitle
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.login import public_url
@@ -22,9 +26,17 @@ from farwatch.tools.fleet.survey import Survey
 from farwatch.tools.fleet.toml_editing import TomlFile
 from farwatch.tools.up import processes
 from farwatch.tools.up.broker import OPERATOR, OwnBroker, is_own
-from farwatch.tools.up.cameras import ConfigSender, trusting, with_sources_only, write_config
+from farwatch.tools.up.cameras import (
+    FARWATCH,
+    ConfigSender,
+    load_kernels,
+    run_camera,
+    trusting,
+    with_sources_only,
+    write_config,
+)
 from farwatch.tools.up.folder import StateFolder
-from farwatch.tools.up.processes import FARWATCH, Process
+from farwatch.tools.up.processes import STOP_SIGNALS, Process, program
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +44,8 @@ _TURN_S = 0.25
 _CAMERAS_STOP_S, _HUB_STOP_S, _BROKER_STOP_S = 5.0, 2.5, 1.0  # of the 10 s that Docker allows
 
 
-class _StoppedError(Exception):
-    """Ctrl-C came before all had started."""
+class _Stopped(BaseException):
+    """A signal has asked for the end."""
 
 
 class Supervisor:
@@ -45,45 +57,72 @@ class Supervisor:
         *,
         key_file: Path | None = None,
         trust_clock: bool = False,
+        beside: Sequence[Process] = (),
     ) -> None:
+        """`beside` are more processes to keep running."""
         self._fleet_file, self._folder, self._hub_options = fleet_file.absolute(), folder, hub_options
         self._key_file, self._trust_clock = (key_file or folder.key).absolute(), trust_clock
         self._key = load_key(self._key_file) if key_file or folder.key.exists() else generate_key(folder.key)
-        self._stopping = threading.Event()
+        self._is_stopping = self._may_interrupt = False
         self._own_broker: OwnBroker | None = None
         self._mosquitto: list[Process] = []
-        self._hub: list[Process] = []
+        self._services = {process.name: process for process in beside}
         self._cameras: dict[str, Process] = {}
         self._configs: dict[str, bytes] = {}
 
     def run(self, announce: Callable[[str], None]) -> None:
         """Until a signal ends it. `announce` is given the console's address."""
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        setproctitle(f"farwatch up {self._fleet_file}")  # its command line may hold passwords
+        for number in STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, lambda *_: self._stopping.set())
+                signal.signal(number, self._stop)
         try:
-            with contextlib.suppress(_StoppedError):
+            with contextlib.suppress(_Stopped):
                 self._run(announce)
         finally:
             processes.stop(self._cameras.values(), _CAMERAS_STOP_S)
-            processes.stop(self._hub, _HUB_STOP_S)
+            processes.stop(self._services.values(), _HUB_STOP_S)
             processes.stop(self._mosquitto, _BROKER_STOP_S)
 
-    def _run(self, announce: Callable[[str], None]) -> None:
-        read_at, fleet = self._edition(), self._load()
+    def _run(self, announce: Callable[[str], None]) -> NoReturn:
+        fleet = load_fleet(self._fleet_file)
         if fleet.mqtt and not is_own(fleet.mqtt, self._folder.broker):
             self._broker = fleet.mqtt
             check_secrets(self._broker)
         else:
             self._broker = self._start_broker(fleet)
+        read_at, fleet = self._edition(), self._load()  # starting the broker may have changed the file
         self._adopt(fleet)
         announce(self._start_hub())
-        with contextlib.closing(ConfigSender(fleet, self._broker, self._key)) as sender:
-            while not self._stopping.wait(_TURN_S):
-                self._tend()
-                if (edition := self._edition()) != read_at:
-                    read_at = edition
-                    sender.fleet = self._reload(sender.fleet)
+        self._load_kernels()
+        while True:
+            for process in (*self._mosquitto, *self._services.values(), *self._cameras.values()):
+                process.tend()
+            self._pause(_TURN_S)
+            if (edition := self._edition()) != read_at:
+                read_at = edition
+                self._reload()
+
+    def _stop(self, *_: object) -> None:
+        self._is_stopping = True
+        if self._may_interrupt:
+            self._may_interrupt = False
+            raise _Stopped
+
+    @contextlib.contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        """For a step that may be long, and that starts or ends no process."""
+        self._may_interrupt = True
+        try:
+            if self._is_stopping:
+                raise _Stopped
+            yield
+        finally:
+            self._may_interrupt = False
+
+    def _pause(self, seconds: float) -> None:
+        with self._interruptible():
+            time.sleep(seconds)
 
     def _load(self) -> Fleet:
         return trusting(with_sources_only(load_fleet(self._fleet_file)), self._key)
@@ -94,42 +133,42 @@ class Supervisor:
             return status.st_ino, status.st_mtime_ns, status.st_size
         return None
 
-    def _reload(self, old: Fleet) -> Fleet:
+    def _reload(self) -> None:
         try:
-            new = self._load()
-            self._adopt(new)
+            fleet = self._load()
+            self._adopt(fleet)
         except (FarwatchError, OSError) as error:
             log.warning("%s; the cameras go on as they were", error)
-            return old
-        if new.mqtt and new.mqtt.address != self._broker.address:
+            return
+        if fleet.mqtt and fleet.mqtt.address != self._broker.address:
             log.warning("%s names another broker, which counts from the next start", self._fleet_file)
-        return new
 
-    def _tend(self) -> None:
-        """One camera starts before the rest, so that only one compiles the kernels."""
-        cameras = list(self._cameras.values())
-        if not any(camera.is_ready or camera.status is not None for camera in cameras):
-            cameras = cameras[:1]
-        for process in (*self._mosquitto, *self._hub, *cameras):
-            process.tend()
-
-    def _await(self, process: Process, has_started: Callable[[], object]) -> None:
+    def _await(self, process: Process, is_done: Callable[[], object]) -> None:
         while True:
-            for each in (*self._mosquitto, *self._hub):
+            for each in (*self._mosquitto, *self._services.values()):
                 each.tend()
+            if is_done():
+                return
             if process.status is not None:
                 error = InputError if process.status == InputError.exit_status else FarwatchError
-                raise error(f"the {process.name} could not start, for the reason above")
-            if has_started():
-                return
-            if self._stopping.wait(0.05):
-                raise _StoppedError
+                raise error(f"the {process.name} failed, for the reason above")
+            self._pause(0.05)
+
+    def _load_kernels(self) -> None:
+        """A child compiles them first if need be, since Numba keeps over 100 MB from that."""
+        compiler = self._services["compiler"] = Process("compiler", load_kernels)
+        self._await(compiler, lambda: compiler.status == 0)
+        processes.stop([self._services.pop("compiler")], 0)
+        with self._interruptible():
+            load_kernels()
 
     def _start_broker(self, fleet: Fleet) -> MqttSettings:
-        program = os.path.abspath(find_mosquitto())  # noqa: PTH100 (a link is not to be followed)
+        mosquitto = os.path.abspath(find_mosquitto())  # noqa: PTH100 (a link is not to be followed)
         own = self._own_broker = OwnBroker(self._folder.broker)
-        own.admit(fleet.devices)
-        self._mosquitto = [Process("broker", [program, "-c", own.config], own.folder, if_orphaned=signal.SIGTERM)]
+        own.admit(())
+        self._mosquitto = [
+            Process("broker", program([mosquitto, "-c", own.config], own.folder), if_orphaned=signal.SIGTERM)
+        ]
         self._await(self._mosquitto[0], lambda: _accepts(own.port))
         settings = own.settings_of(OPERATOR)
         if fleet.mqtt or self._fleet_file == self._folder.fleet_file:  # so that `farwatch fleet` can use the file
@@ -150,13 +189,12 @@ class Supervisor:
                 "--password-file",
                 OPERATOR.path(self._folder.broker),
             ]
-        hub = Process("hub", command, self._folder.path)
-        self._hub = [hub]
+        hub = self._services["hub"] = Process("hub", program(command, self._folder.path))
         self._await(hub, lambda: hub.printed)
-        return hub.printed[0].split()[-1]
+        return str(hub.printed).split()[-1]
 
     def _adopt(self, fleet: Fleet) -> None:
-        """Make the cameras those of the fleet. They start at the next `_tend`."""
+        """Make the cameras those of the fleet. They start when they are next tended."""
         if self._own_broker:
             self._own_broker.admit(fleet.devices)
             self._mosquitto[0].send_signal(signal.SIGHUP)
@@ -172,14 +210,18 @@ class Supervisor:
         self._configs = configs
         for name, path in paths.items():
             if name not in self._cameras:
-                self._cameras[name] = Process(name, [*FARWATCH, "run", "--config", path], self._folder.path)
+                self._cameras[name] = Process(name, partial(run_camera, path))
+        if "configs" in self._services:
+            processes.stop([self._services.pop("configs")], _BROKER_STOP_S)
+        self._services["configs"] = Process("configs", ConfigSender(fleet, self._broker, self._key).run)
         if self._own_broker:
-            self._own_broker.forget_all_but(fleet.devices)
+            with self._interruptible():
+                self._own_broker.forget_all_but(fleet.devices)
 
     def _refuse_those_online(self, names: list[str]) -> None:
         if not names:
             return
-        with Survey(self._broker, names) as survey:
+        with self._interruptible(), Survey(self._broker, names) as survey:
             online = [name for name, view in survey.views.items() if view.online]
         if online:
             where = public_url(self._broker.url)

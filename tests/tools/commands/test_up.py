@@ -39,7 +39,7 @@ def up(folder, *arguments):
 
 
 def child(running, word):
-    return next((pid for pid, command in children_of(running.process.pid).items() if word in " ".join(command)), None)
+    return next((pid for pid, command in children_of(running.process.pid).items() if word in command), None)
 
 
 def is_alive(pid):
@@ -77,11 +77,14 @@ def test_cameras_reach_a_phone_and_outlast_a_save_a_crash_and_a_second_start(tmp
             hub, killed = child(running, " hub "), [child(running, word) for word in ("bad.toml", "mosquitto")]
             for pid in killed:
                 os.kill(pid, signal.SIGKILL)
-            eventually(lambda: len(set(children_of(running.process.pid)) - set(killed)) == 4)
+            eventually(lambda: len(set(children_of(running.process.pid)) - set(killed)) == 5)
             assert child(running, " hub ") == hub
             children = children_of(running.process.pid)
             pages = [ask(running.url, path).content for path in ("/api/cameras", "/api/cameras/gate", "/api/alerts")]
-            assert "hunter" not in f"{children} {pages} {running.log()} {fleet.path.read_text()}"
+            own_title = Path(f"/proc/{running.process.pid}/cmdline").read_text()
+            threads = list(Path(f"/proc/{running.process.pid}/task").iterdir())
+            assert len(threads) == 1  # or its forks could inherit a held lock
+            assert "hunter" not in f"{own_title} {children} {pages} {running.log()} {fleet.path.read_text()}"
             running.process.send_signal(signal.SIGINT)
             assert running.process.wait() == 0
             assert not any(map(is_alive, children))
