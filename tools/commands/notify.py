@@ -8,7 +8,7 @@ from farwatch.tools import options
 from farwatch.tools.hub import options as hub_options
 from farwatch.tools.hub.history import DEFAULT_QUOTA_MB
 from farwatch.tools.notify.audience import Audience
-from farwatch.tools.notify.destination import Destination, Notification
+from farwatch.tools.notify.destination import Attachment, Destination, Notification, Progress
 from farwatch.tools.notify.machines import Frigate, Webhook
 from farwatch.tools.notify.relay import Relay
 from farwatch.tools.notify.routes import load_routes
@@ -77,10 +77,11 @@ def _check_not_empty(audience: Audience) -> None:
 
 def _try_person(destination: Destination) -> tuple[str, str]:
     plain = Notification("Test from farwatch", "Alerts will reach you here.")
-    pictured = plain._replace(picture_name="test.jpg", jpeg=make_test_card())
-    if (failure := destination.send(pictured)) is None:
+    pictured = plain._replace(attachments=(Attachment(make_test_card(), "test.jpg", "image/jpeg"),))
+    progress = Progress()
+    if (failure := destination.send(pictured, progress)) is None:
         return "ok", destination.name
-    if failure.asks_for_a_pause or destination.send(plain):
+    if failure.cause in ("busy", "address") or destination.send(plain, progress):
         return "failed", f"{destination.name}: {failure.reason}"
     return "warning", f"{destination.name} took the text, but not its picture: {failure.reason}"
 

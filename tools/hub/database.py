@@ -89,9 +89,10 @@ CREATE TABLE news (
     number INTEGER PRIMARY KEY, destination TEXT, device TEXT, key TEXT, received REAL, earliest REAL,
     queue TEXT, event TEXT, body TEXT, UNIQUE (destination, device, key)
 );
-CREATE INDEX owed ON news (destination, number, queue, earliest) WHERE body NOTNULL;
+CREATE INDEX owed ON news (destination, number, earliest) WHERE body NOTNULL;
+CREATE INDEX queued ON news (destination, queue, number, earliest) WHERE body NOTNULL;
 CREATE INDEX news_by_age ON news (received);
-CREATE TABLE sent (account TEXT, time REAL);
+CREATE TABLE sent (destination TEXT, time REAL);
 CREATE TABLE faults (device TEXT, key TEXT, text TEXT, PRIMARY KEY (device, key)) WITHOUT ROWID;
 CREATE TABLE frigate_events (destination TEXT, incident TEXT, device TEXT, label TEXT, id TEXT)
 """

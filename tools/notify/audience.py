@@ -1,7 +1,7 @@
 """The routes, joined to their destinations."""
 
 from farwatch.edge.errors import InputError
-from farwatch.tools.notify.destination import Destination
+from farwatch.tools.notify.destination import Destination, share_daily_caps
 from farwatch.tools.notify.machines import Frigate, Webhook, kind_of
 from farwatch.tools.notify.news import News
 from farwatch.tools.notify.routes import COMMAND_LINE, Route, RoutesFile
@@ -28,6 +28,7 @@ class Audience:
             self.machines_of[name] = self._add_machines(route, origin)
             if route.to_file and not self.people_of[name]:
                 raise InputError(f"{route.to_file} holds no URL")
+        share_daily_caps(self.destinations)
 
     def earliest(self, news: News) -> Earliest:
         """The people who are to be told."""

@@ -1,26 +1,29 @@
 """One Apprise URL. This is the only module that knows Apprise, and no part of a URL leaves it but its service."""
 
+import contextvars
 import hashlib
 import logging
 import re
-import threading
-from http.client import responses
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, get_args
+from urllib.parse import parse_qsl, unquote
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat
 from apprise.attachment.memory import AttachMemory
-from requests import RequestException, Response
-from requests.adapters import HTTPAdapter
-from urllib3.exceptions import InvalidHeader
-from urllib3.util import Retry
+from apprise.plugins.base import _delivery_memo, _delivery_tracker
 
 from farwatch.edge.errors import InputError
+from farwatch.tools.notify.failures import Cause, Failure, noting_answers
 
 ANSWER_TIMEOUT_S = 30.0  # with Apprise's 4 s, a slow service would take a notification and then be sent it again
-_LONGEST_RETRY_AFTER_S = 3600.0
+
 _NTFY_BYTES = 4096  # the server's default limit, which is less than Apprise assumes
-_TRY_LATER = (408, 429)
+_MOST_QUOTED_LETTERS = 200
+_PLAYERS_OF_CLIPS = ("Discord", "Matrix", "Signal API", "Slack", "Telegram")
+_ATTRIBUTE_FOR_A_TAP = {"ntfy": "click", "Bark": "click", "Pushover": "supplemental_url"}
+_FREE_DAILY_CAPS = {"ntfy.sh": 250, "Pushover": 10_000 // 31}
 
 # No icon, which a phone would fetch from a third party. No deadline, since that would run each call in a shared pool.
 _ASSET = AppriseAsset(
@@ -33,86 +36,117 @@ for _library in map(logging.getLogger, ("apprise", "urllib3")):
     _library.addHandler(logging.NullHandler())
 logging.getLogger("apprise").setLevel(logging.DEBUG)
 
-# Apprise tells only whether a call failed. The status and Retry-After are read beneath it, for each thread.
-_latest = threading.local()
-_send_http = HTTPAdapter.send
 
-
-def _send_http_and_note(adapter: HTTPAdapter, *arguments: Any, **options: Any) -> Response:
-    try:
-        _latest.outcome = response = _send_http(adapter, *arguments, **options)
-    except RequestException as error:
-        _latest.outcome = error
-        raise
-    return response
-
-
-HTTPAdapter.send = _send_http_and_note  # type: ignore[method-assign, assignment]
+class Attachment(NamedTuple):
+    content: bytes
+    name: str
+    media_type: str
 
 
 class Notification(NamedTuple):
     title: str
     body: str
-    picture_name: str = ""
-    jpeg: bytes | None = None
+    attachments: tuple[Attachment, ...] = ()
+    """The one that matters most comes first."""
+    link: str | None = None
+    """What a tap opens."""
+    is_urgent: bool = True
 
 
-class Failure(NamedTuple):
-    reason: str
-    status: int = 0
-    """HTTP's, if there was one."""
-    retry_after_s: float = 0
+@dataclass
+class Progress:
+    """What a service has taken of one notification. One with several recipients or parts takes several requests."""
 
-    @property
-    def asks_for_a_pause(self) -> bool:
-        return self.status in _TRY_LATER or self.retry_after_s > 0
-
-    @property
-    def is_refusal(self) -> bool:
-        """Whether the service is there, and said no."""
-        return 400 <= self.status < 500
+    taken: set[Any] = field(default_factory=set)
+    memo: dict[Any, Any] = field(default_factory=dict)
 
 
 class Destination:
+    """For one thread at a time."""
+
     def __init__(self, url: str, origin: str) -> None:
         service = Apprise.instantiate(url, asset=_ASSET)
         if service is None:
             raise InputError(f"{origin} is not a URL that Apprise can use; its forms are at https://appriseit.com")
         if service.socket_read_timeout == NotifyBase.socket_read_timeout:
             service.socket_read_timeout = ANSWER_TIMEOUT_S
+        service.retry = 0  # its own retries would forget what has been taken
+        kind, given = str(service.service_name), dict(parse_qsl(url.partition("?")[2].lower()))
         self.id = hashlib.sha256(url.encode()).hexdigest()
-        self.name = f"{origin} ({service.service_name})"
-        self.most_bytes: int = _NTFY_BYTES if service.service_name == "ntfy" else service.body_maxlen
-        self._takes_pictures = service.attachment_support
-        self._apprise, self._secrets = Apprise(service, asset=_ASSET), _words_of(url)
+        self.name = f"{origin} ({kind})"
+        self.most_bytes: int = _NTFY_BYTES if kind == "ntfy" else service.body_maxlen
+        self.plays_clips = kind in _PLAYERS_OF_CLIPS
+        self._account, self._recipients = _account_of(service), max(len(service), 1)
+        self._account_cap = _daily_cap(given.get("daily_cap"), self._account, origin)
+        self.daily_cap: float | None = None
+        """How many notifications a day are its to send, after `share_daily_caps`."""
+        self._sets_priority = kind == "ntfy" and "priority" not in given
+        tap = _ATTRIBUTE_FOR_A_TAP.get(kind)
+        self._tap_attribute = tap if tap and not getattr(service, tap) else None
+        self._service, self._apprise, self._secrets = service, Apprise(service, asset=_ASSET), _words_of(url)
 
-    def send(self, notification: Notification) -> Failure | None:
-        picture = None
-        if notification.jpeg and self._takes_pictures:
-            picture = AttachMemory(notification.jpeg, notification.picture_name, "image/jpeg")
-        _latest.outcome = None
+    def send(self, notification: Notification, progress: Progress) -> Failure | None:
+        """Send what `progress` lacks. Of several failures, return the one most likely to pass."""
+        if self._sets_priority:  # below this, a sleeping phone may hear hours late
+            self._service.priority = "high" if notification.is_urgent else "default"
+        if self._tap_attribute:
+            setattr(self._service, self._tap_attribute, notification.link)
+        with noting_answers() as answers:
+            complaint = contextvars.copy_context().run(self._notify, notification, progress)
+        failures = [self._without_secrets(answer) for answer in answers if answer]
+        if complaint is None:  # Apprise may get over an error by itself, but not over a dead address
+            return next((failure for failure in failures if failure.cause == "address"), None)
+        if failures:
+            return min(failures, key=lambda failure: get_args(Cause).index(failure.cause))
+        return Failure(complaint, "message" if answers else "outage")  # Slack refuses with HTTP's 200
+
+    def _without_secrets(self, failure: Failure) -> Failure:
+        if not failure.quotation:
+            return failure
+        quotation = self._secrets.sub("*", failure.quotation)[:_MOST_QUOTED_LETTERS]
+        return failure._replace(reason=f"{failure.reason}: {quotation}", quotation="")
+
+    def _notify(self, notification: Notification, progress: Progress) -> str | None:
+        # Apprise skips what these hold. By itself it keeps them only for the retries within one call.
+        _delivery_tracker.set(progress.taken)
+        _delivery_memo.set(progress.memo)
+        attachments = notification.attachments if self._service.attachment_support else ()
         # Given as text, it is escaped for a service that takes HTML or Markdown.
         result = self._apprise.notify(
             notification.body,
             notification.title,
             body_format=NotifyFormat.TEXT,
-            attach=picture,
+            attach=[AttachMemory(*attachment) for attachment in attachments] or None,
             log_level=logging.DEBUG,
         )
         if result:
             return None
-        outcome = _latest.outcome
-        if isinstance(outcome, RequestException) or (outcome is not None and not outcome.ok):
-            return failure_of(outcome)
         causes = [e.message for e in result.logs() if e.level in ("WARNING", "ERROR") or "Exception" in e.message]
-        return Failure(self._secrets.sub("*", "; ".join(causes)) or "Apprise gave no reason")
+        return self._secrets.sub("*", "; ".join(causes)) or "Apprise gave no reason"
 
 
-def failure_of(outcome: Response | RequestException) -> Failure:
-    if isinstance(outcome, RequestException):
-        return Failure(f"it cannot be reached ({type(outcome).__name__})")
-    status = outcome.status_code
-    return Failure(f"it answered {status} {responses.get(status, '')}".strip(), status, _retry_after_s(outcome))
+def share_daily_caps(destinations: Collection[Destination]) -> None:
+    """A service counts each recipient's message against one cap, whichever URL named it."""
+    recipients = Counter[str]()
+    for destination in destinations:
+        recipients[destination._account] += destination._recipients
+    for destination in destinations:
+        destination.daily_cap = destination._account_cap / recipients[destination._account] or None
+
+
+def _account_of(service: Any) -> str:
+    if service.service_name == "ntfy":
+        return "ntfy.sh" if service.mode == "cloud" else str(service.host).lower()
+    return "Pushover" if service.service_name == "Pushover" else f"{service.service_name} {service.host}"
+
+
+def _daily_cap(given: str | None, account: str, origin: str) -> int:
+    """0 is none."""
+    if given is None:
+        return _FREE_DAILY_CAPS.get(account, 0)
+    if not re.fullmatch(r"[0-9]{1,9}", given):
+        raise InputError(f"{origin}: daily_cap is a whole number of messages, or 0 for no cap")
+    return int(given)
 
 
 def _words_of(url: str) -> re.Pattern[str]:
@@ -120,10 +154,3 @@ def _words_of(url: str) -> re.Pattern[str]:
     values = re.sub(r"^\w+://|[?&]\w+=", " ", url)
     words = sorted(set(re.findall(r"[^\W_]+", f"{values} {unquote(values)}")), key=len, reverse=True)
     return re.compile("|".join(word if len(word) > 3 else rf"(?<![^\W_]){word}(?![^\W_])" for word in words), re.I)
-
-
-def _retry_after_s(response: Response) -> float:
-    try:
-        return min(Retry().parse_retry_after(response.headers.get("Retry-After", "0")), _LONGEST_RETRY_AFTER_S)
-    except InvalidHeader:
-        return 0

@@ -18,7 +18,8 @@ from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.hub.alert import TOPIC, Alert
 from farwatch.tools.hub.database import Database
 from farwatch.tools.identify.labels import UNKNOWN
-from farwatch.tools.notify.destination import ANSWER_TIMEOUT_S, Failure, failure_of
+from farwatch.tools.notify.destination import ANSWER_TIMEOUT_S
+from farwatch.tools.notify.failures import Failure, failure_of
 from farwatch.tools.notify.wording import LATE_S, duration
 
 log = logging.getLogger(__name__)

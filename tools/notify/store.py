@@ -14,9 +14,8 @@ OWED_DAYS, TOLD_DAYS = 30, 7
 
 _DAY_S = 86400
 _SENT_DAYS = 2
-_OWED = (
-    "FROM news INDEXED BY owed WHERE destination = ? AND body NOTNULL AND queue = coalesce(?, queue) AND earliest <= ?"
-)
+_OWED = "FROM news INDEXED BY owed WHERE destination = ?1 AND body NOTNULL AND earliest <= ?3"
+_QUEUED = "FROM news INDEXED BY queued WHERE destination = ?1 AND queue = ?2 AND body NOTNULL AND earliest <= ?3"
 _HAS = "EXISTS (SELECT 1 FROM pictures WHERE (pictures.device, pictures.event, kind) = (news.device, news.event, '{}'))"
 _NEWS: TypeAdapter[News] = TypeAdapter(News)
 
@@ -50,14 +49,15 @@ class Store:
     def owed(self, destination: str, queue: Queue | None, now: float, most: int) -> list[Owed]:
         """The oldest first."""
         columns = f"number, body, received, {_HAS.format('snapshot')}, {_HAS.format('clip')}"
-        rows = self._run(f"SELECT {columns} {_OWED} ORDER BY number LIMIT ?", destination, queue, now, most)
+        query = f"SELECT {columns} {_QUEUED if queue else _OWED} ORDER BY number LIMIT ?4"
+        rows = self._run(query, destination, queue, now, most)
         return [
             Owed(number, _NEWS.validate_json(body), received, bool(has_picture), bool(has_clip))
             for number, body, received, has_picture, has_clip in rows
         ]
 
-    def latest_arrival(self, destination: str, queue: Queue | None, now: float) -> float:
-        rows = self._run(f"SELECT received {_OWED} ORDER BY number DESC LIMIT 1", destination, queue, now)
+    def latest_arrival(self, destination: str, queue: Queue, now: float) -> float:
+        rows = self._run(f"SELECT received {_QUEUED} ORDER BY number DESC LIMIT 1", destination, queue, now)
         return rows[0][0] if rows else 0
 
     def note_told(self, told: Iterable[Owed]) -> None:
@@ -65,15 +65,13 @@ class Store:
             for owed in told:
                 self._run("UPDATE news SET body = NULL WHERE number = ?", owed.number)
 
-    def note_sent(self, account: str, time: float, count: int) -> None:
-        with self.transaction():
-            for _ in range(count):
-                self._run("INSERT INTO sent VALUES (?, ?)", account, time)
+    def note_sent(self, destination: str, time: float) -> None:
+        self._run("INSERT INTO sent VALUES (?, ?)", destination, time)
 
-    def sent_since(self, account: str, time: float) -> list[float]:
+    def sent_since(self, destination: str, time: float) -> list[float]:
         """When each message was sent, the oldest first."""
-        query = "SELECT time FROM sent WHERE account = ? AND time >= ? ORDER BY time"
-        return [moment for (moment,) in self._run(query, account, time)]
+        query = "SELECT time FROM sent WHERE destination = ? AND time >= ? ORDER BY time"
+        return [moment for (moment,) in self._run(query, destination, time)]
 
     def settle_destinations(self, current: Collection[str], heirs_of: Callable[[str, News], Earliest]) -> None:
         """A URL that was put right is a new destination, so new ones inherit what is owed to those that are gone."""

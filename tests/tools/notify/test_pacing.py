@@ -1,6 +1,9 @@
+import bisect
+
+import numpy as np
 import pytest
 
-from farwatch.tools.notify.pacing import MOST_SINGLES, Pacer
+from farwatch.tools.notify.pacing import DAY_S, MOST_SINGLES, DailyBudget, Pacer
 from farwatch.tools.notify.store import Owed
 from support.messages import alert
 
@@ -20,7 +23,7 @@ def notifications(arrivals_s, *, has_picture=True, age_s=0):
             batch = waiting if choice == "digest" else [choice]
             sent.append((len(batch), now - batch[0].received))
             waiting = [] if choice == "digest" else [owed for owed in waiting if owed is not choice]
-            pacer.spend(has_sequel=False)
+            pacer.spend(now, has_sequel=False)
     assert sum(count for count, _ in sent) == len(arrivals_s)
     return sent
 
@@ -44,3 +47,40 @@ def test_a_long_burst_is_told_within_a_minute_and_three_times_a_minute(apart_s):
     sent = notifications([step * apart_s for step in range(round(300 / apart_s))])
     assert len(sent) <= 6 + 3 * 5 + 1
     assert max(waited_s for _, waited_s in sent) < 45
+
+
+def test_a_clip_is_waited_for_briefly_and_only_where_it_plays():
+    owed = Owed(1, alert(time=START), START, has_picture=True)
+    assert Pacer().choose([owed], START, START) == owed
+    patient = Pacer(waits_for_clips=True)
+    assert [patient.choose([owed], START, START + seconds) for seconds in (0, 3, 5)] == [None, None, owed]
+    assert patient.choose([owed._replace(has_clip=True)], START, START)
+
+
+def sent_under_a_cap(busy_queues, restart_every_s=None):
+    """The times at which each queue sends over three days, if each always has something and the first goes first."""
+    budget, sent = DailyBudget(250, []), {queue: [] for queue in busy_queues}
+    for now in range(START, START + 3 * 86400, 60):
+        if restart_every_s and now % restart_every_s == 0:
+            budget = DailyBudget(250, sorted(time for times in sent.values() for time in times if time >= now - DAY_S))
+        for queue in sorted(busy_queues, key=lambda queue: sent[queue][-1:]):
+            if budget.allowance(queue, now) >= 1:
+                budget.spend(queue, now)
+                sent[queue].append(now)
+    return sent, budget, now
+
+
+@pytest.mark.parametrize("restart_every_s", [None, 3600])
+@pytest.mark.parametrize("queues", [["rest"], ["people"], ["people", "faults", "rest"]])
+def test_a_daily_cap_is_kept_and_spread_and_no_queue_starves(queues, restart_every_s):
+    sent, _, _ = sent_under_a_cap(queues, restart_every_s)
+    times = sorted(time for times in sent.values() for time in times)
+    busiest_day = max(bisect.bisect(times, time + DAY_S) - index for index, time in enumerate(times))
+    assert 200 < busiest_day <= 250
+    assert all(np.diff(times).max() <= 25 * 60 for times in sent.values())
+
+
+def test_days_of_antelope_leave_room_for_people_and_faults():
+    _, budget, now = sent_under_a_cap(["rest"])
+    assert budget.allowance("rest", now) < 1
+    assert min(budget.allowance("people", now), budget.allowance("faults", now)) >= 30
