@@ -92,7 +92,7 @@ CREATE TABLE news (
 CREATE INDEX owed ON news (destination, number, earliest) WHERE body NOTNULL;
 CREATE INDEX queued ON news (destination, queue, number, earliest) WHERE body NOTNULL;
 CREATE INDEX news_by_age ON news (received);
-CREATE TABLE sent (destination TEXT, time REAL);
+CREATE TABLE sent (destination TEXT, queue TEXT, time REAL);
 CREATE TABLE faults (device TEXT, key TEXT, text TEXT, PRIMARY KEY (device, key)) WITHOUT ROWID;
 CREATE TABLE frigate_events (destination TEXT, incident TEXT, device TEXT, label TEXT, id TEXT)
 """

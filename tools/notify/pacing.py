@@ -38,12 +38,12 @@ class TokenBucket:
 class DailyBudget:
     """Keeps every 24 hours within a service's cap, and never runs dry for longer than a token takes to come."""
 
-    def __init__(self, cap: float, sent_at: Iterable[float]) -> None:
-        """`sent_at` has the times of the last day's notifications, the oldest first."""
+    def __init__(self, cap: float, sent: Iterable[tuple[Queue, float]]) -> None:
+        """`sent` has the queue and time of the last day's notifications, the oldest first."""
         self._bucket = TokenBucket(max(_AT_ONCE * cap, 1), DAY_S / (_OVER_THE_DAY * cap))
         self._reserve, self._rest_sent_at = _RESERVED * cap, 0.0
-        for time in sent_at:
-            self._bucket.spend(1, time)
+        for queue, time in sent:
+            self.spend(queue, time)
 
     def allowance(self, queue: Queue, now: float) -> float:
         """Only people and faults may use the reserve. While they do, the rest still gets every other new token."""

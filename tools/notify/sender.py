@@ -171,7 +171,7 @@ class Sender(Retrier):
         self._settle(delivery, failure)
         self._note_told()
         if self._budget:
-            self._store.note_sent(self._destination.id, now)
+            self._store.note_sent(self._destination.id, queue, now)
 
     def _notification(self, batch: list[Owed], title: str, body: str) -> Notification:
         shown = next((owed for owed in reversed(batch) if owed.has_picture), batch[-1])

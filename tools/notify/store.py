@@ -65,13 +65,13 @@ class Store:
             for owed in told:
                 self._run("UPDATE news SET body = NULL WHERE number = ?", owed.number)
 
-    def note_sent(self, destination: str, time: float) -> None:
-        self._run("INSERT INTO sent VALUES (?, ?)", destination, time)
+    def note_sent(self, destination: str, queue: Queue, time: float) -> None:
+        self._run("INSERT INTO sent VALUES (?, ?, ?)", destination, queue, time)
 
-    def sent_since(self, destination: str, time: float) -> list[float]:
-        """When each message was sent, the oldest first."""
-        query = "SELECT time FROM sent WHERE destination = ? AND time >= ? ORDER BY time"
-        return [moment for (moment,) in self._run(query, destination, time)]
+    def sent_since(self, destination: str, time: float) -> list[tuple[Queue, float]]:
+        """The queue and time of each notification, the oldest first."""
+        query = "SELECT queue, time FROM sent WHERE destination = ? AND time >= ? ORDER BY time"
+        return self._run(query, destination, time)
 
     def settle_destinations(self, current: Collection[str], heirs_of: Callable[[str, News], Earliest]) -> None:
         """A URL that was put right is a new destination, so new ones inherit what is owed to those that are gone."""

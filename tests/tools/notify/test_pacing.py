@@ -62,7 +62,8 @@ def sent_under_a_cap(busy_queues, restart_every_s=None):
     budget, sent = DailyBudget(250, []), {queue: [] for queue in busy_queues}
     for now in range(START, START + 3 * 86400, 60):
         if restart_every_s and now % restart_every_s == 0:
-            budget = DailyBudget(250, sorted(time for times in sent.values() for time in times if time >= now - DAY_S))
+            last_day = [(queue, time) for queue, times in sent.items() for time in times if time >= now - DAY_S]
+            budget = DailyBudget(250, sorted(last_day, key=lambda notification: notification[1]))
         for queue in sorted(busy_queues, key=lambda queue: sent[queue][-1:]):
             if budget.allowance(queue, now) >= 1:
                 budget.spend(queue, now)
