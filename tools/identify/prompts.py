@@ -14,6 +14,8 @@ NOUNS: dict[Label, tuple[str, ...]] = {
         "a person riding a bicycle",
         "a person riding a horse",
         "a person walking a dog",
+        "a person walking past parked cars",
+        "a person next to a vehicle",
     ),
     "vehicle": (
         "a car",
