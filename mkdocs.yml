@@ -47,6 +47,7 @@ nav:
       - reference/calibrate.md
       - reference/train.md
       - reference/fleet.md
+      - reference/hub.md
       - reference/notify.md
       - reference/console.md
       - reference/evaluate.md
