@@ -18,7 +18,7 @@ from farwatch.edge.protocol.commands import (
     WhyAnswer,
 )
 from farwatch.edge.protocol.documents import ConfigDocument, Envelope, KeysDocument
-from farwatch.edge.protocol.events import MarkedEvent, Motion, Notice
+from farwatch.edge.protocol.events import MarkedEvent, MotionState, Notice
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
 from farwatch.edge.protocol.software import UpgradeDocument
@@ -44,7 +44,7 @@ _SENT: dict[str, type[BaseModel]] = {
     "notice": Notice,
     "alert": Alert,
     "health": Health,
-    "motion": Motion,
+    "motion": MotionState,
     "reply": Reply,
     "reported": Report,
     "answer-why": WhyAnswer,

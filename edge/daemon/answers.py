@@ -30,11 +30,11 @@ _SMALL_SHARE = MAX_ANSWER_BYTES // 8
 class AnswerService:
     """Belongs to the frame loop. Answers are made on a thread of their own."""
 
-    def __init__(self, camera: DeviceConfig, privacy: Privacy, public_keys: Callable[[], Collection[str]]) -> None:
+    def __init__(self, device: DeviceConfig, privacy: Privacy, public_keys: Callable[[], Collection[str]]) -> None:
         self.requests = SignedRequests(public_keys)
         self._privacy, self._public_keys, self._jobs = privacy, public_keys, JobQueue("answers")
         self._healths, self._misses = HealthHistory(), NearMissRing(self._jobs)
-        self._began, self._masked, self._has_pictures = time.monotonic(), privacy.keys, camera.config.evidence.pictures
+        self._began, self._masked, self._has_pictures = time.monotonic(), privacy.keys, device.config.evidence.pictures
         self._restart: Request | None = None
 
     @property
@@ -48,14 +48,14 @@ class AnswerService:
         if self._public_keys():  # or nobody could ask
             self._misses.add(step.rejections, self._privacy.masked(frame) if self._has_pictures else None)
 
-    def protect(self, camera: DeviceConfig) -> None:
+    def protect(self, device: DeviceConfig) -> None:
         """Call this when the privacy zones or the config may have changed."""
-        keys, has_pictures = self._privacy.keys, camera.config.evidence.pictures
+        keys, has_pictures = self._privacy.keys, device.config.evidence.pictures
         if not keys <= self._masked or has_pictures < self._has_pictures:
             self._misses.clear()
         self._masked, self._has_pictures = keys, has_pictures
 
-    def tend(self, camera: DeviceConfig, health: Health | None, *, knows_zones: bool) -> None:
+    def tend(self, device: DeviceConfig, health: Health | None, *, knows_zones: bool) -> None:
         """`knows_zones` says that no config waits to be read, which might bring a privacy zone."""
         if health:
             self._healths.add(health)
@@ -64,25 +64,25 @@ class AnswerService:
                 request.answer(Payload())
                 self._restart = request
             elif request.document.action == "logs":
-                self._jobs.put(partial(self._tell_log, request, camera))
+                self._jobs.put(partial(self._tell_log, request, device))
             elif knows_zones:
-                self._jobs.put(partial(self._tell_why, request, camera, self._masked))
+                self._jobs.put(partial(self._tell_why, request, device, self._masked))
             else:
                 request.answer(Payload(), may_leave=lambda: False)
 
-    def _tell_log(self, request: Request, camera: DeviceConfig) -> None:
-        lines = map(redactor(camera.config), reversed(logbook.read(camera.state_dir)[-request.document.lines :]))
+    def _tell_log(self, request: Request, device: DeviceConfig) -> None:
+        lines = map(redactor(device.config), reversed(logbook.read(device.state_dir)[-request.document.lines :]))
         request.answer(LogAnswer(lines=_fitting(lines, MAX_ANSWER_BYTES - 100)[::-1]))
 
-    def _tell_why(self, request: Request, camera: DeviceConfig, masked: frozenset[str]) -> None:
-        around_s, redact = request.document.around_s, redactor(camera.config)
+    def _tell_why(self, request: Request, device: DeviceConfig, masked: frozenset[str]) -> None:
+        around_s, redact = request.document.around_s, redactor(device.config)
         at, now = request.received - request.document.ago_s, time.monotonic()
         health, changes = self._healths.around(at, around_s)
         first, last = (
             time.strftime(logbook.TIME_FORMAT, time.gmtime(max(0, time.time() + at - now + shift_s)))
             for shift_s in (-around_s, around_s + 1)
         )
-        lines = (redact(line) for line in logbook.read(camera.state_dir) if first <= line < last)
+        lines = (redact(line) for line in logbook.read(device.state_dir) if first <= line < last)
         misses = self._misses.around(at, around_s)
         told = _fitting(misses, 5 * _SMALL_SHARE)
         changes.sort(key=lambda change: abs(change.offset_s))
@@ -95,7 +95,7 @@ class AnswerService:
             remembers_s=round(now - self._misses.since, 1),
             log=_fitting(lines, _SMALL_SHARE),
         )
-        had_pictures = camera.config.evidence.pictures
+        had_pictures = device.config.evidence.pictures
         request.answer(answer, may_leave=lambda: self._privacy.keys <= masked and had_pictures <= self._has_pictures)
 
 

@@ -15,7 +15,7 @@ from farwatch.edge.daemon.watch import Watch
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
-from farwatch.edge.protocol.commands import Condition
+from farwatch.edge.protocol.commands import HealthSummary
 from farwatch.edge.protocol.health import Health, OutboxHealth
 from farwatch.edge.system import board, state
 from farwatch.edge.system.clock import WallClock
@@ -189,13 +189,13 @@ class HealthHistory:
         news, now = [getattr(health, name) for name in _NEWS], time.monotonic()
         if (is_news := news != self._news) or now >= self._entries[-1][0] + _HEALTH_EVERY_S:
             self._news = news
-            self._entries.append((now, is_news, Condition.model_validate(dict(health)).model_dump_json()))
+            self._entries.append((now, is_news, HealthSummary.model_validate(dict(health)).model_dump_json()))
 
-    def around(self, at: float, around_s: float) -> tuple[Condition | None, list[Condition]]:
+    def around(self, at: float, around_s: float) -> tuple[HealthSummary | None, list[HealthSummary]]:
         """The condition at an instant of `time.monotonic`, and the changes around it."""
 
-        def read(when: float, text: str) -> Condition:
-            return Condition.model_validate_json(text).model_copy(update={"offset_s": round(when - at, 1)})
+        def read(when: float, text: str) -> HealthSummary:
+            return HealthSummary.model_validate_json(text).model_copy(update={"offset_s": round(when - at, 1)})
 
         entries = list(self._entries)
         then = next((read(when, text) for when, _, text in reversed(entries) if when <= at), None)

@@ -10,7 +10,7 @@ from farwatch.edge.events.finder import OBJECTIONS, Objection, Rejection, Standi
 from farwatch.edge.evidence.pictures import Photographer, to_jpeg
 from farwatch.edge.frame import Box, Pixels
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
-from farwatch.edge.protocol.commands import NearMiss
+from farwatch.edge.protocol.commands import NearMissReport
 from farwatch.edge.system.threads import JobQueue
 
 _SPELL_S, _MISSES_A_SPELL = 30.0, 3  # so that a windy hour cannot push out the night before it
@@ -70,7 +70,7 @@ class NearMissRing:
             miss.picture = _close_up(frame, miss.box)
         self._spell = spell
 
-    def around(self, at: float, around_s: float) -> list[NearMiss]:
+    def around(self, at: float, around_s: float) -> list[NearMissReport]:
         """Nearest in time first."""
         found = [
             miss
@@ -103,9 +103,9 @@ def _close_up(frame: MaskedFrame | None, box: Box) -> Pixels | None:
         return None
 
 
-def _told(miss: _Miss, at: float) -> NearMiss:
+def _told(miss: _Miss, at: float) -> NearMissReport:
     jpeg = miss.encode()
-    return NearMiss(
+    return NearMissReport(
         offset_s=round(miss.at - at, 1),
         objection=miss.objection,
         reason=OBJECTIONS[miss.objection],

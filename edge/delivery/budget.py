@@ -15,7 +15,7 @@ _SHED_WORDS = {0.5: "clips", 0.75: "clips and most pictures", 1.0: "clips, most 
 _SHOWN_S = 3600.0
 
 
-class Budget:
+class DataBudget:
     """Two leaky buckets that hold one day's bytes. They drain on the monotonic clock, so setting the date frees none.
 
     Safe to share between threads.

@@ -13,7 +13,7 @@ from farwatch.edge.delivery.broker import Connection, Receipt, Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.commands import Command, Identified, Reply
+from farwatch.edge.protocol.commands import CameraCommand, ExpiringCommand, Reply
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ TOO_MANY = "this device has too many requests to answer: ask again in a few seco
 _MAX_COMMAND_BYTES = 8192
 _MOST_OPEN = 32
 
-AnyCommand = TypeVar("AnyCommand", bound=Identified)
+AnyCommand = TypeVar("AnyCommand", bound=CameraCommand)
 Result = TypeVar("Result")
 Replies = Iterator[Reply | Future[Any]]
 """A handler is resumed once the broker has its reply, or the future that it yields is done. It never waits itself."""
@@ -75,7 +75,7 @@ class CommandServer:
         def replies(command: AnyCommand) -> Replies:
             if forbidden_by:
                 raise FarwatchError(f"commands.{forbidden_by} is not set in this device's config")
-            if isinstance(command, Command):
+            if isinstance(command, ExpiringCommand):
                 command.check_is_in_time()
             yield from handler(command)
 
@@ -93,7 +93,7 @@ class CommandServer:
                 refusal = Reply(id=command.id, ok=False, error=TOO_MANY).model_dump_json().encode()
                 self._link.send(topics.topic(self.device, topics.REPLY, command.id), refusal)
                 return
-            if isinstance(command, Command):  # a challenge may be asked for again, and itself tells a replay
+            if isinstance(command, ExpiringCommand):  # a challenge may be asked for again, and itself tells a replay
                 self._seen.append((level, command.id))
             self._open.add(running := replies(command))
             self._resume(command.id, running)

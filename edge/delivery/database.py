@@ -55,7 +55,7 @@ class EarlierFormatError(sqlite3.DatabaseError):
     """The file may be sound, but an earlier release wrote it."""
 
 
-class Tally(BaseModel):
+class QueueCounts(BaseModel):
     """Of one database. With it, no count needs a scan, and what damage has cost is known exactly."""
 
     position: int = 0
@@ -66,7 +66,7 @@ class Tally(BaseModel):
     in_memory: Counter[Kind] = Field(default_factory=Counter[Kind])
     """What found no room in this database, and so is lost if the process ends."""
 
-    def draft(self) -> "Tally":
+    def draft(self) -> "QueueCounts":
         return self.model_copy(update={"delivered": self.delivered.copy(), "waiting": self.waiting.copy()})
 
 
@@ -75,23 +75,23 @@ class Records(BaseModel):
 
     schema_version: int = Field(default=FORMAT_VERSION, alias="schema")
     state: OutboxState
-    tally: Tally
+    tally: QueueCounts
 
 
 class Queued(NamedTuple):
-    database: "Database"
+    database: "OutboxDatabase"
     position: int
     message: OutgoingMessage
 
 
-class Database:
+class OutboxDatabase:
     """In memory, unless it has a path. Raises `sqlite3.Error`. One thread at a time may use it."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
         self.state = OutboxState()
         """As it was last written."""
-        self.tally = Tally()
+        self.tally = QueueCounts()
         """It is replaced and never changed, so any thread may read it."""
         self._connection = _connect(path)
         try:
@@ -209,7 +209,7 @@ class Database:
             self.state.unended[event] = EventMessage.model_validate_json(unseal(*sealed)[1])
 
     @contextlib.contextmanager
-    def _changing(self, state: OutboxState) -> Iterator[tuple[OutboxState, Tally]]:
+    def _changing(self, state: OutboxState) -> Iterator[tuple[OutboxState, QueueCounts]]:
         state, tally, execute = state.draft(), self.tally.draft(), self._connection.execute
         with self._connection:
             execute("DELETE FROM notices WHERE position <= ?", (tally.delivered["notices"],))
@@ -230,7 +230,7 @@ class Database:
         query = "DELETE FROM events WHERE position IN (SELECT position FROM events WHERE position <= ? LIMIT 4)"
         return self._connection.execute(query, (self.tally.delivered["events"],)).rowcount > 0
 
-    def _drop_least(self, state: OutboxState, tally: Tally) -> bool:
+    def _drop_least(self, state: OutboxState, tally: QueueCounts) -> bool:
         for kind in sorted(+tally.waiting):
             oldest = f"SELECT min(position) FROM {kind.queue} WHERE kind = ? AND position > ?"
             query = f"DELETE FROM {kind.queue} WHERE position = ({oldest})"

@@ -11,7 +11,7 @@ from farwatch.edge.config.tables import Config
 from farwatch.edge.delivery.broker import Connection, Received
 from farwatch.edge.delivery.event_link import EventLink
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.events import EventMessage, Motion
+from farwatch.edge.protocol.events import EventMessage, MotionState
 
 _ARM_TEMPLATE = (
     '{"id": "ha-{{ (utcnow().timestamp() * 1000000) | int }}", '
@@ -31,7 +31,7 @@ class HomeAssistant:
         prefix = config.home_assistant.prefix
         self._config_topic = f"{prefix}/device/{link.device}/config"
         self._zones_by_event: dict[str, tuple[str, ...]] = {}
-        self._motion: Motion | None = None
+        self._motion: MotionState | None = None
         self._discovery: dict[str, Any] = {}
         self._greeted_on: Connection | None = None
         link.subscribe(f"{prefix}/status", self._on_status)
@@ -56,7 +56,7 @@ class HomeAssistant:
             elif event.level == "confirmed":
                 self._zones_by_event[event.event] = event.zones
         zones = sorted({zone for zones in self._zones_by_event.values() for zone in zones})
-        motion = Motion(active=bool(self._zones_by_event), zones=tuple(zones))
+        motion = MotionState(active=bool(self._zones_by_event), zones=tuple(zones))
         if motion != self._motion:
             self._motion = motion
             self._link.retain(topics.topic(self._link.device, topics.MOTION), motion.model_dump_json().encode())

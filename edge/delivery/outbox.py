@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from farwatch.edge.config.delivery import OutboxSettings
 from farwatch.edge.delivery.arming import carry_over
-from farwatch.edge.delivery.budget import Budget
-from farwatch.edge.delivery.database import FILE_NAME, Database, Queued, Records
+from farwatch.edge.delivery.budget import DataBudget
+from farwatch.edge.delivery.database import FILE_NAME, OutboxDatabase, Queued, Records
 from farwatch.edge.delivery.outgoing import QUEUES, Kind, OutboxState, OutgoingMessage, Queue, count_by_name
 from farwatch.edge.delivery.recovery import recover
 from farwatch.edge.evidence.store import EvidenceStore
@@ -53,14 +53,14 @@ class Outbox:
         self.settings, self.evidence = settings, evidence
         self.state = OutboxState()
         self._path = folder / FILE_NAME
-        self._disk: Database | None = None
+        self._disk: OutboxDatabase | None = None
         """Without a path, it holds what was recovered, and there has been no room for a new file yet."""
-        self._memory = Database()
+        self._memory = OutboxDatabase()
         self._fault: str | None = None
         self._is_full = self._closing = False
         self._unsaved = 0
         self._news: dict[str, tuple[float, str]] = {}
-        self.budget = Budget(lambda: self.settings.daily_budget_mb)
+        self.budget = DataBudget(lambda: self.settings.daily_budget_mb)
         self._mend()
         self._unstored = deque[EventMessage | Notice](self.state.unended.values())
         self._uncounted = evidence.dropped
@@ -257,11 +257,11 @@ class Outbox:
         if self._unsaved:
             self._save()
 
-    def _open(self) -> Database:
+    def _open(self) -> OutboxDatabase:
         """Take the state of an earlier run, with whatever has happened since this one began."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            disk = self._with_room(lambda: Database(self._path))
+            disk = self._with_room(lambda: OutboxDatabase(self._path))
         except _FAULTS as error:
             if not _is_damage(error):
                 raise
@@ -277,7 +277,7 @@ class Outbox:
         self._disk, self.state = disk, state
         return disk
 
-    def _recover(self, error: Exception, latest: Records | None) -> Database:
+    def _recover(self, error: Exception, latest: Records | None) -> OutboxDatabase:
         disk, damage = recover(self._path, error, latest, self.evidence.take_over)
         if damage:
             self.tell("damage", damage)
@@ -310,7 +310,7 @@ class Outbox:
             return bool(self._disk and self._disk.path and self._disk.give_up_history(_ROOM_BYTES))
         return False
 
-    def _reserve(self, disk: Database) -> None:
+    def _reserve(self, disk: OutboxDatabase) -> None:
         """Delivered events count as room. It is taken in large steps, and never all of a small disk."""
         with contextlib.suppress(*_FAULTS):
             usage, size = shutil.disk_usage(self._path), self._path.stat().st_size
@@ -320,7 +320,7 @@ class Outbox:
             is_due = not self._is_full and size < wanted - min(reserve, wanted) / 4
             disk.reserve(int(min(wanted, size + usage.free / 2)) if is_due else 0)
 
-    def _ask_both(self, question: Callable[[Database], list[Queued]]) -> list[Queued]:
+    def _ask_both(self, question: Callable[[OutboxDatabase], list[Queued]]) -> list[Queued]:
         """The disk's answers, and then the memory's."""
         found: list[Queued] = []
         with self._lock:

@@ -21,10 +21,10 @@ from farwatch.edge.delivery.database import (
     PAGE_BYTES,
     STATE,
     UNENDED,
-    Database,
     EarlierFormatError,
+    OutboxDatabase,
+    QueueCounts,
     Records,
-    Tally,
     seal,
     unseal,
 )
@@ -42,7 +42,7 @@ _UNREADABLE = (sqlite3.Error, ValueError, MemoryError)
 
 def recover(
     path: Path, error: Exception, latest: Records | None, take_picture: Callable[[str, bytes], None]
-) -> tuple[Database, str | None]:
+) -> tuple[OutboxDatabase, str | None]:
     """Return a database in memory with all that can be saved, and a sentence about the damage, if there is any.
 
     `latest` is from a process that had the file open. `take_picture` gets the topic and bytes of each that waited.
@@ -82,7 +82,7 @@ def recover(
             waiting, lost = _sort_version_1(old, queued, others, pictures.total(), state)
 
     state.dropped.update(+lost)
-    fresh = Database()
+    fresh = OutboxDatabase()
     fresh.write(state, _drained(delivered))
     fresh.mark_delivered("events", fresh.tally.position)
     fresh.write(state, _drained(waiting), in_memory=records.tally.in_memory if records else None)
@@ -106,7 +106,7 @@ def version_1_counters(path: Path) -> dict[str, int]:
 
 
 def _sort_version_2(
-    rows: Iterable[Row], state: OutboxState, tally: Tally | None
+    rows: Iterable[Row], state: OutboxState, tally: QueueCounts | None
 ) -> tuple[deque[OutgoingMessage], deque[OutgoingMessage]]:
     """Return the events that were delivered, and the messages that wait."""
     by_position: dict[int, Row] = {}

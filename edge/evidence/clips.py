@@ -59,7 +59,7 @@ class Prelude:
         return [patch for patch in best if patch.box.gap_to(window) < -window.size / 3]
 
 
-class Clip:
+class OpenClip:
     """Its window stays still, so that the target is all that moves in it."""
 
     def __init__(self, start: EventMessage, frame: MaskedFrame, prelude: Prelude, now: float) -> None:

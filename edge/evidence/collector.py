@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from farwatch.edge.config.watch import EvidenceSettings
-from farwatch.edge.evidence.clips import Clip, Prelude
+from farwatch.edge.evidence.clips import OpenClip, Prelude
 from farwatch.edge.evidence.labels import Label
 from farwatch.edge.evidence.pictures import Photographer, close_up_window, snapshot, surroundings, to_jpeg
 from farwatch.edge.frame import Box, Frame, Pixels
@@ -36,7 +36,7 @@ class EvidenceCollector:
         self._close_up_sizes: dict[str, list[int]] = {}
         """For each open event, how large the target was in each of its close-ups."""
         self._prelude = Prelude()
-        self._clips: dict[Clip, Label] = {}
+        self._clips: dict[OpenClip, Label] = {}
 
     def collect(
         self,
@@ -86,7 +86,7 @@ class EvidenceCollector:
                 label = self._label(message, surroundings(box, frame.size))
                 shots.append(Shot("snapshot", message, partial(_snapshot, draw, label)))
             if message.type == "start":
-                clip = Clip(message, frame, self._prelude, now)
+                clip = OpenClip(message, frame, self._prelude, now)
                 self._clips[clip] = self._label(message, clip.window)
         self._prelude.add(frame, candidates, now)
         return shots
@@ -102,7 +102,7 @@ class EvidenceCollector:
             return True
         return False
 
-    def _finish(self, clips: list[Clip]) -> list[Shot]:
+    def _finish(self, clips: list[OpenClip]) -> list[Shot]:
         shots = []
         for clip in clips:
             label = self._clips.pop(clip)

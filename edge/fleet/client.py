@@ -17,7 +17,7 @@ from farwatch.edge.fleet.download import Downloader
 from farwatch.edge.fleet.intake import Intake
 from farwatch.edge.fleet.probation import Vitals, WatchStatus
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.software import Progress, SignedFile, Software
+from farwatch.edge.protocol.software import SignedFile, Software, UpgradeProgress
 from farwatch.edge.system.threads import Backoff, Worker
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class FleetClient:
         self._report = b""
         self._reported_facts: object = None
         self._farewell: Worker | None = None
-        self._of_software: tuple[Software | None, Progress | None, dict[str, int]] = None, None, {}
+        self._of_software: tuple[Software | None, UpgradeProgress | None, dict[str, int]] = None, None, {}
         self._models = Downloader(local.id, "model", local.state_dir)
         self._fetching: dict[str, int] = {}
 
@@ -89,7 +89,9 @@ class FleetClient:
         fault = link.fault or next(iter(link.problems), None)
         return Vitals(status, link.was_accepted(self._reported, self._desired), link.hears, fault)
 
-    def tell_of_software(self, software: Software | None, upgrade: Progress | None, fetching: dict[str, int]) -> None:
+    def tell_of_software(
+        self, software: Software | None, upgrade: UpgradeProgress | None, fetching: dict[str, int]
+    ) -> None:
         self._of_software = software, upgrade, fetching
         self.report()
 

@@ -21,12 +21,12 @@ MAX_LOG_LINES = 2000
 Action = Literal["logs", "why", "restart"]
 
 
-class Identified(Payload):
+class CameraCommand(Payload):
     id: Name
     """Names the reply's topic. A request whose id was seen lately is not carried out again."""
 
 
-class Command(Identified):
+class ExpiringCommand(CameraCommand):
     expires: Timestamp
 
     def check_is_in_time(self) -> None:
@@ -43,7 +43,7 @@ class Reply(Payload):
     error: str | None = None
 
 
-class ArmCommand(Command):
+class ArmCommand(ExpiringCommand):
     """A request on `command/arm`."""
 
     armed: StrictBool
@@ -51,7 +51,7 @@ class ArmCommand(Command):
     """With `armed` false, the camera arms itself again after this long."""
 
 
-class ResendCommand(Command):
+class ResendCommand(ExpiringCommand):
     """A request on `command/resend`, for the event messages from `first` to `last`."""
 
     first: Seq
@@ -79,7 +79,7 @@ class ResendReply(Reply):
 Index = Annotated[int, Field(ge=0, le=MAX_SIDE)]
 
 
-class PictureCommand(Command):
+class PictureCommand(ExpiringCommand):
     """A request on `command/picture`."""
 
     chip: tuple[Index, Index] | None = None
@@ -104,7 +104,7 @@ class PictureReply(Reply):
     """Of one chip. It is highest where the lens is in focus, and compares only with other looks at that chip."""
 
 
-class ChallengeCommand(Identified):
+class ChallengeCommand(CameraCommand):
     """A request on `command/challenge`. It comes before each signed one, and has the same id."""
 
 
@@ -127,7 +127,7 @@ class RequestDocument(Document):
     """For `why`, how far to look on each side of that time."""
 
 
-class SignedCommand(Identified, Envelope):
+class SignedCommand(CameraCommand, Envelope):
     """A request on `command/signed`."""
 
 
@@ -144,7 +144,7 @@ class LogAnswer(Payload):
     lines: list[str]
 
 
-class Condition(Payload):
+class HealthSummary(Payload):
     """What matters of `health` in hindsight."""
 
     offset_s: float = 0
@@ -160,7 +160,7 @@ class Condition(Payload):
     undervoltage: bool | None
 
 
-class NearMiss(Payload):
+class NearMissReport(Payload):
     offset_s: float
     """From the time in question until it came closest to being an event."""
     objection: str
@@ -174,10 +174,10 @@ class NearMiss(Payload):
 class WhyAnswer(Payload):
     uptime_s: float
     """The device remembers only its log from before that."""
-    health: Condition | None
-    changes: list[Condition]
+    health: HealthSummary | None
+    changes: list[HealthSummary]
     """Of health, around that time."""
-    near_misses: list[NearMiss]
+    near_misses: list[NearMissReport]
     left_out: int
     """Near misses that did not fit the answer. They are the furthest in time."""
     remembers_s: float

@@ -112,7 +112,7 @@ class MarkedEvent(EventMessage):
     """True if it was too large for the broker, and holds only what identifies and places the event."""
 
 
-class Motion(Payload):
+class MotionState(Payload):
     """Whether a confirmed event is open, on `motion`."""
 
     schema_version: int = Field(default=1, alias="schema")

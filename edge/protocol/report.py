@@ -6,7 +6,7 @@ from pydantic import Field
 
 from farwatch.edge.protocol.documents import Revision
 from farwatch.edge.protocol.payload import Open, Payload, absent_by_default
-from farwatch.edge.protocol.software import Progress, Software
+from farwatch.edge.protocol.software import Software, UpgradeProgress
 
 ConfigState = Literal["local", "probation", "applied", "deferred", "rolled_back", "refused"]
 
@@ -63,7 +63,7 @@ class Report(Payload):
     """What the device takes besides configs: "requests" and "upgrades"."""
     software: Software | None = absent_by_default()
     """Only where upgrades are allowed."""
-    upgrade: Progress | None = absent_by_default()
+    upgrade: UpgradeProgress | None = absent_by_default()
     """Of the one that `command/upgrade` holds."""
     fetching: dict[str, int] = Field(default_factory=dict)
     """For each signed file that the device lacks, by its SHA-256, at least how many bytes it has."""

@@ -73,7 +73,7 @@ class Software(Payload):
     """The installer keeps its own list of keys."""
 
 
-class Progress(Payload):
+class UpgradeProgress(Payload):
     """What has become of an upgrade."""
 
     digest: str

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from farwatch.edge.delivery.database import FILE_NAME, FORMAT_VERSION, Database
+from farwatch.edge.delivery.database import FILE_NAME, FORMAT_VERSION, OutboxDatabase
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.fleet.ledger import LEDGER_FILE, read_ledger
 from farwatch.edge.protocol.payload import short_id
@@ -51,7 +51,7 @@ def _restore_outbox(state_dir: Path, folder: Path) -> None:
     for path in state_dir.glob(f"{FILE_NAME}*"):
         path.unlink()
     if (folder / FILE_NAME).exists():
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(Database(folder / FILE_NAME)) as outbox:
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(OutboxDatabase(folder / FILE_NAME)) as outbox:
             state = outbox.state.draft()
             state.turn_to(short_id())  # the trial may have used the next numbers
             state.retained_zones = frozenset()  # and may have left any picture on the broker

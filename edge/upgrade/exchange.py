@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from farwatch.edge.protocol.payload import Payload
-from farwatch.edge.protocol.software import Progress, SignedFile, Software
+from farwatch.edge.protocol.software import SignedFile, Software, UpgradeProgress
 
 ROOT_FOLDER = "farwatch.upgrade"  # the dot keeps it apart from the folder of a camera that is named "upgrade"
 TRIAL_VARIABLE = "FARWATCH_TRIAL"
@@ -55,7 +55,7 @@ class InstallerStatus(Payload):
     software: Software
     python_path: str
     """Of the version that last passed probation."""
-    upgrade: Progress | None = None
+    upgrade: UpgradeProgress | None = None
     """Of the one in that request."""
     missing: tuple[SignedFile, ...] = ()
 

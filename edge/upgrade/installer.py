@@ -13,7 +13,7 @@ from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.fleet.ledger import KeyRecord, check_rising
 from farwatch.edge.fleet.probation import MOST_LEARNING_S
 from farwatch.edge.protocol.documents import digest_of, unseal
-from farwatch.edge.protocol.software import Package, Phase, Progress, SignedFile, Software, UpgradeDocument
+from farwatch.edge.protocol.software import Package, Phase, SignedFile, Software, UpgradeDocument, UpgradeProgress
 from farwatch.edge.system.files import ServiceUser, write_whole
 from farwatch.edge.upgrade.exchange import (
     NOT_ALLOWED,
@@ -70,7 +70,7 @@ class InstallerState(KeyRecord):
     """The farwatch that was installed by hand when `good` was laid over it."""
     good: tuple[Package, ...] = ()
     highest_revision: int = 0
-    upgrade: Progress | None = None
+    upgrade: UpgradeProgress | None = None
 
 
 class _UnlinkedError(FarwatchError):
@@ -85,7 +85,7 @@ class Installer:
         self._state = read_state(home)
         self._answered = ""
         self._asked_for = ""
-        self._refusal: Progress | None = None
+        self._refusal: UpgradeProgress | None = None
         self._missing: tuple[SignedFile, ...] = ()
 
     def serve(self) -> None:
@@ -100,7 +100,7 @@ class Installer:
                     self._consider(request.upgrade.encode(), trust, request.ready_after_tries)
             except (FarwatchError, OSError) as error:
                 log.warning("refused: %s", error)
-                self._refusal = Progress(digest=self._asked_for, phase="refused", reason=str(error)[:500])
+                self._refusal = UpgradeProgress(digest=self._asked_for, phase="refused", reason=str(error)[:500])
             self._publish()
 
     def _recover(self) -> None:
@@ -141,7 +141,7 @@ class Installer:
         if unsent := [package.name for package in lacking if package.wheel is None]:
             raise InputError(f"it takes for granted a build of {unsent[0]} that this device does not have")
         if progress is None or progress.digest != digest:
-            progress = Progress(digest=digest, phase="fetching")
+            progress = UpgradeProgress(digest=digest, phase="fetching")
             self._save(self._state.but(highest_revision=document.revision, upgrade=progress))
         self._missing = tuple(package.wheel for package in lacking if package.wheel)
         if ready_after_tries != progress.tries:
@@ -154,7 +154,7 @@ class Installer:
         self._missing = tuple(p.wheel for p in lacking if p.wheel and self._store.lacks(p))
 
     def _install(self, envelope: bytes, document: UpgradeDocument, trust: Trust, tries: int) -> None:
-        progress = Progress(digest=digest_of(envelope), phase="installing", tries=tries)
+        progress = UpgradeProgress(digest=digest_of(envelope), phase="installing", tries=tries)
         self._advance(progress)
         self._store.keep_only([*self._state.good, *document.packages])
         for package in document.packages:
@@ -212,7 +212,7 @@ class Installer:
                 self._store.keep_only(self._state.good)
         self._note(upgrade=progress.model_copy(update={"phase": phase, "reason": reason[:500]}))
 
-    def _advance(self, progress: Progress) -> None:
+    def _advance(self, progress: UpgradeProgress) -> None:
         self._save(self._state.but(upgrade=progress))
         self._publish()
 

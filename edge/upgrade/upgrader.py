@@ -21,7 +21,7 @@ from farwatch.edge.fleet.probation import Probation, Terms, WatchStatus
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.documents import digest_of, unseal
 from farwatch.edge.protocol.payload import Payload
-from farwatch.edge.protocol.software import Progress, UpgradeDocument
+from farwatch.edge.protocol.software import UpgradeDocument, UpgradeProgress
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.system.logbook import runtime_dir
 from farwatch.edge.upgrade import backup
@@ -99,7 +99,7 @@ class Upgrader:
         if device.config.fleet.allow_upgrade or request.key_changes:
             self._call_installer(request)
         if objection:
-            progress = Progress(digest=digest, phase="refused", reason=objection)
+            progress = UpgradeProgress(digest=digest, phase="refused", reason=objection)
         elif progress:
             news = {"phase": "failed", "reason": failure} if failure else {}
             progress = progress.model_copy(update=news | {"unwatched_s": self._unwatched_s})
@@ -163,7 +163,7 @@ class Upgrader:
             self._called, self._call_due = content, now + _CALL_AGAIN_S
             _write(self._places.request, request)
 
-    def _tidy(self, progress: Progress, status: InstallerStatus) -> None:
+    def _tidy(self, progress: UpgradeProgress, status: InstallerStatus) -> None:
         """Delete the wheels that are of no more use. Those of a refused upgrade may serve the next."""
         if (progress.digest, progress.phase) == self._tidied:
             return

@@ -18,7 +18,7 @@ import numpy as np
 import typer
 from prometheus_client.parser import text_string_to_metric_families
 
-from farwatch.edge.delivery.database import FILE_NAME, Database
+from farwatch.edge.delivery.database import FILE_NAME, OutboxDatabase
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools.bench.daemon_process import Listener, daemon_process, memory_mb
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, Mosquitto, find_mosquitto, free_port
@@ -113,7 +113,7 @@ def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tup
 
 def _last_sent(state: Path) -> int:
     """The number of the last event that left the outbox."""
-    with contextlib.closing(Database(state / FILE_NAME)) as outbox:
+    with contextlib.closing(OutboxDatabase(state / FILE_NAME)) as outbox:
         return outbox.state.seq - len(outbox.head("events", outbox.state.seq))
 
 

@@ -14,9 +14,9 @@ from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import (
     MAX_ANSWER_BYTES,
     AnswerPart,
+    CameraCommand,
     ChallengeCommand,
     ChallengeReply,
-    Identified,
     RequestDocument,
     SignedCommand,
 )
@@ -103,7 +103,9 @@ class Asker:
                 return answer
         raise SilenceError(f"{self._device} fell silent after {count} parts of its answer: ask again")
 
-    def _replies(self, level: str, command: Identified, kind: type[AnyReply], timeout_s: float) -> Iterator[AnyReply]:
+    def _replies(
+        self, level: str, command: CameraCommand, kind: type[AnyReply], timeout_s: float
+    ) -> Iterator[AnyReply]:
         for payload in self._client.ask(self._connection, self._device, level, command, timeout_s):
             with contextlib.suppress(ValueError):  # such as a second answer to a challenge that was repeated
                 yield granted(kind, self._device, payload)

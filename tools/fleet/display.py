@@ -9,7 +9,7 @@ from typing import Any
 from farwatch.edge.errors import InputError
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.planning import DevicePlan, plan_device
-from farwatch.tools.fleet.rollout import Outcome, listed
+from farwatch.tools.fleet.rollout import DeviceOutcome, listed
 from farwatch.tools.fleet.survey import DeviceView
 from farwatch.tools.terminal import print_table, printable
 
@@ -87,7 +87,7 @@ def print_status(devices: Sequence[dict[str, Any]]) -> None:
     print_table(_tally(row["availability"] for row in devices), header, cells)
 
 
-def print_outcomes(outcomes: Sequence[Outcome]) -> None:
+def print_outcomes(outcomes: Sequence[DeviceOutcome]) -> None:
     lines = defaultdict[str, list[str]](list)
     for device, result, revision, detail in outcomes:
         lines[_joined(": ", _joined(", ", result, revision and f"revision {revision}"), detail)].append(device)

@@ -35,7 +35,7 @@ _ZONE_KEYS_OF_0_1 = (
 )
 
 
-class Change(NamedTuple):
+class SettingChange(NamedTuple):
     key: str
     old: Any
     """None where the key has no value, or its profile's own."""
@@ -49,7 +49,7 @@ class DevicePlan:
     device: str
     action: Action
     """Nothing to do; wait for a config that is on its way; send one; or send one only with `--force`."""
-    changes: tuple[Change, ...]
+    changes: tuple[SettingChange, ...]
     """Against the last config that the device confirmed."""
     warnings: tuple[str, ...]
     reason: str | None = None
@@ -123,11 +123,11 @@ def _values_of(device: Device, local: Layer | None, layer: Layer) -> dict[Key, A
     return dict(flatten(functools.reduce(overlay, [*device.layers_beneath(local).values(), layer], _built_in())))
 
 
-def _compared(device: Device, local: Layer | None, old: Layer) -> list[Change]:
+def _compared(device: Device, local: Layer | None, old: Layer) -> list[SettingChange]:
     before, after = _values_of(device, local, old), _values_of(device, local, device.layer)
     origins = {key: name for key, name in device.origins(local).items() if key in after}
     return [
-        Change(".".join(key), before.get(key), after.get(key), origins.get(key, "built-in"))
+        SettingChange(".".join(key), before.get(key), after.get(key), origins.get(key, "built-in"))
         for key in sorted(before | after)
     ]
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from farwatch.edge.config.remote import signed_model
 from farwatch.edge.fleet.probation import AWAITS_SIGNAL, MOST_LEARNING_S, MOST_PREPARING_S
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, Signed
-from farwatch.edge.protocol.software import FilePurpose, Progress, UpgradeDocument
+from farwatch.edge.protocol.software import FilePurpose, UpgradeDocument, UpgradeProgress
 from farwatch.edge.upgrade.exchange import START_S
 from farwatch.tools.fleet.feeding import AHEAD_BYTES, Feeder
 from farwatch.tools.fleet.file import Fleet
@@ -28,7 +28,7 @@ _POOR_SIGHT = {"learning": 1, "degraded": 1, "asleep": 2, "blind": 2}  # such a 
 Result = Literal["confirmed", "offline", "deferred", "failed", "not sent"]
 
 
-class Outcome(NamedTuple):
+class DeviceOutcome(NamedTuple):
     device: str
     result: Result
     revision: int | None = None
@@ -48,10 +48,10 @@ class Rollout:
     ) -> None:
         self._fleet, self._survey, self._planned, self._due, self._timeout_s = fleet, survey, planned, due, timeout_s
         self._documents = due.await_ | due.send
-        self._outcomes = {name: Outcome(name, "failed", None, why) for name, why in due.impossible.items()}
+        self._outcomes = {name: DeviceOutcome(name, "failed", None, why) for name, why in due.impossible.items()}
         self._feeder = Feeder(survey.settings, due.contents)
 
-    def staged(self) -> list[Outcome]:
+    def staged(self) -> list[DeviceOutcome]:
         """Halt after the first wave with a failure. Devices with no link or no signal get what the others proved."""
         online, offline = self._by_availability()
         states = {name: self._survey.views[name].state for name in online}
@@ -62,7 +62,7 @@ class Rollout:
             self._serve_all([name for name in online if states[name] == "no_signal"], offline)
         return self._final_outcomes()
 
-    def at_once(self) -> list[Outcome]:
+    def at_once(self) -> list[DeviceOutcome]:
         """For taking something back, which no device's failure should hold up."""
         self._serve_all(*self._by_availability())
         return self._final_outcomes()
@@ -93,7 +93,7 @@ class Rollout:
                     since[name] = now
                 outcome = _verdict(view, signed) or self._lacks_file(view, signed)
                 if outcome is None and now > since[name] + (limit_s := self._timeout_s or _allowance_s(view, signed)):
-                    outcome = Outcome(name, "failed", signed.document.revision, _silence(view, signed, limit_s))
+                    outcome = DeviceOutcome(name, "failed", signed.document.revision, _silence(view, signed, limit_s))
                 if outcome:
                     self._outcomes[name] = outcome
                     del since[name]
@@ -109,17 +109,19 @@ class Rollout:
         for name in self._send(offline):
             view, signed = self._survey.views[name], self._documents[name]
             self._feed(name)
-            self._outcomes[name] = Outcome(name, "offline", signed.document.revision, _prospect(view, signed))
+            self._outcomes[name] = DeviceOutcome(name, "offline", signed.document.revision, _prospect(view, signed))
 
     def _feed(self, name: str) -> bool:
         """Return whether the device has come further with its files."""
         purpose, sizes = _files_of(signed := self._documents[name])
         return bool(sizes) and self._feeder.feed(name, purpose, _fetching(self._survey.views[name], signed, sizes))
 
-    def _lacks_file(self, view: DeviceView, signed: Signed[Any]) -> Outcome | None:
+    def _lacks_file(self, view: DeviceView, signed: Signed[Any]) -> DeviceOutcome | None:
         """As after a rollback to a model that neither the device nor the fleet file has any more."""
         if view.report and (_files_of(signed)[1].keys() & view.report.fetching) - self._due.contents.keys():
-            return Outcome(view.id, "failed", signed.document.revision, "name its model in the fleet file, and apply")
+            return DeviceOutcome(
+                view.id, "failed", signed.document.revision, "name its model in the fleet file, and apply"
+            )
         return None
 
     def _send(self, names: list[str]) -> list[str]:
@@ -138,14 +140,14 @@ class Rollout:
         self._survey.send(list(new.values()))
         return going
 
-    def _final_outcomes(self) -> list[Outcome]:
+    def _final_outcomes(self) -> list[DeviceOutcome]:
         """Another operator may have overtaken an earlier wave, or replaced what waits for an offline device."""
         self._feeder.close()
         self._survey.settle()
         for name, signed in self._documents.items():
             view, outcome = self._survey.views[name], self._outcomes.get(name)
             if outcome is None:
-                self._outcomes[name] = Outcome(name, "not sent", None, "the rollout was halted")
+                self._outcomes[name] = DeviceOutcome(name, "not sent", None, "the rollout was halted")
             elif outcome.result != "failed":
                 replaced = outcome.result == "offline" and _held(view, signed) != signed
                 self._outcomes[name] = _verdict(view, signed) or (_lost(view, signed) if replaced else outcome)
@@ -171,7 +173,7 @@ def _growing_waves(fleet: Fleet, states: Mapping[str, str | None]) -> Iterator[l
         wave = list(itertools.islice(others, min(2 * len(wave), fleet.rollout.wave_size)))
 
 
-def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
+def _verdict(view: DeviceView, signed: Signed[Any]) -> DeviceOutcome | None:
     """None while the device has not decided."""
     if (report := view.report) is None:
         return None
@@ -186,29 +188,31 @@ def _verdict(view: DeviceView, signed: Signed[Any]) -> Outcome | None:
         highest, refused, ours = report.highest_revision, report.refused, (revision, document.hash)
         if report.trial and (report.trial.revision, report.trial.hash) == ours:
             awaits_signal = report.trial.reason == AWAITS_SIGNAL and view.state == "no_signal"
-            return Outcome(view.id, "deferred", revision, AWAITS_SIGNAL) if awaits_signal else None
+            return DeviceOutcome(view.id, "deferred", revision, AWAITS_SIGNAL) if awaits_signal else None
         if report.failed and (report.failed.revision, report.failed.hash) == ours:
-            return Outcome(view.id, "failed", revision, f"rolled back: {report.failed.reason}")
+            return DeviceOutcome(view.id, "failed", revision, f"rolled back: {report.failed.reason}")
         confirmed = (report.revision, report.hash) == ours
     if confirmed:
-        return Outcome(view.id, "confirmed", revision)
+        return DeviceOutcome(view.id, "confirmed", revision)
     if highest >= revision:
         return _lost(view, signed)
     if refused and refused.digest == signed.digest:
-        return Outcome(view.id, "failed", revision, f"refused: {refused.reason}")
+        return DeviceOutcome(view.id, "failed", revision, f"refused: {refused.reason}")
     return None
 
 
-def _verdict_on_upgrade(view: DeviceView, signed: Signed[UpgradeDocument]) -> Outcome | None:
+def _verdict_on_upgrade(view: DeviceView, signed: Signed[UpgradeDocument]) -> DeviceOutcome | None:
     revision = signed.document.revision
     if view.upgrade != signed:
         return _lost(view, signed) if view.upgrade and view.upgrade.document.revision >= revision else None
     match progress := view.progress:
-        case Progress(phase="confirmed", unwatched_s=seconds):
-            return Outcome(view.id, "confirmed", revision, None if seconds is None else f"{seconds:g} s unwatched")
-        case Progress(phase="failed" | "refused"):
+        case UpgradeProgress(phase="confirmed", unwatched_s=seconds):
+            return DeviceOutcome(
+                view.id, "confirmed", revision, None if seconds is None else f"{seconds:g} s unwatched"
+            )
+        case UpgradeProgress(phase="failed" | "refused"):
             what = "refused" if progress.phase == "refused" else "it keeps the old version"
-            return Outcome(view.id, "failed", revision, f"{what}: {progress.reason}")
+            return DeviceOutcome(view.id, "failed", revision, f"{what}: {progress.reason}")
     return None
 
 
@@ -246,12 +250,12 @@ def _held(view: DeviceView, like: Signed[Any]) -> Signed[Any] | None:
     return held[like.document.kind]
 
 
-def _lost(view: DeviceView, signed: Signed[Any]) -> Outcome:
+def _lost(view: DeviceView, signed: Signed[Any]) -> DeviceOutcome:
     rivals = (other.document for other in (_held(view, signed), view.confirmed) if other and other != signed)
     rival = next((other for other in rivals if other.revision >= signed.document.revision), None)
     who = f" ({rival.author}, revision {rival.revision})" if rival else ""
     detail = f"lost to another operator's change{who}: pull the fleet file, and plan again"
-    return Outcome(view.id, "failed", signed.document.revision, detail)
+    return DeviceOutcome(view.id, "failed", signed.document.revision, detail)
 
 
 def _is_getting_ready(view: DeviceView, signed: Signed[Any]) -> bool:

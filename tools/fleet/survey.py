@@ -20,7 +20,7 @@ from farwatch.edge.protocol.documents import (
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.protocol.report import Report
-from farwatch.edge.protocol.software import Progress, UpgradeDocument
+from farwatch.edge.protocol.software import UpgradeDocument, UpgradeProgress
 from farwatch.tools.mqtt.parsing import parse_or_none
 
 _LEVELS = {"config": topics.DESIRED, "keys": topics.KEYS, "upgrade": topics.UPGRADE}
@@ -72,7 +72,7 @@ class DeviceView:
         return None if keys and report and report.keys_refused and report.keys_refused.digest == keys.digest else keys
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> UpgradeProgress | None:
         """Of the upgrade that the broker holds, once the device has seen that."""
         progress = self.report.upgrade if self.report else None
         return progress if progress and self.upgrade and progress.digest == self.upgrade.digest else None

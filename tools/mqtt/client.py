@@ -9,7 +9,7 @@ from typing import TypeVar
 from farwatch.edge.delivery.broker import BrokerError, Connection, Receipt, Received
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.commands import Identified, Reply
+from farwatch.edge.protocol.commands import CameraCommand, Reply
 from farwatch.tools.mqtt.parsing import parse
 from farwatch.tools.terminal import printable
 
@@ -33,7 +33,7 @@ class CommandClient:
         return listener is not None
 
     def send(
-        self, connection: Connection, device: str, level: str, command: Identified, on_reply: Callable[[bytes], None]
+        self, connection: Connection, device: str, level: str, command: CameraCommand, on_reply: Callable[[bytes], None]
     ) -> Receipt:
         """This never waits. `on_reply` runs on the thread that calls `hear`."""
         with self._lock:
@@ -43,7 +43,7 @@ class CommandClient:
         return connection.publish(topics.topic(device, level), command.model_dump_json(exclude_none=True).encode())
 
     def ask(
-        self, connection: Connection, device: str, level: str, command: Identified, timeout_s: float
+        self, connection: Connection, device: str, level: str, command: CameraCommand, timeout_s: float
     ) -> Iterator[bytes]:
         """Yield the replies, until none has come for `timeout_s`."""
         replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()

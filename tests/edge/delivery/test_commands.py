@@ -8,7 +8,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery import commands
 from farwatch.edge.delivery.commands import CommandServer
 from farwatch.edge.delivery.event_link import EventLink
-from farwatch.edge.protocol.commands import Identified, Reply
+from farwatch.edge.protocol.commands import CameraCommand, Reply
 from support.broker import eventually
 
 
@@ -18,7 +18,7 @@ def serve(broker, heard):
     with contextlib.closing(EventLink(MqttSettings(url=broker.url), "cam")) as link:
 
         def serve(handler):
-            CommandServer(link).serve("command/try", Identified, handler)
+            CommandServer(link).serve("command/try", CameraCommand, handler)
             link.start()
             eventually(lambda: link.hears)
             return lambda name: heard.publish("farwatch/cam/command/try", json.dumps({"id": name}))

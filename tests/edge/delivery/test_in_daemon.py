@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.delivery.database import Database
+from farwatch.edge.delivery.database import OutboxDatabase
 from farwatch.tools.hub.filters import Filter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.synthetic.walk import walk
@@ -118,7 +118,7 @@ def test_neither_health_nor_discovery_blocks_a_broker_that_takes_512_bytes(tmp_p
 
 
 def test_a_card_that_hangs_holds_up_neither_frames_nor_the_exit(tmp_path, quiet, broker, monkeypatch):
-    hanging, mended, written, write = threading.Event(), threading.Event(), threading.Event(), Database.write
+    hanging, mended, written, write = threading.Event(), threading.Event(), threading.Event(), OutboxDatabase.write
 
     def hang(*arguments, **named):
         hanging.set()
@@ -128,7 +128,7 @@ def test_a_card_that_hangs_holds_up_neither_frames_nor_the_exit(tmp_path, quiet,
 
     try:
         with running(write_config(tmp_path, quiet, broker.url, source=PLAYING)) as daemon:
-            monkeypatch.setattr(Database, "write", hang)
+            monkeypatch.setattr(OutboxDatabase, "write", hang)
             daemon.send_test()
             assert hanging.wait(30)
             frames = daemon.status.frames

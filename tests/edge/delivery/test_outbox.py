@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from farwatch.edge.delivery.database import Database
+from farwatch.edge.delivery.database import OutboxDatabase
 from support.broker import eventually
 from support.delivery import ends, opened, picture, stored, waiting
 from support.disks import small_disk
@@ -49,10 +49,10 @@ def test_messages_numbering_and_the_stream_outlast_a_restart(tmp_path):
 
 
 def test_adding_and_health_never_wait_for_the_card(tmp_path, monkeypatch):
-    hanging, mended, write = threading.Event(), threading.Event(), Database.write
+    hanging, mended, write = threading.Event(), threading.Event(), OutboxDatabase.write
     with opened(tmp_path) as outbox:
         monkeypatch.setattr(
-            Database, "write", lambda *all, **named: (hanging.set(), mended.wait(30), write(*all, **named))
+            OutboxDatabase, "write", lambda *all, **named: (hanging.set(), mended.wait(30), write(*all, **named))
         )
         outbox.add([event("end")])
         assert hanging.wait(30)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from farwatch.edge.delivery.database import Database
+from farwatch.edge.delivery.database import OutboxDatabase
 from farwatch.tools.bench import backlog
 from farwatch.tools.cli import main
 from support import needs
@@ -12,7 +12,7 @@ from support import needs
 @pytest.mark.parametrize("scans_the_queue", [False, True])
 def test_it_fails_only_if_a_message_of_a_long_queue_costs_more(tmp_path, monkeypatch, capsys, scans_the_queue):
     """Its clock is the count of SQLite's steps, so the machine's speed plays no part."""
-    steps, mark_delivered = [], Database.mark_delivered
+    steps, mark_delivered = [], OutboxDatabase.mark_delivered
 
     def counted(database, *arguments):
         database._connection.set_progress_handler(lambda: steps.append(1), 1)
@@ -23,7 +23,7 @@ def test_it_fails_only_if_a_message_of_a_long_queue_costs_more(tmp_path, monkeyp
 
     needs.program("mosquitto", "apt-get install mosquitto")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Database, "mark_delivered", counted)
+    monkeypatch.setattr(OutboxDatabase, "mark_delivered", counted)
     monkeypatch.setattr(backlog, "process_time", lambda: len(steps))
     monkeypatch.setattr(backlog, "_SHORT", 30)
     status = main(["bench", "outbox", "--messages", "300", "--json"])

@@ -12,7 +12,7 @@ from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.fleet.intake import Intake
 from farwatch.tools.fleet import edit_device, plan
 from farwatch.tools.fleet.file import load_fleet, parse_fleet
-from farwatch.tools.fleet.planning import Change, plan_device
+from farwatch.tools.fleet.planning import SettingChange, plan_device
 from farwatch.tools.fleet.simulation import write_device
 from farwatch.tools.fleet.survey import DeviceView
 
@@ -39,11 +39,11 @@ def test_later_layers_win_and_the_plan_names_them(write):
     (planned,) = plan(load_fleet(path))
     assert planned.action == "send"
     assert [change._replace(old=None) for change in planned.changes[:3]] == [
-        Change("events.lost_s", None, 1, "defaults"),
-        Change("events.still_s", None, 4, "devices.gate"),
-        Change("events.update_s", None, 2.5, "groups.a"),
+        SettingChange("events.lost_s", None, 1, "defaults"),
+        SettingChange("events.still_s", None, 4, "devices.gate"),
+        SettingChange("events.update_s", None, 2.5, "groups.a"),
     ]
-    assert planned.changes[3] == Change("source.fps", 3, 1, "devices.gate")
+    assert planned.changes[3] == SettingChange("source.fps", 3, 1, "devices.gate")
 
 
 @pytest.mark.parametrize(

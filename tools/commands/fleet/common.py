@@ -15,7 +15,7 @@ from farwatch.tools.fleet import display
 from farwatch.tools.fleet.file import Fleet
 from farwatch.tools.fleet.issuing import DueDocuments, Issuer
 from farwatch.tools.fleet.keys import load_key
-from farwatch.tools.fleet.rollout import Outcome, Rollout
+from farwatch.tools.fleet.rollout import DeviceOutcome, Rollout
 from farwatch.tools.fleet.survey import DeviceView, Survey
 from farwatch.tools.terminal import print_json
 
@@ -48,7 +48,7 @@ def _user_at_host() -> str:
 def roll_out(
     fleet: Fleet,
     prepare: Callable[[dict[str, DeviceView]], DueDocuments],
-    pace: Callable[[Rollout], list[Outcome]],
+    pace: Callable[[Rollout], list[DeviceOutcome]],
     timeout_s: float | None,
     as_json: bool,
 ) -> int:

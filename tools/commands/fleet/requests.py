@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.protocol.commands import MAX_LOG_LINES, Condition, LogAnswer, WhyAnswer
+from farwatch.edge.protocol.commands import MAX_LOG_LINES, HealthSummary, LogAnswer, WhyAnswer
 from farwatch.edge.protocol.payload import Payload
 from farwatch.tools import options
 from farwatch.tools.commands.fleet.common import Author, FleetPath, KeyPath, broker_of, read_views, signer_for
@@ -153,7 +153,7 @@ def _explain(
         yield from ("", "Its log, by its own clock:", *(f"  {line}" for line in answer.log))
 
 
-def _described(health: Condition) -> str:
+def _described(health: HealthSummary) -> str:
     facts = [health.state + (f" ({health.reason})" if health.reason else ""), f"{health.fps:g} frames/s"]
     facts += ["disarmed"] * (not health.armed) + ["no link to the broker"] * (not health.connected)
     facts += ["undervoltage"] * bool(health.undervoltage)
