@@ -49,6 +49,7 @@ nav:
       - reference/fleet.md
       - reference/hub.md
       - reference/notify.md
+      - reference/labels.md
       - reference/console.md
       - reference/evaluate.md
       - reference/parity.md
@@ -68,6 +69,7 @@ nav:
   - Figures:
       - figures/events.md
       - figures/accuracy.md
+      - figures/labels.md
       - figures/sight.md
       - figures/speed.md
       - figures/commands.md

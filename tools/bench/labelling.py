@@ -86,7 +86,8 @@ def main(
     if not folders:
         raise InputError(f"{corpus}: found no SET/CLIP/meta.json")
     labeller, settings = load_labeller(identify_model), options.load_settings(None, threshold=threshold)
-    results, costs_s = [], [0.0]
+    results: list[tuple[FilmedEvent, Label]] = []
+    costs_s = [0.0]
     for folder in with_progress(folders, "Clips", len(folders)):
         clip = load_clip(folder)
         if (clip.name.startswith(_HELD_OUT) or is_held_out(clip)) == development:

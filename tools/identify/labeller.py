@@ -65,7 +65,8 @@ class Labeller:
 
         A label may change, but never back to unknown. A picture that cannot be used changes nothing.
         """
-        event = self._events[key] = self._events.pop(key, None) or _Examination()
+        event = self._events.setdefault(key, _Examination())
+        self._events.move_to_end(key)
         if len(self._events) > MOST_EVENTS:
             self._events.popitem(last=False)
         picture = self._classifier.open(jpeg, part)

@@ -65,7 +65,7 @@ class Destination:
     """For one thread at a time."""
 
     def __init__(self, url: str, origin: str) -> None:
-        service = Apprise.instantiate(url, asset=_ASSET)
+        service: Any = Apprise.instantiate(url, asset=_ASSET)
         if service is None:
             raise InputError(f"{origin} is not a URL that Apprise can use; its forms are at https://appriseit.com")
         if service.socket_read_timeout == NotifyBase.socket_read_timeout:

@@ -201,7 +201,7 @@ class Sender(Retrier):
             notification = notification._replace(attachments=notification.attachments[:-1])
             failure = self._destination.send(notification, delivery.progress)
         if first_failure and not failure:
-            log.warning("%s took the text, but not every picture: %s", self._name, printable(first_failure.reason))
+            log.warning("%s took the text, but not its picture: %s", self._name, printable(first_failure.reason))
         return failure
 
     def _settle(self, delivery: _Delivery, failure: Failure | None) -> None:

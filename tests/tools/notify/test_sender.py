@@ -185,7 +185,7 @@ def test_slack_that_refuses_files_gets_each_text_once(outbox, monkeypatch, caplo
         owed.alert()
         assert send_all(owed).fault is None
     assert [path for path, _ in requests].count("/chat.postMessage") == 1
-    assert "took the text, but not every picture" in caplog.text
+    assert "took the text, but not its picture" in caplog.text
 
 
 @pytest.mark.parametrize(("statuses", "clips"), [([], 1), ([502, 429], 3), ([413], 1)])
