@@ -11,8 +11,8 @@ from farwatch.tools.hub.records import EventRecord
 Point = tuple[float, float]
 """In shares of the frame's width and height."""
 
-_REACH = 0.15
-_LARGEST_RADIUS = 0.1  # or one change of the light would make the whole view one place
+_REACH = 0.2
+_LARGEST_RADIUS = 0.05  # or one change of the light would make the whole view one place
 _EVERY_NTH_POINT = 4
 _USUAL_FRAME = 1920, 1080
 _GROUND_REACH_M, _RANGE_ERROR, _LONGEST_GROUND_REACH_M = 50.0, 0.05, 500.0

@@ -117,7 +117,7 @@ def test_someone_who_leaves_a_busy_road_is_told(steps_in_a_piece):
             break
     (name, reason) = scene.told[1]
     assert (name.startswith("walker"), reason, scene.alerts[-1].type) == (True, "new", "start")
-    assert 8 <= step <= 10  # about 0.15 of the view from the road
+    assert 10 <= step <= 12  # about a fifth of the view from the road
 
 
 def test_an_event_that_a_route_no_longer_takes_hides_nobody():
