@@ -99,7 +99,11 @@ class PictureLink(Link):
 
     def _next_stored(self) -> StoredPicture | None:
         kinds = [kind for kind in _KINDS if not self._refusals.is_paused(kind)]
-        return self._store.newest_unsent(kinds) if self._may_send() else None
+        newest = self._store.newest_unsent(kinds) if self._may_send() else None
+        close_up = self._store.newest_unsent([topics.CROP]) if topics.CROP in kinds else None
+        if newest and close_up and (close_up.event, close_up.frame) == (newest.event, newest.frame):
+            return close_up  # it is small, and the hub's label waits for it
+        return newest
 
     def _greet(self, connection: Connection) -> None:
         self._refusals.retry_now()

@@ -91,6 +91,16 @@ def test_after_an_outage_the_newest_picture_goes_first_and_is_the_one_that_stays
     assert heard.payloads("last_snapshot") == [b"c"]
 
 
+def test_a_close_up_goes_ahead_of_the_snapshot_of_its_frame_but_not_of_a_later_one(tmp_path, broker, heard):
+    with linked(tmp_path, f"mqtt://{HOST}:{free_port()}") as uplink:
+        for number, kind in [(1, "crop"), (1, "snapshot"), (2, "crop"), (2, "snapshot")]:
+            uplink.send_picture(kind, picture(number, f"picture {number} {kind}".encode()))
+    with linked(tmp_path, broker.url):
+        eventually(lambda: len(heard.payloads("snapshot")) == 2)
+    sent = [message.payload[8:] for message in heard.messages if message.payload.startswith(b"picture")]
+    assert sent == [b"2 crop", b"2 snapshot", b"1 crop", b"1 snapshot"]
+
+
 def masked(content, *zones):
     return Label(frame_size=(9, 9), rotation=0, close_up=None, masked=zones).text.encode() + content
 
