@@ -1,5 +1,6 @@
 """The routes, joined to their destinations."""
 
+from farwatch.edge.config.site import Location
 from farwatch.edge.errors import InputError
 from farwatch.tools.notify.destination import Destination, share_daily_caps
 from farwatch.tools.notify.machines import Frigate, Webhook, kind_of
@@ -30,19 +31,19 @@ class Audience:
                 raise InputError(f"{route.to_file} holds no URL")
         share_daily_caps(self.destinations)
 
-    def earliest(self, news: News) -> Earliest:
+    def earliest(self, news: News, site: Location | None = None) -> Earliest:
         """The people who are to be told."""
-        return self._earliest(news, self.people_of)
+        return self._earliest(news, self.people_of, site)
 
     def heirs_of(self, gone: str, news: News) -> Earliest:
         """The destinations of the same kind that would be told."""
         found = self._earliest(news, self.machines_of if kind_of(gone) else self.people_of)
         return {heir: moment for heir, moment in found.items() if kind_of(heir) == kind_of(gone)}
 
-    def _earliest(self, news: News, members: dict[str, list[str]]) -> Earliest:
+    def _earliest(self, news: News, members: dict[str, list[str]], site: Location | None = None) -> Earliest:
         found: dict[str, float] = {}
         for name, route in self.routes.items():
-            if (moment := route.earliest(news)) is not None:
+            if (moment := route.earliest(news, site)) is not None:
                 found |= {member: min(moment, found.get(member, moment)) for member in members[name]}
         return found
 

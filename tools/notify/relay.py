@@ -1,5 +1,6 @@
 """The half of the hub that tells: it files news as owed, by its routes, and keeps the senders at work."""
 
+import contextlib
 import logging
 import threading
 import time
@@ -7,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
+from farwatch.edge.config.schedule import names_sun
+from farwatch.edge.config.site import Location
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.events import Notice
 from farwatch.edge.protocol.payload import new_id
@@ -87,10 +90,11 @@ class Relay:
         """Any change of an event can be the first that suits a route: it may have a label, or have entered a zone."""
         self._owe_machines(alerts, [self._topic.id])
         told: set[str] = set()
+        site = self._site_of(event.device)
         for name, route in self._audience.routes.items():
             if not route.covers(event.device):
                 continue
-            if not route.takes(event):
+            if not route.takes(event, site):
                 self._incidents[name].withdraw(event)
                 continue
             own_alerts = self._incidents[name].add(event._replace(zones=route.own_zones(event.zones)), now)
@@ -190,6 +194,9 @@ class Relay:
             for name, route in self._audience.routes.items():
                 for camera in route.unmatched(devices):
                     log.warning("routes.%s: no camera on the broker matches %r, so far", name, camera)
+                unplaced = [device for device in devices if route.covers(device) and not self._site_of(device)]
+                if unplaced and names_sun(route.schedule):
+                    log.warning("routes.%s names the sun, but %s has no [site], so all hours count", name, unplaced[0])
 
     def _prune(self) -> None:
         if self._uptime_s >= self._pruned_at_s + _PRUNE_EVERY_S:
@@ -198,7 +205,15 @@ class Relay:
                 log.warning("gave up %s after %d days", counted(given_up, "notification"), OWED_DAYS)
 
     def _tell(self, bulletin: Bulletin, key: str) -> None:
-        self._owe(bulletin, key, self._audience.earliest(bulletin))
+        self._owe(bulletin, key, self._audience.earliest(bulletin, self._site_of(bulletin.device)))
+
+    def _site_of(self, device: str) -> Location | None:
+        """As the camera reports it."""
+        report = self._hub.cameras[device].report
+        table = report.config.get("site", {}) if report else {}
+        with contextlib.suppress(ValueError):
+            return Location.model_validate({key: table.get(key) for key in Location.model_fields})
+        return None
 
     def _owe_machines(self, alerts: Iterable[Alert], machines: Sequence[str]) -> None:
         for alert in alerts if machines else ():

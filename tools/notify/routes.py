@@ -1,6 +1,5 @@
 """The routes file: which cameras, zones and hours go to which people."""
 
-import functools
 from collections.abc import Collection, Iterator
 from datetime import datetime, time, tzinfo
 from fnmatch import fnmatchcase
@@ -13,8 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import Layer, read_text, read_toml, validate
 from farwatch.edge.config.login import check_url
-from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds
+from farwatch.edge.config.schedule import Schedule, TimeZoneName, holds, names_sun, next_start
 from farwatch.edge.config.section import ConfigPath, Section
+from farwatch.edge.config.site import Location
 from farwatch.edge.config.zones import ZoneName
 from farwatch.edge.protocol.events import Level
 from farwatch.tools.hub.alert import Alert
@@ -28,7 +28,7 @@ COMMAND_LINE = "--to"
 """The name of the route that the options make."""
 
 _INHERITED = ("time_zone", "daily")
-_WEEK_MINUTES = 7 * 24 * 60
+_WEEK_S = 7 * 86400
 
 
 def _time_of_day(value: object) -> time:
@@ -114,30 +114,42 @@ class Route(Section):
         """Those of `cameras` that name none of these."""
         return [name for name in self.cameras if name != "*" and not any(_matches(device, name) for device in devices)]
 
-    def takes(self, event: FiledEvent) -> bool:
+    def takes(self, event: FiledEvent, site: Location | None) -> bool:
         if self.level == "confirmed" and not event.is_certain:
             return False
         is_test = event.record.latest.test
-        return event.label not in self.ignore_labels and self._watches(event.device, event.zones, event.time, is_test)
+        is_watched = self._watches(event.device, event.zones, is_test) and self._is_in_hours(event.time, site)
+        return is_watched and event.label not in self.ignore_labels
 
     def own_zones(self, zones: tuple[str, ...]) -> tuple[str, ...]:
         """Those of an event's zones that concern this route."""
         wanted = {name.casefold() for name in self.zones or zones}
         return tuple(name for name in zones if name.casefold() in wanted)
 
-    def earliest(self, news: News) -> float | None:
+    def earliest(self, news: News, site: Location | None = None) -> float | None:
         """The Unix time before which this must not be told, or None if it is not for this route."""
         if isinstance(news, Alert):
-            is_watched = self._watches(news.device, news.zones, news.time, news.test)
+            is_watched = self._watches(news.device, news.zones, news.test) and self._is_in_hours(news.time, site)
             return 0 if is_watched and news.label not in self.ignore_labels else None
         if self.faults and self.covers(news.device):
-            return _next_opening(self.schedule, self.zone, int(news.time // 60))
+            return self._next_opening(news.time, site)
         return None
 
-    def _watches(self, device: str, zones: tuple[str, ...], when: float, is_test: bool) -> bool:
-        if not self.covers(device) or (self.zones and not is_test and not self.own_zones(zones)):
-            return False
-        return holds(self.schedule, datetime.fromtimestamp(when, self.zone))
+    def _watches(self, device: str, zones: tuple[str, ...], is_test: bool) -> bool:
+        return self.covers(device) and (is_test or not self.zones or bool(self.own_zones(zones)))
+
+    def _is_in_hours(self, when: float, site: Location | None) -> bool:
+        """The sun is the camera's. For one with no site every hour counts: a mistimed alert is better than none."""
+        if site is None and names_sun(self.schedule):
+            return True
+        return holds(self.schedule, datetime.fromtimestamp(when, self.zone), site)
+
+    def _next_opening(self, when: float, site: Location | None) -> float:
+        """0 for at once. News of a fault does not wait for the end of a polar day."""
+        if not self.schedule or self._is_in_hours(when, site):
+            return 0
+        start = next_start(self.schedule, datetime.fromtimestamp(when, self.zone), site)
+        return start.timestamp() if start and start.timestamp() <= when + _WEEK_S else 0
 
 
 class RoutesFile(Section):
@@ -175,10 +187,3 @@ def load_routes(path: Path | None, options: Layer, people: Layer) -> RoutesFile:
 
 def _matches(device: str, camera: str) -> bool:
     return fnmatchcase(device.lower(), camera.lower())
-
-
-@functools.lru_cache(MAX_ROUTES)
-def _next_opening(schedule: tuple[str, ...] | None, zone: tzinfo | None, minute: int) -> float:
-    later = (m for m in range(minute, minute + _WEEK_MINUTES) if holds(schedule, datetime.fromtimestamp(60 * m, zone)))
-    opening = next(later, minute)
-    return 0 if opening == minute else 60 * opening

@@ -272,3 +272,17 @@ def test_with_an_old_login_people_are_told_and_the_log_names_the_line_of_the_acl
             eventually(lambda: not hub.teller._store.owed(hub.teller._topic.id, None, time.time(), 1))
         assert others.json("alert") == []
     assert caplog.text.count("`topic write farwatch/+/alert`") == 1
+
+
+def test_a_route_follows_the_sun_of_each_camera(site, heard):
+    places = {"day": {"latitude": 0, "longitude": 0}, "night": {"latitude": 0, "longitude": 179}, "nowhere": None}
+    with site.running(schedule=["sunset-sunrise"], time_zone="UTC") as hub:
+        for device, place in places.items():
+            report = {"device": device, "version": "0.3.0", "revision": 0, "hash": "", "state": "local"}
+            heard.publish(f"farwatch/{device}/config/reported", json.dumps(report | {"config": {"site": place}}))
+        eventually(lambda: all(hub.cameras[device].report for device in places))
+        for device in places:
+            site.send("start", device, device, time="2026-06-01T12:00:00Z", time_trusted=True, **FRAME)
+        eventually(lambda: "nowhere" in str(site.pushes))
+        told = " ".join(push["title"] + push["message"] for push in site.pushes)
+    assert ("at night" in told, "at nowhere" in told, "at day" in told) == (True, True, False)

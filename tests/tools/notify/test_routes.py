@@ -3,6 +3,7 @@ from importlib.resources import files
 
 import pytest
 
+from farwatch.edge.config.site import Location
 from farwatch.edge.errors import InputError
 from farwatch.tools.notify.audience import Audience
 from farwatch.tools.notify.news import Bulletin
@@ -45,6 +46,13 @@ def test_a_fault_waits_for_a_routes_hours(guard):
     assert guard.earliest(blind(17)) is None
     guard = guard.model_copy(update={"faults": True})
     assert (guard.earliest(blind(17)), guard.earliest(blind(10))) == (0, monday(16))
+
+
+def test_a_fault_waits_for_sunset_but_not_for_the_end_of_a_polar_day(guard):
+    guard = guard.model_copy(update={"faults": True, "schedule": ("sunset-sunrise",)})
+    blind = Bulletin(device="gate", time=monday(10), title="gate is blind", text="")
+    assert guard.earliest(blind, Location(latitude=0, longitude=0)) == pytest.approx(monday(18), abs=300)
+    assert guard.earliest(blind, Location(latitude=80, longitude=0)) == guard.earliest(blind, None) == 0
 
 
 def test_options_win_over_the_file_but_not_over_a_route():
