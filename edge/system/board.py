@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+HOT_C = 80.0  # where a Pi starts to throttle
+
 _SYS = Path("/sys")
 _PRESET_OF_MODEL = {
     "Raspberry Pi 5": "pi5",

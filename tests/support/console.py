@@ -13,7 +13,11 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from farwatch.edge.config.delivery import MqttSettings
-from farwatch.edge.evidence.pictures import to_jpeg
+from farwatch.edge.evidence.clips import OpenClip, Prelude
+from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.pictures import Photographer, snapshot, surroundings, to_jpeg
+from farwatch.edge.frame import Box, Frame
+from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.tools.console.listening import Listener
 from farwatch.tools.console.server import serving
 from support.messages import event
@@ -54,11 +58,21 @@ class StandIn:
 
     def alert(self, name, kind="start", **fields):
         usual = {"device": self._device, "event": name, "seq": next(self._seq), "frame_size": FRAME}
-        self.send("event", event(kind, **usual | fields).model_dump_json())
+        message = event(kind, **usual | fields)
+        self.send("event", message.model_dump_json())
+        return message
+
+    def apart(self, name, place, **fields):
+        """An event that is an incident of its own, since no other `place` from 0 to 15 is near it."""
+        row, column = divmod(place, 4)
+        return self.alert(name, **{"box": (100 + 400 * column, 100 + 320 * row, 10, 10)} | fields)
+
+    def snapshot(self, message, masked=()):
+        self.send(f"snapshot/{message.event}/{message.frame}", snapshot_of(message, masked))
 
     def _answer(self, client, _, message):
         command = json.loads(message.payload)
-        self.asked.append((time.monotonic(), command["chip"]))
+        self.asked.append((time.monotonic(), command.get("chip")))
         jpeg = base64.b64encode(to_jpeg(np.full((600, 800), 130, np.uint8))).decode()
         reply = {
             "id": command["id"],
@@ -69,6 +83,24 @@ class StandIn:
         }
         reply |= {"box": [0, 0, 800, 600], "frame_size": FRAME, "chip_size": [800, 600], "threshold": 1, "resting": 0}
         client.publish(f"farwatch/{self._device}/reply/{command['id']}", json.dumps(reply | {"sharpness": 1}))
+
+
+def snapshot_of(message, masked=()):
+    """As a camera draws it, of a grey view with a bright target."""
+    box, pixels = Box(*message.box), np.full(FRAME[::-1], 130, np.uint8)
+    pixels[box.y : box.y + box.height, box.x : box.x + box.width] = 255
+    photographer = Photographer(MaskedFrame(Frame(pixels, 0)))
+    label = Label(frame_size=FRAME, rotation=0, close_up=surroundings(box, FRAME), masked=masked)
+    return label.on_jpeg(to_jpeg(snapshot(photographer.view, photographer.crop(box), message)))
+
+
+def clip_bytes():
+    """Two seconds, as a camera encodes them."""
+    frames = [MaskedFrame(Frame(np.full((200, 200), 20 * number, np.uint8), number / 5)) for number in range(11)]
+    clip = OpenClip(event(box=(90, 90, 9, 9)), frames[0], Prelude(), 0)
+    for frame in frames[1:]:
+        clip.add(frame, frame.time)
+    return clip.encode("")
 
 
 def place(page, x, y):

@@ -83,18 +83,19 @@ def _pages(ask: Ask, alerts: int) -> dict[str, Callable[[], object]]:
     filters = {
         "Alerts": "",
         "Alerts of one camera": "device=cam-0",
+        "Alerts with a label that none has": "label=boat",
         "Alerts in a rare zone": "zone=rare",
         "Alerts that nothing matches": "zone=rare&mark=real",
         "Alerts, the oldest page": f"before={min(alerts, 30)}",
     }
     return {
         "Fleet": page("cameras"),
-        **{name: page("choices", f"alerts?limit=31&{query}") for name, query in filters.items()},
-        "One alert": page("alerts?event=event-0", "alerts?kind=alert&before=1&limit=1"),
-        "A mark": lambda: (ask("alerts/1/mark", {"mark": "false"}), ask("cameras/cam-0/spots")),
-        "Live": page("cameras/cam-0", "cameras/cam-0/zones", "alerts?device=cam-0&limit=3"),
+        **{name: page("choices", f"incidents?limit=31&certain=true&{query}") for name, query in filters.items()},
+        "One alert": page("alerts?event=event-0", "alerts?kind=alert&before=1&limit=1", "incidents?numbers=1"),
+        "A mark": lambda: (ask("alerts/1/mark", {"mark": "false"}), ask("cameras/cam-0/offers")),
+        "Live": page("cameras/cam-0", "cameras/cam-0/zones", "incidents?device=cam-0&certain=true&limit=3"),
         "Tuning": tuning,
-        "Plan": page("plan", "choices"),
+        "Plan": page("plan?certain=true", "choices"),
     }
 
 

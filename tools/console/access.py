@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from datetime import timedelta
 
 from flask import Flask, abort, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
@@ -14,8 +13,8 @@ from werkzeug.wrappers import Response
 
 from farwatch.tools.console.credentials import Credentials
 from farwatch.tools.console.listening import Listener
+from farwatch.tools.console.logins import LOGIN_LASTS, Logins
 
-_SESSION = timedelta(days=30)
 _TRIES_OF_ONE_ADDRESS, _TRIES_OF_ALL = parse_many("5/minute; 20/hour"), parse("200/hour")
 _LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")  # any port, for an SSH tunnel
 _HEADERS = {
@@ -32,8 +31,9 @@ class Gate:
     """Guards every route of `app`, and adds the page itself. The login is at the page's own address, so that the
     browser keeps the part after the #, which names an alert."""
 
-    def __init__(self, app: Flask, credentials: Credentials, listener: Listener, origin: str) -> None:
+    def __init__(self, app: Flask, credentials: Credentials, logins: Logins, listener: Listener, origin: str) -> None:
         self._credentials, self._listener, self._origin = credentials, listener, origin
+        self._logins = logins
         self._tries = MovingWindowRateLimiter(MemoryStorage())
         app.config.update(
             SECRET_KEY=credentials.session_key,
@@ -42,7 +42,7 @@ class Gate:
             SESSION_COOKIE_SAMESITE="Lax",
             SESSION_COOKIE_SECURE=listener.is_shared,
             SESSION_REFRESH_EACH_REQUEST=False,
-            PERMANENT_SESSION_LIFETIME=_SESSION,
+            PERMANENT_SESSION_LIFETIME=LOGIN_LASTS,
             WTF_CSRF_CHECK_DEFAULT=False,
             WTF_CSRF_SSL_STRICT=False,  # the origin is checked here, where the proxy is known
             WTF_CSRF_TIME_LIMIT=None,
@@ -54,7 +54,7 @@ class Gate:
         app.register_error_handler(CSRFError, self._out_of_date)
         app.add_url_rule("/", "page", self._page)
         app.add_url_rule("/", "login", self._log_in, methods=["POST"])
-        app.add_url_rule("/api/logout", "logout", _log_out, methods=["POST"])
+        app.add_url_rule("/api/logout", "logout", self._log_out, methods=["POST"])
 
     def _refuse_strangers(self) -> None:
         """The host check stops DNS rebinding, and the rest stops pages that are open in other tabs."""
@@ -81,7 +81,7 @@ class Gate:
     def _demand_login(self) -> None:
         if self._has_token():
             return
-        if request.endpoint not in ("static", "page", "login") and not session.get("operator"):
+        if request.endpoint not in ("static", "page", "login") and not self._is_logged_in():
             abort(401, "log in, or send the token as Authorization: Bearer TOKEN")
         self._csrf.protect()
 
@@ -91,9 +91,9 @@ class Gate:
         return self._credentials.is_token((request.authorization and request.authorization.token) or in_address or "")
 
     def _page(self) -> ResponseReturnValue:
-        if "token" in request.args and (self._has_token() or session.get("operator")):
-            return _admit()
-        if not session.get("operator"):
+        if "token" in request.args and (self._has_token() or self._is_logged_in()):
+            return self._admit()
+        if not self._is_logged_in():
             return self._login_form("That token is not this console's." * ("token" in request.args), 401)
         session.modified = True  # each visit renews the session
         return render_template("index.html", can_log_out=self._listener.is_shared)
@@ -101,7 +101,7 @@ class Gate:
     def _log_in(self) -> ResponseReturnValue:
         secret = request.form.get("password", "")
         if not self._listener.is_shared and self._credentials.is_token(secret):
-            return _admit()
+            return self._admit()
         peer = (self._listener.proxy and _forwarded("For")) or request.remote_addr or ""
         may_try = all(self._tries.hit(limit, peer) for limit in _TRIES_OF_ONE_ADDRESS)
         if not (may_try and self._tries.hit(_TRIES_OF_ALL)):
@@ -110,7 +110,22 @@ class Gate:
             return self._login_form("That is not right.", 401)
         for limit in _TRIES_OF_ONE_ADDRESS:
             self._tries.clear(limit, peer)
-        return _admit()
+        return self._admit()
+
+    def _is_logged_in(self) -> bool:
+        return self._logins.is_open(session.get("login"))
+
+    def _admit(self) -> Response:
+        if not self._is_logged_in():  # or Log out would miss the copies of the earlier cookie
+            session["login"] = self._logins.begin()
+        session.permanent = True
+        return redirect("/", 303)
+
+    def _log_out(self) -> dict[str, str]:
+        if self._is_logged_in():
+            self._logins.end(session["login"])
+        session.clear()
+        return {}
 
     def _out_of_date(self, _: Exception) -> ResponseReturnValue:
         if request.endpoint == "login":
@@ -119,16 +134,6 @@ class Gate:
 
     def _login_form(self, fault: str, status: int) -> ResponseReturnValue:
         return render_template("login.html", fault=fault, is_shared=self._listener.is_shared), status
-
-
-def _admit() -> Response:
-    session.permanent = session["operator"] = True
-    return redirect("/", 303)
-
-
-def _log_out() -> dict[str, str]:
-    session.clear()
-    return {}
 
 
 def _forwarded(what: str) -> str:

@@ -7,7 +7,8 @@ from pydantic import BaseModel, model_validator
 
 from farwatch.edge.config.loading import Layer, merge, validate
 from farwatch.edge.config.watch import WatchSettings
-from farwatch.edge.config.zones import Zone
+from farwatch.edge.config.zones import MAX_ZONES, Zone
+from farwatch.edge.errors import InputError
 from farwatch.tools.fleet.toml_layout import Key
 
 
@@ -26,6 +27,8 @@ class Draft(BaseModel):
         return {"profile": self.profile, "threshold": self.threshold}
 
     def settings(self) -> WatchSettings:
+        if len(self.zones) > MAX_ZONES:
+            raise InputError(f"a camera can have {MAX_ZONES} zones, so remove one first")
         values = {"detector": self.detector, "zones": self.zones}
         return validate(WatchSettings, values, "the camera would refuse this")
 
@@ -104,3 +107,13 @@ class Edit(BaseModel):
                 value = {name: value}
             tables = merge(tables, value)
         return "".join(notes) + tomlkit.dumps(tables)
+
+
+def way_back(in_file: Layer, in_force: Layer) -> dict[Key, Any]:
+    """The values that undo all that Tuning can have changed. None removes a key or a zone."""
+    now, then = in_file.get("detector", {}), in_force.get("detector", {})
+    values: dict[Key, Any] = {
+        ("detector", key): then.get(key) for key in ("profile", "threshold") if now.get(key) != then.get(key)
+    }
+    now, then = in_file.get("zones", {}), in_force.get("zones", {})
+    return values | {("zones", name): then.get(name) for name in now | then if now.get(name) != then.get(name)}

@@ -9,7 +9,8 @@ from typing import Any
 from farwatch.edge.config.loading import Layer
 from farwatch.edge.config.tables import Config
 from farwatch.edge.errors import FarwatchError, InputError
-from farwatch.tools.console.edits import Draft, Edit
+from farwatch.edge.protocol.documents import hash_of
+from farwatch.tools.console.edits import Draft, Edit, way_back
 from farwatch.tools.fleet.editing import DeviceEditor
 from farwatch.tools.fleet.file import Device, Fleet, load_fleet
 from farwatch.tools.fleet.planning import DevicePlan, local_of, plan_device
@@ -32,10 +33,15 @@ class FleetFile:
         self._lock, self._surveying = threading.RLock(), threading.Lock()
         self.devices()  # a large file takes a while, which no page should wait for
 
+    def stamp(self) -> int:
+        """It changes whenever the file does."""
+        return self._path.stat().st_ctime_ns if self._path and self._path.exists() else -1
+
     def read(self) -> Fleet | None:
         """Raises `InputError` while the file makes no sense."""
         with self._lock:
-            if self._path and self._stamp != (stamp := self._path.stat().st_ctime_ns if self._path.exists() else -1):
+            stamp = self.stamp()
+            if self._path and self._stamp != stamp:
                 self._stamp, self._fault = stamp, None
                 try:
                     self._loaded = load_fleet(self._path)
@@ -57,22 +63,31 @@ class FleetFile:
 
     def save(self, name: str, edit: Edit) -> bool:
         """Return whether others' changes were merged. Nothing is sent to the device."""
-        if self._path is None:
-            raise InputError("there is no fleet file: start the console with --fleet FLEET.toml")
         with self._lock:
-            editor = DeviceEditor(self._path, name)
+            editor = self._editor(name)
             device = editor.fleet.device(name)
             now = Draft.of(self.config(device))
             if clashes := edit.clashes(now):
                 raise StaleFileError(f"someone else has changed {' and '.join(clashes)} since this page was opened")
             for zone, new_name in edit.successors.items():
                 if new_name != zone and zone in (self._local(device) or {}).get("zones", {}):
-                    raise InputError(f"zone {zone!r} is set in the device's own file, so remove or rename it there")
+                    raise InputError(_set_on_the_camera(zone, device, editor.fleet.path))
             renames: dict[Key, str] = {("zones", old): new for old, new in edit.renames.items()}
             editor.edit(edit.values(device.layer.get("zones", {})), renames)
             self.config(editor.fleet.device(name))
             editor.save()
         return now != edit.base
+
+    def revert(self, name: str) -> None:
+        """Give the device the threshold and zones of the signed config that it last confirmed."""
+        in_force = _signed_in_force(self._view(name))
+        if in_force is None:
+            raise InputError("the camera has not confirmed which config it runs")
+        with self._lock:
+            editor = self._editor(name)
+            editor.edit(way_back(editor.fleet.device(name).layer, in_force))
+            self.config(editor.fleet.device(name))
+            editor.save()
 
     def rollout(self, name: str, key: str | None) -> dict[str, Any]:
         """How far the device's share of the file has come, and the command that takes it further."""
@@ -90,13 +105,20 @@ class FleetFile:
             words += ["--key", key]
         words += ["--force"] * (plan.action == "blocked")
         command = " ".join(map(_quoted, words)) if plan.action in ("send", "blocked") or not is_known else None
-        shown = {"changes": plan.changes if is_known else (), "warnings": plan.warnings}
+        shown: dict[str, Any] = {"changes": plan.changes if is_known else (), "warnings": plan.warnings}
+        in_force = _signed_in_force(view) if is_known else None
+        shown["can_revert"] = in_force is not None and bool(way_back(device.layer, in_force))
         return shown | {"stage": stage, "reason": reason, "command": command, "knows_key": bool(self._signing_key)}
 
     def close(self) -> None:
         with self._surveying:
             for name in [*self._surveys]:
                 self._drop_survey(name)
+
+    def _editor(self, name: str) -> DeviceEditor:
+        if self._path is None:
+            raise InputError("there is no fleet file: start the console with --fleet FLEET.toml")
+        return DeviceEditor(self._path, name)
 
     def _local(self, device: Device) -> Layer | None:
         return local_of(device, DeviceView(device.id, report=self._hub.cameras[device.id].report))
@@ -118,6 +140,19 @@ class FleetFile:
 
     def _drop_survey(self, name: str) -> None:
         self._surveys.pop(name).__exit__()
+
+
+def _signed_in_force(view: DeviceView) -> Layer | None:
+    """None unless the device runs the very config that it last confirmed."""
+    config = view.confirmed.document.config if view.confirmed else {}
+    return config if view.report and view.report.hash == hash_of(config) else None
+
+
+def _set_on_the_camera(zone: str, device: Device, path: Path) -> str:
+    advice = f"zone {zone!r} is set in the device's own file, so remove or rename it there"
+    if zone not in device.layer.get("zones", {}):
+        return advice
+    return f"{advice}. Its changes are in {path}: to take them back, discard this and go back to what is in force"
 
 
 def _stage(device: Device, view: DeviceView, plan: DevicePlan) -> tuple[str, str | None]:

@@ -58,5 +58,5 @@ class Overview:
 
 def _places(alerts: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
     for alert in alerts:
-        facts = {key: alert[key] for key in ("device", "time", "mark")}
+        facts = {key: alert[key] for key in ("device", "time", "mark", "label", "level")}
         yield facts | {"event": alert["latest"]["event"]} | alert["latest"]["position"]

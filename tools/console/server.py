@@ -12,6 +12,7 @@ from farwatch.tools.console.access import Gate
 from farwatch.tools.console.credentials import Credentials
 from farwatch.tools.console.fleet_file import FleetFile
 from farwatch.tools.console.listening import Listener
+from farwatch.tools.console.logins import Logins
 from farwatch.tools.console.web import create_app
 from farwatch.tools.hub.hub import Hub
 
@@ -28,7 +29,7 @@ def web_pages(hub: Hub, listener: Listener, fleet: Path | None, signing_key: Pat
         stack.callback(server.stop)
         origin = listener.origin(cast(tuple[str, int], server.bind_addr)[1])
         server.wsgi_app = app = create_app(hub, fleet_file)
-        Gate(app, credentials, listener, origin)
+        Gate(app, credentials, Logins(hub.database), listener, origin)
         threading.Thread(target=server.serve, name="web", daemon=True).start()
         yield f"{origin}/" if listener.is_shared else f"{origin}/?token={credentials.token}"
 

@@ -1,7 +1,6 @@
-"""Where a camera's false alerts gather, as zones to offer."""
+"""Where a camera's false alerts gather."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +13,13 @@ LEAST_ALERTS = 3
 _REACH, _MARGIN = 0.06, 0.015
 _MOST_SPOTS = 3
 
+Polygon = tuple[tuple[float, float], ...]
 
-def find_spots(false: Sequence[EventRecord], real: Sequence[EventRecord]) -> list[dict[str, Any]]:
-    """The densest first. Each tells how many false and real alerts lie wholly inside its polygon."""
-    spots: list[dict[str, Any]] = []
-    left, real_extents = _extents(false), _extents(real)
+
+def find_spots(alerts: Sequence[EventRecord]) -> list[Polygon]:
+    """Rectangles that each hold several whole paths. The densest comes first."""
+    spots: list[Polygon] = []
+    left = _extents(alerts)
     while len(left) and len(spots) < _MOST_SPOTS:
         centres = left.mean(axis=1)
         near = np.abs(left[None] - centres[:, None, None]).max(axis=(2, 3)) <= _REACH
@@ -27,11 +28,18 @@ def find_spots(false: Sequence[EventRecord], real: Sequence[EventRecord]) -> lis
             break
         bounds = np.clip([gathered.min(axis=(0, 1)) - _MARGIN, gathered.max(axis=(0, 1)) + _MARGIN], 0, 1)
         (x0, y0), (x1, y1) = bounds.round(4).tolist()
-        inside = _within(left, bounds)
-        counts = {"false": int(inside.sum()), "real": int(_within(real_extents, bounds).sum())}
-        spots.append({"polygon": [[x0, y0], [x1, y0], [x1, y1], [x0, y1]]} | counts)
-        left = left[~inside]
+        spots.append(((x0, y0), (x1, y0), (x1, y1), (x0, y1)))
+        left = left[~((left >= bounds[0]) & (left <= bounds[1])).all(axis=(1, 2))]
     return spots
+
+
+def points_in(spot: Polygon, alert: EventRecord) -> Iterator[bool]:
+    """For each point of its path, whether it lies in the spot."""
+    if not alert.latest.frame_size:
+        return iter([False])
+    (left, top), (right, bottom) = spot[0], spot[2]
+    width, height = alert.latest.frame_size
+    return (left <= x / width <= right and top <= y / height <= bottom for x, y in alert.path)
 
 
 def _extents(alerts: Sequence[EventRecord]) -> NDArray[np.float64]:
@@ -42,7 +50,3 @@ def _extents(alerts: Sequence[EventRecord]) -> NDArray[np.float64]:
             path, half = np.array(alert.path), np.array(alert.size or alert.latest.box[2:]) / 2
             extents.append(np.array([path.min(axis=0) - half, path.max(axis=0) + half]) / frame_size)
     return np.clip(np.reshape(extents, (-1, 2, 2)), 0, 1)
-
-
-def _within(extents: NDArray[np.float64], bounds: NDArray[np.float64]) -> NDArray[np.bool_]:
-    return np.asarray(((extents >= bounds[0]) & (extents <= bounds[1])).all(axis=(1, 2)))

@@ -1,22 +1,23 @@
 """A camera's threshold and zones: what a change would have kept, and what it might cure."""
 
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from farwatch.edge.config.loading import validate
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.config.zones import MAX_ZONES
 from farwatch.edge.errors import FarwatchError
-from farwatch.edge.events.zones import ZoneMap
+from farwatch.edge.events.zones import OPEN_GROUND
 from farwatch.tools.console.edits import Draft, Edit
 from farwatch.tools.console.fleet_file import FleetFile
-from farwatch.tools.console.spots import find_spots
-from farwatch.tools.hub.filters import Filter, Mark
+from farwatch.tools.console.offers import PastAlert, find_offers
+from farwatch.tools.console.replay import Replay
+from farwatch.tools.hub.filters import MOST_ENTRIES, Filter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.hub.records import EventRecord
 
 RECENT_ALERTS = 100
-
-_GRID = 10_000  # zones are fractions of the frame, so one size serves every camera
 
 
 class Tuner:
@@ -44,28 +45,30 @@ class Tuner:
             "resting": profile.resting,
             "usual_threshold": profile.threshold,
             "obstacle": obstacle,
+            "plain_zone": OPEN_GROUND.model_dump(mode="json"),
+            "most_zones": MAX_ZONES,
         }
 
-    def preview(self, device: str, edit: Edit) -> dict[str, Any]:
-        settings = edit.draft.settings()
-        entries = self._hub.history.entries(Filter(device=device, kind="alert", limit=RECENT_ALERTS))
+    def preview(self, device: str, edit: Edit, time_zone: ZoneInfo) -> dict[str, Any]:
+        settings = self._with_site(device, edit.draft)
+        replay = Replay(settings)
         alerts = [
-            entry | {"kept_below": kept_below(EventRecord.model_validate(entry), settings)}
-            for entry in entries
-            if not entry["latest"]["test"]
+            entry | {"kept_below": replay.kept_below(EventRecord.model_validate(entry))}
+            for entry in self._alerts(Filter(device=device, kind="alert", certain=True, limit=RECENT_ALERTS))
         ]
-        return {"alerts": alerts, "spots": self.spots(device, settings), "toml": edit.as_toml()}
+        return {"alerts": alerts, "offers": self.offers(device, time_zone, settings), "toml": edit.as_toml()}
 
-    def spots(self, device: str, settings: WatchSettings | None = None) -> list[dict[str, Any]]:
-        """Among the marked alerts that the zones do not drop already."""
-        settings = settings or self._wanted(device) or WatchSettings()
-
-        def marked(mark: Mark) -> list[EventRecord]:
-            entries = self._hub.history.entries(Filter(device=device, mark=mark, limit=RECENT_ALERTS))
-            alerts = (EventRecord.model_validate(entry) for entry in entries if not entry["latest"]["test"])
-            return [alert for alert in alerts if kept_below(alert, settings) is not None]
-
-        return find_spots(marked("false"), marked("real"))
+    def offers(self, device: str, time_zone: ZoneInfo, settings: WatchSettings | None = None) -> list[dict[str, Any]]:
+        entries = [
+            *self._alerts(Filter(device=device, mark="false", limit=RECENT_ALERTS)),
+            *self._alerts(Filter(device=device, mark="real", limit=MOST_ENTRIES)),
+            *self._alerts(Filter(device=device, mark="none", certain=True, limit=RECENT_ALERTS)),
+        ]
+        alerts = [
+            PastAlert(entry["number"], entry["mark"], entry["label"], EventRecord.model_validate(entry))
+            for entry in entries
+        ]
+        return find_offers(alerts, settings or self._wanted(device) or WatchSettings(), time_zone)
 
     def save(self, device: str, edit: Edit) -> dict[str, Any]:
         """Nothing is written while there are questions."""
@@ -79,20 +82,10 @@ class Tuner:
         member = self._fleet_file.devices().get(device)
         return self._fleet_file.config(member) if member else self.in_force(device)
 
+    def _with_site(self, device: str, draft: Draft) -> WatchSettings:
+        """A schedule may name the sun."""
+        wanted = self._wanted(device)
+        return draft.settings().model_copy(update={"site": wanted.site if wanted else None})
 
-def kept_below(alert: EventRecord, settings: WatchSettings) -> float | None:
-    """The threshold at which an alert would be lost, or None if its whole path is in zones that are not watched."""
-    message, zones, resting = alert.latest, settings.zones, PROFILES[settings.detector.profile].resting
-    excess = message.margin * (message.threshold - resting) if message.margin else alert.peak - resting
-    if message.frame_size is None:
-        return resting + excess
-    frame_width, frame_height = message.frame_size
-    zone_map = ZoneMap(zones, _GRID, _GRID, cell_px=_GRID)
-    sensitivity = 0.0
-    for across, down in alert.path:
-        point = _GRID * complex(across / frame_width, down / frame_height)
-        if all(zones[name].is_ever_watched for name in zone_map.names_at(point)):
-            sensitivity = max(sensitivity, zone_map.rules_at(point).sensitivity)
-        if sensitivity == max(zone_map.sensitivities):  # no other point can add to it
-            break
-    return resting + excess * sensitivity if sensitivity else None
+    def _alerts(self, wanted: Filter) -> list[dict[str, Any]]:
+        return [entry for entry in self._hub.history.entries(wanted) if not entry["latest"]["test"]]

@@ -2,10 +2,11 @@
 
 import io
 from datetime import datetime, timezone
-from typing import Any
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from flask import Flask, Response, abort, request, send_file
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 from werkzeug.routing import BaseConverter, IntegerConverter
 
@@ -13,15 +14,19 @@ from farwatch.edge.config.loading import Model
 from farwatch.edge.config.section import NAME_PATTERN
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.protocol.commands import Index
+from farwatch.edge.protocol.payload import Seq
 from farwatch.tools.console import exports
 from farwatch.tools.console.edits import Edit
 from farwatch.tools.console.fleet_file import FleetFile
+from farwatch.tools.console.incident_list import MOST_JUDGED, IncidentList
+from farwatch.tools.console.marks import MarkBatch, MarkWriter
 from farwatch.tools.console.overview import Overview
 from farwatch.tools.console.tuning import Tuner
 from farwatch.tools.console.viewfinder import Viewfinder
 from farwatch.tools.fleet.toml_editing import StaleFileError
 from farwatch.tools.hub.filters import Filter, Mark
 from farwatch.tools.hub.hub import JPEG_START, Hub
+from farwatch.tools.identify.labels import Label
 
 MAX_REQUEST_BYTES = 4 << 20
 
@@ -49,6 +54,11 @@ class _Marking(BaseModel):
     mark: Mark | None
 
 
+class _Correction(BaseModel):
+    numbers: Annotated[list[Seq], Field(max_length=MOST_JUDGED)]
+    label: Label
+
+
 def create_app(hub: Hub, fleet_file: FleetFile) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
@@ -58,10 +68,17 @@ def create_app(hub: Hub, fleet_file: FleetFile) -> Flask:
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(FarwatchError, lambda error: ({"error": str(error)}, 503))
     app.register_error_handler(OSError, lambda error: ({"error": f"a file cannot be written: {error.strerror}"}, 503))
-    app.get("/api/status")(hub.status)
+
+    @app.get("/api/status")
+    def status() -> dict[str, Any]:
+        status = hub.status()
+        status["changes"]["fleet"] = str(fleet_file.stamp())
+        return status
+
     overview = Overview(hub, fleet_file)
     _serve_cameras(app, overview, Viewfinder(hub))
     _serve_alerts(app, hub, overview)
+    _serve_review(app, hub)
     _serve_tuning(app, Tuner(hub, fleet_file), fleet_file)
     return app
 
@@ -108,20 +125,44 @@ def _serve_alerts(app: Flask, hub: Hub, overview: Overview) -> None:
         name = f"{alert['device']}-{datetime.fromtimestamp(alert['time'], timezone.utc):%Y%m%dT%H%M%SZ}.zip"
         return send_file(io.BytesIO(exports.as_zip(alert, history)), as_attachment=True, download_name=name)
 
-    @app.post("/api/alerts/<number:number>/mark")
-    def mark(number: int) -> dict[str, Any]:
-        return {} if history.mark(number, _body(_Marking).mark) else abort(404)
-
     @app.get("/api/choices")
     def choices() -> dict[str, Any]:
         devices = sorted({*overview.devices(), *history.last_alerts()})
-        return {"devices": devices, "zones": history.zone_names(), "newest": history.newest()}
+        return {"devices": devices, "zones": history.zone_names()}
 
     @app.get("/api/pictures/<number:number>")
     def picture(number: int) -> Response:
         content = history.picture(number) or abort(404)
         # This answers requests for a range, without which Safari plays no clip.
         return send_file(io.BytesIO(content), "image/jpeg" if content.startswith(JPEG_START) else "video/mp4")
+
+
+def _serve_review(app: Flask, hub: Hub) -> None:
+    incident_list, marks = IncidentList(hub.database, hub.history), MarkWriter(hub.history)
+
+    @app.get("/api/incidents")
+    def incidents() -> list[dict[str, Any]]:
+        return incident_list.page(_filter())
+
+    @app.post("/api/marks")
+    def mark() -> dict[str, Any]:
+        marks.store(_body(MarkBatch))
+        return {}
+
+    @app.post("/api/alerts/<number:number>/mark")
+    def mark_one(number: int) -> dict[str, Any]:
+        return {} if hub.history.mark(number, _body(_Marking).mark) else abort(404)
+
+    @app.post("/api/labels")
+    def correct_labels() -> dict[str, Any]:
+        correction = _body(_Correction)
+        hub.history.correct_labels(correction.numbers, correction.label)
+        return {}
+
+    @app.post("/api/alerts/<number:number>/delete-pictures")
+    def delete_pictures(number: int) -> dict[str, Any]:
+        hub.history.delete_pictures(number)
+        return {}
 
 
 def _serve_tuning(app: Flask, tuner: Tuner, fleet_file: FleetFile) -> None:
@@ -134,17 +175,22 @@ def _serve_tuning(app: Flask, tuner: Tuner, fleet_file: FleetFile) -> None:
     def tuning(device: str) -> dict[str, Any]:
         return tuner.starting_point(device)
 
-    @app.get("/api/cameras/<device:device>/spots")
-    def spots(device: str) -> list[dict[str, Any]]:
-        return tuner.spots(device)
+    @app.get("/api/cameras/<device:device>/offers")
+    def offers(device: str) -> list[dict[str, Any]]:
+        return tuner.offers(device, _time_zone())
 
     @app.post("/api/cameras/<device:device>/preview")
     def preview(device: str) -> dict[str, Any]:
-        return tuner.preview(device, _body(Edit))
+        return tuner.preview(device, _body(Edit), _time_zone())
 
     @app.post("/api/cameras/<device:device>/save")
     def save(device: str) -> dict[str, Any]:
         return tuner.save(device, _body(Edit))
+
+    @app.post("/api/cameras/<device:device>/revert")
+    def revert(device: str) -> dict[str, Any]:
+        fleet_file.revert(device)
+        return {}
 
     @app.get("/api/cameras/<device:device>/rollout")
     def rollout(device: str) -> dict[str, Any]:
@@ -156,6 +202,14 @@ def _filter() -> Filter:
         return Filter.model_validate({key: value for key, value in request.args.items() if key != "token"})
     except ValidationError as error:
         raise InputError(f"the filter “{error.errors()[0]['loc'][0]}” in this address makes no sense") from None
+
+
+def _time_zone() -> ZoneInfo:
+    """The browser's, in which a schedule is offered."""
+    try:
+        return ZoneInfo(request.args.get("time_zone", "UTC"))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo("UTC")
 
 
 def _body(model: type[Model]) -> Model:

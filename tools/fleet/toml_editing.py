@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,8 @@ def _replace(text: str, node: Node, old: Any, new: Any) -> str:
     items = items_of(text, node)
     lead = _lead(text, items[-1].span.start)
     gap = " " if lead is None else _newline(text) + lead
-    changes = difflib.SequenceMatcher(None, [*map(repr, _floats(old))], [*map(repr, _floats(new))], autojunk=False)
+    expected = _floats(_moved_like(old, new))
+    changes = difflib.SequenceMatcher(None, [*map(repr, expected)], [*map(repr, _floats(new))], autojunk=False)
     for _, first, stop, new_first, new_stop in reversed(changes.get_opcodes()):  # from the end, so that spans hold
         shared = min(stop - first, new_stop - new_first)
         for item in reversed(items[first + shared : stop]):
@@ -112,6 +114,20 @@ def _replace(text: str, node: Node, old: Any, new: Any) -> str:
         for offset in reversed(range(shared)):
             text = _replace(text, items[first + offset], old[first + offset], new[new_first + offset])
     return text
+
+
+def _moved_like(old: list[Any], new: list[Any]) -> list[Any]:
+    """If a polygon was dragged as a whole, its old corners at their new places. Otherwise `old` itself."""
+    is_polygon = all(
+        isinstance(item, list) and len(item) == 2 and all(isinstance(value, int | float) for value in item)
+        for item in (*old, *new)
+    )
+    if not is_polygon or any(corner in new for corner in old):
+        return old
+    shifts = Counter((round(x1 - x0, 4), round(y1 - y0, 4)) for x0, y0 in old for x1, y1 in new)
+    (across, down), _ = shifts.most_common(1)[0]
+    places = {(round(x - across, 4), round(y - down, 4)): [x, y] for x, y in new}
+    return [places.get((round(x, 4), round(y, 4)), [x, y]) for x, y in old]
 
 
 def _add(text: str, key: Key, value: Any) -> str:

@@ -1,6 +1,7 @@
 """The payload of `alert`: what the hub makes of an incident."""
 
 import hashlib
+from collections.abc import Collection
 from datetime import datetime, timezone
 from typing import Annotated, Literal
 
@@ -16,6 +17,7 @@ INTRUDERS: tuple[Label, ...] = ("person", "vehicle")
 
 Reason = Literal["new", "label", "confirmed", "zone", "continues"]
 
+_MOST_IMPORTANT_FIRST: tuple[Label, ...] = ("person", "vehicle", "boat", "aircraft", "animal", "bird")
 _TIMESTAMP: TypeAdapter[datetime] = TypeAdapter(Timestamp)
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 
@@ -97,6 +99,10 @@ class Alert(Payload):
 def incident_id(device: str, event: str, *earlier_incident: str) -> str:
     """It follows from the first event, so that routes and hubs agree on it."""
     return _digest(device, event, *earlier_incident)
+
+
+def most_important(labels: Collection[Label], otherwise: Label = UNKNOWN) -> Label:
+    return next((label for label in _MOST_IMPORTANT_FIRST if label in labels), otherwise)
 
 
 def _digest(*facts: object) -> str:

@@ -13,6 +13,7 @@ from farwatch.edge.config.tables import HealthSettings
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.report import Report
+from farwatch.edge.system.board import HOT_C
 from farwatch.tools.hub.database import Database, DatabaseError
 from farwatch.tools.mqtt.parsing import from_fields, parse
 
@@ -28,6 +29,9 @@ _TABLES_USED = ("device", "detector", "zones", "site", "health", "commands")
 _USUAL = {"health": HealthSettings(), "commands": CommandSettings()}
 _LATE_SHARE, _LATE_S = 1.1, 5.0  # of the interval, and on top of it: a report takes time to make and to send
 _SAVE_EVERY_S = 2.0
+_MANY_WAITING = 20  # one event's messages or pictures are fewer
+_LOSS_SHOWN_S, _UNDATED_LOSS_SHOWN_S = 86400, 3600
+_LOSSES = {"start": "event start", "end": "event end", "notice": "notice", "picture": "picture", "clip": "clip"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,8 @@ class CameraState:
     """When its latest health was made, as far as can be told. Times are Unix times."""
     forgotten: float | None = None
     """When the operator forgot it. The record stays, or the broker's retained messages would bring it back."""
+    loss_shown_until: float = 0
+    """A health counts all that a camera has ever dropped, so only a rise is news."""
 
     def setting(self, table: str, key: str) -> float:
         """A positive number from the config in force, or its default."""
@@ -56,8 +62,24 @@ class CameraState:
             row = {"state": "stale"}
         else:
             row = self.health.model_dump(mode="json", include=_HEALTH_SHOWN) if self.health else {"state": "learning"}
+            row["warnings"] = self._warnings(now)
         config = self.report and self.report.model_dump(include={"revision", "state", "reason"})
         return row | {"config": config, "heard": self.heard, "condition": self._condition(row)}
+
+    def _warnings(self, now: float) -> list[str]:
+        """What the figures in its health show, though the camera does not call it a problem."""
+        if self.health is None:
+            return []
+        found, outbox = [], self.health.outbox
+        if (self.health.temperature_c or 0) >= HOT_C:
+            found.append(f"it runs at {self.health.temperature_c:.0f} °C: cool it, or lower source.fps")
+        for noun, number in {"event messages": outbox.events, "pictures": outbox.pictures}.items():
+            if number >= _MANY_WAITING:
+                found.append(f"{number:,} {noun} wait to be sent")
+        if now < self.loss_shown_until and (losses := _losses(self.health)):
+            totals = (f"{number:,} {_LOSSES[kind]}{'s' * (number != 1)}" for kind, number in losses.items())
+            found.append(f"it has dropped {', '.join(totals)}")
+        return found
 
     def _condition(self, row: dict[str, Any]) -> str:
         """The state, unless something worse hides behind it."""
@@ -65,7 +87,7 @@ class CameraState:
             if row.get("armed") is False:
                 return "disarmed"
             config_failed = self.report and self.report.state in ("rolled_back", "refused")
-            if row.get("problems") or row.get("undervoltage") or config_failed:
+            if row.get("problems") or row["warnings"] or row.get("undervoltage") or config_failed:
                 return "faulty"
         return str(row["state"])
 
@@ -104,6 +126,10 @@ class Cameras:
             if not (retained and known and health.model_dump_json() == known.model_dump_json()):
                 made = min(health.time.timestamp(), now) if health.time_trusted else now
                 self._change(device, now, health=health, heard=made, forgotten=None)
+                before = _losses(known) if known else {}
+                if any(number > before.get(kind, 0) for kind, number in _losses(health).items()):
+                    shown_s = _LOSS_SHOWN_S if known else _UNDATED_LOSS_SHOWN_S
+                    self._change(device, now, loss_shown_until=now + shown_s)
 
     def forget(self, device: str, now: float) -> None:
         self._change(device, now, forgotten=now)
@@ -134,6 +160,11 @@ class Cameras:
                 with self._lock:
                     self._unsaved |= devices
                 self._closing.wait(60)
+
+
+def _losses(health: Health) -> dict[str, int]:
+    """An update that was shed is no loss, since the next one replaces it."""
+    return {kind: number for kind in _LOSSES if (number := health.outbox.dropped.get(kind))}
 
 
 def _dumped(state: CameraState) -> str:

@@ -56,6 +56,7 @@ DROP TABLE session;
 
 ALTER TABLE entries ADD COLUMN level TEXT;
 ALTER TABLE entries ADD COLUMN label TEXT;
+ALTER TABLE entries ADD COLUMN is_label_corrected INT DEFAULT FALSE;
 ALTER TABLE entries ADD COLUMN incident TEXT;
 ALTER TABLE entries ADD COLUMN held_since REAL;  -- while it waits for a label
 UPDATE entries SET level = 'confirmed', label = 'unknown', incident = incident_id(device, name) WHERE kind = 'alert';
@@ -63,7 +64,10 @@ DROP INDEX entries_by_time;
 DROP INDEX entries_by_device;
 CREATE INDEX entries_by_time ON entries (time, number, kind, mark, placed, level, label);
 CREATE INDEX entries_by_device ON entries (device, time, number, kind, mark, placed, level, label);
-CREATE INDEX entries_by_incident ON entries (incident);
+DROP INDEX entries_by_mark;
+CREATE INDEX entries_by_mark ON entries (device, kind, mark, time, level, label);
+CREATE INDEX entries_by_arrival ON entries (number, device, time, kind, mark, level, label, incident);
+CREATE INDEX entries_by_incident ON entries (incident, number, mark, label, level, time);
 CREATE INDEX held ON entries (held_since) WHERE held_since NOTNULL;
 CREATE TABLE unlabelled (picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE);
 
@@ -72,6 +76,10 @@ CREATE TRIGGER picture_added AFTER INSERT ON pictures
     BEGIN UPDATE totals SET picture_bytes = picture_bytes + length(new.content); END;
 CREATE TRIGGER picture_deleted AFTER DELETE ON pictures
     BEGIN UPDATE totals SET picture_bytes = picture_bytes - length(old.content); END;
+CREATE TRIGGER picture_changed AFTER UPDATE ON pictures
+    BEGIN UPDATE totals SET picture_bytes = picture_bytes + length(new.content) - length(old.content); END;
+CREATE TABLE masking (device TEXT PRIMARY KEY, body TEXT);
+CREATE TABLE logouts (login TEXT PRIMARY KEY, time REAL) WITHOUT ROWID;
 
 -- Only open incidents. Each route has its own, and the hub's are those of the route ''.
 CREATE TABLE incidents (route TEXT, id TEXT, device TEXT, heard REAL, body TEXT, PRIMARY KEY (route, id));
@@ -117,6 +125,7 @@ class Database:
                     file.chmod(0o600)
             self._upgrade()
             self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON")
+            self._connection.execute("PRAGMA secure_delete = FAST")
             # The broker forgets a message once it is acknowledged, so it must be on the disk by then.
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
         except sqlite3.Error as error:
@@ -148,6 +157,10 @@ class Database:
         """The first value of the first row, if any."""
         rows = self.run(query, *values)
         return rows[0][0] if rows else None
+
+    def wipe_log(self) -> None:
+        """The write-ahead log may still hold what was deleted or overwritten."""
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self._lock:

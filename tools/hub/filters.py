@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from farwatch.edge.protocol.payload import Seq
+from farwatch.tools.identify.labels import UNKNOWN, Label
 
 MOST_ENTRIES = 200
+IS_CERTAIN = f"(level = 'confirmed' OR label != '{UNKNOWN}')"
 
 Mark = Literal["real", "false"]
 Numbers = Annotated[list[Seq], Field(max_length=MOST_ENTRIES), BeforeValidator(lambda text: text.split(","))]
@@ -17,6 +19,8 @@ _CONDITIONS = {
     "zone": "(kind != 'alert' OR EXISTS (SELECT 1 FROM zones WHERE entry = number AND zone = :zone))",
     "kind": "kind = :kind",
     "mark": "kind = 'alert' AND mark IS nullif(:mark, 'none')",
+    "label": "label = :label",
+    "certain": f"(kind != 'alert' OR {IS_CERTAIN})",
     "event": "name = :event AND kind = 'alert'",
     "incident": "incident = :incident",
     "placed": "placed",
@@ -34,6 +38,9 @@ class Filter(BaseModel):
     zone: str | None = None
     kind: Literal["alert"] | None = None
     mark: Mark | Literal["none"] | None = None
+    label: Label | None = None
+    certain: Annotated[Literal[True], BeforeValidator(lambda value: value in (True, "true") or value)] | None = None
+    """Leave out the events that are neither confirmed nor labelled."""
     event: str | None = None
     incident: str | None = None
     placed: Literal[True] | None = None

@@ -3,14 +3,14 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.hub.alert import incident_id
 from farwatch.tools.hub.database import Database
-from farwatch.tools.hub.filters import MOST_ENTRIES, Filter, Mark
+from farwatch.tools.hub.filters import IS_CERTAIN, MOST_ENTRIES, Filter, Mark
 from farwatch.tools.hub.records import EventRecord, FiledEvent, SnapshotFacts, fold
 from farwatch.tools.identify.labels import UNKNOWN, Label
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap
@@ -24,7 +24,7 @@ _EVENT = "(device, kind, name) = (?, 'alert', ?)"
 
 
 class MarkCounts(NamedTuple):
-    """Of one camera's events."""
+    """Of one camera's confirmed or labelled events."""
 
     first: float
     false: int
@@ -54,6 +54,8 @@ class History:
             known = self._ask(f"SELECT body FROM entries WHERE {_EVENT}", device, name)
             self._fill_gap(message)
             record = fold(EventRecord.model_validate_json(known) if known else None, message, when)
+            if not known:
+                record = record.model_copy(update={"received": received})
             ((number, started, label, held_since),) = self._run(
                 "INSERT INTO entries (device, kind, name, time, body, placed, level, label, incident, held_since) "
                 "VALUES (?, 'alert', ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (device, kind, name) DO UPDATE SET "
@@ -73,10 +75,10 @@ class History:
         return FiledEvent(device, name, label, record.zones, record.updated, record) if held_since is None else None
 
     def set_label(self, device: str, event: str, label: Label) -> FiledEvent | None:
-        """Return the event, if that is a change."""
+        """Return the event, if that is a change. A label that a person has corrected stays."""
         with self._writing():
-            query = f"UPDATE entries SET label = ? WHERE {_EVENT} AND label != ? RETURNING number"
-            number = self._ask(query, label, device, event, label)
+            query = f"UPDATE entries SET label = ? WHERE {_EVENT} AND label != ? AND NOT is_label_corrected"
+            number = self._ask(f"{query} RETURNING number", label, device, event, label)
             return self._released(number) if number else None
 
     def held_since(self) -> float | None:
@@ -121,6 +123,32 @@ class History:
             query = "UPDATE entries SET mark = ? WHERE (number, kind) = (?, 'alert') RETURNING 1"
             return bool(self._run(query, mark, number))
 
+    def mark_all(self, marks: Mapping[int, Mark | None]) -> None:
+        with self._database.transaction():
+            for number, mark in marks.items():
+                self.mark(number, mark)
+
+    def correct_labels(self, numbers: Iterable[int], label: Label) -> None:
+        query = "UPDATE entries SET label = ?, is_label_corrected = TRUE WHERE (number, kind) = (?, 'alert')"
+        with self._writing():
+            for number in numbers:
+                self._run(query, label, number)
+
+    def replace_picture(self, number: int, content: bytes | None) -> None:
+        """None deletes it."""
+        with self._writing():
+            if content is None:
+                self._run("DELETE FROM pictures WHERE number = ?", number)
+            else:
+                self._run("UPDATE pictures SET content = ? WHERE number = ?", content, number)
+
+    def delete_pictures(self, number: int) -> None:
+        """Of the event that has this number."""
+        event = "SELECT device, name FROM entries WHERE (number, kind) = (?, 'alert')"
+        with self._writing():
+            self._run(f"DELETE FROM pictures WHERE (device, event) = ({event})", number)
+        self._database.wipe_log()
+
     def entries(self, wanted: Filter) -> list[dict[str, Any]]:
         """Newest first."""
         return self._entries(*wanted.sql())
@@ -135,16 +163,12 @@ class History:
 
     def tallies(self, since: float, device: str | None = None) -> dict[str, MarkCounts]:
         own = "FROM entries WHERE device = devices.device AND kind = 'alert'"
-        count = f"SELECT count(*) {own} AND time >= :since AND mark IS"
+        count = f"SELECT count(*) {own} AND time >= :since AND {IS_CERTAIN} AND mark IS"
         query = (
             f"SELECT device, (SELECT time {own} ORDER BY time LIMIT 1) AS first, ({count} 'false'), ({count} NULL) "
             "FROM devices WHERE first NOTNULL AND device = coalesce(:device, device)"
         )
         return {name: MarkCounts(*figures) for name, *figures in self._run(query, since=since, device=device)}
-
-    def newest(self) -> int:
-        """The number of the entry that was filed last."""
-        return self._ask("SELECT max(number) FROM entries") or 0
 
     def picture(self, number: int) -> bytes | None:
         content: bytes | None = self._ask("SELECT content FROM pictures WHERE number = ?", number)
@@ -193,12 +217,14 @@ class History:
     def _add_pictures(self, entry: dict[str, Any], event: str) -> None:
         later_snapshots = entry.pop("later_snapshots", {})
         entry |= {"snapshot": None, "clip": None, "crops": []}
-        query = "SELECT kind, number, frame FROM pictures WHERE (device, event) = (?, ?) ORDER BY frame"
-        for kind, number, frame in self._run(query, entry["device"], event):
+        query = "SELECT kind, number, frame, length(content) FROM pictures WHERE (device, event) = (?, ?)"
+        for kind, number, frame, length in self._run(f"{query} ORDER BY frame", entry["device"], event):
             if kind == "crop":
                 entry["crops"].append(number)
             else:
                 entry[kind] = number
+            if kind == "snapshot":
+                entry["snapshot_bytes"] = length  # so that a page notices when it has been masked
             if kind == "snapshot" and str(frame) in later_snapshots:
                 entry["inset"] = SnapshotFacts(*later_snapshots[str(frame)]).inset
 

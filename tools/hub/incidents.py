@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from farwatch.tools.hub.alert import INTRUDERS, MOST_EVENTS, Alert, Reason, incident_id
+from farwatch.tools.hub.alert import INTRUDERS, MOST_EVENTS, Alert, Reason, incident_id, most_important
 from farwatch.tools.hub.database import Database
 from farwatch.tools.hub.places import LATITUDE_REACH_DEG, Trail
 from farwatch.tools.hub.records import FiledEvent
@@ -20,7 +20,6 @@ REMINDER_S = 15 * 60
 
 _MOST_COMPARED = 64  # past it, an event can only be told once too often
 _REMEMBERED_S = 2 * 86400
-_MOST_IMPORTANT_FIRST: tuple[Label, ...] = ("person", "vehicle", "boat", "aircraft", "animal", "bird")
 
 
 class _Member(BaseModel):
@@ -132,7 +131,7 @@ class Incidents:
 
         summary_before = incident.summary()
         labels = {member.label, *(other.label for other in others)}
-        incident.label = next((label for label in _MOST_IMPORTANT_FIRST if label in labels), incident.label)
+        incident.label = most_important(labels, incident.label)
         incident.is_confirmed |= event.record.level == "confirmed"
         if is_new:
             incident.events = (*incident.events, event.id)[-MOST_EVENTS:]

@@ -38,6 +38,10 @@ class EventRecord(Payload):
     """The size of the whole view in a snapshot."""
     size: tuple[int, int] | None = None
     """The target's largest box. That of `end` does not count, since it is of the last faint trace."""
+    least_size_px: int | None = None
+    """The longer side of its smallest box."""
+    received: float | None = None
+    """When the first of its messages came."""
     camera_time: float | None = None
     """Of its first message, by the camera's own clock, however wrong."""
     later_snapshots: dict[int, SnapshotFacts] = Field(default_factory=dict)
@@ -92,6 +96,7 @@ def fold(record: EventRecord | None, message: MarkedEvent, when: float) -> Event
         changes["level"] = "confirmed"
     sizes = [one.box[2:] for one in (message, record.latest) if one.type != "end"]
     changes["size"] = max(filter(None, [record.size, *sizes]), key=lambda size: (math.prod(size), size), default=None)
+    changes["least_size_px"] = min(filter(None, [record.least_size_px, *map(max, sizes)]), default=None)
     if (message.type == "end", message.seq) > (record.latest.type == "end", record.latest.seq):
         changes |= {"latest": message, "updated": when}
     if message.frame_size:

@@ -11,6 +11,8 @@ from farwatch.edge.errors import InputError
 from farwatch.tools.console.access import Gate
 from farwatch.tools.console.credentials import Credentials, set_password
 from farwatch.tools.console.listening import Listener
+from farwatch.tools.console.logins import Logins
+from farwatch.tools.hub.database import Database
 from support.broker import mosquitto
 from support.console import ask, console_at, cookie_of, log_in
 from support.tls import self_signed
@@ -54,6 +56,22 @@ def test_nothing_is_served_without_the_token_which_outlasts_a_restart(broker, tm
     with console_at(broker, tmp_path) as url:
         assert urlsplit(url).query != query
         assert ask(url, "/api/alerts", token=False, headers=cookie_of(entry)).status == 401
+
+
+def test_logging_out_ends_every_copy_of_the_cookie_and_no_other_login(broker, tmp_path):
+    def status(cookie):
+        return ask(url, "/api/alerts", token=False, headers=cookie).status
+
+    with console_at(broker, tmp_path) as url:
+        entrance = f"/?{urlsplit(url).query}"
+        copy, other = (cookie_of(ask(url, entrance, token=False)) for _ in range(2))
+        page = ask(url, "/", token=False, headers=cookie_of(ask(url, entrance, token=False, headers=copy)))
+        csrf = {"X-CSRFToken": re.search(r'"csrf-token" content="(.+?)"', page.content.decode())[1]}
+        assert status(copy) == 200
+        assert ask(url, "/api/logout", {}, token=False, headers=cookie_of(page) | csrf).status == 200
+        assert (status(copy), status(other)) == (401, 200)
+    with console_at(broker, tmp_path) as url:
+        assert (status(copy), status(other)) == (401, 200)
 
 
 def test_only_the_page_itself_is_served(broker, tmp_path):
@@ -116,7 +134,7 @@ def test_on_every_address_it_takes_any_name_but_no_other_site_s_requests(tmp_pat
     app = flask.Flask(__name__)
     app.add_url_rule("/api/alerts", "alerts", list)
     listener, credentials = Listener(8642, "0.0.0.0", tls_cert=tmp_path / "unread.pem"), Credentials(tmp_path)
-    Gate(app, credentials, listener, listener.origin(8642))
+    Gate(app, credentials, Logins(Database(tmp_path / "history.sqlite")), listener, listener.origin(8642))
     assert listener.origin(8642) == "https://localhost:8642"
 
     def status(**headers):

@@ -19,7 +19,7 @@ from farwatch.tools.console.listening import Listener
 from farwatch.tools.synthetic.walk import walk
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
-from support.console import MARKUP, StandIn, ask, console_at, fits, place
+from support.console import FRAME, MARKUP, StandIn, ask, console_at, fits, place
 from support.daemon import farwatch, running, write_config
 from support.messages import event
 from support.tls import self_signed
@@ -74,8 +74,9 @@ def test_names_stay_text_and_faults_show(page, console):
     send("farwatch/cam/health", json.dumps({"state": "blind", "reason": MARKUP}), retain=True)
     expect(page.get_by_role("row", name=re.compile("^cam "))).to_contain_text(MARKUP)
     page.goto(f"{console.url}#/alerts")
-    first = event(seq=1, zones=(MARKUP,)).model_dump_json()
-    for payload in (first, first, "{", event(seq=4, event="e2").model_dump_json()):
+    first = event(seq=1, zones=(MARKUP,), frame_size=FRAME).model_dump_json()
+    second = event(seq=4, event="e2", box=(900, 900, 4, 4), frame_size=FRAME).model_dump_json()
+    for payload in (first, first, "{", second):
         send("farwatch/cam/event", payload)
     expect(page.locator(".gap")).to_contain_text("2 messages never arrived (seq 2 to 3)")
     expect(page.locator(".alert")).to_have_count(2)
@@ -83,7 +84,7 @@ def test_names_stay_text_and_faults_show(page, console):
     page.get_by_label("Zone").select_option(MARKUP)
     expect(page.locator(".alert")).to_have_count(1)
     expect(page.locator(".alert")).to_contain_text(MARKUP)
-    page.get_by_label("To", exact=True).fill("2001-01-01T00:00")
+    page.get_by_label("To", exact=True).fill("2001-01-01")
     expect(page.get_by_text("No alert matches")).to_be_visible()
 
     page.get_by_label("To", exact=True).fill("")
@@ -92,26 +93,28 @@ def test_names_stay_text_and_faults_show(page, console):
     console.broker.start()
     expect(page.locator("#fault")).to_be_hidden()
     with Subscriber(console.broker) as device:
-        device.publish("farwatch/cam/event", event(seq=5, event="e3", zones=(MARKUP,)).model_dump_json())
+        StandIn(device).apart("e3", 12, seq=5, zones=(MARKUP,))
     expect(page.locator(".alert")).to_have_count(2)
     expect(page.locator("main img")).to_have_count(0)
 
     page.goto(f"{console.url}#/alerts?since=yesterday")
     expect(page.locator("#fault")).to_have_text("The filter “since” in this address makes no sense.")
     page.route("**/api/status", lambda route: route.fulfill(status=502, body="<html>Bad Gateway"))
-    expect(page.locator("#fault")).to_have_text("The console cannot be reached.")
+    expect(page.locator("#fault")).to_contain_text("The console cannot be reached.")
 
 
 @pytest.mark.parametrize("screen", ["desktop", pytest.param("phone", marks=pytest.mark.slow)])
 def test_trouble_sorts_first_and_a_camera_stays_until_it_is_forgotten(page, console):
     troubles = {"a-fine": {}, "b-full": {"problems": ["the disk is full"]}, "c-weak": {"undervoltage": True}}
     troubles |= {"d-off-duty": {"armed": False}, "e-dead": {"time": time.time() - 7300}, "f-gone": {}}
+    troubles |= {"c-x-hot": {"temperature_c": 95, "outbox": {"events": 250}}}
     for device, health in troubles.items():
         StandIn(console.others, device).health(**health)
     console.others.publish("farwatch/f-gone/availability", "offline", retain=True)
     rows = page.locator("tbody tr").filter(has_text="-")
     worst_first = ["f-goneoffline", "e-deadstale.*last heard 2 h ago", "d-off-dutydisarmed"]
-    worst_first += ["b-fullfaulty.*the disk is full", "c-weakfaulty.*undervoltage", "a-finewatching"]
+    worst_first += ["b-fullfaulty.*the disk is full", "c-weakfaulty.*undervoltage"]
+    worst_first += ["c-x-hotfaulty.*95 °C.*250 event messages wait", "a-finewatching"]
     expect(rows).to_have_text([*map(re.compile, worst_first)])
     assert fits(page)
 
@@ -165,6 +168,15 @@ def test_the_plan_puts_alerts_in_their_cameras_field_of_view(page, console):
     assert seen_from_the_camera() == pytest.approx(offset / 2, abs=0.5)
     page.locator(".place:not(.bearing)").click()
     expect(page.locator(".single")).to_contain_text("m away, bearing 98°")
+
+    console.cam.alert("follower", position=position)
+    page.get_by_text("Show on the plan").click()
+    expect(page.locator(".place")).to_have_attribute("href", "#/alerts/walker")
+    page.get_by_text("Not just this event").click()
+    page.locator(".several").click()
+    expect(page.locator(".spot-list a")).to_have_count(2)
+    page.locator(".spot-list a").last.click()
+    page.wait_for_url("**/walker")
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.broker import eventually
-from support.console import ask, fits
+from support.console import FLEET, StandIn, ask, clip_bytes, fits
 
 pytestmark = pytest.mark.slow
 both_screens = pytest.mark.parametrize("screen", ["desktop", "phone"])
@@ -41,10 +41,14 @@ def test_sizes_times_and_floods_are_told_truly(page, console, tmp_path):
     )
     expect(page.locator(".notice")).to_contain_text("Too much stirs.")
 
-    page.get_by_label("From").fill("2020-06-01T12:00")
-    expect(page).to_have_url(re.compile("since=2020-06-01T10%3A00%3A00Z$"))
+    page.get_by_label("From", exact=True).fill("2020-06-01")
+    expect(page).to_have_url(re.compile("since=2020-05-31T22%3A00%3A00Z$"))
+    page.get_by_label("From, the time").fill("12:00")
+    page.get_by_label("To", exact=True).fill("2099-12-31")
+    expect(page).to_have_url(re.compile("since=2020-06-01T10%3A00%3A00Z&until=2099-12-31T23%3A00%3A00Z$"))
     page.reload()
-    expect(page.get_by_label("From")).to_have_value("2020-06-01T12:00")
+    expect(page.get_by_label("From, the time")).to_have_value("12:00")
+    expect(page.get_by_label("To", exact=True)).to_have_value("2099-12-31")
     expect(page.locator(".alert video")).to_be_attached()
     with page.expect_download() as table:
         page.get_by_text("Export CSV").click()
@@ -60,12 +64,12 @@ def test_sizes_times_and_floods_are_told_truly(page, console, tmp_path):
 @both_screens
 def test_the_list_stays_under_the_reader_and_back_returns_to_the_place(page, console):
     for number in range(12):
-        console.cam.alert(f"e{number}")
+        console.cam.apart(f"e{number}", number)
     open_alerts(page, console, 12)
     card = page.locator(".alert", has=page.locator("[href='#/alerts/e4']"))
     card.evaluate("card => card.scrollIntoView({block: 'center'})")
     before = card.bounding_box()
-    console.cam.alert("late")
+    console.cam.apart("late", 15, time=time.time() - 1800)
     expect(page.get_by_text("Show 1 new")).to_be_visible()
     assert (card.bounding_box(), page.locator(".alert").count()) == (before, 12)
     card.get_by_label("Open this alert").click()
@@ -77,39 +81,134 @@ def test_the_list_stays_under_the_reader_and_back_returns_to_the_place(page, con
     assert fits(page)
     page.get_by_text("Show 1 new").click()
     expect(page.locator(".alert .target").first).to_have_attribute("href", "#/alerts/late")
+    expect(page.locator(".alert").first).to_contain_text("arrived 30 min late")
 
 
-@both_screens
-def test_marks_move_on_can_be_undone_and_lead_to_a_zone(page, console, screen):
-    def mark(name, where):
-        return page.keyboard.press(name[0].lower()) if screen == "desktop" else where.get_by_label(name).tap()
+def test_an_incident_has_its_label_and_best_picture_and_possible_events_are_a_click_away(page, console):
+    for number, size in enumerate((10, 40, 20)):
+        console.cam.snapshot(console.cam.alert(f"step{number}", box=(100 + number, 100, size, size)))
+    console.cam.apart("doubt", 10, level="possible")
+    open_alerts(page, console, 4)
+    expect(page.locator(".alert .target")).to_have_attribute("href", "#/alerts/step1")
+    expect(page.locator(".events a")).to_have_count(3)
+    assert page.title() == "alerts · farwatch"
 
-    for number in range(6):
-        console.cam.alert(f"e{number}", box=(400 + number, 300, 10, 10), margin=9)
-    open_alerts(page, console, 6, "#/alerts?mark=none")
+    page.get_by_label("Possible events too").check()
+    expect(page.locator(".label")).to_have_text(["Possible movement", "Movement"])
+    page.get_by_role("button", name="Possible movement").click()
+    page.get_by_role("button", name="Bird").click()
+    page.get_by_label("Possible events too").uncheck()
+    expect(page.locator(".label")).to_have_text(["Bird", "Movement"])
+    page.get_by_label("Label").select_option("unknown")
+    expect(page.locator(".label")).to_have_text(["Movement"])
+    page.get_by_label("False").click()
+    expect(page.locator(".review")).to_contain_text("Marked 3 events as false.")
+    assert marks(console) == [None, "false", "false", "false"]
+
+    page.reload()  # so that nobody has touched it
+    expect(page.locator(".alert")).to_have_count(1)
+    console.cam.apart("late", 15, time=time.time() - 1800)
+    expect(page).to_have_title("(1) alerts · farwatch")
+    expect(page.locator(".alert").first.locator("h2")).to_contain_text("new")
+
+
+@pytest.mark.parametrize("screen", ["phone"])
+def test_a_double_tap_marks_one_and_undo_goes_back_across_a_page(page, console):
+    for number in range(32):
+        StandIn(console.others, f"cam{number}").alert(f"e{number}")
+    open_alerts(page, console, 32)
+    expect(page.locator(".alert")).to_have_count(30)
+    page.clock.install()
+    page.clock.pause_at(time.time() + 1000)
+    box = page.locator(".alert").first.get_by_label("False").bounding_box()
+    for _ in range(2):
+        page.touchscreen.tap(box["x"] + 9, box["y"] + 9)
+    page.clock.resume()
+    expect(page.locator(".review")).to_contain_text("Marked as false.")
+    assert marks(console)[:2] == ["false", None]
+    buttons, bar = (page.locator(part).bounding_box() for part in (".current .marks", ".review"))
+    assert buttons["y"] + buttons["height"] <= bar["y"]
+
+    page.locator(".alert").last.get_by_label("Real").tap()
+    expect(page.locator(".alert")).to_have_count(2)
+    page.get_by_text("Undo", exact=True).tap()
+    expect(page.locator(".current .target")).to_have_attribute("href", "#/alerts/e2")
+    page.locator(".alert").first.get_by_label("Clear the mark").tap()
+    eventually(lambda: not any(marks(console)))
+
+    page.get_by_text("More filters").tap()
+    assert fits(page)
+    assert all(field.bounding_box()["width"] > 120 for field in page.locator(".moment input").all())
+
+
+def test_marks_lead_to_a_rule_that_is_applied_only_when_asked(page, console):
+    console.cam.alert("walker", box=(400, 300, 12, 30), margin=9)
+    for number in range(7):
+        console.cam.alert(f"e{number}", box=(400 + number, 300, 5, 4), margin=9)
+    open_alerts(page, console, 8)
     expect(page.locator(".alert.current")).to_be_visible()
-    for name in ("False", "Real", "False"):
-        mark(name, page.locator(".current"))
-    expect(page.locator(".alert[data-mark]")).to_have_count(3)
-    assert marks(console) == ["false", "real", "false", None, None, None]
-    page.get_by_text("Undo", exact=True).click()
-    expect(page.locator(".current .target")).to_have_attribute("href", "#/alerts/e3?mark=none")
-    page.locator(".current .target").click()
-    for name, following in [("False", "e2"), ("Real", "e1")]:
-        expect(page.locator(".single")).to_be_visible()
-        mark(name, page)
-        page.wait_for_url(f"**/{following}?mark=none")
-    page.keyboard.press("u")
-    page.wait_for_url("**/e2?mark=none")
-    expect(page.locator(".single")).to_be_visible()
-    mark("False", page)
-    page.wait_for_url("**/e1?mark=none")
-    assert marks(console) == ["false", "real", "false", "false", None, None]
+    page.keyboard.press("f")
+    page.goto(f"{console.url}#/alerts/walker")
+    expect(page.locator(".single .tag.false")).to_be_visible()
+    page.keyboard.press("r")
+    expect(page.locator(".single .tag.real")).to_be_visible()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    expect(page.locator(".review")).to_contain_text("Marked as real.")
+    page.get_by_text("Copy link").click()
+    assert page.evaluate("navigator.clipboard.readText()") == page.url == f"{console.url}#/alerts/walker"
 
-    page.get_by_text("3 false alerts gather in one spot").click()
-    expect(page.locator(".offer")).to_contain_text("So did 1 real one")
-    page.get_by_text("Ignore that spot").click()
-    expect(page.locator(".verdict")).to_have_text("Keeps 0 of 6 recent alerts. Drops 1 real one.")
+    page.goto(f"{console.url}#/alerts/e6")
+    page.get_by_label("Clear the mark").click()
+    page.get_by_label("False").click()
+    page.get_by_text("A rule would remove 7 false alerts").click()
+    expect(page.locator(".offer")).to_contain_text(
+        "1In the dotted box, leave out what is smaller than 6 pixels."
+        "This would have removed 7 false alerts and 0 real ones."
+    )
+    expect(page.locator(".stage .number")).to_have_text("1")
+    expect(page.locator(".verdict")).to_have_text("Keeps 8 of 8 recent alerts.")
+    page.get_by_label("Try rule 1").click()
+    expect(page.locator(".verdict")).to_have_text("Keeps 1 of 8 recent alerts.")
     expect(page.locator(".offer")).to_have_count(0)
-    page.get_by_role("link", name="Fleet").click()
-    expect(page.locator(".rate a")).to_have_text(["3", "2 to review"])
+    assert console.fleet.read_text() == FLEET
+
+
+def test_a_console_that_hangs_is_shown_up_and_loses_no_mark(page, console):
+    for number in range(3):
+        console.cam.apart(f"e{number}", number)
+    page.clock.install()
+    open_alerts(page, console, 3)
+    expect(page.locator(".alert.current")).to_be_visible()
+    page.keyboard.press("r")
+    expect(page.locator(".review")).to_contain_text("Marked as real.")
+
+    hanging = []
+    page.route("**/api/**", lambda route: hanging.append(route))
+    page.keyboard.press("f")
+    expect(page.locator(".review")).to_contain_text("Storing")
+    eventually(lambda: page.title() and len(hanging) > 1)
+    page.clock.fast_forward(16_000)
+    expect(page.locator("#fault")).to_contain_text("The console has not answered for 15 seconds.")
+    expect(page.locator(".review")).to_contain_text("Not stored yet.")
+    page.keyboard.press("f")
+    page.get_by_text("Undo", exact=True).click()
+    assert marks(console) == ["real", None, None]
+    page.unroute_all(behavior="ignoreErrors")
+    page.reload()
+    eventually(lambda: marks(console) == ["real", "false", None])
+
+
+def test_a_clip_plays_on_through_updates_and_pictures_can_be_deleted(page, console):
+    console.cam.snapshot(console.cam.alert("e1"))
+    console.cam.send("clip/e1", clip_bytes())
+    open_alerts(page, console, 1, "#/alerts/e1")
+    expect(page.locator("video.started")).to_be_visible()
+    playing = page.locator("video").element_handle()
+    console.cam.alert("e1", "update", score=77)
+    expect(page.locator(".facts")).to_contain_text("77")
+    assert playing.evaluate("video => video.isConnected && !video.paused")
+
+    page.get_by_text("Delete pictures").click()
+    page.get_by_text("Delete them").click()
+    expect(page.get_by_text("No picture")).to_be_visible()
+    assert [ask(console.with_token, f"/api/pictures/{number}").status for number in (1, 2)] == [404, 404]

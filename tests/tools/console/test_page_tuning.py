@@ -4,8 +4,10 @@ import re
 import shlex
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playwright.sync_api import expect
 
+from farwatch.edge.protocol.documents import ConfigDocument, public_key_of, sign
 from farwatch.tools.fleet.file import load_fleet
 from support.console import FLEET, MARKUP, fits, place
 
@@ -69,7 +71,7 @@ def test_a_name_goes_to_its_own_zone_and_a_refused_one_is_not_saved(page, consol
     page.get_by_label("Threshold", exact=True).fill("0.46")
     button(page, "+ Draw a zone").click()
     page.mouse.click(*place(page, 0.5, 0.3))
-    save(page)
+    expect(page.locator("aside .primary")).to_be_disabled()
     expect(page.locator(".fault")).to_have_text("Finish or cancel the zone that you are drawing.")
     page.keyboard.press("Escape")
     save(page)
@@ -86,6 +88,7 @@ def test_two_tabs_never_overwrite_each_other_and_privacy_asks_first(page, consol
     first.get_by_label("Rule").select_option("privacy")
     save(first)
     expect(button(first, "Discard")).to_be_hidden()
+    expect(second.locator(".overtaken")).to_contain_text("Someone else has changed the zone “zone 1”")
     saved = console.fleet.read_text()
     save(second)
     expect(second.locator(".fault")).to_contain_text("Not saved. Someone else has changed the zone “zone 1”")
@@ -104,7 +107,10 @@ def test_two_tabs_never_overwrite_each_other_and_privacy_asks_first(page, consol
         expect(second.locator("[inert]")).to_have_count(0)
         assert zones(console).keys() == left
     assert sum(zones(console)["zone 1"].polygon, ()) == near(TRIANGLE)
+    expect(first.locator(".chip")).to_have_text(["mine", "zone 1"])
     assert console.fleet.read_text().endswith("\n\n# still in its box\n[devices.spare]\n")
+    console.fleet.write_text(console.fleet.read_text().replace("0.45", "0.7"))
+    expect(first.get_by_label("Threshold", exact=True)).to_have_value("0.7")
 
 
 @pytest.mark.slow
@@ -180,3 +186,90 @@ def test_a_change_is_followed_to_the_camera(page, console):
     button(page, "Discard").click()
     expect(button(page, "yard")).to_be_visible()
     assert console.fleet.read_text() == FLEET
+
+
+@pytest.mark.slow
+def test_a_saved_slip_can_be_taken_back_and_no_failure_leaves_a_false_word(page, console):
+    yard = {"yard": {"polygon": TRIANGLE}}
+    device, key = load_fleet(console.fleet).device("cam"), Ed25519PrivateKey.generate()
+    signed = sign(ConfigDocument(device="cam", author="", time=0, revision=1, config=device.layer), key).text
+    in_force = {"revision": 1, "hash": device.hash, "document": signed, "public_keys": [public_key_of(key)]}
+    console.cam.report(state="applied", local={"zones": yard}, **in_force)
+    console.cam.apart("e1", 3, margin=9)
+    expect(tune(page, console).locator(".rollout h2")).to_have_text("In force")
+    expect(page.locator(".verdict")).to_have_text("Keeps 1 of 1 recent alert.")
+
+    page.route("**/preview?*", lambda route: route.abort())
+    for name, start, end in [("yard", (0.2, 0.2), (0.25, 0.3)), ("garden", (0.8, 0.8), (0.7, 0.7))]:
+        button(page, name).click()
+        page.mouse.move(*place(page, *start)), page.mouse.down(), page.mouse.move(*place(page, *end)), page.mouse.up()
+    expect(page.locator(".verdict")).to_have_text("No preview. The console cannot be reached.")
+    page.unroute("**/preview?*")
+
+    def lose_the_reply(route):
+        answer = route.fetch()
+        return route.fulfill(response=answer) if "questions" in answer.json() else route.abort()
+
+    page.route("**/save", lose_the_reply)
+    save(page)
+    button(page, "Save anyway").click()
+    expect(page.locator(".outcome")).to_have_text("It was saved.")
+    expect(page.locator(".fault")).to_be_empty()
+    page.unroute("**/save")
+
+    button(page, "yard").click()
+    button(page, "Remove zone").click()
+    save(page)
+    expect(page.locator(".fault")).to_contain_text(f"Its changes are in {console.fleet}")
+    button(page, "Discard").click()
+    button(page, "Go back to what is in force").click()
+    button(page, "Go back").click()
+    expect(page.locator(".rollout h2")).to_have_text("In force")
+    assert load_fleet(console.fleet).device("cam").hash == device.hash
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["phone"])
+def test_a_finger_draws_a_small_zone_and_scrolls_and_zooms_without_moving_it(page, console):
+    def touch(*steps):
+        kinds = ["touchStart", *["touchMove"] * (len(steps) - 1), "touchEnd"]
+        for kind, points in zip(kinds, [*steps, []], strict=True):
+            at = [{"x": x, "y": y} for x, y in points]
+            fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": at})
+
+    fingers, outline = page.context.new_cdp_session(page), page.locator("polygon.chosen")
+    button(tune(page, console), "+ Draw a zone").click()
+    x, y = place(page, 0.2, 0.2)
+    for across, down in [(0, 0), (48, 0)]:
+        page.touchscreen.tap(x + across, y + down)
+    page.get_by_role("link", name="Live").click()
+    page.get_by_role("link", name="Tuning").click()
+    expect(page.get_by_alt_text("The camera's view")).to_be_visible()
+    for across, down in [(48, 20), (0, 20), (2, 3)]:
+        page.touchscreen.tap(x + across, y + down)
+    expect(page.locator(".handle.corner")).to_have_count(4)
+    expect(page.locator(".handle.middle")).to_have_count(0)
+    assert page.locator(".corner").first.evaluate("it => parseFloat(getComputedStyle(it, '::before').width)") < 8
+
+    drawn, grip = outline.get_attribute("points"), page.locator(".grip").bounding_box()
+    touch(*([(grip["x"] + 20 + step, grip["y"] + 20)] for step in (0, 20, 40)))
+    expect(outline).not_to_have_attribute("points", drawn)
+    page.get_by_label("Smallest").fill("6")
+    page.get_by_label("Schedule").fill("18:00-06:00; someday")
+    expect(page.locator(".fault")).to_contain_text("'someday' is not a day")
+    page.get_by_label("Schedule").fill("18:00-06:00; sat,sun")
+
+    button(page, "garden").click()
+    page.evaluate("scrollTo(0, 0)")
+    garden, (x, y) = outline.get_attribute("points"), place(page, 0.8, 0.8)
+    touch(*([(x, y - step)] for step in (0, 30, 60, 90)))
+    page.wait_for_function("() => scrollY > 0")
+    page.evaluate("scrollTo(0, 0)")
+    x, y = place(page, 0.4, 0.75)
+    touch(*([(x - step, y), (x + step, y)] for step in (10, 25, 40, 55)))
+    page.wait_for_function("() => visualViewport.scale > 1.5")
+    assert outline.get_attribute("points") == garden
+    page.locator("aside .primary").dispatch_event("click")
+    expect(button(page, "Discard")).to_be_hidden()
+    zone = zones(console)["zone 1"]
+    assert (zone.min_size_px, zone.schedule, zone.time_zone) == (6, ("18:00-06:00", "sat,sun"), "Europe/Oslo")

@@ -2,21 +2,24 @@ import pytest
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
+from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.edits import Draft, Edit
-from farwatch.tools.console.spots import find_spots
-from farwatch.tools.console.tuning import kept_below
+from farwatch.tools.console.replay import Replay, sizes_px
 from farwatch.tools.hub.records import fold
 from farwatch.tools.synthetic.walk import walk
-from support.messages import event
 
 LEFT, RIGHT = [[0, 0], [0.2, 0], [0.2, 1], [0, 1]], [[0.2, 0], [1, 0], [1, 1], [0.2, 1]]
 
 
 def settings(threshold=None, profile="flicker", **zones):
     return WatchSettings(detector={"profile": profile, "threshold": threshold}, zones=zones)
+
+
+def kept_below(alert, watch_settings):
+    return Replay(watch_settings).kept_below(alert)
 
 
 def alerts_under(watch_settings):
@@ -41,6 +44,20 @@ def test_only_a_zone_over_the_whole_path_drops_an_alert():
     (alert,) = alerts_under(settings())
     assert kept_below(alert, settings(road={"polygon": RIGHT, "ignore": True})) is None
     assert kept_below(alert, settings(road={"polygon": LEFT, "privacy": True})) == kept_below(alert, settings())
+
+
+def test_the_preview_of_a_size_limit_agrees_with_a_second_run():
+    (alert,) = alerts_under(settings())
+    least_px, most_px = sizes_px(alert)
+    # Between two of its messages, the walker's box is for a moment over twice as long as in either.
+    for limit, is_kept in [({"min_size_px": least_px}, True), ({"min_size_px": 3 * most_px}, False)]:
+        limited = settings(all={"polygon": [[0, 0], [1, 0], [1, 1], [0, 1]]} | limit)
+        assert bool(kept_below(alert, limited)) == bool(alerts_under(limited)) == is_kept
+
+
+def test_a_65th_zone_is_refused_in_plain_words():
+    with pytest.raises(InputError, match=r"^a camera can have 64 zones, so remove one first$"):
+        draft_of({f"zone {number}": A for number in range(65)}).settings()
 
 
 def test_only_what_changed_is_written():
@@ -103,14 +120,3 @@ def test_only_two_different_changes_of_one_thing_clash(base, mine, renames, thei
 def test_what_may_uncover_a_privacy_zone_asks_first(zones, renames, asks):
     base = draft_of({"p": PRIVATE, "a": A})
     assert bool(Edit(base=base, draft=draft_of(zones), renames=renames).privacy_questions()) == asks
-
-
-def test_a_spot_covers_the_false_alerts_that_gather_and_no_others():
-    def alert(*path):
-        return fold(None, MarkedEvent(**dict(event(path=path, box=(0, 0, 10, 10), frame_size=(1000, 1000)))), 0)
-
-    bush = [alert((200, 300), (210, 300)), alert((220, 320)), alert((205, 290))]
-    others = [alert((800, 100)), alert((805, 100)), alert((0, 300), (210, 300), (420, 300))]
-    polygon = [[0.18, 0.27], [0.24, 0.27], [0.24, 0.34], [0.18, 0.34]]
-    assert find_spots(others + bush, others + bush[:1]) == [{"polygon": polygon, "false": 3, "real": 1}]
-    assert find_spots(others, []) == find_spots([], []) == []

@@ -155,6 +155,18 @@ def test_a_corner_that_stays_keeps_its_comment(tmp_path_factory, old, new, style
         assert all(re.search(rf"\[{n}, 0\],?  # post {n}", path.read_text()) for n in old if n in new)
 
 
+@pytest.mark.parametrize("place", range(5))
+def test_corners_keep_their_comments_when_a_zone_is_moved_and_gains_one(tmp_path, place):
+    old = [[0.1, 0.1], [0.5, 0.1], [0.5, 0.4], [0.1, 0.4]]
+    moved = [[round(x + 0.0731, 4), round(y + 0.2, 4)] for x, y in old]
+    path = tmp_path / "fleet.toml"
+    path.write_text("p = [\n" + "".join(f"  {corner},  # post {n}\n" for n, corner in enumerate(old)) + "]\n")
+    file = TomlFile(path)
+    file.edit((), {("p",): [*moved[:place], [0.33, 0.77], *moved[place:]]})
+    file.save()
+    assert all(f"{corner},  # post {n}" in path.read_text() for n, corner in enumerate(moved))
+
+
 def test_a_new_table_goes_with_its_own_device_and_names_can_be_swapped(tmp_path):
     path = tmp_path / "fleet.toml"
     first, second = "[devices.a]\n# groups = []\n", "\n# The harbour\n[devices.b]"

@@ -38,3 +38,16 @@ def test_a_camera_is_kept_without_the_broker_and_only_news_undoes_forgetting(tmp
         assert cameras["cam"].forgotten
         cameras.hear("cam", "health", health(time=NOW + 8), NOW + 9, retained=True)
         assert not cameras["cam"].forgotten
+
+
+def test_a_camera_that_drops_pictures_is_not_shown_as_well_for_a_day(tmp_path):
+    def after(seconds, **dropped):
+        now = NOW + seconds
+        cameras.hear("cam", "health", health(time=now, outbox={"dropped": dropped}), now, retained=False)
+        row = cameras["cam"].row(now)
+        return row["condition"], row["warnings"]
+
+    with contextlib.closing(Cameras(Database(tmp_path / "cameras"))) as cameras:
+        assert after(0, picture=0) == after(10, picture=0, update=9) == ("watching", [])
+        assert after(20, picture=3) == after(80_000, picture=3) == ("faulty", ["it has dropped 3 pictures"])
+        assert after(90_000, picture=3) == ("watching", [])

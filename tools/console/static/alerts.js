@@ -1,27 +1,39 @@
-// The history, newest first. A page keeps its entries while someone reads it, and new ones wait behind a button.
+// The incidents, with the last to arrive first. A page keeps its own while someone reads it, and new ones wait behind a button.
 
-import { dated, entryOf } from "./alert-card.js";
-import { api, html, idleMs, liveList } from "./dom.js";
+import { api } from "./api.js";
+import { html, idleMs, liveList } from "./dom.js";
 import { asked, changedQuery, filterBar } from "./filters.js";
-import { keyHints, review, setMark } from "./review.js";
+import { asShown, cardOf } from "./incident-card.js";
+import { markNews, withOwnMarks } from "./marks.js";
+import { visit } from "./navigation.js";
+import { ignoreSecondTap, review, setMark } from "./review.js";
 
-const PAGE = 30, MOST_COUNTED = 99;
+const PAGE = 30;
 const UNATTENDED_MS = 30000;
 
-export function alertsView({ query, memory, signal }) {
-  let entries = [], turns = 0, latest;
-  const list = html("div.alerts"), showList = liveList(list, (entry) => entryOf(entry, { onMark: mark, query: entry.query }));
+const keyOf = (item) => item.incident ?? item.number;
+
+export function alertsView({ query, memory, signal, showCount }) {
+  let items = [], askedAt = 0, waiting = 0, turns = 0, latest;
+  /** What came while nobody was at the page. */
+  const unseen = new Set();
+  const list = html("div.alerts"), showList = liveList(list, (item) => cardOf(item, { onMark: tap, onCorrected: load }));
   const empty = html("p.empty", { hidden: true });
   const news = html("button.primary.news", { hidden: true, onclick: () => startAfresh().then(() => scrollTo(0, 0)) });
   const [newest, older] = ["Newest", "Older"].map((text) => html("a.button", { hidden: true }, text));
   const csv = html("a.button", { download: true }, "Export CSV");
   const filters = filterBar("alerts", query, (changed) => { query = changed; startAfresh(); });
 
-  const alerts = () => entries.filter((entry) => entry.kind === "alert");
-  const cardOf = (alert) => list.querySelector(`[data-number="${alert.number}"]`);
+  const shownItems = () => {
+    const withMark = withOwnMarks(askedAt);
+    return items.map((item) => asShown(item, withMark));
+  };
+  const incidents = () => shownItems().filter((item) => item.kind === "incident");
+  const elementOf = (item) => list.querySelector(`[data-number="${item.number}"]`);
 
   function startAfresh() {
     memory.numbers = memory.current = null;
+    unseen.clear();
     return load();
   }
 
@@ -31,39 +43,49 @@ export function alertsView({ query, memory, signal }) {
   }
 
   async function fetchAndShow() {
-    const turn = ++turns, choices = await api("choices");
-    const isAfresh = !memory.numbers?.length || (!scrollY && !memory.scroll && idleMs() > UNATTENDED_MS);
-    const [found, filedSince] = await Promise.all(isAfresh
-      ? [api(`alerts?${asked(query, { limit: PAGE + 1 })}`), []]
-      : [api(`alerts?numbers=${memory.numbers}&limit=${PAGE}`), api(`alerts?${asked(query, { after: String(memory.newest), limit: MOST_COUNTED + 1 })}`)]);
+    const turn = ++turns, now = performance.now(), pinned = memory.numbers;
+    const [choices, fresh, kept] = await Promise.all([
+      api("choices"),
+      api(`incidents?${asked(query, { limit: PAGE + 1 })}`),
+      pinned?.length ? api(`incidents?numbers=${pinned}&limit=${PAGE}`) : [],
+    ]);
     if (turn !== turns) return latest;
-    entries = found.slice(0, PAGE);
-    if (isAfresh) Object.assign(memory, { newest: choices.newest, hasOlder: found.length > PAGE });
-    memory.numbers = entries.map((entry) => entry.number);
+    const known = new Set(kept.map(keyOf));
+    const arrivals = pinned ? fresh.filter((item) => !known.has(keyOf(item)) && item.number > (pinned.at(-1) ?? 0)) : [];
+    const isUnattended = !scrollY && !memory.scroll && idleMs() > UNATTENDED_MS;
+    if (isUnattended) for (const item of arrivals) unseen.add(keyOf(item));
+    if (kept.length && !(isUnattended && arrivals.length)) [items, waiting] = [kept, arrivals.length];
+    else [items, waiting, memory.hasOlder] = [fresh.slice(0, PAGE), 0, fresh.length > PAGE];
+    askedAt = now;
+    memory.numbers = items.map((item) => item.number);
     filters.offer(choices);
-    show(filedSince.filter((entry) => !memory.numbers.includes(entry.number)).length);
+    show();
+    if (memory.isUndone) choose({ number: memory.current });
+    memory.isUndone = false;
   }
 
-  function show(waiting) {
+  function show() {
+    if (!memory.numbers) return;
     const unpaged = changedQuery(query, { before: null });
-    showList(entries.map((entry) => ({ ...dated(entry), query: String(unpaged) })));
+    showList(shownItems().map((item) => ({ ...item, query: String(unpaged), isUnseen: unseen.has(keyOf(item)) })));
     news.hidden = !waiting;
-    news.textContent = `Show ${waiting > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting} new`;
-    empty.hidden = entries.length > 0;
+    news.textContent = `Show ${waiting > PAGE ? `${PAGE}+` : waiting} new`;
+    showCount(waiting + unseen.size);
+    empty.hidden = items.length > 0;
     empty.textContent = query.size ? "No alert matches." : "No alerts yet. They appear here as they come.";
-    Object.assign(older, { hidden: !memory.hasOlder, href: `#/alerts?${changedQuery(query, { before: entries.at(-1)?.number })}` });
+    Object.assign(older, { hidden: !memory.hasOlder, href: `#/alerts?${changedQuery(query, { before: items.at(-1)?.number })}` });
     Object.assign(newest, { hidden: !query.has("before"), href: `#/alerts?${unpaged}` });
     csv.href = `/api/alerts.csv?${asked(unpaged)}`;
     showCurrent();
   }
 
-  /** A key never marks an alert that is out of sight. */
+  /** A key never marks an incident that is out of sight. */
   function current() {
-    const inSight = alerts().filter((alert) => {
-      const { top, height } = cardOf(alert).getBoundingClientRect();
+    const inSight = incidents().filter((item) => {
+      const { top, height } = elementOf(item).getBoundingClientRect();
       return top + height / 2 > 0 && top + height / 4 < innerHeight;
     });
-    return inSight.find((alert) => alert.number === memory.current) ?? inSight[0];
+    return inSight.find((item) => item.number === memory.current) ?? inSight[0];
   }
 
   function showCurrent() {
@@ -73,33 +95,47 @@ export function alertsView({ query, memory, signal }) {
 
   /** The neighbour takes this one's place on the screen, so that its buttons come under the finger. */
   function step(by, from = current()) {
-    const next = alerts()[alerts().findIndex((alert) => alert.number === from?.number) + by];
+    const all = incidents(), next = all[all.findIndex((item) => item.number === from?.number) + by];
     if (!next) return by > 0 && memory.hasOlder && older.click();
-    if (from) scrollBy(0, cardOf(next).getBoundingClientRect().bottom - cardOf(from).getBoundingClientRect().bottom);
+    const buttonsAt = (item) => elementOf(item).querySelector(".marks").getBoundingClientRect().top;
+    if (from) scrollBy(0, buttonsAt(next) - buttonsAt(from));
     choose(next);
   }
 
-  function choose(alert) {
-    memory.current = alert.number;
-    cardOf(alert)?.scrollIntoView({ block: "nearest" });
+  function choose(item) {
+    memory.current = item.number;
+    elementOf(item)?.scrollIntoView({ block: "nearest" });
     showCurrent();
   }
 
-  async function mark(alert, value) {
-    const stored = setMark(alert, value);
-    memory.current = alert.number;
-    step(1, alert);
-    if (await stored) await load();
+  function tap(item, value) {
+    ignoreSecondTap();
+    mark(item, value);
   }
 
-  review({ current, mark, step, reveal: (alert) => load().then(() => choose(alert)) }, signal);
+  function mark(item, value) {
+    const { hash } = location, { numbers, hasOlder } = memory;
+    function goBack() {
+      if (!signal.aborted && elementOf(item)) choose(item);
+      else visit(hash, { numbers, hasOlder, current: item.number, isUndone: true });
+    }
+    memory.current = item.number;
+    unseen.delete(keyOf(item));
+    setMark(item.judged, item.best.device, value, goBack);
+    if (value) step(1, item);
+  }
+
+  /** Only after the click, since new cards in the middle of one would swallow it. */
+  function noteSeen() {
+    if (unseen.size) unseen.clear(), show();
+  }
+
+  review({ current, mark, step }, signal);
+  markNews.addEventListener("change", show, { signal });
   addEventListener("scroll", showCurrent, { signal });
+  for (const type of ["click", "keyup"]) addEventListener(type, noteSeen, { signal });
   return {
-    element: [
-      html("div.title", html("h1", "Alerts"), filters.element),
-      news, list, empty,
-      html("p.buttons.foot", newest, older, keyHints(), csv),
-    ],
+    element: [html("div.title", html("h1", "Alerts"), filters.element), news, list, empty, html("p.buttons.foot", newest, older, csv)],
     history: load,
   };
 }

@@ -1,9 +1,10 @@
 // One camera, live: its view under a heat map, and a close-up of one chip.
 
-import { dated, entryOf } from "./alert-card.js";
-import { api, fill, html, idleMs, liveList, sleep, svg } from "./dom.js";
+import { api } from "./api.js";
+import { fill, html, idleMs, liveList, sleep, svg } from "./dom.js";
 import { cameraHeading } from "./heading.js";
-import { overlay, zoneLabel, zoneShape } from "./pictures.js";
+import { asShown, cardOf } from "./incident-card.js";
+import { LIVE_LIMIT_S, overlay, zoneLabel, zoneShape } from "./pictures.js";
 import { figure, sentence } from "./words.js";
 
 const LOOK_MS = 1000, RETRY_MS = 3000;
@@ -28,7 +29,7 @@ export function cameraView({ name: device, signal }) {
   const pixels = html("img", { alt: "The chip at full resolution" }), porthole = html("div.pixels", { hidden: true, tabindex: 0 }, pixels);
   const readings = html("div", html("p.empty", "Click a chip to see it at full resolution, with a figure for focusing."));
   const closeUp = html("div.close-up", porthole, readings), split = html("div.split");
-  const recent = html("div.alerts"), showRecent = liveList(recent, entryOf);
+  const recent = html("div.alerts"), showRecent = liveList(recent, cardOf);
 
   function setPaused(value) {
     paused = value;
@@ -106,7 +107,7 @@ export function cameraView({ name: device, signal }) {
       if (Math.min(idleMs(), Date.now() - opened) > IDLE_MS) setPaused(true);
       const pace = sleep(LOOK_MS), wanted = turn % 3 ? chip : null;
       try {
-        const reply = !paused && !document.hidden && await api(`cameras/${device}/picture`, { chip: wanted }, signal);
+        const reply = !paused && !document.hidden && await api(`cameras/${device}/picture`, { chip: wanted }, { signal, limitS: LIVE_LIMIT_S });
         if (reply && !wanted) view = reply, showView();
         else if (reply && wanted === chip) showCloseUp(reply);
         if (reply && !paused) say(null);
@@ -134,7 +135,7 @@ export function cameraView({ name: device, signal }) {
       fill(zones, inForce.map(([, zone]) => zoneShape(zone)));
       fill(labels, inForce.map(([name, zone]) => zoneLabel(name, zone)));
     },
-    history: async () => showRecent((await api(`alerts?device=${device}&limit=3`)).map(dated)),
+    history: async () => showRecent((await api(`incidents?device=${device}&certain=true&limit=3`)).map((item) => asShown(item))),
   };
 }
 

@@ -46,22 +46,21 @@ let lastInput = -Infinity;
 for (const type of ["pointermove", "pointerdown", "keydown", "wheel"]) addEventListener(type, () => { lastInput = Date.now(); }, { passive: true });
 export const idleMs = () => Date.now() - lastInput;
 
-/** Resolves to whether the operator agreed. The safe answer has the focus. */
-export function ask(question, details, yes) {
-  const dialog = html("dialog", html("h2", question), details.map((text) => html("p", text)), html("p.buttons",
-    html("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel"),
-    html("button.primary", { onclick: () => dialog.close("yes") }, yes)));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => { dialog.onclose = () => { dialog.remove(); resolve(dialog.returnValue === "yes"); }; });
+/** Resolves to whether the operator agreed. The safe answer has the focus. Without `yes`, it only tells. */
+export async function ask(question, details, yes) {
+  const button = yes && html("button.primary", { value: "yes" }, yes);
+  return await showDialog(question, details.map((text) => html("p", text)), yes ? "Cancel" : "Close", button) === "yes";
 }
 
-/** GET, or POST if there is a body. Throws a sentence for people, with the `status`. `signal` aborts a POST. */
-export async function api(path, body, signal) {
-  const headers = { "Content-Type": "application/json", "X-CSRFToken": document.querySelector("[name=csrf-token]").content };
-  const response = await fetch(`/api/${path}`, body && { method: "POST", headers, body: JSON.stringify(body), signal }).catch(() => null);
-  const answer = await response?.json().catch(() => null);
-  if (response?.ok && answer) return answer;
-  if (response?.status === 401 && answer) location.reload();
-  throw Object.assign(new Error(answer?.error ?? "the console cannot be reached"), { status: response?.status, isForPeople: true });
+/** Of choices that are each [value, text], resolves to the value that the operator picked, or to "". */
+export function choose(question, choices) {
+  return showDialog(question, html("p.choices", choices.map(([value, text]) => html("button", { value }, text))), "Cancel");
+}
+
+function showDialog(question, body, no, yesButton) {
+  const dialog = html("dialog", html("form", { method: "dialog" },
+    html("h2", question), body, html("p.buttons", html("button", { autofocus: true, value: "" }, no), yesButton)));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => { dialog.onclose = () => { dialog.remove(); resolve(dialog.returnValue); }; });
 }

@@ -1,6 +1,7 @@
 // Every camera, those in trouble first.
 
-import { api, ask, fill, html, liveList } from "./dom.js";
+import { api } from "./api.js";
+import { ask, fill, html, liveList } from "./dom.js";
 import { CONDITIONS, age, badge, figure, remarks, sentence } from "./words.js";
 
 const PAGE = 200;

@@ -1,6 +1,7 @@
 // The top of a camera's pages.
 
-import { api, fill, html } from "./dom.js";
+import { api } from "./api.js";
+import { fill, html } from "./dom.js";
 import { badge, figure, joined, remarks } from "./words.js";
 
 export function cameraHeading(device, page) {

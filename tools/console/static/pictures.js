@@ -8,6 +8,12 @@ export const overlay = (...children) => svg("svg.overlay", { viewBox: "0 0 1 1",
 
 export const pictureUrl = (number) => `/api/pictures/${number}`;
 
+/** A snapshot keeps its number when a privacy zone is masked in it, and an open page must then ask for it again. */
+export const snapshotUrl = ({ snapshot, snapshot_bytes }) => `${pictureUrl(snapshot)}?bytes=${snapshot_bytes}`;
+
+/** A live picture may wait 15 s for its turn, and as long for the camera. */
+export const LIVE_LIMIT_S = 40;
+
 const playInSight = new IntersectionObserver((changes) => {
   for (const { target: video, isIntersecting } of changes) {
     if (isIntersecting) video.play().catch(() => {}); // the still beneath it stands in
@@ -16,8 +22,11 @@ const playInSight = new IntersectionObserver((changes) => {
   }
 });
 
+/** One that is playing already is moved, so that it does not start again with each update of its event. */
 export function clip(alert, attributes = {}) {
   if (!alert.clip) return null;
+  const playing = document.querySelector(`video[src="${pictureUrl(alert.clip)}"]`);
+  if (playing) return playing;
   const video = html("video", { src: pictureUrl(alert.clip), loop: true, playsinline: true, preload: "none", "aria-label": "The clip", ...attributes });
   video.muted = true;
   video.onplaying = () => video.classList.add("started");
@@ -26,18 +35,19 @@ export function clip(alert, attributes = {}) {
 }
 
 /** Part of a snapshot, which holds both the whole view and the enlarged target. */
-function cutOut(snapshot, box, label) {
-  const image = svg("image", { href: pictureUrl(snapshot) });
+function cutOut(alert, box, label) {
+  const image = svg("image", { href: snapshotUrl(alert) });
   return svg("svg.cut", { viewBox: box.join(" "), role: "img", "aria-label": label }, image);
 }
 
-export const wholeView = ({ snapshot, view }) => snapshot && view && cutOut(snapshot, [0, 0, ...view], "The whole view");
+export const wholeView = (alert) => alert.snapshot && alert.view && cutOut(alert, [0, 0, ...alert.view], "The whole view");
 
-export function target({ snapshot, inset }) {
+export function target(alert) {
+  const { snapshot, inset } = alert;
   if (!snapshot) return html("div.cut.missing", "No picture");
-  if (!inset) return html("img.cut", { src: pictureUrl(snapshot), alt: "The snapshot" });
+  if (!inset) return html("img.cut", { src: snapshotUrl(alert), alt: "The snapshot" });
   const [x, y, width, height] = inset, border = 3;
-  return cutOut(snapshot, [x + border, y + border, width - 2 * border, height - 2 * border], "The target, enlarged");
+  return cutOut(alert, [x + border, y + border, width - 2 * border, height - 2 * border], "The target, enlarged");
 }
 
 /** The course of a target, with a dot where it was last seen. */

@@ -1,22 +1,24 @@
 // Cameras, their fields of view and their alerts from above. It is Mercator's projection, which keeps bearings.
 
 import { addressOf } from "./alert-card.js";
-import { api, fill, html, svg } from "./dom.js";
+import { api } from "./api.js";
+import { fill, html, svg } from "./dom.js";
 import { asked, filterBar } from "./filters.js";
-import { clock } from "./words.js";
+import { whatItWas } from "./labels.js";
+import { clock, count } from "./words.js";
 
 const EARTH_RADIUS_M = 6371000, RADIAN = Math.PI / 180;
 const UNKNOWN_REACH_M = 300, LEAST_SPAN_M = 100;
-const MARGIN_PX = 50, SLIP_PX = 4, LETTER_PX = 7.5, LINE_PX = 16;
+const MARGIN_PX = 50, SLIP_PX = 4, LETTER_PX = 7.5, LINE_PX = 16, SAME_SPOT_PX = 16;
 const SCALES = [50, 1e8]; // pixels a radian: from the whole earth to about 6 cm a pixel
 
 export function planView({ query, memory, signal }) {
   let plan = { cameras: [], alerts: [] }, loaded = null;
-  const map = svg("svg.map", { role: "group", "aria-label": "The plan" }), note = html("p.note");
+  const map = svg("svg.map", { role: "group", "aria-label": "The plan" }), note = html("p.note"), spot = html("div.spot-list", { hidden: true });
   const empty = html("p.empty", { hidden: true }, "No camera has a [site] in its config, so there is nothing to place.");
-  const filters = filterBar("plan", query, (changed) => { query = changed; memory.view = null; load(); });
+  const filters = filterBar("plan", query, (changed) => { query = changed; memory.view = null; spot.hidden = true; load(); });
   const button = (text, label, onclick) => html("button", { "aria-label": label, onclick }, text);
-  const frame = html("div.plan", { hidden: true }, map, html("p.zoom",
+  const frame = html("div.plan", { hidden: true }, map, spot, html("p.zoom",
     button("+", "Zoom in", () => move([0, 0], 2)), button("−", "Zoom out", () => move([0, 0], 0.5)),
     button("Fit", "Fit all", () => { memory.view = null; draw(); })));
 
@@ -37,7 +39,7 @@ export function planView({ query, memory, signal }) {
   }
 
   function fitted(size) {
-    const chosen = plan.cameras.filter(({ device }) => device === query.get("device"));
+    const chosen = plan.cameras.filter(({ device }) => device === (query.has("event") ? plan.alerts[0]?.device : query.get("device")));
     const places = [...(chosen.length ? chosen : plan.cameras).flatMap(wedge), ...plan.alerts.filter((alert) => alert.latitude != null).map(project)];
     const [least, most] = [Math.min, Math.max].map((pick) => places.reduce((best, place) => best.map((value, axis) => pick(value, place[axis]))));
     const scales = size.map((pixels, axis) => (pixels - 2 * MARGIN_PX) / Math.max(most[axis] - least[axis], LEAST_SPAN_M / EARTH_RADIUS_M));
@@ -60,13 +62,21 @@ export function planView({ query, memory, signal }) {
     const line = (places) => places.map((place) => onScreen(place).join(",")).join(" ");
     const cameras = new Map(plan.cameras.map((camera) => [camera.device, camera])), labelled = [];
 
-    function alertMark(alert) {
+    function placed(alert) {
       const camera = cameras.get(alert.device), isOnGround = alert.latitude != null;
       if (!isOnGround && !camera) return null;
       const end = isOnGround ? project(alert) : towards(camera, alert.bearing_deg), [cx, cy] = onScreen(end);
-      return svg("a.place", { href: addressOf(alert.event), class: [alert.mark, !isOnGround && "bearing"] },
-        svg("title", `${alert.device}, ${clock(alert.time)}`),
-        !isOnGround && svg("polyline", { points: line([project(camera), end]) }), svg("circle", { cx, cy }));
+      return { ...alert, cx, cy, ray: !isOnGround && line([project(camera), end]) };
+    }
+
+    function spotMark(alerts) {
+      const [{ cx, cy, ray, event }] = alerts, marks = alerts.map((alert) => alert.mark);
+      const kinds = [marks.includes("real") ? "real" : !marks.includes(null) && "false", ray && "bearing"];
+      const shape = [ray && svg("polyline", { points: ray }), svg("circle", { cx, cy })];
+      if (alerts.length === 1) return svg("a.place", { href: addressOf(event), class: kinds }, svg("title", describe(alerts[0])), shape);
+      const open = (click) => { click.preventDefault(); listSpot(alerts); };
+      return svg("a.place.several", { href: location.hash, class: kinds, onclick: open },
+        svg("title", count(alerts.length, "alert")), shape, svg("text", { x: cx, y: cy }, alerts.length));
     }
 
     function cameraMark(camera) {
@@ -82,8 +92,16 @@ export function planView({ query, memory, signal }) {
 
     fill(map,
       plan.cameras.map((camera) => svg("polygon.view", { points: line(wedge(camera)), "data-state": camera.condition })),
-      plan.alerts.toReversed().map(alertMark), plan.cameras.map(cameraMark),
+      gathered(plan.alerts.map(placed).filter(Boolean)).toReversed().map(spotMark), plan.cameras.map(cameraMark),
       scaleBar(EARTH_RADIUS_M / Math.cosh(centre[1]) / scale, size[1]), svg("text", { x: 14, y: 24 }, "↑ N"));
+  }
+
+  function listSpot(alerts) {
+    spot.hidden = false;
+    fill(spot,
+      html("p.title", html("strong", `${count(alerts.length, "alert")} here`), button("×", "Close", () => { spot.hidden = true; })),
+      alerts.map((alert) => html("a", { href: addressOf(alert.event) }, describe(alert), alert.mark && html(`span.tag.${alert.mark}`, alert.mark))));
+    spot.scrollIntoView({ block: "nearest" });
   }
 
   async function load() {
@@ -93,13 +111,26 @@ export function planView({ query, memory, signal }) {
     plan = fresh;
     [empty.hidden, frame.hidden, note.hidden] = [plan.cameras.length > 0, !plan.cameras.length, !plan.cameras.length];
     fill(note, `A field of view reaches as far as a person is 10 pixels tall. Dots are ${plan.is_all ? "" : `the latest ${plan.alerts.length} `}alerts: `,
-      "green if real, grey if false, and otherwise amber. One with no range, as in the sky, is a ring at the end of its bearing.");
+      "green if real, grey if false, and otherwise amber. One with no range, as in the sky, is a ring at the end of its bearing. A number opens those at one spot.");
     draw();
   }
 
   followGestures(map, move);
   addEventListener("resize", draw, { signal });
   return { element: [html("div.title", html("h1", "Plan"), filters.element), frame, note, empty], cameras: load, history: load };
+}
+
+const describe = (alert) => `${whatItWas(alert)} at ${alert.device}, ${clock(alert.time)} `;
+
+/** Lists of the alerts that would hide each other on the screen. */
+function gathered(alerts) {
+  const spots = [];
+  for (const alert of alerts) {
+    const near = spots.find(([first]) => Math.hypot(first.cx - alert.cx, first.cy - alert.cy) < SAME_SPOT_PX);
+    if (near) near.push(alert);
+    else spots.push([alert]);
+  }
+  return spots;
 }
 
 function scaleBar(metresPerPixel, height) {

@@ -1,32 +1,34 @@
 // Drawing and editing zones, by mouse or touch.
 
-import { field, fill, html, svg } from "./dom.js";
-import { kindOf, overlay, points, zoneLabel, zoneShape } from "./pictures.js";
-import { flawOf, middles, shifted, tidy } from "./polygons.js";
+import { fill, html, svg } from "./dom.js";
+import { drawHandles, gapPx, handlesOf, shortestEdgePx } from "./handles.js";
+import { overlay, points, zoneLabel, zoneShape } from "./pictures.js";
+import { flawOf, shifted, tidy } from "./polygons.js";
+import { faultOf, zoneFields } from "./zone-form.js";
 
-const KINDS = { watch: "Watch", ignore: "Ignore", privacy: "Privacy: blank and ignore" };
-const OTHER_RULES = ["min_size_px", "max_size_px", "min_size_m", "max_size_m", "min_travel_px", "schedule"];
 const SLIP_PX = 4; // a click that moves less than this is no drag
-const reachOf = ({ pointerType }) => (pointerType === "touch" ? 24 : 10);
+const FINGER_REACH_PX = 24, MOUSE_REACH_PX = 10;
+const CLOSING_SHARE = 0.4; // of the shortest edge: a tap further than that from the first corner is another corner
 
 /**
  * Edits a list of {name, oldName, zone}, in which a name may be wrong for a while: `fault()` says so. Returns also the
  * `layers` to put on `stage`, the `toolbar` for under it, and the `form` of the chosen zone.
  */
-export function zoneEditor(stage, onChange, signal) {
+export function zoneEditor(stage, { plain_zone, most_zones }, onChange, signal) {
   let items = [], chosen = null, corner = null, drawing = null, dragging = null, past = [];
-  const shapes = overlay(), handles = svg("svg.overlay"), form = html("div.zones");
+  let isTouch = false, wasDrag = false;
+  const shapes = overlay(), names = svg("svg.overlay"), handles = html("div.overlay"), form = html("div.zones");
   const buttons = html("p.buttons"), hint = html("p.note"), refusal = html("p.error.refusal", { role: "alert" });
+  const reachPx = () => (isTouch ? FINGER_REACH_PX : MOUSE_REACH_PX);
 
   function placeOf({ clientX, clientY }) {
     const { left, top, width, height } = stage.getBoundingClientRect();
-    return tidy([(clientX - left) / width, (clientY - top) / height]);
+    return [(clientX - left) / width, (clientY - top) / height];
   }
 
   /** The index of the nearest place that the pointer reaches, or -1. */
-  function reached(pointer, places, reach = reachOf(pointer)) {
-    const { left, top, width, height } = stage.getBoundingClientRect();
-    const gaps = places.map(([x, y]) => Math.hypot(left + x * width - pointer.clientX, top + y * height - pointer.clientY));
+  function reached(pointer, places, reach) {
+    const gaps = places.map((place) => gapPx(stage, place, placeOf(pointer)));
     return gaps.indexOf(Math.min(reach, ...gaps));
   }
 
@@ -52,16 +54,23 @@ export function zoneEditor(stage, onChange, signal) {
     else if (drawing) choose(null), onChange();
   }
 
+  /** A finger drags only by a handle. Anywhere else it scrolls or zooms the page. */
   function press(pointer) {
-    if (drawing || dragging || pointer.button) return;
-    const from = chosen?.zone.polygon ?? [], between = middles(from), start = placeOf(pointer);
-    const handle = reached(pointer, [...from, ...between]), item = items[pointer.target.dataset.index];
-    if (handle >= 0) {
-      const index = corner = handle % from.length, isNew = handle >= from.length, origin = [...from, ...between][handle];
-      const withCorner = (by) => from.toSpliced(index, isNew ? 0 : 1, shifted([origin], by)[0]);
+    [isTouch, wasDrag] = [pointer.pointerType === "touch", false];
+    if (!chosen || dragging || pointer.button || (isTouch && !pointer.target.matches(".handle"))) return;
+    const from = chosen.zone.polygon, start = tidy(placeOf(pointer)), all = handlesOf(stage, from);
+    const handle = all[reached(pointer, all.map(({ place }) => place), pointer.target.matches(".handle") ? Infinity : reachPx())];
+    if (handle && handle.kind !== "grip") {
+      const isNew = handle.kind === "middle";
+      const withCorner = (by) => from.toSpliced(handle.index, isNew ? 0 : 1, shifted([handle.place], by)[0]);
+      corner = handle.index;
       drag(pointer, start, withCorner, isNew ? withCorner([0, 0]) : from);
-    } else if (item && item === chosen) drag(pointer, start, (by) => shifted(from, by), from);
-    else choose(item ?? null);
+    } else if (handle || items[pointer.target.dataset.index] === chosen) drag(pointer, start, (by) => shifted(from, by), from);
+  }
+
+  function click(pointer) {
+    if (drawing) addCorner(pointer);
+    else if (!wasDrag && !pointer.target.matches(".handle")) choose(items[pointer.target.dataset.index] ?? null);
   }
 
   /** The stage takes the pointer, since the handle under a finger is drawn anew at each move. */
@@ -78,12 +87,13 @@ export function zoneEditor(stage, onChange, signal) {
       changed();
       if (flaw) refuse("The corner was put back", flaw);
     }
+    wasDrag = true;
     dragging = { cancel: () => end(false) };
     zone.polygon = polygon;
     stage.setPointerCapture(first.pointerId);
     on("pointermove", (now) => {
-      moved ||= Math.hypot(now.clientX - first.clientX, now.clientY - first.clientY) > SLIP_PX;
-      if (moved) zone.polygon = polygonFor(placeOf(now).map((value, axis) => value - start[axis])), showShapes();
+      moved ||= gapPx(stage, placeOf(first), placeOf(now)) > SLIP_PX;
+      if (moved) zone.polygon = polygonFor(tidy(placeOf(now)).map((value, axis) => value - start[axis])), showShapes();
     });
     on("pointerup", () => end(true));
     on("pointercancel", () => end(false));
@@ -98,14 +108,25 @@ export function zoneEditor(stage, onChange, signal) {
     changed();
   }
 
-  function addCorner(click) {
-    if (!drawing) return;
-    const isRepeat = reached(click, drawing.slice(-1), SLIP_PX) === 0;
-    if (drawing.length > 2 && (reached(click, drawing) === 0 || isRepeat && click.detail > 1)) return finish();
-    const flaw = reached(click, drawing, SLIP_PX) >= 0 ? "there is one there already" : flawOf([...drawing, placeOf(click)], { isOpen: true });
+  function addCorner(tap) {
+    const place = tidy(placeOf(tap)), closingPx = Math.min(reachPx(), CLOSING_SHARE * shortestEdgePx(stage, drawing));
+    const isDoubleClick = reached(tap, drawing.slice(-1), SLIP_PX) === 0 && tap.detail > 1;
+    if (drawing.length > 2 && (reached(tap, drawing, closingPx) === 0 || isDoubleClick)) return finish();
+    const flaw = reached(tap, drawing, SLIP_PX) >= 0 ? "there is one there already" : flawOf([...drawing, place], { isOpen: true });
     if (flaw) return refuse("No corner was added", flaw);
-    drawing.push(placeOf(click));
+    drawing.push(place);
+    changed();
+  }
+
+  function startDrawing() {
+    if (!hasRoom()) return;
+    [chosen, drawing] = [null, []];
     show();
+  }
+
+  function hasRoom() {
+    if (items.length >= most_zones) refuse("No zone can be added", `a camera can have ${most_zones}, so remove one first`);
+    return items.length < most_zones;
   }
 
   function finish() {
@@ -114,11 +135,20 @@ export function zoneEditor(stage, onChange, signal) {
   }
 
   function add(stem, rules) {
+    if (!hasRoom()) return;
     let number = 1;
     while (items.some(({ name, oldName }) => [name, oldName].includes(`${stem} ${number}`))) number++;
     remember();
-    items.push({ name: `${stem} ${number}`, zone: { ignore: false, privacy: false, sensitivity: 1, ...rules } });
+    items.push({ name: `${stem} ${number}`, zone: { ...plain_zone, ...rules } });
     choose(items.at(-1));
+    onChange();
+  }
+
+  function change(name, rules) {
+    remember();
+    const item = items.find((one) => one.name === name);
+    Object.assign(item.zone, rules);
+    choose(item);
     onChange();
   }
 
@@ -129,80 +159,52 @@ export function zoneEditor(stage, onChange, signal) {
     onChange();
   }
 
-  function faultOf(item) {
-    const { name, zone: { sensitivity } } = item;
-    if (!name) return "A zone needs a name.";
-    if (/(?! )[\p{C}\p{Z}]/u.test(name)) return `The name “${name}” has an invisible character.`;
-    if (items.some((other) => other !== item && other.name === name)) return `Two zones are called “${name}”.`;
-    return sensitivity >= 0.01 && sensitivity <= 100 ? null : `The sensitivity of “${name}” must be from 0.01 to 100.`;
-  }
-
   function changed() {
     show();
     onChange();
   }
 
   function showShapes() {
-    const handle = (kind, [x, y]) => svg("circle.handle", { class: kind, cx: `${100 * x}%`, cy: `${100 * y}%` });
-    const polygon = chosen?.zone.polygon ?? [];
+    const polygon = chosen?.zone.polygon;
+    const ofChosen = polygon && handlesOf(stage, polygon).map((handle) => ({ ...handle, isChosen: handle.kind === "corner" && handle.index === corner }));
+    const ofDrawing = drawing?.map((place, index) => ({ kind: index ? "later" : "first", place }));
     stage.classList.toggle("drawing", Boolean(drawing));
-    stage.classList.toggle("editing", Boolean(chosen));
     fill(shapes,
       items.map((item, index) => zoneShape(item.zone, { class: item === chosen && "chosen", "data-index": index })),
       drawing && svg("polyline.zone.watch.chosen", { points: points(drawing) }));
-    fill(handles,
-      items.map(({ name, zone }) => zoneLabel(name, zone)),
-      middles(polygon).map((point) => handle("middle", point)),
-      polygon.map((point, index) => handle(["corner", index === corner && "chosen"], point)),
-      drawing?.map((point, index) => handle(index ? "later" : "first", point)));
+    fill(names, items.map(({ name, zone }) => zoneLabel(name, zone)));
+    fill(handles, drawHandles(stage, ofChosen ?? ofDrawing ?? [], polygon ?? drawing ?? []));
   }
 
   function showToolbar() {
     const button = (text, onclick, more) => html("button", { onclick, ...more }, text);
     const undoButton = button("Undo", undo, { disabled: !(drawing ?? past).length });
     fill(refusal);
-    fill(hint, drawing ? "Place each corner on the picture, and then the first again." : chosen && "Drag the zone or a corner. Drag a small dot to add a corner.");
+    fill(hint, drawing ? "Place each corner on the picture, and then the first again." : chosen && "Drag a corner, or the square grip to move the zone. Drag a small dot to add a corner.");
     fill(buttons, drawing ? [button("Finish", finish), undoButton, button("Cancel", cancel)] : [
-      button("+ Draw a zone", () => { [chosen, drawing] = [null, []]; show(); }),
+      button("+ Draw a zone", startDrawing),
       undoButton,
       items.map((item) => button(item.name || "no name", () => choose(item === chosen ? null : item),
-        { "aria-pressed": String(item === chosen), class: ["chip", faultOf(item) && "error"] })),
+        { "aria-pressed": String(item === chosen), class: ["chip", faultOf(item, items) && "error"] })),
     ]);
   }
 
-  /** Each field changes its own zone as it is typed in, and the form stays, so that it keeps the focus. */
-  function fields(item) {
-    const { zone } = item, others = OTHER_RULES.filter((key) => zone[key]).map((key) => `${key} = ${zone[key]}`);
-    const name = html("input", { value: item.name, maxlength: 64 });
-    const kind = html("select", Object.entries(KINDS).map(([value, text]) => new Option(text, value, false, value === kindOf(zone))));
-    const sensitivity = html("input", { type: "number", min: 0.01, max: 100, step: "any", value: zone.sensitivity });
-    const privacy = html("p.note", "The black area follows the scene, so it may lie away from this outline. A new outline is tied to the present view.");
-    const showKind = () => { [sensitivity.disabled, privacy.hidden] = [kindOf(zone) !== "watch", !zone.privacy]; };
-    let lastUsed = null;
-    const bind = (input, apply) => input.addEventListener("input", () => {
-      if (lastUsed !== (lastUsed = input) || input === kind) remember();
-      apply();
-      for (const showPart of [showKind, showShapes, showToolbar, onChange]) showPart();
-    });
-    bind(name, () => { item.name = name.value.trim(); });
-    bind(kind, () => Object.assign(zone, { ignore: kind.value === "ignore", privacy: kind.value === "privacy" }));
-    bind(sensitivity, () => { zone.sensitivity = sensitivity.valueAsNumber; });
-    showKind();
-    return [
-      field("Name", name),
-      html("div.filters", field("Rule", kind), field("Sensitivity", sensitivity)),
-      privacy,
-      others.length > 0 && html("p.note", `Also: ${others.join("; ")}`),
-      html("p.buttons",
-        html("button", { onclick: removeCorner, disabled: corner === null }, "Remove corner"),
-        html("button", { onclick: removeZone }, "Remove zone")),
-    ];
+  /** The form stays while it is typed in, so that it keeps the focus. */
+  function typed() {
+    showShapes();
+    showToolbar();
+    onChange();
   }
 
   function show() {
     showShapes();
     showToolbar();
-    fill(form, chosen && fields(chosen));
+    fill(form, chosen && [
+      zoneFields(chosen, remember, typed),
+      html("p.buttons",
+        html("button", { onclick: removeCorner, disabled: corner === null }, "Remove corner"),
+        html("button", { onclick: removeZone }, "Remove zone")),
+    ]);
   }
 
   function useKey(key) {
@@ -212,15 +214,19 @@ export function zoneEditor(stage, onChange, signal) {
   }
 
   stage.addEventListener("pointerdown", press);
-  stage.addEventListener("click", addCorner);
+  stage.addEventListener("click", click);
+  visualViewport.addEventListener("resize", showShapes, { signal });
   addEventListener("keydown", useKey, { signal });
   return {
-    layers: [shapes, handles], toolbar: [buttons, refusal, hint], form, add,
+    layers: [shapes, [names, handles]], toolbar: [buttons, refusal, hint], form, add, change,
     items: () => items,
-    fault: () => (drawing?.length ? "Finish or cancel the zone that you are drawing." : items.map(faultOf).find(Boolean)),
-    reset(newItems) {
-      [items, past] = [newItems, []];
-      choose(items.find(({ name }) => name === chosen?.name) ?? null);
+    /** The corners so far of a zone that is being drawn. */
+    drawing: () => drawing,
+    fault: () => items.map((item) => faultOf(item, items)).find(Boolean),
+    reset(newItems, unfinished = null) {
+      [items, past, corner, drawing] = [newItems, [], null, unfinished];
+      chosen = items.find(({ name }) => name === chosen?.name) ?? null;
+      show();
     },
   };
 }
