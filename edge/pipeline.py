@@ -13,6 +13,7 @@ from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.finder import EventFinder, Findings, Rejection
 from farwatch.edge.events.messages import MessageBuilder
 from farwatch.edge.events.network import Network
+from farwatch.edge.events.place import Drawings
 from farwatch.edge.events.second_look import Round, SecondLook
 from farwatch.edge.evidence.collector import EvidenceCollector, Shot
 from farwatch.edge.frame import Box, Frame
@@ -20,6 +21,7 @@ from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.privacy.zones import TiedZones
 from farwatch.edge.protocol.events import EndReason, EventMessage, Notice
 from farwatch.edge.system.clock import WallTime
+from farwatch.edge.view.memory import ViewMemory
 from farwatch.edge.view.monitor import ViewMonitor
 from farwatch.edge.view.state import LEARNING, ViewState
 
@@ -60,7 +62,7 @@ class _Stream:
     detector: Detector
     finder: EventFinder
     look: SecondLook
-    settings: WatchSettings | None = None
+    drawings: Drawings | None = None
     tied: TiedZones = field(default_factory=TiedZones)
     """What the finder was last configured with."""
 
@@ -76,12 +78,13 @@ class Pipeline:
         fps: float = 3.0,
         clock: Clock | None = None,
         privacy: Privacy | None = None,
-        monitor: ViewMonitor | None = None,
+        views: ViewMemory | None = None,
         explain: bool = False,
     ) -> None:
         """With `explain`, steps also list what was rejected in ignored zones. The events are the same.
 
         `privacy` is then its owner's to keep up to date. Without it, the privacy zones are those of `settings`.
+        `views` keeps the view from one run to the next.
         """
         self.settings, self.fps, self._explain = settings, fps, explain
         self.armed = True
@@ -95,7 +98,7 @@ class Pipeline:
         self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(self.privacy)
         self._network = Network(settings.events.model)
         self._stream: _Stream | None = None
-        self.monitor, self._sight = monitor or ViewMonitor(), LEARNING
+        self.monitor, self._sight = ViewMonitor(self.privacy.tracker, views), LEARNING
         self._frames, self._frame_time, self._interval = 0, 0.0, 1 / fps
 
     @property
@@ -121,11 +124,10 @@ class Pipeline:
         self._frames += 1
         step, wall = Step(self._frames, self._sight), self._clock(frame.time)
         self._advance_time(frame.time, step, wall)
-        self.privacy.follow(frame, self.now)
         stream = self._stream_for(frame, step, wall)
-        self._configure_finder(stream, frame)
+        self._place_zones(stream, frame)
         step.scores = stream.detector.update(frame, time=self.now)
-        self._check_sight(frame, step, wall)
+        self._check_view(frame, step, wall, stream.finder)
         if not self.monitor.adrift:
             step.round = stream.look.update(frame, self.now, step.scores, self._network, stream.finder.interest)
         if step.round:
@@ -133,7 +135,7 @@ class Pipeline:
             self._announce(found, step, wall, stream)
             step.rejections, self.skipped_looks = found.rejections, self.skipped_looks + step.round.skipped
         step.candidates = stream.finder.candidates
-        step.sight = self._sight = self.monitor.sight(
+        step.sight = self._sight = self.monitor.state(
             learning=stream.detector.learning, flooded=stream.finder.flood.active
         )
         return step
@@ -170,7 +172,7 @@ class Pipeline:
     def _stream_for(self, frame: Frame, step: Step, wall: WallTime) -> _Stream:
         if self._stream:
             resized = (frame.width, frame.height) != (self.detector.width, self.detector.height)
-            unchanged = self._stream.settings is self.settings  # far quicker to ask
+            unchanged = self._stream.drawings and self._stream.drawings.settings is self.settings  # far quicker to ask
             if not resized and (unchanged or self.detector.settings == self.settings.detector):
                 return self._stream
             self._end_events("interrupted", step, wall)
@@ -180,17 +182,22 @@ class Pipeline:
         self._stream = _Stream(detector, finder, SecondLook(detector, explain=self._explain))
         return self._stream
 
-    def _configure_finder(self, stream: _Stream, frame: Frame) -> None:
-        """Nothing in a privacy zone is an event, wherever that zone lies now."""
-        settings, tied = self.settings, self.privacy.tied
-        if not (stream.settings is settings and tied.lies_as(stream.tied)):
-            stream.settings, stream.tied = settings, tied
-            zones = self.privacy.among(settings.zones, frame)
+    def _place_zones(self, stream: _Stream, frame: Frame) -> None:
+        """Zones and the site follow the scene. Nothing in a privacy zone is an event, wherever that zone lies now."""
+        settings, privacy = self.settings, self.privacy
+        drawings = stream.drawings
+        if drawings is None or drawings.settings is not settings:
+            drawings = Drawings(settings, privacy.tracker, frame)
+        privacy.follow(frame, self.now)
+        if drawings is not stream.drawings or not privacy.tied.lies_as(stream.tied):
+            stream.drawings, stream.tied = drawings, privacy.tied
+            zones = drawings.zones(frame) | privacy.as_zones(frame)
             stream.finder.configure(settings.model_copy(update={"zones": zones}), settings.threshold)
+            stream.finder.locator.follow(drawings.move_of_site(frame))
 
-    def _check_sight(self, frame: Frame, step: Step, wall: WallTime) -> None:
-        monitor = self.monitor
-        monitor.look(frame, self.now, self.detector, self.settings.view.revision)
+    def _check_view(self, frame: Frame, step: Step, wall: WallTime, finder: EventFinder) -> None:
+        monitor, is_following = self.monitor, bool(finder.events or finder.candidates)
+        monitor.look(frame, self.now, self.detector, self.settings.view.revision, is_following=is_following)
         if monitor.interrupted:
             self._end_events("interrupted", step, wall, relearn=monitor.spoilt)
         if monitor.spoilt:

@@ -183,7 +183,7 @@ def _test_through_outbox(good: GoodConfig, mqtt: MqttSettings) -> Finding:
     state.claim(device.state_dir)
     store = EvidenceStore(device.state_dir, device.config)
     outbox = Outbox(device.state_dir, device.config.outbox, store)
-    zones = PrivacyFile(device.state_dir).recall(stored_privacy(good))[0].keys
+    zones = PrivacyFile(device.state_dir).recall(stored_privacy(good)).keys
     uplink = Uplink(device.config, mqtt, device.id, outbox, zones=lambda: zones)
     now = WallClock(trust_unsynchronised=device.config.device.trust_clock).now()
     events, pictures = make_test_event(device.id, now, zones)

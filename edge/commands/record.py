@@ -49,7 +49,7 @@ def main(
         if output.exists() and output.samefile(device.source.url):
             raise InputError(f"{output} is the source itself")
     with state.as_owner(device.state_dir):
-        privacy, _ = PrivacyFile(device.state_dir).recall(stored_privacy(good))
+        privacy = PrivacyFile(device.state_dir).recall(stored_privacy(good))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     capture, count, length_s = Capture(device.source), 0, 0.0
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):

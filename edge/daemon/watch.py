@@ -19,7 +19,6 @@ from farwatch.edge.sources.base import SENSOR_FPS
 from farwatch.edge.sources.capture import Capture, Captured
 from farwatch.edge.system.clock import WallClock, WallTime
 from farwatch.edge.view.memory import ViewMemory
-from farwatch.edge.view.monitor import ViewMonitor
 from farwatch.edge.view.state import ViewState
 
 _STUCK_AFTER_TIMEOUTS = 4
@@ -46,7 +45,7 @@ class Watch:
             device=self._device.id,
             clock=self._wall_time,
             privacy=self._privacy,
-            monitor=ViewMonitor(self._views),
+            views=self._views,
         )
         self.pipeline.armed = armed
         self.capture = Capture(self._device.source, stopped=self._sleeps)

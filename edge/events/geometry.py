@@ -7,12 +7,14 @@ import cmath
 import math
 from typing import NamedTuple
 
+import numpy as np
 from geographiclib.geodesic import Geodesic
 
 from farwatch.edge.config.site import Landmark, SiteSettings
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import Position
+from farwatch.edge.view.reduced import Placement, placed
 
 EARTH_RADIUS_M = 6_371_000.0  # only for the ground's curve, where the ellipsoid would change less than 1% of it
 
@@ -45,6 +47,8 @@ class Geometry:
         self._levelling = cmath.rect(1, math.radians(site.roll_deg))
         self.aim = Direction(math.radians(site.heading_deg or 0), math.radians(site.tilt_deg or 0))
         """Of the picture's centre."""
+        self.to_aimed_picture: Placement = np.eye(3)
+        """From the pixels of a camera that has since moved, to those that `aim` is of."""
         self.misses_px: list[float] = []
         """How far from its pixel the fitted aim puts each landmark."""
         if site.landmarks:
@@ -97,7 +101,8 @@ class Geometry:
 
     def _offset(self, pixel: complex) -> complex:
         """Right and down from the centre, in a picture whose horizon is level."""
-        return (pixel - self._centre) * self._levelling
+        x, y = placed(np.array([(pixel.real, pixel.imag)]), self.to_aimed_picture)[0]
+        return (complex(x, y) - self._centre) * self._levelling
 
     def _direction(self, pixel: complex) -> Direction:
         offset = self._offset(pixel)

@@ -17,7 +17,6 @@ from farwatch.edge.protocol.commands import PictureCommand, PictureReply
 
 MAX_CHIPS = 1 << 15  # more would be under four pixels each in the view
 _CLOSE_UP_PX = 1024
-_MASK_PX = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +72,9 @@ def _middle_of_chip(place: tuple[int, int], chip: tuple[int, int], frame_size: t
 
 
 def _public_scores(scored: ScoredFrame) -> list[list[float | None]]:
-    """A chip's score would tell that someone is moving in its private part."""
     if scored.scores.size > MAX_CHIPS:
         return []
-    width, height = scored.frame.size
-    step = -(-max(width, height) // _MASK_PX)
-    public = scored.frame.public(scored.frame.whole, step)
-    chip_width, chip_height = scored.settings.detector.chip
-    public = np.minimum.reduceat(public, np.arange(0, height, chip_height) // step, axis=0)
-    public = np.minimum.reduceat(public, np.arange(0, width, chip_width) // step, axis=1)
+    public = scored.frame.public_chips(scored.settings.detector.chip)
     return [
         [float(f"{score:.4g}") if is_public else None for score, is_public in zip(*row, strict=True)]
         for row in zip(scored.scores, public, strict=True)

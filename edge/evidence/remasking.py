@@ -1,6 +1,10 @@
-"""Brings the stored pictures of one event under privacy zones that came after them."""
+"""Brings the stored pictures under privacy zones that came after them."""
 
 import contextlib
+import math
+import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -9,41 +13,80 @@ from pydantic import ValidationError
 
 from farwatch.edge.evidence.labels import Label, label_of
 from farwatch.edge.evidence.pictures import blank_inset, to_jpeg, view_size
-from farwatch.edge.evidence.store import pictures_in
+from farwatch.edge.evidence.store import EvidenceStore, pictures_in
 from farwatch.edge.frame import Box, Frame, Pixels
+from farwatch.edge.privacy.file import PrivacyFile
 from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.privacy.zones import TiedZones
 from farwatch.edge.protocol.events import EventMessage
 from farwatch.edge.system.files import write_whole
+from farwatch.edge.system.threads import JobQueue
 
+_RETRY_S = 30.0
 _SHAKE_SHARE = 0.02  # of the width: how far the view can have moved between an event's snapshot and its close-ups
 
 
+class Remasker:
+    """Works through the store on the store's own thread, one event at a time, so that new evidence fits in between."""
+
+    def __init__(self, store: EvidenceStore, file: PrivacyFile, behind: JobQueue) -> None:
+        """It waits `behind` the queue of the pictures that were cut before a zone came."""
+        self.problem: str | None = None
+        self._store, self._file, self._behind = store, file, behind
+        self._due_at = 0.0
+
+    def tend(self, tied: TiedZones) -> None:
+        self._file.cleared &= tied.keys  # a zone that comes back is a new one
+        zones = tied.accepted()
+        if time.monotonic() >= self._due_at and not zones.keys <= self._file.cleared:
+            self._due_at = math.inf
+            self._behind.put(partial(self._store.jobs.put, partial(self._step, self._steps(zones))))
+
+    def _steps(self, zones: TiedZones) -> Iterator[bool]:
+        problem = None
+        for event in self._store.events():
+            try:
+                self._store.rewrite(event, partial(remask, zones=zones))
+            except OSError as error:
+                problem = f"stored evidence still shows a privacy zone, since it cannot be changed: {error.strerror}"
+            yield True
+        if problem is None:
+            self._file.cleared = zones.keys
+        self.problem, self._due_at = problem, time.monotonic() + (_RETRY_S if problem else 0)
+
+    def _step(self, steps: Iterator[bool]) -> None:
+        if next(steps, False):
+            self._store.jobs.put(partial(self._step, steps))
+
+
 def remask(folder: Path, zones: TiedZones) -> None:
-    """The snapshot's view is masked. A close-up is kept only if its label shows that it is clear of every zone.
+    """The view in each snapshot is masked. A close-up is kept only if every snapshot shows it clear of every zone.
 
     This may be repeated after an interruption. Raises `OSError`.
     """
-    keys = zones.keys
     labels = {path: label_of(path.read_bytes()) for path in pictures_in(folder)}
-    stale = {path: label for path, label in labels.items() if label is None or not keys <= label.masked}
+    stale = {path: label for path, label in labels.items() if label is None or not zones.keys <= label.masked}
     if not stale:
         return
-    snapshot_path = next(folder.glob("snapshot-*.jpg"), None)
-    snapshot = _Snapshot.read(snapshot_path, labels[snapshot_path], zones) if snapshot_path else None
+    snapshots = {path: StoredSnapshot.read(path, labels[path], zones) for path in labels if path.match("snapshot-*")}
     for path, label in stale.items():
-        if path != snapshot_path and not (snapshot and snapshot.is_clear(label)):
+        is_clear = bool(snapshots) and all(one and one.is_clear(label) for one in snapshots.values())
+        if path not in snapshots and not is_clear:
             path.unlink()
-    if snapshot_path and snapshot_path in stale:
-        masked = snapshot and snapshot.masked(stale[snapshot_path], keys)
-        with contextlib.suppress(OSError):  # on a full disk, it can still be deleted
-            if masked:
-                write_whole(snapshot_path, masked, snapshot_path.stat().st_mode & 0o777)
-                return
-        snapshot_path.unlink()
+    for path, snapshot in snapshots.items():
+        if path in stale:
+            _replace(path, snapshot.masked(stale[path], zones.keys) if snapshot else None)
 
 
-class _Snapshot:
+def _replace(path: Path, masked: bytes | None) -> None:
+    with contextlib.suppress(OSError):  # on a full disk, it can still be deleted
+        if masked:
+            write_whole(path, masked, path.stat().st_mode & 0o777)
+            return
+    path.unlink()
+
+
+class StoredSnapshot:
     def __init__(self, picture: Pixels, frame_size: tuple[int, int], rotation: int, zones: TiedZones) -> None:
         width, height = view_size(frame_size)
         self._picture, self._frame_size, self._rotation = picture, frame_size, rotation
@@ -52,7 +95,7 @@ class _Snapshot:
         self._view = MaskedFrame(view, lambda: outlines)
 
     @classmethod
-    def read(cls, path: Path, label: Label | None, zones: TiedZones) -> "_Snapshot | None":
+    def read(cls, path: Path, label: Label | None, zones: TiedZones) -> "StoredSnapshot | None":
         """None if the picture is damaged, or it is not known which part of it is the view."""
         picture = cv2.imread(str(path))
         frame_size = label.frame_size if label else _recorded_frame_size(path.parent)

@@ -14,6 +14,7 @@ from farwatch.edge.frame import Box, Frame, Pixels
 
 _FRACTION_BITS = 4  # OpenCV draws polygons from fixed-point corners
 _SHARED_COLOUR_PX = 2  # pixels on a zone's edge share their colour with those inside it
+_CHIP_MASK_PX = 2048
 _BLACK_YUV = (16, 128, 128)
 
 
@@ -31,10 +32,14 @@ class Outline(NamedTuple):
 class MaskedFrame:
     """Any thread may use it. Each method raises `WithheldError` if `find_outlines` does."""
 
-    def __init__(self, frame: Frame, find_outlines: Callable[[], Sequence[Outline]] = tuple) -> None:
+    def __init__(
+        self, frame: Frame, find_outlines: Callable[[], Sequence[Outline]] = tuple, zones: frozenset[str] = frozenset()
+    ) -> None:
         """`find_outlines` is called only if pixels are asked for."""
         self._frame, self._find_outlines = frame, find_outlines
         self.size, self.time = (frame.width, frame.height), frame.time
+        self.zones = zones
+        """The keys of the privacy zones that it masks. Pictures carry them, to be checked where they leave."""
 
     @property
     def whole(self) -> Box:
@@ -61,6 +66,15 @@ class MaskedFrame:
     def public(self, box: Box, step: int = 1) -> Pixels:
         """255 wherever `bgr` would show the scene, and 0 elsewhere."""
         return self._release(np.full((-(-box.height // step), -(-box.width // step)), 255, np.uint8), box, step)
+
+    def public_chips(self, chip: tuple[int, int]) -> NDArray[np.bool_]:
+        """For each row and column of chips, whether it is clear. A score would tell that someone moves in a zone."""
+        (width, height), (chip_width, chip_height) = self.size, chip
+        if not self._outlines:
+            return np.ones((-(-height // chip_height), -(-width // chip_width)), bool)
+        step = -(-max(self.size) // _CHIP_MASK_PX)
+        public = np.minimum.reduceat(self.public(self.whole, step), np.arange(0, height, chip_height) // step, axis=0)
+        return np.minimum.reduceat(public, np.arange(0, width, chip_width) // step, axis=1) > 0
 
     @cached_property
     def _outlines(self) -> Sequence[Outline]:

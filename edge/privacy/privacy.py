@@ -1,30 +1,28 @@
-"""Which areas are private, and where they lie now."""
+"""The one holder of the privacy zones in force."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from farwatch.edge.config.privacy import PrivacyRules, PrivateZone
+from farwatch.edge.config.source import UNSET_URL
 from farwatch.edge.config.zones import Zone
 from farwatch.edge.frame import Frame
 from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.privacy.zones import TiedZone, TiedZones
-from farwatch.edge.view.alignment import Alignment
-from farwatch.edge.view.sketch import Sketch
-
-_CHECK_EVERY_S = 0.5
+from farwatch.edge.view.reduced import edge_map_size
+from farwatch.edge.view.tracker import ViewTracker
 
 
 class Privacy:
-    """Belongs to the frame loop, and outlives any one source or config."""
+    """`obey` and `follow` belong to the frame loop, and any thread may read the rest. It outlives any one config."""
 
     def __init__(self, rules: PrivacyRules, remembered: TiedZones | None = None) -> None:
-        self.tied = remembered or TiedZones()
-        self.held: tuple[PrivateZone, ...] = ()
+        self.tied = remembered or TiedZones(framing=rules.framing)
+        self.tracker = ViewTracker(self.tied.pose)
+        self._held: Sequence[PrivateZone] = ()
         """The zones that only the memory of a signed config keeps in force."""
-        self._checked_at = -math.inf
         self.obey(rules)
 
     @property
@@ -32,54 +30,53 @@ class Privacy:
         return self.tied.keys
 
     @property
-    def accepted_keys(self) -> frozenset[str]:
-        return self.tied.accepted().keys
-
-    @property
     def problems(self) -> list[str]:
         stays = "stays, though the signed config that set it is not in force: only another signed config removes it"
-        return [self.tied.advice] * self.tied.is_lost + [f"privacy zone {zone.name!r} {stays}" for zone in self.held]
+        tied, problems = self.tied, [f"privacy zone {zone.name!r} {stays}" for zone in self._held]
+        has_source = tied.framing.camera != UNSET_URL
+        return [tied.advice, *problems] if tied.is_lost and has_source else problems
 
     def obey(self, rules: PrivacyRules) -> None:
         """A zone that was known already stays tied to the same part of the scene, whatever the new framing."""
         known = {tied.zone.key: tied for tied in self.tied.zones}
         wanted = {zone.key: zone for zone in reversed(rules.zones)}
         remembered = () if rules.has_signed_config else (tied.zone for tied in known.values())
-        self.held = tuple(zone for zone in remembered if zone.signed and zone.accepted and zone.key not in wanted)
-        zones = [_tied_as(zone, known.get(zone.key), rules) for zone in (*reversed(wanted.values()), *self.held)]
-        alignment = self.tied.alignment if any(tied.tie is not None for tied in zones) else None
-        if alignment and rules.framing.optics != self.tied.framing.optics:
-            alignment = alignment.doubted()
-        self.tied = TiedZones(tuple(zones), rules.framing, alignment)
+        self._held = [zone for zone in remembered if zone.signed and zone.accepted and zone.key not in wanted]
+        zones = tuple(_tied_as(zone, known.get(zone.key), rules) for zone in (*reversed(wanted.values()), *self._held))
+
+        tracker, has_new_optics = self.tracker, rules.framing.optics != self.tied.framing.optics
+        tracker.rotation = rules.framing.rotation
+        tracker.holds_privacy = any(tied.tie is not None for tied in zones)
+        if zones or has_new_optics:  # the first zone is drawn on what the camera sees now, whatever it saw before
+            tracker.accept_view()
+        if has_new_optics:
+            tracker.distrust()
+        self.tied = TiedZones(zones, rules.framing, tracker.pose)
 
     def follow(self, frame: Frame, now: float) -> None:
-        """Take each frame. It is looked at twice a second, and only while there are zones."""
-        tied = self.tied
-        if not tied.zones or 0 <= now - self._checked_at < _CHECK_EVERY_S:
-            return
-        self._checked_at, sketch = now, Sketch.of(frame, tied.framing.rotation)
-        alignment = tied.alignment.after(sketch) if tied.alignment else Alignment.starting_at(sketch)
-        zones = tied.zones
-        if alignment.state != "lost":
-            tie = np.linalg.inv(alignment.placement) @ np.diag([*sketch.relief.shape[::-1], 1])
-            zones = tuple(
-                TiedZone(one.zone, tie) if one.tie is None and one.zone.framing.optics == tied.framing.optics else one
-                for one in zones
-            )
-        self.tied = replace(tied, zones=zones, alignment=alignment)
+        """Take each frame, and tie new zones to the scene in it."""
+        tracker, tied = self.tracker, self.tied
+        if tied.awaits_frame:
+            tracker.look(frame, now)
+            tied = replace(tied, pose=tracker.pose)
+        if tied.awaits_frame:
+            tie = np.linalg.inv(tracker.pose.aim) @ np.diag([*edge_map_size(frame, tracker.rotation), 1])
+            tied = replace(tied, zones=tuple(TiedZone(one.zone, tie) if one.tie is None else one for one in tied.zones))
+            tracker.holds_privacy = True
+        tracker.follow(frame, now)
+        self.tied = tied if tied.pose is tracker.pose else replace(tied, pose=tracker.pose)
 
     def masked(self, frame: Frame) -> MaskedFrame:
-        tied = self.tied
-        return MaskedFrame(frame, lambda: tied.outlines(frame))
+        return self.tied.masked(frame)
 
-    def among(self, zones: Mapping[str, Zone], frame: Frame) -> dict[str, Zone]:
-        """A config's zones, with the private ones where they lie now."""
-        found = {name: zone for name, zone in zones.items() if not zone.privacy}
-        for (zone, _), outline in zip(self.tied.zones, self.tied.last_known_outlines(frame), strict=True):
-            corners = np.round(outline.corners / (frame.width, frame.height), 4).tolist()
-            name = f"{zone.name} {zone.key}" if zone.name in found else zone.name
-            found[name] = Zone.model_construct(polygon=tuple(map(tuple, corners)), privacy=True)
-        return found
+    def as_zones(self, frame: Frame) -> dict[str, Zone]:
+        """For the event rules: each place where a privacy zone may lie now."""
+        zones = {}
+        for number, outline in enumerate(self.tied.last_known_outlines(frame)):
+            corners = (outline.corners / (frame.width, frame.height)).tolist()
+            name = f"private\t{number}"  # no config can give a zone this name
+            zones[name] = Zone.model_construct(polygon=tuple(map(tuple, corners)), privacy=True)
+        return zones
 
 
 def _tied_as(zone: PrivateZone, earlier: TiedZone | None, rules: PrivacyRules) -> TiedZone:

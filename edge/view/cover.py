@@ -6,12 +6,23 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from farwatch.edge.view.known import LEAST_SQUARES, KnownView, Match, Squares
+from farwatch.edge.view.known import LEAST_SQUARES, SOLID, KnownView, Match, Squares
 from farwatch.edge.view.summary import FrameSummary, Plane, agreement, quantile
 
-_FLAT = 0.35  # grey levels of texture, which noise stays under
-_BLACK = 10  # is added to grey levels, so that noise in the dark is not a large ratio
+# Grey levels
+_FLAT = 0.35  # of texture, which noise stays under
+_BLACK = 10  # is added, so that noise in the dark is not a large ratio
 _DARK = 35
+
+# Changes of a square's light, as the logarithm of their ratio
+_UNCHANGED, _SLIGHT, _UNEVEN, _PLAIN, _BLOT, _STRONG, _MORE_THAN_CLOUD = 0.05, 0.1, 0.15, 0.2, 0.25, 0.5, 0.9
+
+# Shares of what a square usually has
+_FLATTENED_TEXTURE, _GONE_AGREEMENT = 0.3, 0.5
+
+_HELD_STILL = 0.8  # an agreement with the frame before
+_OTHER_SCENE_SHARES = 0.15, 0.3  # of the view. So much shows other things, and more than has gone blank.
+_KEPT_TEXTURE = 0.7
 _LEAST_PATCH = 12  # squares
 
 
@@ -32,25 +43,37 @@ def find_cover(match: Match, known: KnownView, last: FrameSummary, *, recalled: 
     # Haze and a burnt-out sky each leave some squares as bright as they were.
     jump = np.maximum(light - max(gain, 0), min(gain, 0) - light)
     expected = min(fade, 1) * known.texture
-    flat = match.texture < np.maximum(_FLAT, 0.3 * expected)
-    gone = match.agreement < 0.5 * np.maximum(known.solidity, 0.7)
+    flat = match.texture < np.maximum(_FLAT, _FLATTENED_TEXTURE * expected)
+    gone = match.agreement < _GONE_AGREEMENT * np.maximum(known.solidity, SOLID)
+    if _has_only_drifted(match, known):
+        gone &= known.solid | (jump > _MORE_THAN_CLOUD)
 
     wiped = gone & flat & (expected > 2 * _FLAT)
     replaced = gone & known.solid & (expected > _FLAT) & ~flat
-    if np.count_nonzero(jump > 0.5) >= _LEAST_PATCH:  # unlike waves in a shadow, a patterned cover holds still
-        plain = flat | (jump > 0.5) & (agreement(match.marks, last.marks) > 0.8)
-    else:
-        plain = flat
-    blotted = gone & plain & (jump > 0.25) & (not recalled or abs(gain) < 0.1)  # another day has another sky
-    blank_share = (wiped | blotted & flat).mean()
-    if np.count_nonzero(seen) < LEAST_SQUARES and replaced.mean() > min(max(blank_share, 0.15), 0.3):
-        return Cover(np.zeros_like(seen), relit)  # it shows another scene
+    plain = flat
+    if np.count_nonzero(jump > _STRONG) >= _LEAST_PATCH:  # unlike waves in a shadow, a patterned cover holds still
+        plain = flat | ((jump > _STRONG) & (agreement(match.marks, last.marks) > _HELD_STILL))
+    is_same_sky = not recalled or abs(gain) < _SLIGHT
+    blotted = gone & plain & (jump > _BLOT) & is_same_sky
+    blank_share = (wiped | (blotted & flat)).mean()
+    if np.count_nonzero(seen) < LEAST_SQUARES and replaced.mean() > np.clip(blank_share, *_OTHER_SCENE_SHARES):
+        return Cover(np.zeros_like(seen), relit)
     if relit:  # then what has gone dark may just be out of the light
         sure = likely = wiped & known.solid & (match.light > _DARK)
     else:
-        sure = wiped | blotted | replaced & ((jump > 0.2) | (match.texture > 2 * known.texture))
-        likely = sure | replaced | ~seen & (jump > 0.1)
+        is_changed = (jump > _PLAIN) | (match.texture > 2 * known.texture)
+        sure = wiped | blotted | (replaced & is_changed)
+        likely = sure | replaced | (~seen & (jump > _SLIGHT))
     return Cover(_patches(likely, sure), relit)
+
+
+def _has_only_drifted(match: Match, known: KnownView) -> bool:
+    """Of what is not solid. Cloud takes its texture to other squares, and a cover takes it away."""
+    usual, now = known.texture[~known.solid], match.texture[~known.solid]
+    if np.count_nonzero(usual > 2 * _FLAT) < LEAST_SQUARES:
+        return False
+    most = quantile(usual, 0.9) * 2  # so that the edge of a cover does not make up for what it hides
+    return bool(now.clip(max=most).sum() > _KEPT_TEXTURE * usual.sum())
 
 
 def _lighting(light: Plane, match: Match, known: KnownView) -> tuple[float, float, bool]:
@@ -58,11 +81,11 @@ def _lighting(light: Plane, match: Match, known: KnownView) -> tuple[float, floa
     seen = match.squares
     if np.count_nonzero(seen) >= LEAST_SQUARES / 2:
         gain, fade = quantile(light[seen], 0.5), quantile(match.texture[seen] / (known.texture[seen] + 1e-3), 0.5)
-        return gain, fade, quantile(np.abs(light[seen] - gain), 0.6) > 0.15
+        return gain, fade, quantile(np.abs(light[seen] - gain), 0.6) > _UNEVEN
     gain = quantile(light, 0.5)
-    if quantile(np.abs(light - gain), 0.9) < 0.1:  # a faint view, whose exposure has changed
+    if quantile(np.abs(light - gain), 0.9) < _SLIGHT:  # a faint view, whose exposure has changed
         return gain, math.exp(gain), False
-    return 0.0, 1.0, bool(not known.has_ground and np.count_nonzero(np.abs(light) < 0.05) < LEAST_SQUARES)
+    return 0.0, 1.0, bool(not known.has_ground and np.count_nonzero(np.abs(light) < _UNCHANGED) < LEAST_SQUARES)
 
 
 def _patches(likely: Squares, sure: Squares) -> Squares:
@@ -70,5 +93,6 @@ def _patches(likely: Squares, sure: Squares) -> Squares:
     if np.count_nonzero(sure) < _LEAST_PATCH / 4:
         return np.zeros_like(sure)
     count, labels = cv2.connectedComponents(likely.astype(np.uint8), connectivity=4)
-    sizes, sures = (np.bincount(labels[mask], minlength=count) for mask in (likely, sure))
-    return np.asarray(((sizes >= _LEAST_PATCH) & (4 * sures >= sizes))[labels.astype(np.intp)])
+    sizes, sures = np.bincount(labels[likely], minlength=count), np.bincount(labels[sure], minlength=count)
+    is_cover = (sizes >= _LEAST_PATCH) & (4 * sures >= sizes)
+    return np.asarray(is_cover[labels.astype(np.intp)])

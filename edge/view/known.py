@@ -13,6 +13,11 @@ Squares = NDArray[np.bool_]
 
 LEAST_SQUARES = 20
 """More than a caption or two can account for."""
+SOLID = 0.7
+"""The usual agreement of a square of ground or wall with itself."""
+
+_AS_USUAL = 0.6  # of that
+_RECOGNISED = 0.5  # a likeness of layouts
 
 
 class Match(NamedTuple):
@@ -64,18 +69,24 @@ class KnownView:
 
     @property
     def solid(self) -> Squares:
-        return self.solidity > 0.7
+        return self.solidity > SOLID
 
     @property
     def has_ground(self) -> bool:
         return bool(np.count_nonzero(self.solid) >= LEAST_SQUARES)
 
-    def match(self, summary: FrameSummary, offset: complex = 0) -> Match:
-        marks, light, texture = (slid_back(plane, offset) for plane in (summary.marks, summary.light, summary.texture))
+    def match(self, summary: FrameSummary, offset: NDArray[np.float64] | None = None) -> Match:
+        marks, light, texture = summary.marks, summary.light, summary.texture
+        if offset is not None:
+            marks, light, texture = (slid_back(plane, offset) for plane in (marks, light, texture))
         found, solid = agreement(marks, self.marks), self.solid
-        squares = solid & (found > 0.6 * self.solidity)
+        squares = solid & (found > _AS_USUAL * self.solidity)
         holds = np.count_nonzero(squares) >= max(LEAST_SQUARES, np.count_nonzero(solid) / 4)
         return Match(marks, light, texture, found, squares, bool(holds))
+
+    def slide(self, offset: NDArray[np.float64]) -> None:
+        """Follow a camera that has come to rest a little to one side."""
+        vars(self).update(vars(self._mapped(lambda _, plane: slid_back(plane, -offset))))
 
     def learn_clarity(self, summary: FrameSummary, last: FrameSummary, rate: float) -> None:
         self.contrast = towards(self.contrast, np.abs(summary.layout), rate)
@@ -101,7 +112,7 @@ class KnownView:
 def closest(views: Sequence[KnownView], summary: FrameSummary) -> KnownView:
     """Of one view in several lights, the one that a frame shows or, failing that, the one that is as bright."""
     best = max(views, key=lambda view: likeness(np.nan_to_num(view.layout), summary.layout))
-    if likeness(np.nan_to_num(best.layout), summary.layout) < 0.5:
+    if likeness(np.nan_to_num(best.layout), summary.layout) < _RECOGNISED:
         best = min(views, key=lambda view: abs(view.brightness - summary.brightness))
     return best.filled_from(KnownView.of(summary))
 

@@ -1,41 +1,74 @@
-"""Whether the camera itself moves: a pan, a knock, or more shake than the detector takes out."""
+"""What the camera's own motion means for the watch: a pan, a knock, or more shake than the detector takes out.
+
+It measures nothing itself. The detector says how far a frame has shaken, and the `ViewTracker` is asked about the rest.
+"""
 
 import math
 from collections import deque
 
+import numpy as np
+
+from farwatch.edge.frame import Frame
 from farwatch.edge.view.known import KnownView, Match
+from farwatch.edge.view.reduced import Placement, Points, placed, slide
 from farwatch.edge.view.state import MOVING, SHAKING, ViewState
-from farwatch.edge.view.summary import FrameSummary, Plane, landmarks, likeness, quantile, roll, slide
+from farwatch.edge.view.summary import FrameSummary, Plane, correlation, evened, likeness, quantile
+from farwatch.edge.view.tracker import ViewTracker
 
 STEP_S = 0.5
 
-# Shares of the width. The first two are for one step, and the third for steps in one direction.
-_CREEP, _JOLT, _CRAWL, _TURN = 0.004, 0.01, 0.015, 0.02
+# Shares of the width
+_LEAST_STEP, _JOLT = 0.004, 0.01
+_CRAWL = 0.015  # of steps in one direction
+_TURN = 0.02
 _WIDEST_SWING = 0.043  # from end to end, of shake that counts as compensated
 
-_JOLT_S, _SHAKE_S, _SHARE_S = 10.0, 8.0, 3.0
+_JOLT_S, _SHAKE_S, _REST_S = 10.0, 8.0, 3.0
 _YOUNG_S = 2.5  # until then, drifting cloud may pass for solid
-_FAMILIAR = 0.45  # open water never looks like itself, so nothing can be told from it
+_HOME_EVERY_S, _PROBE_S = 30.0, 3.0
 _FIRM_LOCK_FRAMES = 8
 _SPOILING_FRAMES = 3  # after so many in a row out of register, what the detector has learned is of no use
 
+# The share of recent frames that were out of register: to begin a state, and to go on with it
+_SHARE_S = 3.0
+_MOVING_SHARE, _STILL_MOVING_SHARE = 0.3, 0.1
+_BLIND_SHARE, _STILL_BLIND_SHARE = 0.9, 0.6
+_SHAKING_SWINGS = 3
+
+_FAMILIAR = 0.45  # open water never looks like itself, so nothing can be told from it
+_UNLIKE_SHARE = 0.45  # of the usual likeness
+_RESTLESS_LIKENESS, _UNMOVED_LIKENESS = 0.7, 0.8  # to the step before
+_BLURRED_DETAIL = 0.4
+_FAMILIARITY_STEPS, _FIRST_STEPS, _FAMILIARITY_EVERY_STEPS = 15, 8, 4
+
+_CENTRE, _RIGHT_EDGE = np.array([(0.5, 0.5)]), np.array([(1.0, 0.5)])  # the edge shows a roll as well
+_IN_PLACE = np.eye(3)
+
 
 class Motion:
-    """Drifting cloud is told from a pan because it was never solid, and neither starts with a jolt nor stops."""
+    """Drifting cloud is told from a pan because it was never solid, and neither starts with a jolt nor stops.
 
-    def __init__(self, summary: FrameSummary, now: float, aspect: float, *, young: bool) -> None:
-        """`aspect` is height over width. `young` says that nothing is known yet of what stands still."""
+    A *move* is from where the known view has the scene to where a frame has it, in fractions of the frame.
+    """
+
+    def __init__(self, tracker: ViewTracker, frame: Frame, summary: FrameSummary, now: float, *, young: bool) -> None:
+        """`young` says that nothing is known yet of what stands still."""
         self.at_rest, self.jolted_at = True, -math.inf
         self.displaced = False
         """Whether the camera points somewhere else than at the known view."""
         self.has_come_back = False
         """Whether the latest look ended a long spell adrift."""
-        self._aspect, self._grown_at, self._steps = aspect, now + _YOUNG_S * young, 0 if young else 4
-        self._before, self._before_at, self._was_in_place, self._was_locked = summary, now, False, False
+        self._tracker, self._in_widths = tracker, np.array([1, frame.height / frame.width])
+        self._home: Placement | None = None
+        """Where the tracker had the scene when the known view was last in place."""
+        self._home_at = -math.inf
+        self._grown_at, self._steps = (now + _YOUNG_S, 0) if young else (now, _FIRST_STEPS // 2)
+        self._before, self._before_at, self._was_locked = summary, now, False
+        self._move_before: Placement | None = None
         self._locked_frames, self._wary_until = 0, now
         self._adrift_frames, self._adrift_share, self._looked_at = 0, 0.0, now
-        self._leg, self._rolled = 0j, 0.0
-        self._swings, self._wild_swings = deque[float](maxlen=2), deque[float](maxlen=3)
+        self._leg = np.zeros(2)
+        self._swings, self._wild_swings = deque[float](maxlen=2), deque[float](maxlen=_SHAKING_SWINGS)
 
     @property
     def adrift(self) -> bool:
@@ -49,13 +82,13 @@ class Motion:
     def trouble(self, now: float, reported: ViewState) -> ViewState | None:
         """It takes less to go on with what is `reported` than to begin."""
         swings = sum(now - at < _SHAKE_S for at in self._wild_swings)
-        if swings >= (1 if reported.reason == SHAKING.reason else 3):
+        if swings >= (1 if reported.reason == SHAKING.reason else _SHAKING_SWINGS):
             trouble = SHAKING
-        elif self._adrift_share > (0.1 if reported.reason == MOVING.reason else 0.3):
+        elif self._adrift_share > (_STILL_MOVING_SHARE if reported.reason == MOVING.reason else _MOVING_SHARE):
             trouble = MOVING
         else:
             return None
-        is_blind = self._adrift_share > (0.6 if reported.state == "blind" else 0.9)
+        is_blind = self._adrift_share > (_STILL_BLIND_SHARE if reported.state == "blind" else _BLIND_SHARE)
         return trouble._replace(state="blind") if is_blind else trouble
 
     def wants_look(self, now: float, *, locked: bool) -> bool:
@@ -65,43 +98,96 @@ class Motion:
         self._locked_frames = self._locked_frames + 1 if locked else 0
         return self.adrift or (not locked and now < self._wary_until)
 
-    def look(self, summary: FrameSummary, known: KnownView, now: float) -> Match:
-        """Return how the frame matches the known view, once any slide is undone."""
+    def look(
+        self, frame: Frame, summary: FrameSummary, known: KnownView, now: float, shift: tuple[int, int], *, hidden: bool
+    ) -> Match:
+        """Return how the frame matches the known view, once any slide is undone.
+
+        `shift` is the detector's. `hidden` says that the lens is known to show nothing that could be searched.
+        """
         match, locked = known.match(summary), self._locked_frames > 0
         in_place, planted = match.holds, now >= self._grown_at and known.has_ground
-        step = 0j if in_place and self._was_in_place else slide(summary.marks, self._before.marks)
-        is_creeping = self._length(step) > _CREEP and self._length(self._leg_after(step or 0j)) > _CRAWL
-        is_sliding = self._length(step) > _JOLT or (planted and is_creeping)
+        move: Placement | None = None
+        if in_place:
+            move = _IN_PLACE
+            self._note_home(frame, now)
+        elif locked and any(shift):
+            shaken = slide(shift[1] / frame.width, shift[0] / frame.height)
+            move = shaken if not planted or known.match(summary, _offset(shaken)).holds else None
+        if move is None and not hidden and (planted or self._probes(frame, summary, now)):
+            move = self._tracked_move(frame, now)
+        if move is not None and move is not _IN_PLACE and (planted or self.is_swinging(now)):
+            match = max(match, known.match(summary, _offset(move)), key=lambda one: one.agreement.mean())
+
+        step = self._step_to(move, summary)
+        is_sliding = step is not None and self._is_sliding(step, planted=planted)
         self.at_rest = not (_differ(summary.layout, self._before.layout, known) if step is None else is_sliding)
         if not self.at_rest:
             self.jolted_at = now
-
-        offset = None if in_place else slide(summary.marks, known.marks)
-        if offset and (planted or self.is_swinging(now)):
-            match = known.match(summary, offset)
-        self.displaced = not in_place and now - self.jolted_at < _JOLT_S and self._is_off(summary, known, match, offset)
-        compensated = locked and match.holds and self._length(offset) < 2 * _WIDEST_SWING
-        is_garbled = step is None and not self.at_rest and summary.details.min() > 2 * known.details.mean()  # as static
-        is_off = is_sliding or (self.displaced and not is_garbled)
+        distance = 0.0 if move is None else _length(_offset(move) * self._in_widths)
+        is_recent = now - self.jolted_at < _JOLT_S
+        self.displaced = not in_place and is_recent and _is_elsewhere(summary, known, match, distance)
+        compensated = locked and match.holds and distance < 2 * _WIDEST_SWING
+        is_static = step is None and not self.at_rest and summary.details.min() > 2 * known.details.mean()
+        is_off = is_sliding or (self.displaced and not is_static)
         self._note_drift(now, adrift=planted and is_off and not (in_place or compensated))
 
+        has_rested = now - self.jolted_at >= _REST_S and not (self.displaced or self.is_swinging(now))
+        if move is not None and not in_place and match.holds and has_rested:  # too small a move to be a turn
+            known.slide(_offset(move))
+            move, match, self._home, self._home_at = _IN_PLACE, known.match(summary), None, -math.inf
+            self._move_before, self._leg = move, np.zeros(2)
         if now - self._before_at >= STEP_S:
-            rolled = roll(summary.marks, known.marks, self._aspect) if planted and not (in_place or offset) else 0.0
-            step = step or 0.5j * (rolled - self._rolled) / self._aspect  # of the right edge
-            self._rolled = rolled
-            self._note_swing(step, now, compensated=locked and self._was_locked)
-            self._before, self._before_at, self._was_in_place, self._was_locked = summary, now, in_place, locked
+            if step is not None:
+                self._note_swing(step, now, compensated=locked and self._was_locked)
+            self._before, self._before_at, self._move_before, self._was_locked = summary, now, move, locked
             self._grow_familiar(summary.layout, known)
         return match
 
-    def _length(self, slid: complex | None) -> float:
-        return max(abs(slid.real), abs(slid.imag) * self._aspect) if slid else 0.0
+    def _note_home(self, frame: Frame, now: float) -> None:
+        """A tracker that nothing else needs is shown the view now and then, to have something to measure from."""
+        tracker = self._tracker
+        if self._home is None or now - self._home_at >= _HOME_EVERY_S:
+            self._home_at = now
+            if not tracker.is_needed:
+                tracker.accept_view()
+            tracker.look(frame, now)
+        elif not tracker.is_needed:
+            return
+        self._home = tracker.pose.placement
 
-    def _is_off(self, summary: FrameSummary, known: KnownView, match: Match, offset: complex | None) -> bool:
-        is_blurred = quantile(summary.details, 0.9) <= 0.4 * quantile(known.details, 0.9)
-        if known.familiarity <= _FAMILIAR or is_blurred:
+    def _probes(self, frame: Frame, summary: FrameSummary, now: float) -> bool:
+        """A view in which nothing is solid may be water, or a gale. Now and then, and while it swings, ask which."""
+        probe_s = _PROBE_S if self.jolted_at >= self._home_at else 2 * STEP_S
+        if now - self._home_at < probe_s or any(now - at < _PROBE_S for at in self._swings):
+            return True
+        if now - self._home_at < _HOME_EVERY_S or correlation(summary.layout, self._before.layout) > _RESTLESS_LIKENESS:
             return False
-        return self._length(offset) > _TURN or (not match.holds and _differ(summary.layout, known.layout, known))
+        self._note_home(frame, now)
+        return True
+
+    def _tracked_move(self, frame: Frame, now: float) -> Placement | None:
+        tracker = self._tracker
+        if self._home is None and tracker.is_needed:  # the stored pose says where the camera pointed before a restart
+            self._home = tracker.pose.rest
+        if self._home is None:
+            return None
+        tracker.look(frame, now)
+        is_known = tracker.pose.grounds in ("found", "obscured")
+        return tracker.move_in(frame, self._home, tracker.pose.placement) if is_known else None
+
+    def _step_to(self, move: Placement | None, summary: FrameSummary) -> Points | None:
+        """Right and down since the last step, in shares of the width."""
+        if move is None or self._move_before is None:
+            return None
+        # A view that creeps stays in place for a while, and then shows all of its way at once.
+        if move is self._move_before or correlation(summary.marks, self._before.marks) > _UNMOVED_LIKENESS:
+            return np.zeros(2)
+        return np.asarray((placed(_RIGHT_EDGE, move) - placed(_RIGHT_EDGE, self._move_before))[0] * self._in_widths)
+
+    def _is_sliding(self, step: Points, *, planted: bool) -> bool:
+        length = _length(step)
+        return length > _JOLT or (planted and length > _LEAST_STEP and _length(self._leg_after(step)) > _CRAWL)
 
     def _note_drift(self, now: float, *, adrift: bool) -> None:
         self.has_come_back = self._adrift_frames >= _SPOILING_FRAMES and not adrift
@@ -109,16 +195,15 @@ class Motion:
         self._adrift_share += min((now - self._looked_at) / _SHARE_S, 0.5) * (adrift - self._adrift_share)
         self._looked_at = now
 
-    def _leg_after(self, step: complex) -> complex:
+    def _leg_after(self, step: Points) -> Points:
         """The way that the view has come along each axis since it last turned back on that axis."""
-        axes = (self._leg.real, step.real), (self._leg.imag, step.imag)
-        return complex(*(more + leg * (leg * more >= 0) for leg, more in axes))
+        return np.where(self._leg * step >= 0, self._leg + step, step)
 
-    def _note_swing(self, step: complex, now: float, *, compensated: bool) -> None:
-        if self._length(step) <= _CREEP:
+    def _note_swing(self, step: Points, now: float, *, compensated: bool) -> None:
+        if _length(step) <= _LEAST_STEP:
             return
         leg = self._leg_after(step)
-        ended, self._leg = self._length(self._leg + step - leg), leg
+        ended, self._leg = _length(self._leg + step - leg), leg
         if ended > _JOLT:
             self._swings.append(now)
             if ended > _WIDEST_SWING or not compensated:
@@ -127,10 +212,28 @@ class Motion:
     def _grow_familiar(self, layout: Plane, known: KnownView) -> None:
         """This is costly, and changes slowly."""
         self._steps += 1
-        if not self.displaced and (self._steps <= 8 or self._steps % 4 == 0):
-            rate = 1 / min(self._steps, 15)
-            known.familiarity += rate * (likeness(landmarks(layout), landmarks(known.layout)) - known.familiarity)
+        if not self.displaced and (self._steps <= _FIRST_STEPS or self._steps % _FAMILIARITY_EVERY_STEPS == 0):
+            rate = 1 / min(self._steps, _FAMILIARITY_STEPS)
+            known.familiarity += rate * (likeness(evened(layout), evened(known.layout)) - known.familiarity)
+
+
+def _offset(move: Placement) -> Points:
+    """Of the centre, in shares of the width and of the height."""
+    return np.asarray((placed(_CENTRE, move) - _CENTRE)[0])
+
+
+def _length(way: Points) -> float:
+    return float(np.abs(way).max())
+
+
+def _is_elsewhere(summary: FrameSummary, known: KnownView, match: Match, distance: float) -> bool:
+    is_blurred = quantile(summary.details, 0.9) <= _BLURRED_DETAIL * quantile(known.details, 0.9)
+    if known.familiarity <= _FAMILIAR or is_blurred:
+        return False
+    return distance > _TURN or (not match.holds and _differ(summary.layout, known.layout, known))
 
 
 def _differ(layout: Plane, other: Plane, known: KnownView) -> bool:
-    return known.familiarity > _FAMILIAR and likeness(landmarks(layout), landmarks(other)) < 0.45 * known.familiarity
+    if known.familiarity <= _FAMILIAR:
+        return False
+    return likeness(evened(layout), evened(other)) < _UNLIKE_SHARE * known.familiarity

@@ -8,19 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.frame import Frame, Pixels
-from farwatch.edge.view.filters import band_pass, correlation
 
 Plane = NDArray[np.float32]
 
 NIGHT_BRIGHTNESS = 25
+LEAST_STRUCTURE = 1.0
+"""Of a layout, in grey levels. A clear sky has less, and so nothing to lose."""
+LAYOUT_PARTS = slice(None), slice(9, 39)
+"""A layout's rows, and their middle: a burned-in clock outlasts whatever befalls the lens."""
 GRID = 16, 12
 """Squares across and down, by which parts of the view are judged."""
 
 _SAMPLE, _MARKS, _THUMBNAIL = (256, 192), (128, 96), (64, 48)
-_ROLLS = np.radians([-4, -3, -2, -1, 1, 2, 3, 4])
-_SLIDE_ACROSS, _SLIDE_DOWN = 14, 24  # in marks
 _TILES_ACROSS, _TILES_DOWN = 8, 6
 _PATCH_PX = 48
+_BURNT = 248
+_MANY_PIXELS = 0.1  # of a tile
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,24 +52,29 @@ class FrameSummary:
         rows = frame.pixels[_starts(frame.height, _SAMPLE[1], 1), :]
         sample = _luma(frame, cv2.resize(rows, _SAMPLE, interpolation=cv2.INTER_NEAREST_EXACT))
         small = resized(sample.astype(np.float32), _MARKS)
-        thumbnail, relief, patches = resized(small, _THUMBNAIL), band_pass(small, 0.7, 1.5), _patches(frame)
-        marks = relief.clip(-1, 1)  # so that a caption or the edge of a cover does not outweigh what is around it
+        thumbnail, edges, patches = resized(small, _THUMBNAIL), band_pass(small, 0.7, 1.5), _patches(frame)
+        marks = edges.clip(-1, 1)  # so that a caption or the edge of a cover does not outweigh what is around it
         return cls(
             sample=sample,
             brightness=cv2.mean(thumbnail)[0],
-            burnt_share=np.count_nonzero(sample >= 248) / sample.size,
+            burnt_share=np.count_nonzero(sample >= _BURNT) / sample.size,
             layout=band_pass(thumbnail, 0.8, 3.0),
             patches=patches,
             details=_contrast(patches),
             marks=(marks - cv2.blur(marks, (9, 1))) / 2,
             light=resized(thumbnail, GRID),
-            texture=resized(np.abs(relief), GRID),
+            texture=resized(np.abs(edges), GRID),
         )
 
-    def changed_share(self, other: "FrameSummary") -> float:
-        """The share of the view's tiles in which any pixel differs."""
-        changed = (self.sample != other.sample).reshape(_TILES_DOWN, -1, _TILES_ACROSS, _SAMPLE[0] // _TILES_ACROSS)
-        return float(changed.any(axis=(1, 3)).mean())
+    def flickering_share(self, other: "FrameSummary") -> float:
+        """The share of the view's tiles in which many pixels have risen and many have fallen, as with sensor noise.
+
+        An encoder that only follows the light moves its pixels one way.
+        """
+        changes = np.subtract(self.sample[::4, ::4], other.sample[::4, ::4], dtype=np.float32)
+        tiles = _TILES_ACROSS, _TILES_DOWN
+        risen, fallen = resized(changes.clip(0, 1), tiles), -resized(changes.clip(-1, 0), tiles)
+        return np.count_nonzero(np.minimum(risen, fallen) > _MANY_PIXELS) / risen.size
 
     def stillness(self, other: "FrameSummary") -> Plane:
         """For each patch, about 1 if its texture has stayed in place, and about 0 for waves or leaves."""
@@ -74,7 +82,15 @@ class FrameSummary:
         return np.asarray(shared / (self.details * other.details + 0.01), np.float32).clip(-1, 1)
 
 
-def landmarks(layout: Plane) -> Plane:
+def band_pass(picture: cv2.typing.MatLike, fine: float, coarse: float) -> Plane:
+    return np.asarray(cv2.GaussianBlur(picture, (0, 0), fine) - cv2.GaussianBlur(picture, (0, 0), coarse), np.float32)
+
+
+def correlation(first: Plane, second: Plane) -> float:
+    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))
+
+
+def evened(layout: Plane) -> Plane:
     """Leave out the horizon, which looks the same after a pan, and let no one bright thing outweigh the rest."""
     marks = layout - layout.mean(axis=1, keepdims=True)
     return np.asarray(np.tanh(marks / (quantile(np.abs(marks), 0.7) + 0.5)), np.float32)
@@ -85,36 +101,10 @@ def likeness(layout: Plane, other: Plane) -> float:
     return max(correlation(layout, other), correlation(_edges(layout), _edges(other)))
 
 
-def slide(marks: Plane, earlier: Plane) -> complex | None:
-    """How far the whole view has slid right and down, as a share of its width and of its height, if one slide fits."""
-    middle = earlier[_SLIDE_DOWN:-_SLIDE_DOWN, _SLIDE_ACROSS:-_SLIDE_ACROSS]
-    if middle.std() < 0.1:  # mere noise
-        return None
-    fits = np.asarray(cv2.matchTemplate(marks, middle, cv2.TM_CCORR_NORMED), np.float32)
-    _, best, _, (x, y) = cv2.minMaxLoc(fits)
-    if best < 0.4 or not (0 < x < 2 * _SLIDE_ACROSS and 0 < y < 2 * _SLIDE_DOWN):
-        return None
-    if best < fits[_SLIDE_DOWN, _SLIDE_ACROSS] + 0.05:  # a fence fits anywhere along itself
-        return 0j
-    across, down = x + _peak(fits[y, x - 1 : x + 2]) - _SLIDE_ACROSS, y + _peak(fits[y - 1 : y + 2, x]) - _SLIDE_DOWN
-    return complex(across / _MARKS[0], down / _MARKS[1])
-
-
-def roll(marks: Plane, earlier: Plane, aspect: float) -> float:
-    """By how many radians the view has turned about its centre, roughly. `aspect` is height over width."""
-    stretch, centre, fits = _MARKS[0] * aspect / _MARKS[1], np.array(_MARKS) / 2, []
-    for angle in _ROLLS:
-        turn = np.array([[1, -angle * stretch], [angle / stretch, 1]])
-        turned = cv2.warpAffine(marks, np.column_stack([turn, centre - turn @ centre]), _MARKS)
-        fits.append(correlation(np.asarray(turned, np.float32), earlier))
-    return float(_ROLLS[np.argmax(fits)]) if max(fits) > max(0.4, 1.5 * correlation(marks, earlier)) else 0.0
-
-
-def slid_back(plane: Plane, by: complex) -> Plane:
-    if not by:
-        return plane
+def slid_back(plane: Plane, offset: NDArray[np.float64]) -> Plane:
+    """`offset` is right and down, in shares of the width and of the height."""
     height, width = plane.shape
-    move = np.array([[1, 0, -by.real * width], [0, 1, -by.imag * height]])
+    move = np.array([[1, 0, -offset[0] * width], [0, 1, -offset[1] * height]])
     return np.asarray(cv2.warpAffine(plane, move, (width, height), borderMode=cv2.BORDER_REPLICATE), np.float32)
 
 
@@ -130,15 +120,14 @@ def resized(picture: Plane, size: tuple[int, ...]) -> Plane:
     return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), np.float32)
 
 
+def deviation(plane: Plane) -> float:
+    """The standard deviation. NumPy's own takes five times as long."""
+    return float(cv2.meanStdDev(plane)[1][0, 0])
+
+
 def quantile(values: NDArray[np.floating], share: float) -> float:
     """The nearest value. NumPy's own takes ten times as long on so few."""
     return float(np.sort(values, axis=None)[round(share * (values.size - 1))])
-
-
-def _peak(three: Plane) -> float:
-    """Of the parabola through them, from the middle one."""
-    before, middle, after = three.tolist()
-    return float((after - before) / (2 * (2 * middle - before - after) + 1e-9))
 
 
 def _patches(frame: Frame) -> Plane:
@@ -154,7 +143,7 @@ def _patches(frame: Frame) -> Plane:
 
 def _contrast(patches: Plane) -> Plane:
     """The standard deviation of each. NumPy's own takes twice as long."""
-    means, squares = patches.sum(axis=2) / patches.shape[2], np.vecdot(patches, patches) / patches.shape[2]
+    means, squares = patches.sum(axis=2) / patches.shape[2], np.einsum("...i,...i", patches, patches) / patches.shape[2]
     return np.asarray(np.sqrt(np.maximum(squares - means**2, 0)), np.float32)
 
 

@@ -14,6 +14,7 @@ from farwatch.edge.config.source import MOST_PIXEL_ASPECT
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step, clock_from
+from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 from farwatch.edge.sources import open_footage
 from farwatch.tools import options
 from farwatch.tools.scan.decoding_ahead import ThreadedVideoFile
@@ -85,7 +86,7 @@ def main(
             if events_file:
                 events_file.writelines(f"{message.model_dump_json()}\n" for message in step.events)
             if scores_file and frame:
-                scores_file.write(_score_rows(step, frame, settings.detector.chip))
+                scores_file.write(_score_rows(step, pipeline.privacy.masked(frame), settings.detector.chip))
             if page:
                 page.add(step, frame, shots)
 
@@ -113,11 +114,17 @@ def _parse_start(text: str) -> datetime:
     return start
 
 
-def _score_rows(step: Step, frame: Frame, chip: tuple[int, int]) -> str:
-    width, height = chip
+def _score_rows(step: Step, frame: MaskedFrame, chip: tuple[int, int]) -> str:
+    """Of the chips that are known to be clear of every privacy zone."""
+    (width, height), (frame_width, frame_height) = chip, frame.size
+    try:
+        is_public = frame.public_chips(chip)
+    except WithheldError:
+        return ""
     return "".join(
-        f"{step.frame},{x},{y},{min(width, frame.width - x)},{min(height, frame.height - y)},{score:.9g}\n"
+        f"{step.frame},{x},{y},{min(width, frame_width - x)},{min(height, frame_height - y)},{score:.9g}\n"
         for (row, column), score in np.ndenumerate(step.scores)
+        if is_public[row, column]
         for x, y in [(column * width, row * height)]
     )
 

@@ -11,7 +11,7 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.evidence.pictures import Photographer
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.pipeline import Pipeline
-from farwatch.edge.privacy.file import Cleared, PrivacyFile
+from farwatch.edge.privacy.file import PrivacyFile
 from farwatch.edge.privacy.mask import WithheldError
 from farwatch.edge.privacy.privacy import Privacy
 from farwatch.tools.synthetic.walk import walk
@@ -123,12 +123,12 @@ def test_nothing_in_a_zone_is_an_event_after_a_knock():
 
 @pytest.fixture
 def stored(tmp_path):
-    PrivacyFile(tmp_path).save(having_seen(Privacy(rules()), view()).tied, Cleared())
+    PrivacyFile(tmp_path).save_if_due(having_seen(Privacy(rules()), view()).tied)
     return tmp_path / "privacy.json"
 
 
 def test_a_camera_that_was_moved_while_it_was_off_does_not_take_that_for_its_view(stored):
-    privacy, _ = PrivacyFile(stored.parent).recall(rules())
+    privacy = PrivacyFile(stored.parent).recall(rules())
     assert magenta(shown(privacy, view((90, -30)))) == 0
     with pytest.raises(WithheldError):
         shown(having_seen(privacy, elsewhere()), elsewhere())
@@ -137,7 +137,7 @@ def test_a_camera_that_was_moved_while_it_was_off_does_not_take_that_for_its_vie
 def test_the_stored_view_holds_nothing_of_the_zone(stored, tmp_path_factory):
     busy, folder = view(), tmp_path_factory.mktemp("other")
     busy[190:245, 105:215] = view(seed=5)[:55, :110]
-    PrivacyFile(folder).save(having_seen(Privacy(rules()), busy).tied, Cleared())
+    PrivacyFile(folder).save_if_due(having_seen(Privacy(rules()), busy).tied)
     first, second = (json.loads(path.read_text())["alignment"]["keyframes"] for path in (stored, folder / stored.name))
     assert first[0]["relief"] == second[0]["relief"]
 
@@ -145,7 +145,7 @@ def test_the_stored_view_holds_nothing_of_the_zone(stored, tmp_path_factory):
 @pytest.mark.parametrize("damage", [lambda text: text[:999], lambda text: text.replace('"format":1', '"format":2')])
 def test_a_damaged_file_withholds_pictures(stored, damage):
     stored.write_text(damage(stored.read_text()))
-    privacy, _ = PrivacyFile(stored.parent).recall(rules())
+    privacy = PrivacyFile(stored.parent).recall(rules())
     with pytest.raises(WithheldError):
         shown(having_seen(privacy, view()), view())
 
@@ -155,7 +155,5 @@ def test_a_still_camera_has_nothing_to_save(tmp_path):
     saves = 0
     for index, picture in enumerate(walk(30, range(10, 20))):
         privacy.follow(Frame(picture, 0), index)
-        if file.is_stale(privacy.tied, Cleared(), closing=True):
-            file.save(privacy.tied, Cleared())
-            saves += 1
+        saves += file.save_if_due(privacy.tied, closing=True)
     assert saves == 2  # when the zone is tied, and when the landmarks have proved to stand still

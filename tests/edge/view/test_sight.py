@@ -7,7 +7,7 @@ import pytest
 
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
-from farwatch.edge.view.check import SightCheck
+from farwatch.edge.view.check import ViewCheck
 from farwatch.edge.view.state import (
     CLEAR,
     COVERED,
@@ -20,6 +20,7 @@ from farwatch.edge.view.state import (
     PARTLY_COVERED,
     TURNED,
 )
+from farwatch.edge.view.tracker import ViewTracker
 from farwatch.tools.synthetic.desert import Desert
 from support.needs import corpus
 
@@ -52,7 +53,7 @@ class Camera:
     def __init__(self, pictures):
         self.pictures = itertools.cycle(pictures + pictures[-2:0:-1])
         self.noise = np.random.default_rng(0).normal(0, 1.5, (7, *pictures[0].shape)).astype(np.float32)
-        self.now, self.check = 0.0, SightCheck(Frame(pictures[0], 0), 0)
+        self.now, self.check = 0.0, ViewCheck(ViewTracker(), Frame(pictures[0], 0), 0)
 
     def watch(self, seconds, lens=lambda picture: picture, noise=1):
         """Return the states that follow each other in this time."""
@@ -223,5 +224,5 @@ def test_a_healthy_camera_in_real_weather_stays_watching(clip):
     with open_footage(corpus(clip, "video.mp4")) as source:
         check = None
         for frame in source:
-            check = check or SightCheck(frame, frame.time)
+            check = check or ViewCheck(ViewTracker(), frame, frame.time)
             assert (check.update(frame, frame.time), check.adrift) == (CLEAR, False)

@@ -1,0 +1,238 @@
+"""What is known of where the scene lies, and what a frame adds to that.
+
+The scene's coordinates are those of the first keyframe. Keyframes from other lights are tied to that one, so the
+placement does not drift with time.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from farwatch.edge.view.keyframe import LEAST_LANDMARKS, Fit, Keyframe
+from farwatch.edge.view.reduced import (
+    BLANK_SHARE,
+    SHAPES_DOUBT_PX,
+    Placement,
+    ReducedFrame,
+    UsualShapes,
+    distance_px,
+    length_px,
+    move_between,
+)
+from farwatch.edge.view.summary import correlation
+
+GOOD_SHARE = 0.5
+"""Of a keyframe's landmarks. With fewer, the broad shapes are asked as well."""
+JOLT_PX = 6.0
+"""A smaller step cannot be told from the drift of cloud."""
+SAME_PX = 2.0
+"""The most by which landmarks that agree can differ."""
+
+PLENTY = 3 * LEAST_LANDMARKS
+
+_SEARCH_EVERY_LOOKS = 8  # while the broad shapes stay put
+_DRIFT_RATE = 0.3
+_DOUBT_OF_JOLTS = 0.25  # of their length, since cloud changes its shape meanwhile
+_LEAST_SHARE, _FLAT_SHARE = 0.15, 0.8
+_SPARSE_SHARE = 0.2  # of the view, that has shapes in it. A lone walker is no view.
+_LIKE, _VERY_LIKE = 0.35, 0.6  # correlations of the broad shapes
+
+Grounds = Literal["new", "found", "obscured", "faded", "lost"]
+"""What a placement rests on.
+
+`found`: landmarks. `obscured`: only the broad shapes. `lost`: nothing, and the camera may have moved. In the other two
+the picture shows next to nothing, and the camera is taken to stay: `new` until it shows a view, and `faded` after that.
+"""
+
+
+class Fix(NamedTuple):
+    """Where the scene lies in one frame."""
+
+    grounds: Grounds
+    placement: Placement
+    doubt_px: float = 0
+    rivals: tuple[Placement, ...] = ()
+    """The other placements that the frame leaves open."""
+    fits: tuple[Fit, ...] = ()
+    """The first is the one that is followed."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pose:
+    """Immutable, so that another thread can ask it about a frame.
+
+    In a view of cloud or water, what the landmarks follow is not the camera. So three accounts are kept: `placement`
+    has every move, `undrifted` only those that proved to be the camera's, and `jolts` those that still may.
+    """
+
+    keyframes: tuple[Keyframe, ...] = ()
+    """The first is never dropped. Of the others, the last was used most recently."""
+    grounds: Grounds = "new"
+    placement: Placement = field(default_factory=partial(np.eye, 3))
+    doubt_px: float = 0
+    undrifted: Placement = field(default_factory=partial(np.eye, 3))
+    jolts: Placement = field(default_factory=partial(np.eye, 3))
+    """The sudden steps since the scene last stood still, as one move."""
+    rest: Placement = field(default_factory=partial(np.eye, 3))
+    """The best guess of where the scene lies when the camera is at rest."""
+    is_steady: bool = False
+    """Whether landmarks have stood still of late."""
+    drift: Placement = field(default_factory=partial(np.eye, 3))
+    """The usual step from one look to the next."""
+    step: Placement = field(default_factory=partial(np.eye, 3))
+    """The latest."""
+    shapes: UsualShapes | None = None
+    """Of the view, from when it last showed anything."""
+    lights: UsualShapes | None = None
+    """Of a view that is mostly blank, such as a lit window at night."""
+    previous: ReducedFrame | None = None
+    ties: Mapping[str, Placement] = field(default_factory=dict)
+    """For each ordinary zone and the site, by a key of its own: where the scene lay when it was drawn."""
+
+    @property
+    def aim(self) -> Placement:
+        """The best guess of where the scene lies now, leaving out what may be the drift of cloud."""
+        jolted = self.jolts @ self.rest
+        return self.placement if distance_px(self.placement, jolted) < JOLT_PX else jolted
+
+    def open_placements(self, reduced: ReducedFrame) -> list[tuple[Placement, float]]:
+        """Every placement that a frame leaves open, each with its doubt in pixels. There is none if it is lost."""
+        fix = self.locate(reduced)
+        if fix.grounds == "lost":
+            return []
+        found = [(placement, fix.doubt_px) for placement in (fix.placement, *fix.rivals)]
+        if self.is_steady and max(distance_px(fix.placement, one) for one in (self.undrifted, self.rest)) < SAME_PX:
+            return found
+        jolts = self._jolts_after(move_between(self.placement, fix.placement))
+        doubt_px = max(fix.doubt_px, JOLT_PX + 2 * length_px(self.drift) + _DOUBT_OF_JOLTS * length_px(jolts))
+        return [*found, (self.undrifted, JOLT_PX), (jolts @ self.undrifted, doubt_px), (jolts @ self.rest, doubt_px)]
+
+    def locate(self, reduced: ReducedFrame, turn: int = 1) -> Fix:
+        """Ask the landmarks where they are expected, then the broad shapes, and then search for the landmarks.
+
+        A search is costly. `turn` counts the looks, so that the older keyframes can take turns.
+        """
+        fits = self._fits_in_place(reduced)
+        by_shapes = None if is_good(fits) else self._locate_by_shapes(reduced)
+        has_stayed = by_shapes and by_shapes.grounds == "obscured" and by_shapes.placement is self.placement
+        if self.keyframes and by_shapes and not (has_stayed and turn % _SEARCH_EVERY_LOOKS):
+            older = turn // _SEARCH_EVERY_LOOKS if has_stayed else turn
+            fits += self._search(reduced, [self.keyframes[-1], self.keyframes[older % len(self.keyframes)]])
+        if by_shapes and not any(fit.share >= _LEAST_SHARE for fit in fits):
+            return by_shapes
+
+        # While anything has stayed put, follow that, and not the clouds or the river that outnumber it.
+        fits.sort(key=lambda fit: (fit.is_unmoved, fit.count), reverse=True)
+        if not fits[0].is_unmoved and fits[0].share < _FLAT_SHARE:
+            fits.insert(0, fits[0].keyframe.with_perspective(reduced.edge_map, fits[0]))
+        best, rivals = fits[0], [fit.placement for fit in fits[1:]]
+        has_shapes = by_shapes and by_shapes.grounds == "obscured" and not is_good(fits)
+        if by_shapes and has_shapes and distance_px(by_shapes.placement, best.placement) > SHAPES_DOUBT_PX:
+            rivals.append(by_shapes.placement)
+        doubt_px = best.keyframe.doubt_px if best.count >= PLENTY else max(best.keyframe.doubt_px, JOLT_PX)
+        return Fix("found", best.placement, doubt_px, tuple(rivals), tuple(fits))
+
+    def found_in(self, reduced: ReducedFrame) -> list[Placement]:
+        """The placements that landmarks bear out in a picture from another time."""
+        fits = self._fits_in_place(reduced)
+        if not is_good(fits):
+            fits += self._search(reduced, self.keyframes)
+        return [fit.placement for fit in fits] if any(fit.share >= _LEAST_SHARE for fit in fits) else []
+
+    def after(self, reduced: ReducedFrame, fix: Fix) -> "Pose":
+        """Follow a fix, and learn the frame's shapes unless they may lie elsewhere."""
+        shapes, lights = self.shapes, self.lights
+        if fix.grounds in ("found", "obscured") and not _is_faint(reduced):
+            shapes = _learned(shapes, reduced, fix.placement)
+        if fix.grounds != "lost" and reduced.filled_share < _SPARSE_SHARE and (fix.fits or not fix.rivals):
+            lights = _learned(lights, reduced, fix.placement)
+        step, drift = move_between(self.placement, fix.placement), self.drift
+        if _are_alike(step, drift):
+            drift = drift + _DRIFT_RATE * (step - drift)
+        elif _are_alike(step, self.step):
+            drift = step
+        return replace(
+            self,
+            grounds=fix.grounds,
+            placement=fix.placement,
+            doubt_px=fix.doubt_px,
+            jolts=self._jolts_after(step),
+            drift=drift,
+            step=step,
+            shapes=shapes,
+            lights=lights,
+            previous=reduced,
+        )
+
+    def _jolts_after(self, step: Placement) -> Placement:
+        is_sudden = not (_are_alike(step, self.drift) or _are_alike(step, self.step))
+        return move_between(self.drift, step) @ self.jolts if is_sudden else self.jolts
+
+    def _fits_in_place(self, reduced: ReducedFrame) -> list[Fit]:
+        fits: list[Fit] = []
+        for keyframe in reversed(self.keyframes):
+            if not is_good(fits):
+                fits += keyframe.fits(reduced.edge_map, self.placement)
+        return fits
+
+    def _search(self, reduced: ReducedFrame, keyframes: Sequence[Keyframe]) -> list[Fit]:
+        fits: list[Fit] = []
+        for keyframe in dict.fromkeys(keyframes):
+            if not is_good(fits):
+                fits += keyframe.search(reduced.edge_map, GOOD_SHARE)
+        return fits
+
+    def _locate_by_shapes(self, reduced: ReducedFrame) -> Fix:
+        lost = Fix("lost", self.placement, self.doubt_px)
+        had_view = self.grounds in ("found", "obscured")
+        if _is_faint(reduced) if had_view else reduced.filled_share < _SPARSE_SHARE:
+            if self.grounds == "lost" or (had_view and not self._has_faded(reduced)):
+                return lost
+            return self._staying(reduced)
+        if self.shapes is None:
+            is_first_view = self.grounds not in ("found", "lost") and not self._staying(reduced).rivals
+            return Fix("obscured", self.placement, SHAPES_DOUBT_PX) if is_first_view else lost
+        placements = self.shapes.placements(reduced, _VERY_LIKE if self.grounds in ("faded", "lost") else _LIKE)
+        if not placements:
+            return lost
+        likeliest, *rivals = placements
+        has_stayed = distance_px(likeliest, self.placement) < SAME_PX
+        # Once a move is followed, its rivals are forgotten, so their spread stays as doubt.
+        spread_px = 0 if has_stayed else max(distance_px(one, likeliest) for one in placements)
+        doubt_px = max(self.doubt_px, SHAPES_DOUBT_PX + spread_px)
+        return Fix("obscured", self.placement if has_stayed else likeliest, doubt_px, tuple(rivals))
+
+    def _has_faded(self, reduced: ReducedFrame) -> bool:
+        """As at dusk, in fog, or when a floodlight goes off, and not as when the camera is turned to a wall."""
+        if self.previous is None or self.previous.shapes.shape != reduced.shapes.shape:
+            return reduced.is_dark and self.shapes is not None
+        return reduced.is_dark or correlation(reduced.shapes, self.previous.shapes) > _LIKE
+
+    def _staying(self, reduced: ReducedFrame) -> Fix:
+        """The little that shows may be a walker, so a move of it is not followed, but is left open."""
+        known = filter(None, (self.lights, self.shapes))
+        seen = [one for usual in known for one in usual.placements(reduced, _VERY_LIKE)[:1]]
+        rivals = tuple(one for one in seen if distance_px(one, self.placement) > SAME_PX)
+        if self.grounds == "new" and not rivals:
+            return Fix("new", self.placement)
+        grounds: Grounds = "new" if self.grounds == "new" else "faded"
+        return Fix(grounds, self.placement, max(self.doubt_px, SHAPES_DOUBT_PX), rivals)
+
+
+def is_good(fits: Sequence[Fit]) -> bool:
+    return any(fit.share >= GOOD_SHARE for fit in fits)
+
+
+def _are_alike(step: Placement, earlier: Placement) -> bool:
+    return distance_px(step, earlier) <= JOLT_PX + length_px(earlier) / 4
+
+
+def _is_faint(reduced: ReducedFrame) -> bool:
+    return reduced.filled_share < (_SPARSE_SHARE if reduced.is_dark else BLANK_SHARE)
+
+
+def _learned(usual: UsualShapes | None, reduced: ReducedFrame, placement: Placement) -> UsualShapes:
+    return usual.after(reduced, placement) if usual else UsualShapes(reduced.shapes, placement)
