@@ -36,6 +36,7 @@ _HTTP_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # frames held for
 _FRAMES_TO_TIME, _LONGEST_TIMING_S = 5, 0.3  # frames that are timed are not watched
 _MAX_LAG_S = 10.0
 _LONGEST_KEYFRAME_WAIT_S = 60.0
+_HLS_SPEED, _HLS_BURST_S = 1.05, 0.2  # so that the delay after a late segment is made up, but gently
 _MICROSECOND = Fraction(1, 10**6)
 _SYSTEM_AUTHORITIES = Path("/etc/ssl/certs/ca-certificates.crt")
 
@@ -56,7 +57,7 @@ class NetworkCamera(Source):
         self._connect(HWAccel(self._device) if self._device else None)
         self._decoder = self._stream.codec_context
         self._pixel_aspect = settings.pixel_aspect or stated_aspect(self._stream)
-        self._stamped = is_stamped(self._container)
+        self._stamped, self._is_hls = is_stamped(self._container), self._container.format.name == "hls"
         with contextlib.ExitStack() as on_failure, self._explained():
             on_failure.callback(self.close)
             self.fps, self._packets = self._start_reading()
@@ -71,7 +72,7 @@ class NetworkCamera(Source):
         with self._explained():
             for picture in self._decode(FrameSkipper(fps, self.fps)):
                 stamp = picture.time if picture.pts is not None else None
-                if self._stamped:
+                if self._stamped and not self._is_hls:  # whose arrivals say nothing of its clock
                     taken = clock.time_of(stamp, time.monotonic(), self._waited_s)
                 else:
                     taken = timeline.time_of(stamp)
@@ -113,7 +114,7 @@ class NetworkCamera(Source):
         packets = (packet for packet in self._container.demux(self._stream) if packet.size)
         if self._stamped:
             fps = stated_fps(self._container, self._stream) or UNSTATED_FPS
-            return fps, _paced(packets) if self._container.format.name == "hls" else packets
+            return fps, _paced(packets) if self._is_hls else packets
         arrivals: list[float] = []
         with contextlib.suppress(OSError):  # to FFmpeg, an answer that states no length ends in an error
             for _ in packets:
@@ -220,10 +221,10 @@ def _paced(packets: Packets) -> Packets:
         if packet.dts is not None and packet.time_base:
             stamp = float(packet.dts * packet.time_base)
             if last is not None and 0 < stamp - last < _MAX_LAG_S:
-                due += stamp - last
+                due += (stamp - last) / _HLS_SPEED
             last = stamp
             time.sleep(max(0, due - time.monotonic()))
-            due = max(due, time.monotonic() - 1)  # after a late segment, catch up by a second at most
+            due = max(due, time.monotonic() - _HLS_BURST_S)
         yield packet
 
 

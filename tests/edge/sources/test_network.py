@@ -116,7 +116,7 @@ def test_hls_is_played_at_its_own_pace(tmp_path, clock):
     write_video(tmp_path / "a.m3u8", map(flat, range(50, 110, 2)), 10, "libx264", "yuv420p", {"g": "10"}, options)
     with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as url, opened(f"{url}/a.m3u8") as source:
         arrivals = [(frame.time, clock.now) for frame in itertools.islice(source, 25)]
-    assert np.diff(arrivals, axis=0) == pytest.approx(0.1)
+    np.testing.assert_allclose(np.diff(arrivals, axis=0), [(0.1, 0.095)] * 24, atol=0.001)
 
 
 def h265_joined_between_keyframes(clock, waiting_s):
