@@ -25,7 +25,8 @@ _PROGRESS = [*(f"DELETE FROM main.{table}" for table in _PROGRESS_TABLES), *_cop
 _RETIRE_SESSIONS = "UPDATE main.sessions SET is_retired = TRUE"
 _NEWS = "INSERT OR IGNORE INTO news (destination, device, key, received, earliest, queue, event, body)"
 _PICTURES = "INSERT OR IGNORE INTO pictures (device, event, kind, frame, content)"
-_ENTRY_COLUMNS = "device, kind, name, time, body, mark, placed, level, label, is_label_corrected, incident, held_since"
+_ENTRY_COLUMNS = "device, kind, name, time, body, mark, placed, level, label, is_label_corrected, incident"
+_ENTRY_COLUMNS += ", held_since, held_time"
 
 _RELAY_OF_0_2 = [
     _RETIRE_SESSIONS,

@@ -59,6 +59,7 @@ ALTER TABLE entries ADD COLUMN label TEXT;
 ALTER TABLE entries ADD COLUMN is_label_corrected INT DEFAULT FALSE;
 ALTER TABLE entries ADD COLUMN incident TEXT;
 ALTER TABLE entries ADD COLUMN held_since REAL;  -- while it waits for a label
+ALTER TABLE entries ADD COLUMN held_time REAL;  -- of the message that began the wait
 UPDATE entries SET level = 'confirmed', label = 'unknown', incident = incident_id(device, name) WHERE kind = 'alert';
 DROP INDEX entries_by_time;
 DROP INDEX entries_by_device;

@@ -48,22 +48,27 @@ class History:
             pass
 
     def add_event(self, message: MarkedEvent, received: float, *, hold: bool = False) -> FiledEvent | None:
-        """With `hold`, a new event waits for `set_label` or `release`. Until then, this returns None."""
+        """With `hold`, an event with no label waits for `set_label` or `release` when it is new, and when it is
+        confirmed, which brings a better close-up. While it waits, this returns None."""
         device, name, when = message.device, message.event, message.when(received)
         with self._writing():
             known = self._ask(f"SELECT body FROM entries WHERE {_EVENT}", device, name)
             self._fill_gap(message)
-            record = fold(EventRecord.model_validate_json(known) if known else None, message, when)
+            before = EventRecord.model_validate_json(known) if known else None
+            record = fold(before, message, when)
             if not known:
                 record = record.model_copy(update={"received": received})
             ((number, started, label, held_since),) = self._run(
-                "INSERT INTO entries (device, kind, name, time, body, placed, level, label, incident, held_since) "
-                "VALUES (?, 'alert', ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (device, kind, name) DO UPDATE SET "
+                "INSERT INTO entries (device, kind, name, time, body, placed, level, label, incident) "
+                "VALUES (?, 'alert', ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (device, kind, name) DO UPDATE SET "
                 "time = min(time, excluded.time), body = excluded.body, placed = excluded.placed, "
                 "level = excluded.level RETURNING number, time, label, held_since",
                 *(device, name, when, record.model_dump_json(), record.latest.position is not None),
-                *(record.level, UNKNOWN, incident_id(device, name), received if hold else None),
+                *(record.level, UNKNOWN, incident_id(device, name)),
             )
+            if hold and label == UNKNOWN and (before is None or before.level != record.level):
+                held_since = received
+                self._run("UPDATE entries SET held_since = ?, held_time = ? WHERE number = ?", held_since, when, number)
             for zone in record.zones:
                 self._run("INSERT OR IGNORE INTO zones VALUES (?, ?)", number, zone)
             self._run(
@@ -197,11 +202,11 @@ class History:
         return [zone for (zone,) in self._run("SELECT DISTINCT zone FROM zones ORDER BY 1 LIMIT 2000")]
 
     def _released(self, number: int) -> FiledEvent:
-        query = "SELECT device, name, label, time, held_since, body FROM entries WHERE number = ?"
-        device, name, label, started, held_since, body = self._run(query, number)[0]
+        query = "SELECT device, name, label, held_time, body FROM entries WHERE number = ?"
+        device, name, label, held_time, body = self._run(query, number)[0]
         record = EventRecord.model_validate_json(body)
-        self._run("UPDATE entries SET held_since = NULL WHERE number = ?", number)
-        return FiledEvent(device, name, label, record.zones, record.updated if held_since is None else started, record)
+        self._run("UPDATE entries SET held_since = NULL, held_time = NULL WHERE number = ?", number)
+        return FiledEvent(device, name, label, record.zones, held_time or record.updated, record)
 
     def _entries(self, where: str, values: dict[str, Any]) -> list[dict[str, Any]]:
         query = f"SELECT {_COLUMNS} FROM entries WHERE {where} ORDER BY time DESC, number DESC LIMIT :limit"

@@ -15,7 +15,7 @@ from farwatch.tools.identify.labels import UNKNOWN, Label
 
 log = logging.getLogger(__name__)
 
-LABEL_WAIT_S = 2.8  # so that the alert has left by 3 s
+LABEL_WAIT_S = 2.5  # the second close-up comes after 2 s, and the alert must have left by 3 s
 
 _RETRY_S, _STOP_S = 5.0, 2.0
 # Of the newest pictures, first those that an alert waits for, and then those of events that still have no label.

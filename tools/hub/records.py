@@ -67,7 +67,7 @@ class FiledEvent(NamedTuple):
     label: Label
     zones: tuple[str, ...]
     time: float
-    """The moment that an alert would give: its start, if this is the first word of it, or else its latest message."""
+    """The moment that an alert would give: that of its latest message, or of the one with which it began to wait."""
     record: EventRecord
 
     @property

@@ -120,6 +120,18 @@ def test_an_alert_waits_for_its_label_and_a_label_raises_a_possible_event(site):
         }
 
 
+def test_an_event_waits_for_a_label_again_when_it_is_confirmed(site, monkeypatch):
+    monkeypatch.setattr(hub_module, "LABEL_WAIT_S", 0)
+    with site.running(lambda: site.model) as hub:
+        site.send("start", "walker", level="possible")
+        eventually(lambda: judged(hub) and not hub.history.held_since())
+        monkeypatch.setattr(hub_module, "LABEL_WAIT_S", 600)
+        site.send("update", "walker", confirms=True)
+        eventually(lambda: judged(hub)["walker"] == ("confirmed", "unknown"))
+        site.close_up("walker", "person")
+        assert site.titles(1) == ["Person at mast"]
+
+
 def test_a_burst_goes_unlabelled_sooner_than_late_and_a_later_label_is_news(site, heard, monkeypatch):
     monkeypatch.setattr(hub_module, "LABEL_WAIT_S", 0.2)
     site.model.may_answer.clear()
