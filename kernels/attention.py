@@ -16,7 +16,7 @@ LEAST_RANGE_Q15 = 4 << 15  # nor is it stretched over the whole histogram
 _BINS = 256
 _STEP_BITS = 4  # an energy is placed to 1/16 of a bin, and shared between the two bins beside it
 _STEPS = 1 << _STEP_BITS
-_LAST_STEP = (_BINS - 1) * _STEPS
+LAST_STEP = (_BINS - 1) * _STEPS
 
 blur5 = Filter(FIVE_TAPS, step=1)
 _pairs = Filter((1, 1), step=2)
@@ -75,8 +75,7 @@ def modulate(energy_q15: I32, gain_q15: U16, product_q15: I32) -> None:
 def add_information(energy_q15: I32, gain_q15: U16 | None, maps: int, steps: U16, bits_q15: I32) -> None:
     """Add 1/`maps` of -log2 p of each energy times its gain, with p from the map's own histogram.
 
-    `steps` is scratch of the map's size. To multiply twice costs less than to store the products. Counting and looking
-    up cannot be vectorised, so each has a loop to itself.
+    `steps` is scratch of the map's size. To multiply twice costs less than to store the products.
     """
     height, width = energy_q15.shape
     most_q15 = new_row(width, np.int32)
@@ -86,21 +85,34 @@ def add_information(energy_q15: I32, gain_q15: U16 | None, maps: int, steps: U16
     top, shift = max(most_q15.max(), LEAST_RANGE_Q15), 0
     while top >> shift >= 1 << 15:
         shift += 1
-    scale_q20 = (_LAST_STEP << 20 + shift) // top  # times a shifted energy it is at most 4,080 × 2**20
+    scale_q20 = (LAST_STEP << 20 + shift) // top  # times a shifted energy it is at most 4,080 × 2**20
 
-    table = np.zeros(_BINS * _STEPS, np.int32)
     for y in range(height):
         places = side_by_side(steps[y])
         for x in across(width):
             prefetch(y + 2, x, (steps,))
             places[x] = shift_rounded((u32(_modulated(energy_q15, gain_q15, y, x)) >> shift) * scale_q20, 20)
+    add_information_of_steps(steps, maps, bits_q15)
+
+
+@kernel
+def add_information_of_steps(steps: U16, maps: int, bits_q15: I32) -> None:
+    """The same for energies that are already scaled from 0 to `LAST_STEP`. Their rows need no margins.
+
+    Counting and looking up cannot be vectorised, so each has a loop to itself. The mask keeps a faulty accelerator's
+    steps inside the table.
+    """
+    height, width = steps.shape
+    table, mask = np.zeros(_BINS * _STEPS, np.int32), np.uint16(_BINS * _STEPS - 1)
+    for y in range(height):
+        places = side_by_side(steps[y])
         for column in range(width):
-            table[places[column]] += 1
+            table[places[column] & mask] += 1
     counts_q4 = np.full(_BINS + 1, _STEPS, np.int64)  # one to start with, so that p is never zero
     for step in range(table.size):
         counts_q4[step >> _STEP_BITS] += table[step] * (_STEPS - step % _STEPS)
         counts_q4[(step >> _STEP_BITS) + 1] += table[step] * (step % _STEPS)
-    all_q15 = log2_q15((energy_q15.size + _BINS) * _STEPS)  # a map has at most 2**24 values
+    all_q15 = log2_q15((steps.size + _BINS) * _STEPS)  # a map has at most 2**24 values
     for index in range(_BINS):
         here, beyond = all_q15 - log2_q15(counts_q4[index]), all_q15 - log2_q15(counts_q4[index + 1])
         here_q19, rise_q15 = (int(here) * _STEPS + _STEPS * maps // 2) // maps, int(beyond - here) // maps
@@ -110,7 +122,7 @@ def add_information(energy_q15: I32, gain_q15: U16 | None, maps: int, steps: U16
     for y in range(height):
         places, bits = side_by_side(steps[y]), side_by_side(bits_q15[y])
         for column in range(width):
-            bits[column] += table[places[column]]
+            bits[column] += table[places[column] & mask]
 
 
 @kernel_without_allocation

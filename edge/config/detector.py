@@ -43,7 +43,7 @@ class DetectorSettings(Section):
     fine: bool = False
     """With `far`, also look at full resolution, for targets of 2 to 4 pixels."""
     backend: Literal["numba", "onnx"] = "numba"
-    """What runs the filter banks. Scores do not depend on it. If `onnx` fails, `health` says so and Numba goes on."""
+    """What runs the filter banks. Numba goes on if it beats the accelerator, or if `onnx` fails."""
     provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"
     """The execution provider of the `onnx` back end."""
     fraim: FraimSettings = FraimSettings()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import pkgutil
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -62,7 +63,8 @@ class Detector:
         self.threshold = self.settings.threshold or PROFILES[profile].threshold
         self._workers = Workers(self.settings.threads)
         self._luma = np.empty((self.height, self.width), np.uint8)
-        self._backend = OnnxBackend(self._luma.shape, self.settings) if self.settings.backend == "onnx" else None
+        self._new_model = partial(_new_model, self._luma.shape, self.settings, self._workers)
+        self.backend = OnnxBackend(self.settings, self._new_model) if self.settings.backend == "onnx" else None
         self._model: Model | None = None
         self._time = 0.0
 
@@ -86,6 +88,8 @@ class Detector:
             interval = 1 / self.fps
         if self._model is None:
             self.start(has_colour=frame.has_colour)
+        if self.backend:
+            self.backend.expect(frame)
         self._time = time
         self.model.update(self._luma_of(frame), frame, interval)
         chips = np.empty((-(-self.height // self.chip[1]), -(-self.width // self.chip[0])), self.model.cells.dtype)
@@ -93,16 +97,14 @@ class Detector:
         return self.model.scores(chips)
 
     def start(self, *, has_colour: bool) -> Model:
-        """Allocate the model and check its back end, as the first frame otherwise does."""
-        model_type = pkgutil.resolve_name(PROFILES[self.settings.profile].model)
-        new_model = partial(model_type, self._luma.shape, has_colour, self.settings, self._workers)
-        self._model = self._backend.model(new_model, has_colour) if self._backend else new_model()
+        """Allocate the model, as the first frame otherwise does."""
+        self._model = self.backend.model(has_colour) if self.backend else self._new_model(has_colour)
         return self.model
 
     @property
     def backend_fault(self) -> str | None:
         """Why the kernels run in place of the chosen back end, if they do."""
-        return self._backend.fault if self._backend else None
+        return self.backend.fault if self.backend else None
 
     @property
     def learning(self) -> bool:
@@ -154,7 +156,7 @@ class Detector:
 
     def adopt(self, settings: DetectorSettings) -> bool:
         """Take on a new `threshold` or `threads`, and keep the scene. Return false if anything else differs."""
-        free = {"threshold"} if self._backend else {"threshold", "threads"}  # a session's threads are fixed
+        free = {"threshold"} if self.backend else {"threshold", "threads"}  # a session's threads are fixed
         if settings.model_dump(exclude=free) != self.settings.model_dump(exclude=free):
             return False
         self.settings, self.threshold = settings, settings.threshold or PROFILES[settings.profile].threshold
@@ -197,6 +199,11 @@ class Detector:
             return Picture(frame.pixels, frame.limited_range, self._luma, self._workers)
         self._workers.over_rows(self._luma.shape, pixels.luma_from_bgr, np.asarray(frame.pixels), self._luma)
         return Picture(self._luma)
+
+
+def _new_model(shape: tuple[int, ...], settings: DetectorSettings, workers: Workers, has_colour: bool) -> Model:
+    model_type: Callable[..., Model] = pkgutil.resolve_name(PROFILES[settings.profile].model)
+    return model_type(shape, has_colour, settings, workers)
 
 
 def _packed(bgr: U8) -> U8:

@@ -33,10 +33,9 @@ class Plan:
     rounds: int
     provider: str = "cpu"
 
-    def size_for(self, profile: str, backend: str = "numba") -> Size:
-        """At the full size, FRAIM would shrink the frame, and on a CPU any ONNX graph would take gigabytes."""
-        is_costly = profile in FRAIM_PROFILES or backend == "onnx"
-        return (1920, 1080) if is_costly and self.size == FULL_SIZE else self.size
+    def size_for(self, profile: str) -> Size:
+        """At the full size, FRAIM would shrink the frame."""
+        return (1920, 1080) if profile in FRAIM_PROFILES and self.size == FULL_SIZE else self.size
 
 
 class Entrant(NamedTuple):

@@ -31,7 +31,7 @@ def main(
     config: Annotated[
         Path | None, typer.Option("--config", "-c", help="Check the detector as this file sets it up.")
     ] = None,
-    backend: Annotated[str | None, typer.Option(help="With onnx, compare that back end with the kernels.")] = None,
+    backend: Annotated[str | None, typer.Option(help="With onnx, check that back end in place of the kernels.")] = None,
     provider: Annotated[str | None, typer.Option(help="For --backend onnx: cpu, cuda or tensorrt.")] = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after this many frames.")] = None,
     fps: options.Fps = None,

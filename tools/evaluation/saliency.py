@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.detector import DEFAULT_CHIP
+from farwatch.edge.detector import picture as detector_picture
 from farwatch.edge.detector.surprise.feature_maps import MAP_LEVEL, SCALES, AllMaps
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.frame import Frame
@@ -33,7 +34,7 @@ class Saliency:
         if self._front is None:
             self._front = AllMaps(picture.grey.shape[:2], picture.frame.has_colour, Workers(1))
         pixels = picture.bgr if picture.frame.has_colour else picture.grey
-        self._front.update(picture.grey, Frame(pixels, picture.frame.time))
+        self._front.update(detector_picture.Picture(picture.grey), Frame(pixels, picture.frame.time))
 
         maps = self._competed(self._front.maps)
         features = _mean(maps.reshape(-1, len(SCALES), *maps.shape[1:]), axis=1)

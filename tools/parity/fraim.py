@@ -142,10 +142,10 @@ KERNELS = {
 
 
 def stages(model: Any, reference: Any) -> Iterator[tuple[str, Tolerance, ArrayLike, ArrayLike]]:
-    for band, plane_q5 in model.temporal.planes_q5.items():
+    for band, plane_q5 in model.front.temporal.planes_q5.items():
         yield "temporal bands", Tolerance(0.07), plane_q5 / 2**5, reference.bands[band]
         energies = np.minimum(abs(reference.responses[band]), 255)
-        yield "oriented energy", _ENERGIES, model.front.energies_q15[band] / 2**15, energies
+        yield "oriented energy", _ENERGIES, model.front.filters.energies_q15[band] / 2**15, energies
     if hasattr(reference, "gains"):
-        yield "feedback gain", Tolerance(0.005), model.gains_q15 / 2**15, reference.gains
+        yield "feedback gain", Tolerance(0.005), model.front.gains_q15 / 2**15, reference.gains
     yield "saliency", SCORES["fraim"], model.saliency_q15 / 2**15, reference.saliency

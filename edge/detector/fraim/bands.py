@@ -54,10 +54,10 @@ def _copy(source: Plane, targets: Plane, start: int, stop: int) -> None:
 
 
 class OrientedFilters:
-    """The stateless front. `energies_q15` has a plane for each orientation of each band, at half its size."""
+    """`energies_q15` has a plane for each orientation of each band, at half its size."""
 
     def __init__(self, shape: tuple[int, int], bands: Sequence[Band], workers: Workers) -> None:
-        self.shape, self._workers = shape, workers
+        self._workers = workers
         self.energies_q15 = {
             band: new_plane((ORIENTATIONS, *level_shape(shape, band.level + 1)), np.int32) for band in bands
         }

@@ -4,6 +4,7 @@ A band of pyramid level n has its maps on *grid* n + 1, where a value covers 2**
 """
 
 import math
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -24,57 +25,55 @@ LEARNING_FRAMES = 40  # the slowest band spans 32
 HABIT_FRAMES = 64
 
 
-class FraimModel:
-    """`saliency_q15` is the paper's map, in bits. `cells` is how far it exceeds what is usual in each place."""
+class InformationMaps:
+    """The front, from luma to the self-information of every map. It learns nothing.
 
-    shake = None
+    `bits_q15` holds the sum over the `rated` bands of each grid, from coarse to fine, in one plane for each sharer.
+    """
 
-    def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
-        self._workers, self._frames = workers, 0
-        spatial, self._recurrent = "spatial" in settings.profile, "feedforward" not in settings.profile
+    def __init__(self, shape: tuple[int, int], settings: DetectorSettings, workers: Workers) -> None:
+        self.shape, self._workers = shape, workers
+        spatial, self.recurrent = "spatial" in settings.profile, "feedforward" not in settings.profile
         first = settings.fraim.first_level(shape)
-        self._ventral = _bands(first, ("static",) if spatial else ("static", "low"))
-        self._dorsal = _bands(first + settings.fraim.dorsal_level, ("static",) if spatial else ("medium", "high"))
-        bands = sorted({*self._ventral, *self._dorsal})
-        self._rated = self._ventral if self._recurrent else bands
-        self._grids = range(first + 1, bands[-1].level + 2)
+        ventral = _bands(first, ("static",) if spatial else ("static", "low"))
+        self.dorsal = _bands(first + settings.fraim.dorsal_level, ("static",) if spatial else ("medium", "high"))
+        bands = sorted({*ventral, *self.dorsal})
+        self.rated = ventral if self.recurrent else bands
+        self.grids = range(first + 1, bands[-1].level + 2)
 
-        self.temporal, self.front = TemporalBands(shape, bands, workers), OrientedFilters(shape, bands, workers)
-        self.run_front = self.front.update
-        self._pooled = _planes(shape, self._grids[-1], len(self._dorsal))
-        self._motion_q15 = _planes(shape, self._grids[-1], ORIENTATIONS)
+        self.temporal, self.filters = TemporalBands(shape, bands, workers), OrientedFilters(shape, bands, workers)
+        self._pooled = _planes(shape, self.grids[-1], len(self.dorsal))
+        self._motion_q15 = _planes(shape, self.grids[-1], ORIENTATIONS)
         self.gains_q15 = new_plane(self._motion_q15.shape, np.uint16)
-        self._gains_q15 = Scratch(partial(_gain_pyramid, shape, self._grids))
-        self.saliency_q15, self._usual_q15, self._excess_q15 = (_planes(shape, first + 1) for _ in range(3))
-        self.cells: Plane = self._excess_q15
-        self.plan_jobs()
+        self._gains_q15 = Scratch(partial(_gain_pyramid, shape, self.grids))
 
     def plan_jobs(self) -> None:
         self._sharers = min(self._workers.count, ORIENTATIONS)
-        grids = sorted({band.level + 1 for band in self._rated}, reverse=True)
-        self._bits_q15 = {grid: _planes(self.front.shape, grid, self._sharers) for grid in grids}
-        self._steps = {grid: new_plane(bits.shape, np.uint16) for grid, bits in self._bits_q15.items()}
+        grids = sorted({band.level + 1 for band in self.rated}, reverse=True)
+        self.bits_q15 = {grid: _planes(self.shape, grid, self._sharers) for grid in grids}
+        self._steps = {grid: new_plane(bits.shape, np.uint16) for grid, bits in self.bits_q15.items()}
 
-    @property
-    def learning(self) -> bool:
-        return self._frames <= LEARNING_FRAMES
-
-    def update(self, luma: Picture, frame: Frame, interval: float) -> None:
-        """The bands are tuned in cycles per frame, whatever `interval` is."""
+    def update(self, luma: Picture, frame: Frame) -> None:
         self.temporal.update(luma.whole())
-        self.run_front(self.temporal.planes_q5)
-        if self._recurrent:
+        self.filters.update(self.temporal.planes_q5)
+        if self.recurrent:
             self._update_gains()
         self._workers.for_each(self._rate_maps, zip(range(self._sharers)))
-        self._frames += 1
-        stages = [Stage(bits.shape[1], partial(self._sum_bits, grid)) for grid, bits in self._bits_q15.items()]
-        self._workers.in_stages([*stages, Stage(len(self.cells), self._habituate)], self.cells.size)
 
-    def scores(self, cells: Plane) -> NDArray[np.float64]:
-        return np.divide(cells, ONE_Q15, dtype=np.float64)
+    def update_from_steps(self, steps: Mapping[Band, U16]) -> None:
+        """Do only the histograms, for a back end that has scaled each orientation's energies to their steps."""
 
-    def highest_cell(self, score: float) -> int:
-        return math.floor(min(score * ONE_Q15, np.iinfo(np.int32).max))
+        def rate(sharer: int) -> None:
+            for orientation in self._begin_share(sharer):
+                for band in self.rated:
+                    bits_q15 = self.bits_q15[band.level + 1][sharer]
+                    attention.add_information_of_steps(steps[band][orientation], self._map_count, bits_q15)
+
+        self._workers.for_each(rate, zip(range(self._sharers)))
+
+    @property
+    def _map_count(self) -> int:
+        return len(self.rated) * ORIENTATIONS
 
     def _update_gains(self) -> None:
         for orientation, motion_q15 in enumerate(self._motion_q15):  # planes too small to be worth a second thread
@@ -85,41 +84,78 @@ class FraimModel:
 
     def _pool_motion(self, orientation: int, motion_q15: I32) -> None:
         """The MT layer: the mean dorsal energy of an orientation, pooled over wide fields."""
-        for band, pooled in zip(self._dorsal, self._pooled, strict=True):
-            if band.level < self._dorsal[-1].level:
-                attention.halve(self.front.energies_q15[band][orientation], pooled)
+        for band, pooled in zip(self.dorsal, self._pooled, strict=True):
+            if band.level < self.dorsal[-1].level:
+                attention.halve(self.filters.energies_q15[band][orientation], pooled)
             else:
-                np.copyto(pooled, self.front.energies_q15[band][orientation])
-        mean_q15 = self._pooled.sum(axis=0, dtype=np.int32) // len(self._dorsal)
+                np.copyto(pooled, self.filters.energies_q15[band][orientation])
+        mean_q15 = self._pooled.sum(axis=0, dtype=np.int32) // len(self.dorsal)
         attention.blur5(mean_q15, motion_q15, 0, len(motion_q15))
 
-    def _rate_maps(self, sharer: int) -> None:
+    def _begin_share(self, sharer: int) -> range:
         """Each sharer sums its own orientations. The sums are integers, so their order does not matter."""
-        for bits_q15 in self._bits_q15.values():
+        for bits_q15 in self.bits_q15.values():
             bits_q15[sharer] = 0
-        for orientation in range(sharer, ORIENTATIONS, self._sharers):
-            gains_q15 = self._enlarged_gains(orientation) if self._recurrent else {}
-            for band in self._rated:
-                grid, energy_q15 = band.level + 1, self.front.energies_q15[band][orientation]
-                totals = self._steps[grid][sharer], self._bits_q15[grid][sharer]
-                attention.add_information(energy_q15, gains_q15.get(grid), len(self._rated) * ORIENTATIONS, *totals)
+        return range(sharer, ORIENTATIONS, self._sharers)
+
+    def _rate_maps(self, sharer: int) -> None:
+        for orientation in self._begin_share(sharer):
+            gains_q15 = self._enlarged_gains(orientation) if self.recurrent else {}
+            for band in self.rated:
+                grid, energy_q15 = band.level + 1, self.filters.energies_q15[band][orientation]
+                totals = self._steps[grid][sharer], self.bits_q15[grid][sharer]
+                attention.add_information(energy_q15, gains_q15.get(grid), self._map_count, *totals)
 
     def _enlarged_gains(self, orientation: int) -> dict[int, U16]:
-        gains_q15 = self._gains_q15.own | {self._grids[-1]: self.gains_q15[orientation]}
-        for grid in reversed(self._grids[:-1]):
+        gains_q15 = self._gains_q15.own | {self.grids[-1]: self.gains_q15[orientation]}
+        for grid in reversed(self.grids[:-1]):
             attention.enlarge(gains_q15[grid + 1], gains_q15[grid], 0, len(gains_q15[grid]), add=False)
         return gains_q15
 
+
+class FraimModel:
+    """`saliency_q15` is the paper's map, in bits. `cells` is how far it exceeds what is usual in each place."""
+
+    shake = None
+
+    def __init__(self, shape: tuple[int, int], has_colour: bool, settings: DetectorSettings, workers: Workers) -> None:
+        self._workers, self._frames = workers, 0
+        self.front = InformationMaps(shape, settings, workers)
+        self.run_front = self.front.update
+        self.saliency_q15, self._usual_q15, self._excess_q15 = (_planes(shape, self.front.grids[0]) for _ in range(3))
+        self.cells: Plane = self._excess_q15
+        self.plan_jobs()
+
+    def plan_jobs(self) -> None:
+        self.front.plan_jobs()
+
+    @property
+    def learning(self) -> bool:
+        return self._frames <= LEARNING_FRAMES
+
+    def update(self, luma: Picture, frame: Frame, interval: float) -> None:
+        """The bands are tuned in cycles per frame, whatever `interval` is."""
+        self.run_front(luma, frame)
+        self._frames += 1
+        stages = [Stage(bits.shape[1], partial(self._sum_bits, grid)) for grid, bits in self.front.bits_q15.items()]
+        self._workers.in_stages([*stages, Stage(len(self.cells), self._habituate)], self.cells.size)
+
+    def scores(self, cells: Plane) -> NDArray[np.float64]:
+        return np.divide(cells, ONE_Q15, dtype=np.float64)
+
+    def highest_cell(self, score: float) -> int:
+        return math.floor(min(score * ONE_Q15, np.iinfo(np.int32).max))
+
     def _sum_bits(self, grid: int, start: int, stop: int) -> None:
         """Into the first sharer's plane."""
-        sums_q15, *others_q15 = self._bits_q15[grid]
+        sums_q15, *others_q15 = self.front.bits_q15[grid]
         for bits_q15 in others_q15:
             sums_q15[start:stop] += bits_q15[start:stop]
-        if grid + 1 in self._bits_q15:
-            attention.enlarge(self._bits_q15[grid + 1][0], sums_q15, start, stop, add=True)
+        if grid + 1 in self.front.bits_q15:
+            attention.enlarge(self.front.bits_q15[grid + 1][0], sums_q15, start, stop, add=True)
 
     def _habituate(self, start: int, stop: int) -> None:
-        attention.blur5(self._bits_q15[self._grids[0]][0], self.saliency_q15, start, stop)
+        attention.blur5(self.front.bits_q15[self.front.grids[0]][0], self.saliency_q15, start, stop)
         if self._frames == 1:
             self._usual_q15[start:stop] = self.saliency_q15[start:stop]
         rate_q15 = round(ONE_Q15 / min(self._frames, HABIT_FRAMES))

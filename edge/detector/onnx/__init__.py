@@ -1,4 +1,4 @@
-"""Each profile's stateless front as an ONNX graph that gives the kernels' own integers: docs/reference/onnx.md.
+"""Each profile's filter banks as an ONNX graph of float convolutions: docs/reference/onnx.md.
 
 Only `detector.backend = "onnx"` and `export-onnx` load more of this package than `backend`.
 """

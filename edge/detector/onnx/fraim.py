@@ -1,63 +1,71 @@
-"""The front of the `fraim` profiles: the oriented filters, on bands that the kernels have filtered in time."""
+"""The graph of the `fraim` profiles, up to their histograms. Orientations are channels, and speeds are a batch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
-from farwatch.edge.detector.fraim.bands import Band, OrientedFilters
-from farwatch.edge.detector.onnx.arithmetic import convolve, shift_rounded
-from farwatch.edge.detector.onnx.bank import hard_noise
-from farwatch.edge.detector.onnx.graph import CHANNELS, COLUMNS, ROWS, Graph, Tensor
-from farwatch.kernels.log_gabor import LARGEST_ENERGY_Q15, REACH, RESPONSE_BITS, TURNS, whole_taps_q15
-from farwatch.kernels.planes import I16, Plane, level_shape
-from farwatch.kernels.temporal import BAND_BITS
-from farwatch.kernels.vectors import with_margins
-
-_INPUT_BITS, _OUTPUT_BITS = 8, 12  # of the bands and the responses that other programs see
-
-
-class FraimBank:
-    def __init__(self, front: OrientedFilters) -> None:
-        self._front = front
-        self._shapes = {band: level_shape(front.shape, band.level) for band in front.energies_q15}
-
-    def build(self, graph: Graph) -> None:
-        taps = whole_taps_q15().reshape(-1, 1, 2 * REACH + 1, 2 * REACH + 1)
-        for band, shape in self._shapes.items():
-            plane = graph.input(_name("band", band), np.int32, (1, 1, *shape))
-            plane = shift_rounded(plane, _INPUT_BITS - BAND_BITS)
-            for axis, size in zip((ROWS, COLUMNS), shape, strict=True):
-                plane = plane.take(axis, np.pad(np.arange(size), (REACH - 1, REACH + 1), "reflect"))
-            responses = convolve(plane, 8 + BAND_BITS, taps, (2, 2))
-            graph.output(_name("responses", band), shift_rounded(responses, RESPONSE_BITS - _OUTPUT_BITS))
-            even, odd = (responses.take(CHANNELS, np.arange(part, len(taps), 2)) for part in range(2))
-            graph.output(_name("energies", band), _magnitude(even, odd))
-
-    def feeds(self, planes_q5: Mapping[Band, I16]) -> dict[str, Plane]:
-        return {
-            _name("band", band): plane[None, None].astype(np.int32) << _INPUT_BITS - BAND_BITS
-            for band, plane in planes_q5.items()
-        }
-
-    def planes(self) -> dict[str, list[Plane]]:
-        return {_name("energies", band): [*energies] for band, energies in self._front.energies_q15.items()}
-
-    def samples(self) -> Iterator[tuple[Mapping[Band, I16]]]:
-        most_q5 = 196 << BAND_BITS
-        noise = {band: hard_noise(0, shape, -most_q5, most_q5, np.int16) for band, shape in self._shapes.items()}
-        yield ({band: with_margins(plane) for band, plane in noise.items()},)
+from farwatch.edge.detector.fraim.bands import Band
+from farwatch.edge.detector.fraim.model import InformationMaps
+from farwatch.edge.detector.onnx.graph import BATCH, CHANNELS, COLUMNS, ROWS, Graph, Tensor, join
+from farwatch.edge.frame import Frame
+from farwatch.kernels import attention
+from farwatch.kernels.fixed import ONE_Q15
+from farwatch.kernels.log_gabor import LARGEST_ENERGY_Q15, REACH, whole_taps_q15
+from farwatch.kernels.planes import level_shape
+from farwatch.kernels.temporal import TAPS_Q8
 
 
-def _magnitude(even: Tensor, odd: Tensor) -> Tensor:
-    """`log_gabor.magnitude`."""
-    even, odd = abs(even), abs(odd)
-    along, aside = even.at_least(odd), even.at_most(odd)
-    for turn in range(1, TURNS):
-        along, aside = along + aside.over(1 << turn), abs(aside - along.over(1 << turn))
-    along += aside.over(1 << TURNS)
-    length_q15 = shift_rounded(along - along.over(8) - along.over(64), RESPONSE_BITS - 15, signed=False)
-    return length_q15.at_most(LARGEST_ENERGY_Q15)
+def by_level(bands: Sequence[Band]) -> dict[int, list[Band]]:
+    """The bands of each batch."""
+    return {level: list(batch) for level, batch in groupby(sorted(set(bands)), lambda band: band.level)}
 
 
-def _name(kind: str, band: Band) -> str:
-    return f"{kind}_{band.speed}_{band.level}"
+def deliver(front: InformationMaps, results: Mapping[str, Any]) -> None:
+    steps = (speed for batch in results.values() for speed in batch)
+    front.update_from_steps(dict(zip(sorted(front.rated), steps, strict=True)))
+
+
+def build(front: InformationMaps, like: Frame) -> Graph:
+    graph = Graph()
+    picture = graph.pixels("luma", (1, 1, *front.shape))
+    bands, histories = by_level([*front.rated, *front.dorsal]), {}
+    for level in range(max(bands) + 1):
+        picture = picture.blur(step=2) if level else picture
+        if level in bands:
+            frames = max(len(TAPS_Q8[band.speed]) for band in bands[level])
+            histories[level] = join(CHANNELS, [picture, *graph.keep(f"level_{level}", picture, frames - 1)])
+    gains = _gains(front, histories) if front.recurrent else {}
+    for level, batch in by_level(front.rated).items():
+        energies = _energies(histories[level], batch)
+        graph.keep(f"energies_{level}", energies)
+        rated = energies * gains[level] if gains else energies
+        top = rated.apply("ReduceMax", axes=(ROWS, COLUMNS)).apply("Max", attention.LEAST_RANGE_Q15 / ONE_Q15)
+        steps = rated.apply("Div", top * (1 / attention.LAST_STEP)).apply("Round")
+        graph.outputs[f"steps_{level}"] = steps.apply("Cast", to=TensorProto.UINT16)
+    return graph
+
+
+def _energies(history: Tensor, batch: Sequence[Band]) -> Tensor:
+    """From a level in the latest frames, newest first, to speeds × orientations at half its size."""
+    temporal = np.zeros((len(batch), history.shape[CHANNELS]))
+    for taps, band in zip(temporal, batch, strict=True):
+        taps[: len(TAPS_Q8[band.speed])] = np.divide(TAPS_Q8[band.speed], 256)
+    planes = history.mix(temporal).apply("Reshape", history.graph.constant((-1, 1, *history.shape[ROWS:]), np.int64))
+    spatial = whole_taps_q15().reshape(-1, 1, 2 * REACH + 1, 2 * REACH + 1) / ONE_Q15
+    responses = planes.pad(REACH - 1, REACH - 1, REACH + 1, REACH + 1, "reflect").convolve(spatial, step=2)
+    return responses.magnitudes().apply("Min", LARGEST_ENERGY_Q15 / ONE_Q15)
+
+
+def _gains(front: InformationMaps, histories: dict[int, Tensor]) -> dict[int, Tensor]:
+    """The feedback from the dorsal bands, for the energies of each level."""
+    finer, coarser = (_energies(histories[level], batch) for level, batch in by_level(front.dorsal).items())
+    motion = join(BATCH, [finer.halve(), coarser]).apply("ReduceMean", axes=[BATCH]).blur()
+    most = motion.apply("ReduceMax").apply("Max", attention.LEAST_MOTION_Q15 / ONE_Q15)
+    least_gain, coarsest = attention.LEAST_GAIN_Q15 / ONE_Q15, front.dorsal[-1].level
+    gains = {coarsest: motion.apply("Div", most) * (1 - least_gain) + least_gain}
+    for level in reversed(range(front.rated[0].level, coarsest)):
+        gains[level] = gains[level + 1].enlarge(2, 2, "linear").crop(level_shape(front.shape, level + 1))
+    return gains

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.surprise.opponents import Opponents
 from farwatch.edge.detector.workers import Job, Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
@@ -21,7 +22,7 @@ SCALES = ((2, 5), (2, 6), (3, 6), (3, 7), (4, 7), (4, 8))
 """The centre and surround level of a feature's six maps."""
 FADE_DEPTH = {2: 3, 3: 1, 4: 0}
 """By centre level, as in a chip of 256×270 pixels. In proportion to a whole frame it would dim a quarter of it."""
-GABOR_FADE_DEPTH = 5
+GABOR_FADE_DEPTH, GABOR_GAIN = 5, 20
 ORIENTATIONS = (0, 45, 90, 135)
 DIRECTIONS = {"right": (1, 0), "up": (0, -1), "left": (-1, 0), "down": (0, 1)}
 
@@ -84,8 +85,8 @@ class FlickerMaps:
             for (feature, scale), map_q11 in maps
         ]
 
-    def update(self, luma: U8, frame: Frame) -> None:
-        self._update_features(luma, frame)
+    def update(self, luma: Picture, frame: Frame) -> None:
+        self._update_features(luma.whole(), frame)
         self._first_frame = False
         self._workers.run(self._map_jobs)
 
@@ -147,7 +148,7 @@ class AllMaps(FlickerMaps):
     def _more_features(self) -> dict[str, Feature]:
         plain = ["intensity", *(f"motion {name}" for name in DIRECTIONS)]
         plain += ["colour red-green", "colour blue-yellow"] if self._has_colour else []
-        oriented = {f"orientation {degrees}": Feature(_new_pyramid(self.shape), 20, True) for degrees in ORIENTATIONS}
+        oriented = {f"orientation {each}": Feature(_new_pyramid(self.shape), GABOR_GAIN, True) for each in ORIENTATIONS}
         return {name: Feature(_new_pyramid(self.shape)) for name in plain} | oriented
 
     def _update_features(self, luma: U8, frame: Frame) -> None:

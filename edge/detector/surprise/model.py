@@ -47,7 +47,7 @@ class _ChainModel:
 
     def update(self, luma: Picture, frame: Frame, interval: float) -> None:
         """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
-        self.run_front(luma.whole(), frame)
+        self.run_front(luma, frame)
         self._workers.run(self._jobs)
         self._frames += 1
 

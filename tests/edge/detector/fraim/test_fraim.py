@@ -110,7 +110,7 @@ def test_feedback_favours_what_moves():
     detector = Detector(256, 144, profile="fraim")
     for frame in field(20, walker_from=0):
         detector.update(frame)
-    gains = detector.model.gains_q15.max(axis=0) / 2**15
+    gains = detector.model.front.gains_q15.max(axis=0) / 2**15
     assert gains[102 // 16, 79 // 16] > 0.7
     assert gains[35 // 16, 200 // 16] < 0.2
 

@@ -1,9 +1,12 @@
 import json
+import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -13,29 +16,21 @@ from hypothesis import strategies as st
 from farwatch.edge import Detector
 from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.profiles import PROFILES
-from farwatch.edge.detector.onnx import arithmetic, fraim, pyramid, session
-from farwatch.edge.detector.onnx.bank import hard_noise
+from farwatch.edge.detector.onnx import backend, fraim, session
+from farwatch.edge.detector.onnx.banks import bank_for
 from farwatch.edge.detector.onnx.graph import Graph
 from farwatch.edge.frame import Frame
-from farwatch.kernels import polynomials
-from farwatch.kernels.planes import FRACTION_BITS, level_shape
-from farwatch.kernels.pyramid import blur9, reduce5, reduce9
-from farwatch.kernels.vectors import with_margins
+from farwatch.kernels.pyramid import FIVE_TAPS, NINE_TAPS
+from farwatch.tools.bench.backends import graph_figures
+from farwatch.tools.bench.timing import as_delivered
 from farwatch.tools.cli import main
 from farwatch.tools.parity.backends import BackendComparison
-from farwatch.tools.parity.trial import hard_values
-from farwatch.tools.reference.fraim import responses
+from farwatch.tools.reference.filters import reduce
 from farwatch.tools.synthetic import integer_scene
 
-# All are listed for int32, and Conv for float32, in the table of operators of onnx-tensorrt 8.4.
-TENSORRT_OPERATORS = "Abs Add Cast Concat Conv Div Gather Identity Less Max Min Mul Slice Sub Transpose Where"
-
-
-def evaluate(function, plane):
-    graph = Graph()
-    graph.output("result", function(graph.input("plane", np.int32, (1, 1, *plane.shape))))
-    runner = session.onnxruntime.InferenceSession(graph.model({}).SerializeToString())
-    return runner.run(None, {"plane": plane.astype(np.int32)[None, None]})[0][0, 0]
+# All are in onnx-tensorrt's table of supported operators.
+TENSORRT_OPERATORS = """Add Cast Clip Concat Conv Div Less Max Min Mul Pad PRelu ReduceMax ReduceMean Relu Reshape
+Resize Round Slice Sqrt Sub ThresholdedRelu Transpose Where"""
 
 
 def scores(profile, **options):
@@ -43,52 +38,67 @@ def scores(profile, **options):
     return detector, [detector.update(frame) for frame in integer_scene.frames(4, 71, 65)]
 
 
-@pytest.mark.parametrize(
-    ("how", "source_type", "target_type"),
-    [
-        (reduce5, np.uint8, np.uint16),
-        (reduce5, np.int16, np.int16),
-        (reduce9, np.uint16, np.int32),
-        (reduce9, np.int32, np.int32),
-        (blur9, np.int32, np.int32),
-    ],
-)
+def planar(frame):
+    luma, v, u = cv2.split(cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2YCrCb))
+    return as_delivered(Frame(luma, frame.time, (u[::2, ::2].copy(), v[::2, ::2].copy())))
+
+
 @settings(max_examples=15)
-@given(seed=st.integers(0, 999), shape=st.tuples(st.integers(1, 30), st.integers(1, 30)))
-def test_filters_give_the_kernels_integers(how, source_type, target_type, seed, shape):
-    highest, signed = 255 << FRACTION_BITS[np.dtype(source_type)], np.issubdtype(source_type, np.signedinteger)
-    source = hard_values(np.random.default_rng(seed), shape, -highest * signed, highest, source_type)
-    expected, phase = np.empty(level_shape(shape, how.step - 1), target_type), seed % how.step
-    how(source, expected, 0, len(expected), top=phase, left=phase)
-    result = evaluate(
-        lambda t: pyramid.apply(how, pyramid.Planes(t, source_type, signed), target_type, phase).tensor, source
-    )
-    np.testing.assert_array_equal(result, expected)
+@given(
+    taps=st.sampled_from([FIVE_TAPS, NINE_TAPS]),
+    phase=st.integers(0, 1),
+    shape=st.tuples(st.integers(1, 30), st.integers(1, 30)),
+)
+def test_a_pyramid_filter_is_the_references_at_any_size(taps, phase, shape):
+    graph, plane = Graph(), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    graph.outputs["result"] = graph.pixels("plane", (1, 1, *shape)).blur(taps, 2, phase)
+    result = session.Session(graph, "cpu", 1).run({"plane": plane})["result"]
+    np.testing.assert_allclose(result[0, 0], reduce(plane.astype(float), np.divide(taps, sum(taps)), phase), atol=1e-3)
 
 
-def test_square_root_gives_the_kernels_integers():
-    values_q15 = with_margins(np.geomspace(0.5, 2**31 - 1, 5000).astype(np.int32))
-    expected = with_margins(values_q15)
-    polynomials.square_root_row(values_q15, expected)
-    np.testing.assert_array_equal(evaluate(arithmetic.square_root, values_q15[None])[0], expected)
+def test_what_is_kept_comes_back_in_order_and_a_first_frame_is_its_own_past():
+    graph = Graph()
+    one_ago, two_ago = graph.keep("frame", graph.pixels("plane", (1, 1, 1, 1)), frames=2)
+    graph.outputs["digits"] = one_ago * 10 + two_ago
+    runner = session.Session(graph, "cpu", 1)
+
+    def digits(*values):
+        return [runner.run({"plane": np.uint8([[value]])})["digits"].item() for value in values]
+
+    assert digits(1, 2, 3, 4, 5) == [11, 11, 21, 32, 43]
+    runner.has_past = False
+    assert digits(7, 8) == [77, 77]
 
 
-def every_kind_of_frame(shape):
-    chroma = tuple(hard_noise(seed, level_shape(shape, 1), 0, 255, np.uint8) for seed in (1, 2))
-    yield from integer_scene.frames(2, *shape[::-1])
-    yield Frame(hard_noise(3, shape, 0, 255, np.uint8), 1, chroma, limited_range=True, matrix="bt709")
-    yield Frame((np.indices(shape) // 4).sum(axis=0).astype(np.uint8) % 2 * np.uint8(255), 2)
+def every_kind_of_frame(width, height):
+    first, second, third, fourth, fifth = integer_scene.frames(5, width, height)
+    yield from (first, second, planar(third), replace(planar(fourth), matrix="bt709"))
+    yield replace(fifth, pixels=(np.indices((height, width)) // 4).sum(axis=0).astype(np.uint8) % 2 * np.uint8(255))
 
 
 @pytest.mark.parametrize(
-    "options", [*({"profile": name} for name in PROFILES), {"profile": "far", "colour": True, "fine": True}], ids=str
+    "options",
+    [
+        *({"profile": name} for name in PROFILES),
+        {"profile": "far", "colour": True, "fine": True},
+        {"profile": "fraim", "fraim": {"dorsal_level": 0}},
+        {"profile": "fraim-spatial-feedforward", "fraim": {"dorsal_level": 1}},
+    ],
+    ids=str,
 )
-def test_every_stage_equals_the_kernels(options):
+def test_every_stage_is_within_its_tolerance_as_the_format_changes(options):
     comparison = BackendComparison(131, 67, 10, DetectorSettings(threads=2, **options))
-    for frame in every_kind_of_frame((67, 131)):
+    for frame in every_kind_of_frame(131, 67):
         comparison.update(frame)
     assert comparison.passed, [stage for stage in comparison.stages.values() if not stage.passed]
     assert len(comparison.stages) > 2
+
+
+@pytest.mark.parametrize("matrix", ["bt601", "bt709"])
+def test_colour_from_u_and_v_is_close_where_it_is_in_gamut(matrix):
+    comparison = BackendComparison(130, 68, 10, DetectorSettings(profile="surprise"))
+    comparison.update(replace(planar(next(integer_scene.frames(1, 130, 68))), matrix=matrix))
+    assert comparison.stages["maps of colour from U and V"].error < 1
 
 
 def test_the_kernels_front_does_not_run_and_relearning_keeps_the_session(monkeypatch):
@@ -100,9 +110,9 @@ def test_the_kernels_front_does_not_run_and_relearning_keeps_the_session(monkeyp
     assert detector.backend_fault is None
 
 
-def one_tap_is_off(monkeypatch):
+def filters_are_wrong(monkeypatch):
     taps = fraim.whole_taps_q15()
-    taps[2, 1, 0, 0] += 1
+    taps[..., 0, 0] += 2000
     monkeypatch.setattr(fraim, "whole_taps_q15", lambda: taps)
 
 
@@ -119,25 +129,25 @@ def extra_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
 
 
-def third_frame_fails(monkeypatch):
-    fills = iter([session.Session.fill] * 2)
+def run_fails_after(count, monkeypatch):
+    runs = iter([session.Session.run] * count)
 
-    def fill(*arguments):
-        if not (real := next(fills, None)):
+    def run(*arguments):
+        if not (real := next(runs, None)):
             raise RuntimeError("out of\nmemory")
-        real(*arguments)
+        return real(*arguments)
 
-    monkeypatch.setattr(session.Session, "fill", fill)
+    monkeypatch.setattr(session.Session, "run", run)
 
 
 @pytest.mark.parametrize(
     ("sabotage", "cause"),
     [
-        (one_tap_is_off, "differs from the kernels"),
+        (filters_are_wrong, "differ from the kernels"),
         (cpu_stands_in, "did not start"),
         (provider_is_missing, "has no CPUExecutionProvider"),
         (extra_is_missing, "onnxruntime is not installed"),
-        (third_frame_fails, "out of memory"),
+        (lambda monkeypatch: run_fails_after(2, monkeypatch), "out of memory"),
     ],
 )
 def test_a_bad_provider_is_reported_once_and_numba_goes_on(sabotage, cause, monkeypatch, caplog):
@@ -148,21 +158,93 @@ def test_a_bad_provider_is_reported_once_and_numba_goes_on(sabotage, cause, monk
     np.testing.assert_array_equal(results, scores("fraim")[1])
 
 
-@pytest.mark.parametrize(("sabotage", "status"), [(lambda _: None, 0), (one_tap_is_off, 1), (provider_is_missing, 1)])
-def test_parity_passes_only_a_provider_that_works(sabotage, status, monkeypatch, capsys):
+@pytest.mark.parametrize("profile", ["far", "surprise", "fraim"])
+def test_a_provider_that_fails_in_mid_stream_raises_no_alarm(profile, monkeypatch):
+    run_fails_after(2 + 45, monkeypatch)
+    detector, random = Detector(96, 64, profile=profile, backend="onnx"), np.random.default_rng(0)
+    ground = next(integer_scene.frames(1, 96, 64)).grey()
+    highest = [detector.update(ground + random.integers(6, size=ground.shape, dtype=np.uint8)).max() for _ in range(55)]
+    assert "out of memory" in detector.backend_fault
+    assert max(highest[45:]) < detector.threshold
+
+
+@pytest.mark.parametrize(("provider_seconds", "winner"), [(0.002, "ONNX"), (0.030, "Numba")])
+def test_with_an_accelerator_the_faster_back_end_is_kept(provider_seconds, winner, monkeypatch, caplog):
+    """The CPU provider stands in for a GPU, and a clock that only counts for the time that each back end takes."""
+    now, runs, front = [0.0], [], type(Detector(71, 65, profile="flicker").start(has_colour=True).front)
+    start, new_ring, run, update = session.start, session._new_ring, session.Session.run, front.update
+
+    def taking(seconds, function):
+        def timed(*arguments):
+            now[0] += seconds
+            runs.append("ONNX" if function is run else "Numba")
+            return function(*arguments)
+
+        return timed
+
+    monkeypatch.setattr(session, "start", lambda model, options, _: start(model, options, "cpu"))
+    monkeypatch.setattr(session, "_new_ring", lambda tensor, length, _: new_ring(tensor, length, "cpu"))
+    monkeypatch.setattr(session.Session, "run", taking(provider_seconds, run))
+    monkeypatch.setattr(front, "update", taking(0.010, update))
+    monkeypatch.setattr(backend, "perf_counter", lambda: now[0])
+    caplog.set_level("INFO", "farwatch")
+    detector, _ = scores("flicker", backend="onnx", provider="cuda")
+    detector.reset()
+    detector.update(next(integer_scene.frames(1, 71, 65)))
+    assert runs[-5:] == [winner] * 5
+    assert detector.backend_fault is None
+    (line,) = caplog.messages
+    assert f"{1000 * provider_seconds:.1f} ms with the ONNX provider cuda and 10.0 ms with Numba, so {winner}" in line
+
+
+def test_steps_outside_the_histogram_stay_inside_its_table():
+    front = Detector(64, 64, profile="fraim-spatial").start(has_colour=False).front
+    front.update_from_steps({band: np.full((6, *[32 >> band.level] * 2), 65535, np.uint16) for band in front.rated})
+    assert all(np.ptp(bits) == 0 and 0 <= bits.max() < 32 << 15 for bits in front.bits_q15.values())
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "status"), [(lambda _: None, 0), (filters_are_wrong, 1), (provider_is_missing, 1)]
+)
+def test_parity_passes_only_a_provider_that_works(sabotage, status, monkeypatch):
     sabotage(monkeypatch)
     assert main(["parity", "--backend", "onnx", "--profile", "fraim-spatial", "--frames", "2"]) == status
-    assert ("energies_static_0" in capsys.readouterr().out) == (sabotage is not provider_is_missing)
+
+
+def test_parity_finds_an_error_too_small_for_the_check_at_start_up(monkeypatch, capsys):
+    taps = fraim.whole_taps_q15()
+    taps[2, 1, 0, 0] += 50
+    monkeypatch.setattr(fraim, "whole_taps_q15", lambda: taps)
+    assert main(["parity", "--backend", "onnx", "--profile", "fraim-spatial", "--frames", "1"]) == 1
+    assert "outside the tolerance: fraim-spatial oriented energy" in capsys.readouterr().err
 
 
 def test_bench_times_both_back_ends_but_never_a_fall_back(monkeypatch, capsys):
     command = ["bench", "backends", "--profile", "flicker", "--size", "128x96", "--rounds", "1", "--json"]
     assert main(command) == 0
-    (row,) = json.loads(capsys.readouterr().out)["backends"]
-    assert row["same bits"]
-    assert row["gain"] == pytest.approx(row["ms in Numba"] / row["ms in ONNX"])
+    figures = {row["figure"]: row["value"] for row in json.loads(capsys.readouterr().out)["backends"]}
+    assert figures["MB uploaded"] == 128 * 96 / 1e6
+    assert figures["gain"] == pytest.approx(figures["ms in Numba"] / figures["ms in ONNX"])
+    assert 0 < figures["ms outside the provider"] < figures["ms in ONNX"]
     provider_is_missing(monkeypatch)
     assert main(command) == 1
+
+
+def test_the_graph_of_surprise_is_small_at_16_megapixels_by_onnxs_own_count():
+    detector, half = Detector(4864, 3248, profile="surprise"), np.empty((1624, 2432), np.uint8)
+    like = Frame(np.empty((3248, 4864), np.uint8), 0, (half, half), limited_range=True)
+    model = bank_for(detector.start(has_colour=True).front).graph(like).model()
+    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
+    types = [value.type.tensor_type for value in (*graph.value_info, *graph.output)]
+    written = sum(
+        math.prod(side.dim_value for side in each.shape.dim)
+        * onnx.helper.tensor_dtype_to_np_dtype(each.elem_type).itemsize
+        for each in types
+    )
+    figures = graph_figures(detector, like)
+    assert figures["nodes"] == len(graph.node) == len(types) <= 400
+    assert figures["MB written"] == written / 1e6 <= 2000
+    assert figures["MB uploaded"] == 1.5 * like.pixels.size / 1e6 <= 30
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -177,18 +259,29 @@ def test_the_exported_model_is_valid_portable_and_labelled(profile, tmp_path):
     assert metadata == {"profile": profile, "size": "333x251", "version": version("farwatch")}
 
 
-def test_the_exported_fraim_model_takes_q8_and_gives_responses_in_q12(tmp_path):
-    assert main(["export-onnx", "--profile", "fraim-spatial", "--size", "64x64", "--out", str(tmp_path / "m")]) == 0
+@pytest.mark.parametrize(
+    ("options", "pixels", "features"),
+    [([], {"luma", "u", "v"}, 12), (["--bgr"], {"luma", "bgr"}, 12), (["--grey"], {"luma"}, 10)],
+)
+def test_the_exported_model_takes_the_colour_that_is_asked_for(options, pixels, features, tmp_path):
+    command = ["export-onnx", "--profile", "surprise", "--size", "64x96", "--out", str(tmp_path / "m")]
+    assert main([*command, *options]) == 0
     runner = session.onnxruntime.InferenceSession(tmp_path / "m")
-    bands_q8 = {each.name: hard_noise(0, each.shape, 0, 255 << 8, np.int32) for each in runner.get_inputs()}
-    (responses_q12,) = runner.run(["responses_static_0"], bands_q8)
-    expected = responses(bands_q8["band_static_0"][0, 0] / 2**8)
-    np.testing.assert_allclose(responses_q12[0, ::2] + 1j * responses_q12[0, 1::2], 2**12 * expected, atol=0.1 * 2**12)
+    outputs = {each.name: each.shape for each in runner.get_outputs()}
+    pasts = {f"{name}_1_ago" for name in outputs if name != "maps"}
+    assert {each.name for each in runner.get_inputs()} == pixels | pasts
+    assert outputs["maps"] == [6, features, 6, 4]
 
 
 @pytest.mark.parametrize(
     "options",
-    [["--size", "big"], ["--size", "10x10"], ["--size", "99999x99999"], ["--size", "64x64", "--profile", "x"]],
+    [
+        ["--size", "big"],
+        ["--size", "10x10"],
+        ["--size", "99999x99999"],
+        ["--size", "64x64", "--profile", "x"],
+        ["--size", "64x64", "--bgr", "--bt709"],
+    ],
 )
 def test_a_refused_export_keeps_the_old_file(options, tmp_path, capsys):
     path = tmp_path / "front.onnx"

@@ -13,7 +13,7 @@ def watch(folder, video, **detector):
     with mosquitto(folder) as broker, Subscriber(broker) as heard:
         with running(write_config(folder, video, broker.url, detector=detector)):
             eventually(lambda: b"offline" in heard.payloads("availability"), timeout=120)
-        events = [[event[key] for key in ("type", "frame", "score", "box", "chips")] for event in heard.json("event")]
+        events = [[event[key] for key in ("type", "frame", "box", "chips")] for event in heard.json("event")]
         return events, [problem for problem in heard.json("health")[-1]["problems"] if "ONNX" in problem]
 
 
