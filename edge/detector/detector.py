@@ -36,7 +36,7 @@ class Detector:
     ((13, 19), True)
 
     Chips start at the top left, and partial chips at the right and bottom count. `options` are the other keys of a
-    config's `[detector]` table. Scores do not depend on `threads` or on the CPU.
+    config's `[detector]` table. Scores do not depend on `threads`, nor with Numba on the CPU.
     """
 
     def __init__(

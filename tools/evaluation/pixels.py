@@ -45,7 +45,8 @@ class PixelCounts:
 
     @property
     def auc(self) -> float:
-        return float(np.trapezoid(*self.roc[::-1]))
+        false_rates, true_rates = self.roc
+        return float(np.diff(false_rates) @ (true_rates[:-1] + true_rates[1:]) / 2)
 
     def found_at(self, percentile: float) -> float:
         return float(self.rates[[*PAPER_PERCENTILES, *FINE_PERCENTILES].index(percentile), 1])
