@@ -19,7 +19,8 @@ from farwatch.edge.evidence.pictures import Photographer, snapshot, surroundings
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.tools.console.listening import Listener
-from farwatch.tools.console.server import serving
+from farwatch.tools.console.server import web_pages
+from farwatch.tools.hub.hub import Hub
 from support.messages import event
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -114,8 +115,14 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
-def console_at(broker, folder, listener=None, **options):
-    return serving(MqttSettings(url=broker.url), folder, listener or Listener(0), **options)
+@contextlib.contextmanager
+def console_at(broker, folder, listener=None, *, fleet=None, signing_key=None):
+    with (
+        Hub(MqttSettings(url=broker.url), folder) as hub,
+        web_pages(hub, listener or Listener(0), fleet, signing_key) as address,
+        hub.listening(),
+    ):
+        yield address
 
 
 def ask(url, path, body=None, *, headers=None, token=True, **connecting):

@@ -1,5 +1,7 @@
 """`farwatch hub`: the relay and the console in one process."""
 
+import logging
+
 from farwatch.edge.errors import InputError
 from farwatch.tools import options
 from farwatch.tools.commands import console, notify
@@ -13,6 +15,8 @@ from farwatch.tools.notify.audience import Audience
 from farwatch.tools.notify.relay import Relay
 from farwatch.tools.notify.routes import load_routes
 from farwatch.tools.subscriber.progress import state_dir_for
+
+log = logging.getLogger(__name__)
 
 
 def main(
@@ -66,6 +70,8 @@ def main(
     folder = state_dir or state_dir_for("console", broker)  # it is the console's history, token and password
     if new_password:
         return console.ask_for_password(folder)
+    if not audience.routes:
+        log.info("there are no routes, so nobody is told: give --to or --routes for that")
     with hub_options.open_hub(broker, folder, quota_mb, identify_model, no_identify) as hub:
         if audience.routes and not state_dir:
             take_over_relay(hub.database, state_dir_for("notify", broker))

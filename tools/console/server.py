@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import InputError
 from farwatch.tools.console.access import Gate
 from farwatch.tools.console.credentials import Credentials
@@ -32,17 +31,3 @@ def web_pages(hub: Hub, listener: Listener, fleet: Path | None, signing_key: Pat
         Gate(app, credentials, Logins(hub.database), listener, origin)
         threading.Thread(target=server.serve, name="web", daemon=True).start()
         yield f"{origin}/" if listener.is_shared else f"{origin}/?token={credentials.token}"
-
-
-@contextlib.contextmanager
-def serving(
-    broker: MqttSettings,
-    folder: Path,
-    listener: Listener,
-    *,
-    fleet: Path | None = None,
-    signing_key: Path | None = None,
-) -> Iterator[str]:
-    """The console by itself, with no labels, in this process."""
-    with Hub(broker, folder) as hub, web_pages(hub, listener, fleet, signing_key) as address, hub.listening():
-        yield address
