@@ -1,4 +1,4 @@
-"""A copy of the state from before a trial, in case the new version leaves it in a form that the old one cannot read."""
+"""A copy of the state from before a trial, for the old version to go back to if the new one fails."""
 
 import contextlib
 import logging
@@ -9,6 +9,7 @@ from pathlib import Path
 from farwatch.edge.delivery.database import FILE_NAME, FORMAT_VERSION, OutboxDatabase
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.fleet.ledger import LEDGER_FILE, read_ledger
+from farwatch.edge.privacy import file as privacy_file
 from farwatch.edge.protocol.payload import short_id
 from farwatch.edge.system.files import sync, write_whole
 
@@ -23,20 +24,22 @@ def keep(state_dir: Path, *, alerts_wait: bool) -> None:
     discard(state_dir)
     with contextlib.suppress(OSError):
         (folder := state_dir / _FOLDER).mkdir()
-        for name in (LEDGER_FILE, *[FILE_NAME] * alerts_wait):
+        for name in (LEDGER_FILE, privacy_file.FILE_NAME, *([FILE_NAME] if alerts_wait else [])):
             if (state_dir / name).exists():
                 sync(Path(shutil.copy(state_dir / name, folder)))
         write_whole(folder / _OWNER, _THIS_VERSION)
 
 
 def restore(state_dir: Path) -> None:
-    """Call this before anything reads the state. What this version can still read stays, since it is newer."""
+    """Call this before anything reads the state. A ledger or outbox that can still be read stays, as it is newer."""
     folder = state_dir / _FOLDER
     with contextlib.suppress(OSError):
         if (folder / _OWNER).read_bytes() != _THIS_VERSION:
             return
         if (folder / LEDGER_FILE).exists() and not _can_read_ledger(state_dir):
             (folder / LEDGER_FILE).replace(state_dir / LEDGER_FILE)
+        if (folder / privacy_file.FILE_NAME).exists():  # always, since a version that failed may have misplaced a zone
+            _restore_privacy(state_dir / privacy_file.FILE_NAME, folder / privacy_file.FILE_NAME)
         if not _can_read_outbox(state_dir / FILE_NAME):
             log.warning("the version that was on trial left no outbox that this one can read, so the old one is back")
             _restore_outbox(state_dir, folder)
@@ -45,6 +48,14 @@ def restore(state_dir: Path) -> None:
 
 def discard(state_dir: Path) -> None:
     shutil.rmtree(state_dir / _FOLDER, ignore_errors=True)
+
+
+def _restore_privacy(path: Path, copy: Path) -> None:
+    try:
+        current = path.read_bytes() if path.exists() else None
+        write_whole(path, privacy_file.restored(copy.read_bytes(), current))
+    except OSError as error:  # the outbox must still be restored
+        log.warning("%s cannot be restored: %s", path, error.strerror)
 
 
 def _restore_outbox(state_dir: Path, folder: Path) -> None:
