@@ -58,8 +58,9 @@ def _copy(path: Path, folder: Path, group: str) -> None:
 
 def main(name: str) -> None:
     """`name` is the camera's folder on the boot partition."""
-    if board.ram_backing(SYSTEM_CONFIG_DIR) is None:  # or the next boot would find the login nowhere
-        for folder in filter(card.is_card, (boot / name for boot in card.BOOT_PARTITIONS)):
+    for folder in filter(card.is_card, (boot / name for boot in card.BOOT_PARTITIONS)):
+        would_be_lost = board.ram_backing(SYSTEM_CONFIG_DIR) and not board.ram_backing(folder)  # at the next boot
+        if not would_be_lost:
             move_login(folder, SYSTEM_CONFIG_DIR, SERVICE_USER)
 
 

@@ -97,8 +97,9 @@ class Ledger(KeyRecord):
     left_behind: dict[str, Any] | None = None
     """A config whose broker has yet to hear that the device has moved."""
 
-    def only_keys(self) -> "Ledger":
-        return Ledger(key_changes=self.key_changes, **{name: getattr(self, name) for name in KeyRecord.model_fields})
+    @property
+    def keys(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*KeyRecord.model_fields, "key_changes")}
 
 
 class LedgerFile:
@@ -133,7 +134,7 @@ class LedgerFile:
             self.store()
 
     def _copy_keys(self, ledger: Ledger) -> None:
-        keys = ledger.only_keys()
+        keys = Ledger(**ledger.keys)
         if keys.keys_revision and keys != self._copied_keys:
             write_whole(self._folder / KEYS_FILE, keys.model_dump_json().encode())
             self._copied_keys = keys
@@ -160,12 +161,15 @@ def check_rising(revision: int, highest: int) -> None:
 
 
 def _recovered(local: DeviceConfig) -> Ledger:
-    """The ledger, or else the copy of its keys. If both are damaged, any key may have been revoked."""
+    """The ledger, with the keys of their copy if those are newer. If both are damaged, any key may be a revoked one."""
+    ledger = None
     with contextlib.suppress(FarwatchError):  # `last_good` reports it
-        if ledger := read_ledger(local.state_dir, local.id):
-            return ledger
+        ledger = read_ledger(local.state_dir, local.id)
     try:
-        return read_ledger(local.state_dir, local.id, KEYS_FILE) or Ledger(device=local.id)
+        copy = read_ledger(local.state_dir, local.id, KEYS_FILE) or Ledger(device=local.id)
     except FarwatchError:
         nobody = Keyring(digest="", public_keys=(), replaces=local.config.fleet.public_keys)
-        return Ledger(device=local.id).caught_up(local.document_on_card(), (), ()).but(keyring=nobody)
+        return ledger or Ledger(device=local.id).caught_up(local.document_on_card(), (), ()).but(keyring=nobody)
+    if ledger and copy.keys_revision > ledger.keys_revision:  # as when an upgrade's backup has been restored
+        return ledger.but(**copy.keys)
+    return ledger or copy

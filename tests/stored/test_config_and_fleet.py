@@ -16,6 +16,7 @@ from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.fleet.intake import Intake
 from farwatch.edge.protocol.documents import public_key_of
+from farwatch.edge.protocol.events import Picture
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.daemon import running
@@ -60,7 +61,8 @@ def test_its_revocation_outlasts_damage_from_the_first_start_on(site):
 def test_the_evidence_is_taken_over_whole_and_in_its_order(site):
     folders = sorted((site / "state/evidence").iterdir())
     before = {path: path.read_bytes() for folder in folders for path in folder.iterdir()}
-    store = EvidenceStore(site / "state/evidence")
-    store.keep("a" * 32, "snapshot-1.jpg", bytes(50_000), 100)
+    store = EvidenceStore(site / "state", load_device(site / "cam.toml").config)
+    store.add("snapshot", Picture("a" * 32, 1, bytes(50_000)), to_send=False)
+    store.close()
     assert store.events() == [*(folder.name[-32:] for folder in folders), "a" * 32]
     assert (len(before), {path: path.read_bytes() for path in before}) == (6, before)

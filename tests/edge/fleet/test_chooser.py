@@ -309,8 +309,8 @@ def test_keys_are_added_and_revoked_but_never_the_last(boot):
     assert boot(keys=BOTH).public_keys == tuple(BOTH), "an edit on the device has the last word"
 
 
-@pytest.mark.parametrize("damage", [b"{", b"", None])
-def test_a_key_stays_revoked_when_the_ledger_is_damaged_or_lost(boot, tmp_path, damage):
+@pytest.mark.parametrize("damage", [b"{", None, b'{"device": "cam"}'])
+def test_a_key_stays_revoked_when_the_ledger_is_damaged_lost_or_older(boot, tmp_path, damage):
     (tmp_path / "card").mkdir()
     (tmp_path / "card/device.toml").write_text("")
     (tmp_path / "card/config.json").write_bytes(signed(KEY, 1))
