@@ -31,7 +31,6 @@ from farwatch.edge.sources.capture import Capture
 from farwatch.edge.system import board, state
 from farwatch.edge.system.clock import WallClock
 
-_HOT_C = 80.0  # where a Pi starts to throttle
 _HEADROOM = 0.8  # of the sustained rate: events, pictures and a hot day need the rest
 _TEST_WAIT_S = 10.0
 _PERSON_M, _PERSON_PX = 1.7, 10
@@ -73,7 +72,7 @@ def check_board(device: DeviceConfig) -> Iterator[Finding]:
     if board.undervoltage():
         yield Finding("power", "warning", "undervoltage: use a stronger supply, or a shorter cable")
     if (temperature := board.temperature_c()) is not None:
-        hot = temperature >= _HOT_C
+        hot = temperature >= board.HOT_C
         yield Finding("heat", "warning" if hot else "ok", f"{temperature} °C" + hot * ": cool it, or lower source.fps")
 
 

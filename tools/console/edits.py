@@ -26,6 +26,10 @@ class Draft(BaseModel):
         """A threshold goes with its profile, since it means nothing on another's scale."""
         return {"profile": self.profile, "threshold": self.threshold}
 
+    @property
+    def private_polygons(self) -> set[tuple[tuple[float, float], ...]]:
+        return {zone.polygon for zone in self.zones.values() if zone.privacy}
+
     def settings(self) -> WatchSettings:
         if len(self.zones) > MAX_ZONES:
             raise InputError(f"a camera can have {MAX_ZONES} zones, so remove one first")

@@ -73,9 +73,19 @@ class Tuner:
     def save(self, device: str, edit: Edit) -> dict[str, Any]:
         """Nothing is written while there are questions."""
         edit.draft.settings()
-        if not edit.confirmed and (questions := edit.privacy_questions()):
+        questions = [] if edit.confirmed else [*edit.privacy_questions(), *self._fate_of_pictures(device, edit)]
+        if questions:
             return {"questions": questions}
         return {"merged": self._fleet_file.save(device, edit)} | self.starting_point(device)
+
+    def _fate_of_pictures(self, device: str, edit: Edit) -> list[str]:
+        fates = self._hub.masker.foresee(device, [*edit.draft.private_polygons - edit.base.private_polygons])
+        if not fates:
+            return []
+        return [
+            f"Once the camera confirms it, the hub masks {fates['masked']:,} of its stored pictures. "
+            f"It deletes {fates['deleted']:,} that may show the area and cannot be masked. Neither can be undone."
+        ]
 
     def _wanted(self, device: str) -> WatchSettings | None:
         """What the fleet file asks for. Without one, what is in force."""

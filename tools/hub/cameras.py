@@ -187,4 +187,7 @@ def _trimmed(report: Report) -> Report:
     def used(config: Layer) -> Layer:
         return {name: table for name in _TABLES_USED if isinstance(table := config.get(name), dict)}
 
-    return report.model_copy(update={"config": used(report.config), "local": used(report.local), "document": None})
+    config, source = used(report.config), report.config.get("source")
+    if isinstance(source, dict):
+        config["source"] = {"rotation": source.get("rotation")}
+    return report.model_copy(update={"config": config, "local": used(report.local), "document": None})

@@ -186,9 +186,12 @@ class History:
         if not rows:
             return None
         jpeg, frame = rows[0]
+        record = self.record(device, event)
+        return Snapshot(jpeg, record.snapshot_at(frame) if record else SnapshotFacts(None, None))
+
+    def record(self, device: str, event: str) -> EventRecord | None:
         body = self._ask(f"SELECT body FROM entries WHERE {_EVENT}", device, event)
-        facts = EventRecord.model_validate_json(body).snapshot_at(frame) if body else SnapshotFacts(None, None)
-        return Snapshot(jpeg, facts)
+        return EventRecord.model_validate_json(body) if body else None
 
     def clip(self, device: str, event: str) -> bytes | None:
         query = "SELECT content FROM pictures WHERE (device, event, kind) = (?, ?, 'clip')"

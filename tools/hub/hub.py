@@ -32,6 +32,7 @@ from farwatch.tools.hub.database import FILE_NAME, Database, DatabaseError
 from farwatch.tools.hub.history import DEFAULT_QUOTA_MB, History
 from farwatch.tools.hub.incidents import HUB_ROUTE, Incidents, forget_old
 from farwatch.tools.hub.labelling import LABEL_WAIT_S, LabelQueue
+from farwatch.tools.hub.masking import Masker
 from farwatch.tools.hub.records import FiledEvent
 from farwatch.tools.identify.labeller import Labeller
 from farwatch.tools.identify.labels import Label
@@ -94,6 +95,8 @@ class Hub:
         self.database = Database(folder / FILE_NAME)
         carry_over_console(self.database, folder)
         self.history, self.cameras = History(self.database, quota_mb), cameras.Cameras(self.database)
+        self.masker = Masker(self.database, self.history, self.cameras, lambda: self._is_settled)
+        self._is_settled = False
         self.teller: Teller | None = None
         self.on_reply: Callable[[Received], None] = lambda _: None
         """Is handed the cameras' replies to the console."""
@@ -118,6 +121,7 @@ class Hub:
         timer = Worker("timer", self._keep_time, restart=True)
         timer.start()
         self._labels.start()
+        self.masker.start()
         for link in (*self._links, *self._retired_links):
             link.start()
         try:
@@ -128,6 +132,7 @@ class Hub:
             for link in (*self._links, *self._retired_links):
                 link.close()
             self._labels.close()
+            self.masker.close()
 
     def wait_until_stopped(self) -> None:
         """By Ctrl-C or SIGTERM. Meanwhile the main thread tends the relay, and tells systemd how it goes."""
@@ -194,11 +199,12 @@ class Hub:
             now, ticks, wait_s = time.time(), time.monotonic(), _TURN_S
             if self.broker_fault:  # what comes after an outage may prolong an incident
                 connected_at = ticks
+            self._is_settled = ticks >= connected_at + SETTLED_S
             try:
                 with self.database.transaction():
                     for event in self.history.release(now, LABEL_WAIT_S):
                         self._judge(event, now)
-                    if ticks >= connected_at + SETTLED_S:
+                    if self._is_settled:
                         self._end_quiet(now)
                     if ticks >= forgot_at + _FORGET_EVERY_S:
                         forgot_at = ticks
@@ -237,6 +243,8 @@ class Hub:
         teller = self.teller if is_news else None
         if level in cameras.LEVELS:
             self.cameras.hear(device, level, payload, now, retained=message.retained)
+            if level == topics.REPORTED:
+                self.masker.check(device)
             if teller:
                 teller.hear_state(device, level, self.cameras[device])
         elif level == topics.EVENT:
@@ -248,6 +256,7 @@ class Hub:
                 teller.hear_notice(notice, now)
         elif not level.startswith(topics.REPLY):
             self._file_picture(device, level, payload, is_news=is_news)
+            self.masker.check(device)
 
     def _file_event(self, message: MarkedEvent, now: float, *, is_news: bool) -> None:
         event = self.history.add_event(message, now, hold=is_news and self._labels.is_ready and not message.test)

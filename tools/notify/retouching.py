@@ -1,17 +1,15 @@
 """Makes a camera's snapshot fit to be read on a phone at night."""
 
-import io
 from datetime import datetime, tzinfo
 
 import cv2
-import imagesize
 import numpy as np
 
 from farwatch.edge.evidence.pictures import redraw_time, to_jpeg
 from farwatch.edge.frame import Box, Pixels
 from farwatch.tools.hub.history import Snapshot
+from farwatch.tools.hub.masking import decoded
 
-_LARGEST_SIDE_PX = 2000  # a camera's are 960
 _OUTLINE_PX = 4
 _BRIGHT_PERCENTILE = 97  # above it lie a lamp, and the white of the scale bar
 _DARK_BELOW, _BRIGHTENED_TO, _MOST_GAIN = 80, 180, 8.0
@@ -20,7 +18,7 @@ _DARK_BELOW, _BRIGHTENED_TO, _MOST_GAIN = 80, 180, 8.0
 def retouched(snapshot: Snapshot, zone: tzinfo | None) -> bytes:
     """With a dark inset brightened, and the time in this zone. One that needs neither, or is odd, is unchanged."""
     jpeg, (inset, camera_time) = snapshot
-    picture = _decoded(jpeg) if inset else None
+    picture = decoded(jpeg) if inset else None
     if inset is None or picture is None:
         return jpeg
     place = Box(*inset)
@@ -33,13 +31,6 @@ def retouched(snapshot: Snapshot, zone: tzinfo | None) -> bytes:
         redraw_time(picture, place, local)
         is_changed = True
     return to_jpeg(picture, 90) if is_changed else jpeg
-
-
-def _decoded(jpeg: bytes) -> Pixels | None:
-    if not all(0 < side <= _LARGEST_SIDE_PX for side in imagesize.get(io.BytesIO(jpeg))):
-        return None
-    picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
-    return None if picture is None else np.asarray(picture, np.uint8)
 
 
 def _brighten(pixels: Pixels) -> bool:

@@ -130,7 +130,7 @@ function tuning(device, start, body, signal) {
     body.inert = true;
     try {
       let answer = await send(false);
-      if (answer.questions) answer = await ask("Change a privacy zone?", answer.questions, "Save anyway") && await send(true);
+      if (answer.questions) answer = await ask("Change the privacy zones?", answer.questions, "Save anyway") && await send(true);
       if (answer) adopt(answer), await rollout.load();
       if (answer.merged) fill(outcome, html("p.warning", "The file had changed since this page was opened. Both changes are kept, and shown here."));
     } catch (error) {
