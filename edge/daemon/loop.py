@@ -176,7 +176,7 @@ class Daemon:
         self._reloader.tend(hold_trials=self._upgrader.is_on_trial)  # so that neither is blamed for the other
         device, watch = self._reloader.in_force, self._frames.watch
         self._upgrader.tend(device, self.status)
-        watch.on_probation = self._reloader.has_trial or self._upgrader.is_on_trial
+        watch.on_probation = self._reloader.has_trial or self._upgrader.needs_frames
         self._hook.tend(device.config.hook, watch.outage_s, watch.outage or "")
         self._arming.save()
         self._views.protect(self._evidence.privacy.keys)

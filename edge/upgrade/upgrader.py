@@ -43,7 +43,7 @@ Stored = TypeVar("Stored", bound=Payload)
 
 
 class _Handover(Payload):
-    """From the process that makes way for a trial."""
+    """From the process that makes way for a trial. Other versions read it, so its fields keep their names."""
 
     seeing: WatchStatus
     stopped_at: float
@@ -68,6 +68,8 @@ class Upgrader:
         self._tidied: object = None
         self._handover = self._places and _read(self._places.daemon_dir / _HANDOVER, _Handover)
         self._unwatched_s: float | None = None
+        self.needs_frames = is_on_trial()
+        """Whether an upgrade has its files, and so waits to compare how the camera sees. It must not sleep then."""
         self._trial, self._probation = os.environ.get(TRIAL_VARIABLE, ""), None
         if self._trial:
             before = self._handover.seeing if self._handover else None
@@ -81,16 +83,19 @@ class Upgrader:
     def attach(self, link: EventLink) -> None:
         link.subscribe(topics.topic(link.device, topics.UPGRADE), self._receive)
 
-    def tend(self, device: DeviceConfig, seeing: WatchStatus) -> None:
+    def tend(self, device: DeviceConfig, seen: WatchStatus) -> None:
         """Call this a few times a second."""
         offered, status = self._offered, self._read_status()
-        self._judge(seeing)
+        self._judge(seen)
         digest, objection = digest_of(offered), self._objection(offered, device)
         progress = status.upgrade if status and status.upgrade and status.upgrade.digest == digest else None
         is_due = not objection and progress is not None and progress.phase in ("fetching", "interrupted")
         self._downloader.want(device.config.mqtt, status.missing if status and is_due else (), digest)
         fetching, failure = self._downloader.fetching, self._downloader.failure
-        is_ready = is_due and not (fetching or failure) and seeing.is_known and self._fleet.vitals(seeing).hears_broker
+        has_files = is_due and not (fetching or failure)
+        is_ready = has_files and seen.is_known and self._fleet.vitals(seen).hears_broker
+        is_installing = progress is not None and progress.phase in ("installing", "probation")
+        self.needs_frames = has_files or is_installing or self.is_on_trial
         request = InstallerRequest(
             key_changes=self._fleet.key_changes,
             upgrade=offered.decode() if offered and not objection else None,
@@ -108,11 +113,11 @@ class Upgrader:
         if progress and status:
             self._tidy(progress, status)
 
-    def make_way(self, seeing: WatchStatus, stopped_at: float, *, alerts_wait: bool) -> None:
+    def make_way(self, seen: WatchStatus, stopped_at: float, *, alerts_wait: bool) -> None:
         """Call this last at a clean stop, in case a new version is to follow."""
         status = self._read_status()
         if self._places and not self._trial and status and status.upgrade and status.upgrade.phase == "probation":
-            _write(self._places.daemon_dir / _HANDOVER, _Handover(seeing=seeing, stopped_at=stopped_at))
+            _write(self._places.daemon_dir / _HANDOVER, _Handover(seeing=seen, stopped_at=stopped_at))
             backup.keep(self._state_dir, alerts_wait=alerts_wait)
 
     def _receive(self, message: Received) -> None:
@@ -132,13 +137,13 @@ class Upgrader:
                 self._checked = case, str(error)[:500]
         return self._checked[1] if offered else None
 
-    def _judge(self, seeing: WatchStatus) -> None:
+    def _judge(self, seen: WatchStatus) -> None:
         if self._places is None:
             return
-        if self._handover and self._unwatched_s is None and seeing.state not in ("learning", "no_signal"):
+        if self._handover and self._unwatched_s is None and seen.state not in ("learning", "no_signal"):
             self._unwatched_s = round(time.monotonic() - self._handover.stopped_at, 1)
             log.info("the change of version left %g s unwatched", self._unwatched_s)
-        if self._probation and (verdict := self._probation.judge(self._fleet.vitals(seeing))):
+        if self._probation and (verdict := self._probation.judge(self._fleet.vitals(seen))):
             outcome = {"pass": "pass", "pause": "unlinked"}.get(verdict, "fail")
             fields = {"trial": self._trial, "outcome": outcome, "reason": self._probation.reason}
             _write(self._places.verdict, TrialVerdict.model_validate(fields))

@@ -41,7 +41,7 @@ topic write farwatch/+/command/#
 
 
 class Camera(SimulatedDevice):
-    """With the daemon's upgrader. Where systemd would start the installer, it runs at once."""
+    """It sleeps unless the daemon's upgrader wakes it. Where systemd would start the installer, it runs at once."""
 
     boards = None
 
@@ -57,7 +57,7 @@ class Camera(SimulatedDevice):
 
     def tend(self):
         super().tend()
-        self._upgrader.tend(self.camera, WatchStatus(99, 99, "watching"))
+        self._upgrader.tend(self.camera, WatchStatus(99, 99, "watching" if self._upgrader.needs_frames else "asleep"))
         if (request := self.board.places.request).exists() and request.read_bytes() != self._served:
             self._served = request.read_bytes()
             self.board.serve()
