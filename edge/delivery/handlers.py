@@ -89,12 +89,11 @@ class LivePictures:
         self._link, self._allowance = link, Allowance(per_minute, burst_s=10)
         self._awaiting_frame = deque[Future[ScoredFrame | None]]()
         self._is_busy = False  # one at a time, so that only one frame is kept
-        self._masked = frozenset[str]()
 
     def show(self, scored: ScoredFrame) -> None:
         """Take each scored frame. This never waits."""
         if self._awaiting_frame and not self._is_busy:
-            self._is_busy, self._masked = True, self._link.zones()
+            self._is_busy = True
             self._awaiting_frame.popleft().set_result(scored)
 
     def handle(self, command: PictureCommand) -> Replies:
@@ -113,7 +112,7 @@ class LivePictures:
             return live_picture(command, scored).model_dump_json().encode()
 
         try:
-            sent = self._link.send_soon(f"{topics.REPLY}/{command.id}", encode, self._masked)
+            sent = self._link.send_soon(f"{topics.REPLY}/{command.id}", encode, scored.frame.zones)
             if refusal := (yield from result_of(sent)):
                 raise FarwatchError(f"the picture was not sent: {refusal}")
         finally:

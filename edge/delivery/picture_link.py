@@ -59,7 +59,7 @@ class PictureLink(Link):
         """`zones` gives the privacy zones in force. Stored pictures wait while `may_send` says no."""
         super().__init__("pictures", settings, f"farwatch-{device}-pictures")
         self._device, self._outbox, self._store = device, outbox, outbox.evidence
-        self.zones, self._may_send, self._ends_on_newest = zones, may_send, ends_on_newest
+        self._zones, self._may_send, self._ends_on_newest = zones, may_send, ends_on_newest
         self._refusals = Refusals(outbox, device)
         self._asked = deque[_Asked]()
         self._newest: tuple[int, _Outgoing] | None = None
@@ -83,7 +83,7 @@ class PictureLink(Link):
 
     def _run(self) -> None:
         if self._outbox.state.unlabelled_zones is None:
-            self._outbox.remember(unlabelled_zones=self.zones())
+            self._outbox.remember(unlabelled_zones=self._zones())
         super()._run()
 
     def _is_wanted(self) -> bool:
@@ -95,7 +95,7 @@ class PictureLink(Link):
         return self._settings.last_snapshot and not self._may_leave(self._outbox.state.retained_zones)
 
     def _may_leave(self, masked: ZoneKeys) -> bool:
-        return self.zones() <= masked
+        return self._zones() <= masked
 
     def _next_stored(self) -> StoredPicture | None:
         kinds = [kind for kind in _KINDS if not self._refusals.is_paused(kind)]
@@ -113,7 +113,7 @@ class PictureLink(Link):
             return
         if self._must_clear:
             # On this connection, so that it comes after any picture that was on its way, and before any new one.
-            self._publish(connection, _Outgoing(topics.LAST_SNAPSHOT, b"", self.zones()))
+            self._publish(connection, _Outgoing(topics.LAST_SNAPSHOT, b"", self._zones()))
         elif self._asked:
             self._send_asked(connection, self._asked.popleft())
         elif picture := self._next_stored():

@@ -21,7 +21,7 @@ import tomlkit
 from farwatch.edge.config.loading import MAX_CONFIG_BYTES, Layer, parse_toml, read_text
 from farwatch.edge.errors import InputError
 from farwatch.edge.system.files import write_whole
-from farwatch.tools.fleet.toml_layout import Key, Node, Span, items_of, statements, with_inline_keys
+from farwatch.tools.fleet.toml_layout import Key, Node, TextSpan, items_of, statements, with_inline_keys
 
 _BREAK = r"\r\n|\r(?!\n)|\n"
 _REST_OF_LINE = re.compile(rf"[ \t]*,?[ \t]*(?:#[^\r\n]*)?(?P<end>{_BREAK}|\Z)")
@@ -107,7 +107,7 @@ def _replace(text: str, node: Node, old: Any, new: Any) -> str:
         added = new[new_first + shared : new_stop]
         if stop < len(items):
             at = items[stop].span.start
-            text = _splice(text, Span(at, at), "".join(f"{_spelt(value)},{gap}" for value in added))
+            text = _splice(text, TextSpan(at, at), "".join(f"{_spelt(value)},{gap}" for value in added))
         else:
             for value in reversed(added):
                 text = _append(text, items[-1], _spelt(value))
@@ -139,7 +139,7 @@ def _add(text: str, key: Key, value: Any) -> str:
         pair = _pair(key[len(holder.key) :], value)
         if holder.children:
             return _append(text, holder.children[-1], pair)
-        return _splice(text, Span(holder.value.start + 1, holder.value.start + 1), pair)
+        return _splice(text, TextSpan(holder.value.start + 1, holder.value.start + 1), pair)
 
     def section_end(first: Node) -> int:
         pairs = itertools.takewhile(lambda node: node.value, lines[lines.index(first) + 1 :])
@@ -185,34 +185,34 @@ def _rename(text: str, names: Mapping[Key, str]) -> str:
     return functools.reduce(lambda text, splice: _splice(text, *splice), sorted(splices, reverse=True), text)
 
 
-def _cut(text: str, span: Span) -> str:
+def _cut(text: str, span: TextSpan) -> str:
     """With its lines, if it has them to itself, and otherwise with one comma."""
     lead, rest = _lead(text, span.start), _REST_OF_LINE.match(text, span.end)
     if lead is not None and rest:
-        return _splice(text, Span(span.start - len(lead), rest.end()), "")
+        return _splice(text, TextSpan(span.start - len(lead), rest.end()), "")
     if comma := _COMMA.match(text, span.end):
-        return _splice(text, Span(span.start, comma.end()), "")
+        return _splice(text, TextSpan(span.start, comma.end()), "")
     before = text[: span.start].rstrip(" \t")
-    return _splice(text, Span(len(before) - 1 if before.endswith(",") else span.start, span.end), "")
+    return _splice(text, TextSpan(len(before) - 1 if before.endswith(",") else span.start, span.end), "")
 
 
 def _append(text: str, last: Node, item: str) -> str:
     """To an array or an inline table."""
     lead, rest, end = _lead(text, last.span.start), _REST_OF_LINE.match(text, last.span.end), last.span.end
     if lead is None or rest is None:
-        return _splice(text, Span(end, end), f", {item}")
+        return _splice(text, TextSpan(end, end), f", {item}")
     text = _insert_lines(text, rest.start("end"), [f"{lead}{item},"])
-    return text if _COMMA.match(text, end) else _splice(text, Span(end, end), ",")
+    return text if _COMMA.match(text, end) else _splice(text, TextSpan(end, end), ",")
 
 
 def _insert_lines(text: str, line_end: int, lines: list[str]) -> str:
     newline = _newline(text[line_end:] or text)
     if line_end == len(text) and text[-1:] in "\r\n":
         return text + "".join(line + newline for line in lines)
-    return _splice(text, Span(line_end, line_end), "".join(newline + line for line in lines))
+    return _splice(text, TextSpan(line_end, line_end), "".join(newline + line for line in lines))
 
 
-def _splice(text: str, span: Span, new: str) -> str:
+def _splice(text: str, span: TextSpan, new: str) -> str:
     return text[: span.start] + new + text[span.end :]
 
 

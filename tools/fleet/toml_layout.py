@@ -19,7 +19,7 @@ _BRACKET = re.compile(rf"([\[{{])|([\]}}])|{_LONG_STRING}|{_STRING}|#[^\r\n]*", 
 _BETWEEN = re.compile(r"(?:[\s,]|#[^\r\n]*)*")
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     start: int
     end: int
 
@@ -28,12 +28,12 @@ class Span(NamedTuple):
 class Node:
     """A header, a key with its value, or an item of an array."""
 
-    span: Span
+    span: TextSpan
     key: Key = ()
     """From the top of the file. An item has its array's."""
-    names: tuple[Span, ...] = ()
+    names: tuple[TextSpan, ...] = ()
     """Of the end of `key` that is spelt here."""
-    value: Span | None = None
+    value: TextSpan | None = None
     """A header has none."""
     children: tuple["Node", ...] = ()
     """Of an inline table. An array's are most of a fleet file and seldom wanted, so `items_of` finds them."""
@@ -54,7 +54,7 @@ def statements(text: str) -> tuple[Node, ...]:
         if text[at] == "[":
             brackets = 2 if text.startswith("[[", at) else 1
             table, names, end = _key(text, at + brackets)
-            found.append(Node(Span(at, end + brackets), table, names))
+            found.append(Node(TextSpan(at, end + brackets), table, names))
         else:
             found.append(_pair(text, at, table))
         at = _skip(text, found[-1].span.end)
@@ -76,11 +76,11 @@ def items_of(text: str, array: Node) -> tuple[Node, ...]:
 def _pair(text: str, start: int, table: Key) -> Node:
     key, names, equals = _key(text, start)
     item = _item(text, _skip(text, equals + 1), table + key)
-    return Node(Span(start, item.span.end), item.key, names, item.span, item.children)
+    return Node(TextSpan(start, item.span.end), item.key, names, item.span, item.children)
 
 
 def _item(text: str, start: int, key: Key) -> Node:
-    span = Span(start, _end_of_brackets(text, start) if text[start] in "[{" else _match(_SCALAR, text, start).end())
+    span = TextSpan(start, _end_of_brackets(text, start) if text[start] in "[{" else _match(_SCALAR, text, start).end())
     return Node(span, key, value=span, children=_inside(text, start, key) if text[start] == "{" else ())
 
 
@@ -100,12 +100,12 @@ def _inside(text: str, start: int, key: Key) -> tuple[Node, ...]:
     return tuple(children)
 
 
-def _key(text: str, start: int) -> tuple[Key, tuple[Span, ...], int]:
+def _key(text: str, start: int) -> tuple[Key, tuple[TextSpan, ...], int]:
     parts = [_match(_NAME, text, start)]
     while parts[-1][2]:
         parts.append(_match(_NAME, text, parts[-1].end()))
     key = tuple(str(tomlkit.value(part[1])) if part[1][0] in "\"'" else part[1] for part in parts)
-    return key, tuple(Span(*part.span(1)) for part in parts), parts[-1].end()
+    return key, tuple(TextSpan(*part.span(1)) for part in parts), parts[-1].end()
 
 
 def _skip(text: str, start: int) -> int:
