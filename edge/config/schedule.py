@@ -61,7 +61,7 @@ class Moment(NamedTuple):
         return datetime.fromtimestamp(instant + (60 * self.minutes if happens else 0), zone).replace(tzinfo=None)
 
 
-class Span(NamedTuple):
+class WeeklySpan(NamedTuple):
     days: frozenset[int]
     """The days on which it starts; Monday is 0."""
     start: Moment
@@ -79,7 +79,7 @@ class Span(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def parse_span(text: str) -> Span:
+def parse_span(text: str) -> WeeklySpan:
     """Read days, hours or both."""
     if len(text) > _LONGEST_TEXT:
         raise ValueError(f"an entry has at most {_LONGEST_TEXT} characters")
@@ -88,11 +88,11 @@ def parse_span(text: str) -> Span:
         raise ValueError(f'{text!r} is not like "mon-fri 18:00-06:00", "sat,sun" or "sunset-30m - sunrise+1h"')
     days = _parse_days(form["days"]) if form["days"] else frozenset(range(7))
     if not form["start"]:
-        return Span(days, Moment(0), Moment(_DAY_MINUTES))
+        return WeeklySpan(days, Moment(0), Moment(_DAY_MINUTES))
     start, stop = _parse_moment(form["start"]), _parse_moment(form["stop"])
     if start in (stop, Moment(_DAY_MINUTES)):
         raise ValueError(f"{text!r} starts when it stops, or at 24:00; for whole days, give the days alone")
-    return Span(days, start, stop)
+    return WeeklySpan(days, start, stop)
 
 
 def _checked_span(text: str) -> str:

@@ -46,14 +46,16 @@ class OwnBroker:
             url=f"mqtt://{HOST}:{self.port}", username=login.name, password_file=login.path(self.folder)
         )
 
-    def admit(self, cameras: Collection[str]) -> None:
-        """A broker that is running reads the logins again at SIGHUP."""
+    def admit(self, cameras: Collection[str]) -> bool:
+        """Return whether a login is new. A broker that is running reads the logins again at SIGHUP."""
         wanted = [OPERATOR, *(BrokerLogin("device", name) for name in cameras)]
         check_names(wanted)
-        for login in set(wanted) - set(logins_in(self.folder)):
+        new = set(wanted) - set(logins_in(self.folder))
+        for login in new:
             login.create(self.folder)
         write_whole(self.folder / "passwords", password_file(self.folder, logins_in(self.folder)).encode())
         write_whole(self.folder / "acl", acl_file(logins_in(self.folder)).encode())
+        return bool(new)
 
     def forget_all_but(self, cameras: Collection[str]) -> None:
         """Clear what the broker retains of a camera that has left, or it would be shown as offline for ever."""

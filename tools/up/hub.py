@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from farwatch.edge.config.loading import read_text
 from farwatch.edge.errors import InputError
 from farwatch.edge.system.files import write_whole
-from farwatch.tools.bench.loopback import HOST
+from farwatch.tools.bench.loopback import HOST, free_port
 from farwatch.tools.fleet.broker.certificates import CERTIFICATE, CERTIFICATE_KEY, provide_certificates
 from farwatch.tools.up.folder import StateFolder
 
@@ -43,7 +43,8 @@ class HubOptions(NamedTuple):
             _provide_password(folder)
         if self.is_shared and not self.tls_cert:
             files |= self._provide_certificate(folder.path / "tls")
-        values = {"--port": str(self.port), "--listen": self.listen, "--url": self.url}
+        port = self.port or free_port()  # so that the address outlasts a restart of the hub
+        values = {"--port": str(port), "--listen": self.listen, "--url": self.url}
         values |= {option: str(path.absolute()) for option, path in files.items() if path}
         words = [self.command, *(f"{option}={value}" for option, value in values.items() if value)]
         return words if self.identify else [*words, "--no-identify"]

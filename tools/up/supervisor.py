@@ -85,13 +85,13 @@ class Supervisor:
             processes.stop(self._mosquitto, _BROKER_STOP_S)
 
     def _run(self, announce: Callable[[str], None]) -> NoReturn:
-        fleet = load_fleet(self._fleet_file)
+        fleet = self._load()
         if fleet.mqtt and not is_own(fleet.mqtt, self._folder.broker):
             self._broker = fleet.mqtt
             check_secrets(self._broker)
         else:
             self._broker = self._start_broker(fleet)
-        read_at, fleet = self._edition(), self._load()  # starting the broker may have changed the file
+        read_at = self._edition()  # starting the broker may have changed the file
         self._adopt(fleet)
         announce(self._start_hub())
         self._load_kernels()
@@ -149,7 +149,7 @@ class Supervisor:
                 each.tend()
             if is_done():
                 return
-            if process.status is not None:
+            if process.status is not None and process.status >= 0:  # one that was killed gets another try
                 error = InputError if process.status == InputError.exit_status else FarwatchError
                 raise error(f"the {process.name} failed, for the reason above")
             self._pause(0.05)
@@ -165,7 +165,7 @@ class Supervisor:
     def _start_broker(self, fleet: Fleet) -> MqttSettings:
         mosquitto = os.path.abspath(find_mosquitto())  # noqa: PTH100 (a link is not to be followed)
         own = self._own_broker = OwnBroker(self._folder.broker)
-        own.admit(())
+        own.admit(fleet.devices)
         self._mosquitto = [
             Process("broker", program([mosquitto, "-c", own.config], own.folder), if_orphaned=signal.SIGTERM)
         ]
@@ -182,24 +182,18 @@ class Supervisor:
         command = [*FARWATCH, *self._hub_options, "--fleet", self._fleet_file, "--signing-key", self._key_file]
         command += ["--state-dir", self._folder.hub]
         if self._own_broker:  # any other is the fleet file's
-            command += [
-                self._broker.url,
-                "--username",
-                OPERATOR.name,
-                "--password-file",
-                OPERATOR.path(self._folder.broker),
-            ]
+            password_file = OPERATOR.path(self._folder.broker)
+            command += [self._broker.url, "--username", OPERATOR.name, "--password-file", password_file]
         hub = self._services["hub"] = Process("hub", program(command, self._folder.path))
         self._await(hub, lambda: hub.printed)
         return str(hub.printed).split()[-1]
 
     def _adopt(self, fleet: Fleet) -> None:
         """Make the cameras those of the fleet. They start when they are next tended."""
-        if self._own_broker:
-            self._own_broker.admit(fleet.devices)
-            self._mosquitto[0].send_signal(signal.SIGHUP)
-        else:
+        if self._own_broker is None:
             self._refuse_those_online([name for name in fleet.devices if name not in self._cameras])
+        elif self._own_broker.admit(fleet.devices):
+            self._mosquitto[0].send_signal(signal.SIGHUP)
         paths = {
             name: write_config(fleet, device, self._login_of(fleet, name), self._folder, trust_clock=self._trust_clock)
             for name, device in fleet.devices.items()

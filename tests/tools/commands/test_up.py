@@ -93,6 +93,8 @@ def test_cameras_reach_a_phone_and_outlast_a_save_a_crash_and_a_second_start(tmp
             assert ask(running.url, "/api/alerts").json
             eventually(lambda: survey.views["gate"].online and has_in_force(survey, "gate", ["road"]), 90)
             assert survey.views["bad"].availability is None
+            fleet.path.write_text(f'{fleet.path.read_text()}\n[devices.added.source]\nurl = "/dev/video250"\n')
+            eventually(lambda: "added: connected to" in running.log(), 90)
             children = children_of(running.process.pid)
             running.process.kill()
             eventually(lambda: not any(map(is_alive, children)))
