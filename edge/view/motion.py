@@ -59,8 +59,8 @@ class Motion:
         self.has_come_back = False
         """Whether the latest look ended a long spell adrift."""
         self._tracker, self._in_widths = tracker, np.array([1, frame.height / frame.width])
-        self._home: Placement | None = None
-        """Where the tracker had the scene when the known view was last in place."""
+        self._home = tracker.pose.rest if tracker.is_needed else None
+        """Where the tracker had the scene when the known view was last in place, which may be before a restart."""
         self._home_at = -math.inf
         self._grown_at, self._steps = (now + _YOUNG_S, 0) if young else (now, _FIRST_STEPS // 2)
         self._before, self._before_at, self._was_locked = summary, now, False
@@ -135,8 +135,9 @@ class Motion:
         has_rested = now - self.jolted_at >= _REST_S and not (self.displaced or self.is_swinging(now))
         if move is not None and not in_place and match.holds and has_rested:  # too small a move to be a turn
             known.slide(_offset(move))
-            move, match, self._home, self._home_at = _IN_PLACE, known.match(summary), None, -math.inf
-            self._move_before, self._leg = move, np.zeros(2)
+            move, match = _IN_PLACE, known.match(summary)
+            self._move_before, self._leg, self._home_at = move, np.zeros(2), -math.inf
+            self._note_home(frame, now)
         if now - self._before_at >= STEP_S:
             if step is not None:
                 self._note_swing(step, now, compensated=locked and self._was_locked)
@@ -147,7 +148,7 @@ class Motion:
     def _note_home(self, frame: Frame, now: float) -> None:
         """A tracker that nothing else needs is shown the view now and then, to have something to measure from."""
         tracker = self._tracker
-        if self._home is None or now - self._home_at >= _HOME_EVERY_S:
+        if now - self._home_at >= _HOME_EVERY_S:
             self._home_at = now
             if not tracker.is_needed:
                 tracker.accept_view()
@@ -168,8 +169,6 @@ class Motion:
 
     def _tracked_move(self, frame: Frame, now: float) -> Placement | None:
         tracker = self._tracker
-        if self._home is None and tracker.is_needed:  # the stored pose says where the camera pointed before a restart
-            self._home = tracker.pose.rest
         if self._home is None:
             return None
         tracker.look(frame, now)

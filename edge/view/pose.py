@@ -30,13 +30,15 @@ JOLT_PX = 6.0
 """A smaller step cannot be told from the drift of cloud."""
 SAME_PX = 2.0
 """The most by which landmarks that agree can differ."""
-
 PLENTY = 3 * LEAST_LANDMARKS
+"""So many landmarks place the whole picture, and not only their own part of it."""
 
 _SEARCH_EVERY_LOOKS = 8  # while the broad shapes stay put
+_FLASH_LOOKS = 120
 _DRIFT_RATE = 0.3
 _DOUBT_OF_JOLTS = 0.25  # of their length, since cloud changes its shape meanwhile
-_LEAST_SHARE, _FLAT_SHARE = 0.15, 0.8
+_LEAST_SHARE = 0.15  # of a keyframe's landmarks
+_FLAT_SHARE = 0.8  # if fewer agree on a slide, roll and zoom, perspective is tried
 _SPARSE_SHARE = 0.2  # of the view, that has shapes in it. A lone walker is no view.
 _LIKE, _VERY_LIKE = 0.35, 0.6  # correlations of the broad shapes
 
@@ -88,6 +90,8 @@ class Pose:
     """Of the view, from when it last showed anything."""
     lights: UsualShapes | None = None
     """Of a view that is mostly blank, such as a lit window at night."""
+    flash_looks: int = 0
+    """For how many more looks an unknown view may be lightning or headlights, and the dark may return as it was."""
     previous: ReducedFrame | None = None
     ties: Mapping[str, Placement] = field(default_factory=dict)
     """For each ordinary zone and the site, by a key of its own: where the scene lay when it was drawn."""
@@ -116,24 +120,20 @@ class Pose:
         A search is costly. `turn` counts the looks, so that the older keyframes can take turns.
         """
         fits = self._fits_in_place(reduced)
-        by_shapes = None if is_good(fits) else self._locate_by_shapes(reduced)
-        has_stayed = by_shapes and by_shapes.grounds == "obscured" and by_shapes.placement is self.placement
-        if self.keyframes and by_shapes and not (has_stayed and turn % _SEARCH_EVERY_LOOKS):
-            older = turn // _SEARCH_EVERY_LOOKS if has_stayed else turn
-            fits += self._search(reduced, [self.keyframes[-1], self.keyframes[older % len(self.keyframes)]])
-        if by_shapes and not any(fit.share >= _LEAST_SHARE for fit in fits):
+        if is_good(fits):
+            return _by_landmarks(reduced, fits)
+        by_shapes = self._locate_by_shapes(reduced)
+        has_shapes = by_shapes.grounds == "obscured"
+        turns_to_a_search = _SEARCH_EVERY_LOOKS if has_shapes and by_shapes.placement is self.placement else 1
+        if self.keyframes and turn % turns_to_a_search == 0:
+            older = self.keyframes[turn // turns_to_a_search % len(self.keyframes)]
+            fits += self._search(reduced, [self.keyframes[-1], older])
+        if not any(fit.share >= _LEAST_SHARE for fit in fits):
             return by_shapes
-
-        # While anything has stayed put, follow that, and not the clouds or the river that outnumber it.
-        fits.sort(key=lambda fit: (fit.is_unmoved, fit.count), reverse=True)
-        if not fits[0].is_unmoved and fits[0].share < _FLAT_SHARE:
-            fits.insert(0, fits[0].keyframe.with_perspective(reduced.edge_map, fits[0]))
-        best, rivals = fits[0], [fit.placement for fit in fits[1:]]
-        has_shapes = by_shapes and by_shapes.grounds == "obscured" and not is_good(fits)
-        if by_shapes and has_shapes and distance_px(by_shapes.placement, best.placement) > SHAPES_DOUBT_PX:
-            rivals.append(by_shapes.placement)
-        doubt_px = best.keyframe.doubt_px if best.count >= PLENTY else max(best.keyframe.doubt_px, JOLT_PX)
-        return Fix("found", best.placement, doubt_px, tuple(rivals), tuple(fits))
+        fix = _by_landmarks(reduced, fits)
+        if has_shapes and not is_good(fits) and distance_px(by_shapes.placement, fix.placement) > SHAPES_DOUBT_PX:
+            return fix._replace(rivals=(*fix.rivals, by_shapes.placement))
+        return fix
 
     def found_in(self, reduced: ReducedFrame) -> list[Placement]:
         """The placements that landmarks bear out in a picture from another time."""
@@ -147,7 +147,8 @@ class Pose:
         shapes, lights = self.shapes, self.lights
         if fix.grounds in ("found", "obscured") and not _is_faint(reduced):
             shapes = _learned(shapes, reduced, fix.placement)
-        if fix.grounds != "lost" and reduced.filled_share < _SPARSE_SHARE and (fix.fits or not fix.rivals):
+        is_sparse = BLANK_SHARE <= reduced.filled_share < _SPARSE_SHARE
+        if is_sparse and fix.grounds != "lost" and (fix.fits or not fix.rivals):
             lights = _learned(lights, reduced, fix.placement)
         step, drift = move_between(self.placement, fix.placement), self.drift
         if _are_alike(step, drift):
@@ -164,6 +165,7 @@ class Pose:
             step=step,
             shapes=shapes,
             lights=lights,
+            flash_looks={"faded": _FLASH_LOOKS, "lost": max(self.flash_looks - 1, 0)}.get(fix.grounds, 0),
             previous=reduced,
         )
 
@@ -188,8 +190,9 @@ class Pose:
     def _locate_by_shapes(self, reduced: ReducedFrame) -> Fix:
         lost = Fix("lost", self.placement, self.doubt_px)
         had_view = self.grounds in ("found", "obscured")
-        if _is_faint(reduced) if had_view else reduced.filled_share < _SPARSE_SHARE:
-            if self.grounds == "lost" or (had_view and not self._has_faded(reduced)):
+        shows_little = _is_faint(reduced) if had_view else reduced.filled_share < _SPARSE_SHARE
+        if shows_little:
+            if (self.grounds == "lost" and not self.flash_looks) or (had_view and not self._has_faded(reduced)):
                 return lost
             return self._staying(reduced)
         if self.shapes is None:
@@ -224,6 +227,15 @@ class Pose:
 
 def is_good(fits: Sequence[Fit]) -> bool:
     return any(fit.share >= GOOD_SHARE for fit in fits)
+
+
+def _by_landmarks(reduced: ReducedFrame, fits: Sequence[Fit]) -> Fix:
+    """While anything has stayed put, follow that, and not the clouds or the river that outnumber it."""
+    best, *others = sorted(fits, key=lambda fit: (fit.is_unmoved, fit.count), reverse=True)
+    if not best.is_unmoved and best.share < _FLAT_SHARE:
+        best, others = best.keyframe.with_perspective(reduced.edge_map, best), [best, *others]
+    doubt_px = max(best.keyframe.doubt_px, 0 if best.count >= PLENTY else JOLT_PX)
+    return Fix("found", best.placement, doubt_px, tuple(fit.placement for fit in others), (best, *others))
 
 
 def _are_alike(step: Placement, earlier: Placement) -> bool:

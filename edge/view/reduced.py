@@ -30,8 +30,9 @@ BLANK_SHARE = 0.01
 _NOISE_IN_EDGES = 0.176  # the mean size of the edges that white noise of one grey level makes
 _LEAST_EDGE_OVER_NOISE = 1.7
 # Grey levels. In the dark, noise reduction smears a sensor's pattern into blotches, so more is asked there.
+_DARK_TO_LIT = 12, 32
 _LEAST_DARK_EDGE = 1.2
-_SHAPE_FLOOR, _DARK_SHAPE_FLOOR = 1.0, 3.0
+_SHAPE_FLOOR, _DARK_SHAPE_FLOOR = 1.0, 2.0
 _LEAST_SHAPE = 0.3  # of the floor, roughly
 _ROLLS_DEG = 0, -3, 3, -6, 6, -9, 9, -12, 12
 _REACH_SHARE = 0.3  # of each side
@@ -87,13 +88,12 @@ class ReducedFrame(NamedTuple):
         method = cv2.INTER_LINEAR if scale > 1 else cv2.INTER_AREA
         small = cv2.resize(sample, edge_map_size(frame), interpolation=method)
         upright = np.rot90(small, rotation // 90).astype(np.float32, order="C")
-        is_dark = cv2.mean(small)[0] < NIGHT_BRIGHTNESS
+        brightness = cv2.mean(small)[0]
+        darkness = float(np.interp(brightness, _DARK_TO_LIT, (1, 0)))
         noise_edges = _NOISE_IN_EDGES * _noise(sample) * min(scale, 2)
-        least_contrast = max(_LEAST_EDGE_OVER_NOISE * noise_edges, _LEAST_DARK_EDGE if is_dark else 0)
+        edge_map = _edge_map(upright, max(_LEAST_EDGE_OVER_NOISE * noise_edges, darkness * _LEAST_DARK_EDGE))
         return cls(
-            _edge_map(upright, least_contrast),
-            _shapes(upright, _DARK_SHAPE_FLOOR if is_dark else _SHAPE_FLOOR),
-            is_dark,
+            edge_map, _shapes(upright, _SHAPE_FLOOR + darkness * _DARK_SHAPE_FLOOR), brightness < NIGHT_BRIGHTNESS
         )
 
     @property

@@ -105,7 +105,7 @@ class ViewTracker:
         """The picture may now be cropped or scaled, so only landmarks can vouch for a placement."""
         if self.pose.keyframes:
             grounds: Grounds = "lost" if self.pose.grounds == "lost" else "found"
-            self.pose = replace(self.pose, grounds=grounds, shapes=None, lights=None, previous=None)
+            self.pose = replace(self.pose, grounds=grounds, shapes=None, lights=None, flash_looks=0, previous=None)
 
     def move_of(self, drawing: str, frame: Frame) -> Placement:
         """From where a thing was drawn to where it lies with the camera at rest, in fractions of the frame."""

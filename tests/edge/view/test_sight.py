@@ -7,6 +7,7 @@ import pytest
 
 from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
+from farwatch.edge.view import check as check_module
 from farwatch.edge.view.check import ViewCheck
 from farwatch.edge.view.state import (
     CLEAR,
@@ -22,6 +23,7 @@ from farwatch.edge.view.state import (
 )
 from farwatch.edge.view.tracker import ViewTracker
 from farwatch.tools.synthetic.desert import Desert
+from farwatch.tools.synthetic.ground import add_noise, smooth_field, texture
 from support.needs import corpus
 
 FPS = 2
@@ -178,6 +180,75 @@ def test_dusk_is_night_and_not_tampering():
     camera = Camera(desert())
     camera.watch(10)
     assert camera.watch(120, lambda picture: picture * 0.96 ** (camera.now - 10)) == [CLEAR, NIGHT]
+
+
+def slowly(spoil, hours=10, looks=120):
+    """The states that follow each other as `spoil(picture, share)` grows. A look stands for several minutes."""
+    picture, random = desert()[0].astype(np.float32), np.random.default_rng(0)
+    check, states = None, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(check_module, "_USUAL_S", 3600 * 6 / (hours * 3600 / looks))  # a check counts for 6 s at most
+        for look in range(-10, looks):
+            frame = Frame(add_noise(spoil(picture, max(look, 0) / looks), 1.5, random), 6.0 * (look + 10))
+            check = check or ViewCheck(ViewTracker(), frame, frame.time)
+            states.append(check.update(frame, frame.time))
+    return [state for state, _ in itertools.groupby(states)]
+
+
+def blurred(picture, sigma):
+    return cv2.GaussianBlur(picture, (0, 0), 0.3 + sigma)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "states"),
+    [
+        (lambda picture, share: blurred(picture, 4 * share), [CLEAR, DEFOCUSED]),
+        (lambda picture, share: picture + 0.88 * share * (190 - picture), [CLEAR, FOG]),
+        (lambda picture, share: blurred(picture, 1.5 * share) * 0.1**share, [CLEAR, NIGHT]),
+        (lambda picture, share: picture + 0.5 * share * (picture.mean() - picture), [CLEAR]),
+    ],
+    ids=["dew", "fog", "dusk with noise reduction", "an overcast sky"],
+)
+def test_what_comes_over_ten_hours_is_judged_against_the_best_in_like_light(spoil, states):
+    assert slowly(spoil) == states
+
+
+@pytest.mark.parametrize(("px_a_look", "land_px"), [(0.5, 0), (2, 0), (7, 50)])
+def test_drifting_cumulus_is_no_cover(px_a_look, land_px):
+    density = texture((192, 1000), np.random.default_rng(0)) + 4 * smooth_field(
+        (192, 1000), 48, np.random.default_rng(1)
+    )
+
+    def sky(look):
+        move = np.float32([[1, 0, -px_a_look * look], [0, 1, 0]])
+        picture = 130 + 110 * (cv2.GaussianBlur(cv2.warpAffine(density, move, (480, 192)), (0, 0), 2) / 2 - 1).clip(
+            0, 1
+        )
+        picture[192 - land_px :] = desert()[0][320 - land_px :]
+        return picture
+
+    camera = Camera([sky(look).astype(np.uint8) for look in range(70)])
+    assert camera.watch(34) == [CLEAR]
+
+
+@pytest.mark.parametrize("stays_s", [0.5, 6])
+def test_bare_ground_that_an_animal_has_left_is_neither_blurred_nor_covered(stays_s):
+    bare = np.full((120, 160), 60, np.uint8)
+    camera = Camera([cv2.ellipse(bare.copy(), (55, 75), (7, 3), 0, 0, 360, 255, -1)] * 2)
+    assert camera.watch(stays_s) + camera.watch(10, lambda _: bare) == [CLEAR, CLEAR]
+
+
+def test_the_deep_blue_of_a_thermal_palette_is_not_night():
+    frames = [Frame(cv2.applyColorMap(picture // 9, cv2.COLORMAP_JET), i / FPS) for i, picture in enumerate(desert())]
+    check = ViewCheck(ViewTracker(), frames[0], 0)
+    assert frames[0].grey().mean() < 25
+    assert {check.update(frame, frame.time) for frame in frames} == {CLEAR}
+
+
+def test_an_encoder_that_follows_the_light_and_then_has_nothing_to_send_is_not_frozen():
+    camera = Camera(desert()[:1] * 2)
+    assert camera.watch(6, lambda picture: picture + 2 * camera.now, noise=0) == [CLEAR]
+    assert camera.watch(14, lambda _: camera.latest, noise=0) == [CLEAR]
 
 
 def test_a_turned_camera_says_so_once_and_adopts_the_view(camera):

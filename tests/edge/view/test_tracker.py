@@ -155,6 +155,13 @@ def test_what_is_fixed_to_the_camera_does_not_hide_a_knock_in_the_dark(grain_px)
     assert error_px(after([*dusk, *dawn]).placement, knock) < 2
 
 
+def test_headlights_on_an_unknown_view_are_withheld_and_the_night_then_goes_on():
+    night = [ground(), ground(), ground() * 0.01, ground() * 0.01]
+    assert after([*night, ground(1)]).grounds == "lost"
+    assert after([*night, ground(1), night[-1]]).grounds == "faded"
+    assert after([ground(), ground(), ground(1), night[-1]]).grounds == "lost"
+
+
 def test_a_lit_window_gives_away_a_knock_in_the_dark():
     window = cv2.rectangle(np.full(SIZE[::-1], 5, np.float32), (200, 100), (240, 130), 200, -1)
     night = [np.maximum(ground() * 0.5**step, window) for step in range(10)]

@@ -172,6 +172,14 @@ def test_a_pictured_event_keeps_its_later_crops_once_there_are_too_many_to_pictu
     assert pictures_by_event() == [first, []]
 
 
+def test_the_scores_leave_out_every_chip_that_touches_a_privacy_zone(capsys, tmp_path):
+    clip, config = write_video(tmp_path / "clip.mkv", walk(3, ())), tmp_path / "config.toml"
+    config.write_text("[zones.door]\npolygon = [[0.1, 0.1], [0.45, 0.1], [0.45, 0.3]]\nprivacy = true")
+    scan(capsys, clip, "--config", config, "--chip", "128x100", "--scores", tmp_path / "scores.csv")
+    _, *rows = csv.reader((tmp_path / "scores.csv").read_text().splitlines())
+    assert (len(rows), {("0", "0"), ("128", "0")} & {(x, y) for _, x, y, *_ in rows}) == (3 * 7, set())
+
+
 def test_the_report_shows_nothing_of_a_privacy_zone(capsys, video, tmp_path):
     page = report_with(capsys, video, tmp_path, f"[zones.all]\n{EVERYWHERE}\nprivacy = true")
     assert [picture.max() for picture in pictures_in(page)] == [0, 0]

@@ -11,7 +11,6 @@ from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import shake
-from farwatch.tools.reference.shake import Meter, Steady
 
 
 def swaying(width, height, shifts, seed=0):
@@ -39,13 +38,14 @@ def test_a_swing_of_2_percent_of_the_width_is_measured_to_the_pixel(size, still)
     np.testing.assert_array_equal(found, shifts - shifts[0])
 
 
-def test_the_meter_equals_its_reference_also_where_it_loses_the_picture():
-    meter, plain, locked = ShakeMeter((200, 642)), Meter(), []
-    for picture in swaying(642, 200, np.vstack([swings(18, 40, still=2), swings(60, 30), swings(9, 20)])):
-        assert meter.update(Picture(picture)) == plain.update(picture.astype(float))
-        locked.append(meter.locked)
-    assert all(locked[1:42])
-    assert not all(locked[42:72])
+def test_a_swing_beyond_its_reach_is_never_given_a_wrong_shift_and_the_right_one_is_found_again():
+    meter, claimed = ShakeMeter((200, 642)), []
+    shifts = np.vstack([swings(18, 40, still=2), swings(60, 8), swings(9, 20)])
+    for shift, picture in zip(shifts, swaying(642, 200, shifts), strict=True):
+        found = meter.update(Picture(picture))
+        claimed.append(meter.locked)
+        assert not meter.locked or found == tuple(shift)
+    assert (all(claimed[1:42]), all(claimed[42:50]), all(claimed[-10:])) == (True, False, True)
 
 
 def test_a_view_of_sky_is_seldom_searched(monkeypatch):
@@ -57,14 +57,14 @@ def test_a_view_of_sky_is_seldom_searched(monkeypatch):
     assert len(searches) < 20
 
 
-def test_what_has_left_the_view_equals_its_reference_whether_or_not_the_last_frame_was_shifted():
-    random, steady, plain = np.random.default_rng(5), SteadyPlane((70, 61), (15, 15), Workers(1)), Steady()
-    for index in range(120):
-        shift = random.integers(-14, 15, 2) * (index > 40) * random.integers(2, size=2)
-        picture = random.integers(random.integers(1, 257), size=(70, 61), dtype=np.uint8)
-        np.testing.assert_array_equal(
-            steady(Picture(picture), tuple(shift)).whole(), plain(picture.astype(float), shift)
-        )
+@pytest.mark.parametrize(("axes", "gain"), [((1, 1), 1), ((1, 0), 0.5), ((0, 1), 0.5)])
+def test_the_steady_picture_is_the_ground_itself_also_in_the_strip_that_has_left_the_view(axes, gain):
+    shifts = np.vstack([swings(14, 10, still=2), swings(3, 3, still=1)]) * axes
+    steady, pictures = SteadyPlane((70, 61), (15, 15), Workers(1)), list(swaying(61, 70, shifts))
+    for index, (shift, picture) in enumerate(zip(shifts, pictures, strict=True)):
+        light = gain if index > 4 else 1
+        held = steady(Picture(cv2.convertScaleAbs(picture, alpha=light)), tuple(shift)).whole()
+        assert np.abs(held - light * pictures[0].astype(float)).max() <= (6 if gain == 1 else 12)  # noise is up to 4
 
 
 @pytest.mark.parametrize("threads", [1, 2])
