@@ -25,9 +25,12 @@ class IncidentList:
         An incident is listed if any of its events matches, under the `number` of the last that does.
         """
         where, values = wanted.model_copy(update={"before": None}).sql()
+        if not wanted.numbers:  # one that waits for its label has not joined its incident yet
+            where += " AND number NOT IN (SELECT number FROM entries INDEXED BY held WHERE held_since NOTNULL)"
         rows = self._run(
-            f"SELECT number, incident FROM entries AS own WHERE number < :before AND {where} AND NOT EXISTS "
-            f"(SELECT 1 FROM entries WHERE incident = own.incident AND number > own.number AND {where}) "
+            "SELECT number, incident FROM entries AS own INDEXED BY entries_by_arrival "
+            f"WHERE number < :before AND {where} AND NOT EXISTS (SELECT 1 FROM entries INDEXED BY entries_by_incident "
+            f"WHERE incident = own.incident AND number > own.number AND {where}) "
             "ORDER BY number DESC LIMIT :limit",
             **values | {"before": wanted.before or math.inf},
         )

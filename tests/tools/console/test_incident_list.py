@@ -37,6 +37,7 @@ def test_each_incident_is_listed_once_by_its_last_arrival_through_pages_and_filt
     add(history, "e3", "a")
     add(history, "e4", "late", time="2020-01-01T00:00:00Z")
     add(history, "e5", "doubt", level="possible")
+    history.add_event(MarkedEvent(**dict(event(event="awaits its label", level="possible"))), 2e9, hold=True)
     assert listed(certain=True) == [("late", 4), ("a", 3), ("b", 2)]
     assert listed(limit=1) == [("doubt", 5)]
     assert listed(before=3) == [("b", 2)]

@@ -101,7 +101,7 @@ def test_an_incident_has_its_label_and_best_picture_and_possible_events_are_a_cl
     expect(page.locator(".label")).to_have_text(["Bird", "Movement"])
     page.get_by_label("Label").select_option("unknown")
     expect(page.locator(".label")).to_have_text(["Movement"])
-    page.get_by_label("False").click()
+    page.get_by_role("button", name="False").click()
     expect(page.locator(".review")).to_contain_text("Marked 3 events as false.")
     assert marks(console) == [None, "false", "false", "false"]
 
@@ -115,11 +115,11 @@ def test_an_incident_has_its_label_and_best_picture_and_possible_events_are_a_cl
 @pytest.mark.parametrize("screen", ["phone"])
 def test_a_double_tap_marks_one_and_undo_goes_back_across_a_page(page, console):
     for number in range(32):
-        StandIn(console.others, f"cam{number}").alert(f"e{number}")
+        StandIn(console.others, f"cam{number}").alert(f"e{number}", "end")
+    page.clock.install()
     open_alerts(page, console, 32)
     expect(page.locator(".alert")).to_have_count(30)
-    page.clock.install()
-    page.clock.pause_at(time.time() + 1000)
+    page.clock.pause_at(time.time() + 10)  # too little to time a request out
     box = page.locator(".alert").first.get_by_label("False").bounding_box()
     for _ in range(2):
         page.touchscreen.tap(box["x"] + 9, box["y"] + 9)
@@ -184,6 +184,7 @@ def test_a_console_that_hangs_is_shown_up_and_loses_no_mark(page, console):
 
     hanging = []
     page.route("**/api/**", lambda route: hanging.append(route))
+    eventually(lambda: page.title() and hanging)  # any call lets Playwright run its handlers
     page.keyboard.press("f")
     expect(page.locator(".review")).to_contain_text("Storing")
     eventually(lambda: page.title() and len(hanging) > 1)

@@ -3,13 +3,18 @@
 import re
 import shlex
 
+import cv2
+import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playwright.sync_api import expect
 
+from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.pictures import to_jpeg
 from farwatch.edge.protocol.documents import ConfigDocument, public_key_of, sign
 from farwatch.tools.fleet.file import load_fleet
-from support.console import FLEET, MARKUP, fits, place
+from support.broker import eventually
+from support.console import FLEET, FRAME, MARKUP, ask, fits, place
 
 TRIANGLE, OTHER = [(0.1, 0.1), (0.5, 0.1), (0.1, 0.5)], [(0.6, 0.1), (0.9, 0.1), (0.9, 0.4)]
 
@@ -265,11 +270,41 @@ def test_a_finger_draws_a_small_zone_and_scrolls_and_zooms_without_moving_it(pag
     touch(*([(x, y - step)] for step in (0, 30, 60, 90)))
     page.wait_for_function("() => scrollY > 0")
     page.evaluate("scrollTo(0, 0)")
-    x, y = place(page, 0.4, 0.75)
-    touch(*([(x - step, y), (x + step, y)] for step in (10, 25, 40, 55)))
+    x, y = place(page, 0.5, 0.8)
+    touch(*([(x - step, y), (x + step, y)] for step in range(20, 130, 15)))
     page.wait_for_function("() => visualViewport.scale > 1.5")
     assert outline.get_attribute("points") == garden
     page.locator("aside .primary").dispatch_event("click")
     expect(button(page, "Discard")).to_be_hidden()
     zone = zones(console)["zone 1"]
     assert (zone.min_size_px, zone.schedule, zone.time_zone) == (6, ("18:00-06:00", "sat,sun"), "Europe/Oslo")
+
+
+@pytest.mark.slow
+def test_a_new_privacy_zone_says_what_it_costs_and_then_shows_in_no_picture(page, console):
+    def brightness(x, y):
+        page.locator(".stage").scroll_into_view_if_needed()
+        across, down = place(page, x, y)
+        shot = page.screenshot(clip={"x": across, "y": down, "width": 2, "height": 2})
+        return cv2.imdecode(np.frombuffer(shot, np.uint8), cv2.IMREAD_GRAYSCALE).mean()
+
+    for name, box in [("left", (700, 500, 20, 20)), ("right", (1000, 500, 20, 20))]:
+        console.cam.snapshot(console.cam.alert(name, box=box))
+    close_up = Label(frame_size=FRAME, rotation=0, close_up=(300, 200, 40, 40), masked=())
+    console.cam.send("crop/left/1", close_up.on_jpeg(to_jpeg(np.ones((40, 40), np.uint8))))
+    draw(tune(page, console), TRIANGLE)
+    page.get_by_label("Rule").select_option("privacy")
+    save(page)
+    expect(page.get_by_role("dialog")).to_contain_text("masks 2 of its stored pictures. It deletes 1 that")
+    button(page, "Save anyway").click()
+    expect(button(page, "Discard")).to_be_hidden()
+    assert brightness(0.2, 0.2) > 100
+
+    console.cam.refusal = "live pictures are off"
+    drawn = zones(console)["zone 1"].model_dump(mode="json")
+    console.cam.report(state="applied", config={"zones": {"zone 1": drawn}})
+    expect(page.get_by_text("snapshots stand in")).to_be_visible()
+    eventually(lambda: brightness(0.2, 0.2) < 50)
+    # Each snapshot has its inset in one of the lower corners, and the other shows what lies beneath it.
+    eventually(lambda: [brightness(x, 0.76) for x in (0.18, 0.82)] == pytest.approx([130, 135], abs=15))
+    assert ask(console.with_token, "/api/pictures/3").status == 404

@@ -60,4 +60,7 @@ async function sendAll() {
   markNews.dispatchEvent(new Event("change"));
 }
 
+// Another tab may have stored the marks that wait, or have been closed before it could.
+addEventListener("storage", () => markNews.dispatchEvent(new Event("change")));
+addEventListener("focus", sendAll);
 sendAll();

@@ -8,7 +8,7 @@ const RULES = {
   min_size_px: (size) => `leave out what is smaller than ${size} pixels`,
   max_size_px: (size) => `leave out what is larger than ${size} pixels`,
   sensitivity: (sensitivity) => `lower the sensitivity to ${sensitivity}`,
-  schedule: ([hours]) => `watch only ${hours}`,
+  schedule: ([hours]) => `stop watching from ${hours.split("-").reverse().join(" to ")}`,
   ignore: () => "ignore everything",
   ignore_labels: ([label]) => `tell nobody of what is labelled ${label}`,
 };

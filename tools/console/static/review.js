@@ -6,6 +6,7 @@ import { markFault, markNews, sendMarks, unstoredMarks } from "./marks.js";
 import { TIME_ZONE_QUERY, count, sentence } from "./words.js";
 
 const DOUBLE_TAP_MS = 600;
+const CARRIED_OVER_MS = 2000; // a mark or an undo may itself lead to another page
 const KEYS = [["R", "real"], ["F", "false"], ["C", "clear"], ["U", "undo"], ["J", "next"], ["K", "previous"]];
 
 const bar = html("footer.review", { role: "status", hidden: true }), showBar = liveList(bar, barPart);
@@ -29,6 +30,7 @@ export function review(actions, signal) {
   }, { signal });
   signal.addEventListener("abort", () => { view = null; show(); });
   view = actions;
+  if (Date.now() - outcome?.at > CARRIED_OVER_MS) outcome = null;
   show();
 }
 
@@ -37,7 +39,7 @@ export function setMark(events, device, mark, goBack) {
   if (events.every((event) => event.mark === mark)) return;
   undoable.push({ marks: Object.fromEntries(events.map((event) => [event.number, event.mark])), goBack });
   const several = events.length > 1 ? ` ${count(events.length, "event")}` : "";
-  outcome = { text: mark ? `Marked${several} as ${mark}.` : "The mark is cleared.", teaches: mark === "false" && device };
+  outcome = { text: mark ? `Marked${several} as ${mark}.` : "The mark is cleared.", teaches: mark === "false" && device, at: Date.now() };
   sendMarks(Object.fromEntries(events.map((event) => [event.number, mark])));
 }
 
@@ -56,7 +58,7 @@ export const markButtons = (present, onMark) => html("p.marks",
 function undo() {
   if (!undoable.length) return;
   const { marks, goBack } = undoable.pop();
-  outcome = { text: "Undone." };
+  outcome = { text: "Undone.", at: Date.now() };
   sendMarks(marks);
   goBack();
 }
@@ -80,7 +82,7 @@ function show() {
 }
 
 function barPart({ text, offer, isIdle, isFault, isUndo, isEnabled }) {
-  if (isUndo) return html("button", { disabled: !isEnabled, onclick: undo }, "Undo");
+  if (isUndo) return html("button", { disabled: !isEnabled, onclick: () => { ignoreSecondTap(); undo(); } }, "Undo");
   const hints = html("span.note.keys", KEYS.map(([key, does]) => [html("kbd", key), ` ${does} `]));
   return html("p",
     isIdle ? html("span.note", "Marks teach Tuning what to leave out.") : html("span", { class: isFault && "error" }, text),
