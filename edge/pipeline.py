@@ -80,8 +80,11 @@ class Pipeline:
         privacy: Privacy | None = None,
         views: ViewMemory | None = None,
         explain: bool = False,
+        numbered: bool = True,
     ) -> None:
         """With `explain`, steps also list what was rejected in ignored zones. The events are the same.
+
+        Unless `numbered`, every `seq` is 0, and is left to whoever sends the messages.
 
         `privacy` is then its owner's to keep up to date. Without it, the privacy zones are those of `settings`.
         `views` keeps the view from one run to the next.
@@ -95,7 +98,8 @@ class Pipeline:
         """How many peaks have come after a round's budget was spent."""
         self._clock = clock or clock_from(datetime.now(timezone.utc))
         self.privacy, self._owns_privacy = privacy or Privacy(PrivacyRules.of(settings)), privacy is None
-        self._messages, self._evidence = MessageBuilder(device), EvidenceCollector(self.privacy)
+        self._messages = MessageBuilder(device, numbered=numbered)
+        self._evidence = EvidenceCollector(self.privacy)
         self._network = Network(settings.events.model)
         self._stream: _Stream | None = None
         self.monitor, self._sight = ViewMonitor(self.privacy.tracker, views), LEARNING

@@ -18,7 +18,7 @@ from farwatch.edge.config.device import load_device
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import EventPicture
 from farwatch.tools.hub.database import Database
 from farwatch.tools.hub.filters import Filter
 from farwatch.tools.hub.history import History
@@ -108,7 +108,7 @@ def test_the_evidence_is_taken_over_in_its_order(site):
     folders = sorted((site / "state/evidence").iterdir())
     store = EvidenceStore(site / "state", Config(evidence={"quota_mb": 0.13}))
     assert store.events() == [folder.name[-32:] for folder in folders]
-    store.add("snapshot", Picture("a" * 32, 1, bytes(50_000)), to_send=False)
+    store.add("snapshot", EventPicture("a" * 32, 1, bytes(50_000)), to_send=False)
     store.close()
     names = sorted(folder.name for folder in (site / "state/evidence").iterdir())
     assert names == [folders[1].name, f"v1-00000003-{'a' * 32}"]

@@ -12,7 +12,7 @@ from farwatch.edge.evidence.collector import Shot
 from farwatch.edge.evidence.remasking import Remasker
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.privacy.file import PrivacyFile
-from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, EventPicture, PictureKind
 from farwatch.edge.system.memory import return_free_blocks
 from farwatch.edge.system.threads import JobQueue
 
@@ -26,7 +26,7 @@ class EvidenceService:
         state_dir: Path,
         rules: PrivacyRules,
         store: EvidenceStore,
-        send: Callable[[PictureKind, Picture, EventMessage], None],
+        send: Callable[[PictureKind, EventPicture, EventMessage], None],
     ) -> None:
         """`send` stores a picture, and has it sent if there is a broker."""
         self._file = PrivacyFile(state_dir)

@@ -17,7 +17,7 @@ from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.evidence.live_picture import ScoredFrame
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
-from farwatch.edge.protocol.events import EventMessage, Notice, Picture
+from farwatch.edge.protocol.events import EventMessage, EventPicture, Notice
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class FrameLoop:
         self._meter, self._arming, self._evidence, self._answers = meter, arming, evidence, answers
         self._orders: queue.SimpleQueue[tuple[Callable[[], None], Future[None]]] = queue.SimpleQueue()
         self._is_paused = False
+        self._printed = 0  # without a broker, there is no outbox to number the events
 
     @property
     def has_ended(self) -> bool:
@@ -81,12 +82,15 @@ class FrameLoop:
     def close(self) -> None:
         self._deliver(self.watch.pipeline.close())
 
-    def send(self, events: Sequence[EventMessage], notices: Sequence[Notice], pictures: Sequence[Picture] = ()) -> None:
+    def send(
+        self, events: Sequence[EventMessage], notices: Sequence[Notice], pictures: Sequence[EventPicture] = ()
+    ) -> None:
         if uplink := self.uplink:
             uplink.send(events, notices, pictures)
         else:
             for event in events:
-                print(event.model_dump_json(), flush=True)
+                self._printed += 1
+                print(event.model_copy(update={"seq": self._printed}).model_dump_json(), flush=True)
         for notice in notices:
             log.info("%s", notice.text)
 

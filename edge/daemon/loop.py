@@ -27,7 +27,7 @@ from farwatch.edge.events.network import Network
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.fleet.probation import WatchStatus
-from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, EventPicture, PictureKind
 from farwatch.edge.sources import open_source
 from farwatch.edge.system import memory, state
 from farwatch.edge.system.clock import WallClock
@@ -225,7 +225,7 @@ class Daemon:
 
     # Any thread
 
-    def _send_picture(self, kind: PictureKind, picture: Picture, message: EventMessage) -> None:
+    def _send_picture(self, kind: PictureKind, picture: EventPicture, message: EventMessage) -> None:
         if uplink := self._frames.uplink:
             uplink.send_picture(kind, picture, message)
         else:

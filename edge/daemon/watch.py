@@ -44,6 +44,7 @@ class Watch:
             settings,
             device=self._device.id,
             clock=self._wall_time,
+            numbered=False,
             privacy=self._privacy,
             views=self._views,
         )

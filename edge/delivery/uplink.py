@@ -15,11 +15,11 @@ from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.outgoing import QUEUES, Kind
 from farwatch.edge.delivery.picture_link import PictureLink, ZoneKeys
 from farwatch.edge.delivery.sender import WINDOW, QueueSender, Refusals
-from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.labels import PictureLabel
 from farwatch.edge.evidence.pictures import TEST_CARD_SIZE, make_test_card
 from farwatch.edge.protocol import topics
 from farwatch.edge.protocol.commands import PictureCommand, ResendCommand
-from farwatch.edge.protocol.events import EventMessage, MarkedEvent, Notice, Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, EventPicture, MarkedEvent, Notice, PictureKind
 from farwatch.edge.protocol.payload import new_id
 from farwatch.edge.system.clock import WallTime
 
@@ -88,7 +88,7 @@ class Uplink:
         return sum(map(self.outbox.depth, QUEUES)) + self.outbox.evidence.unsent_count
 
     def send(
-        self, events: Sequence[EventMessage], notices: Sequence[Notice] = (), pictures: Sequence[Picture] = ()
+        self, events: Sequence[EventMessage], notices: Sequence[Notice] = (), pictures: Sequence[EventPicture] = ()
     ) -> None:
         """Queue alerts and their snapshots. This never waits."""
         if events or notices:
@@ -98,7 +98,7 @@ class Uplink:
         for picture in pictures:
             self.send_picture("snapshot", picture)
 
-    def send_picture(self, kind: PictureKind, picture: Picture, message: EventMessage | None = None) -> None:
+    def send_picture(self, kind: PictureKind, picture: EventPicture, message: EventMessage | None = None) -> None:
         """Store a picture, and send it if the config and the budget allow. Any thread may call this."""
         is_telling = kind == "crop" and message and (message.type == "start" or message.confirms)
         reserve_share = _RESERVE_SHARES[message.level] if message and is_telling else 0
@@ -142,7 +142,7 @@ class Uplink:
     def _is_listened_to(self) -> bool:
         return not (self._home_assistant and self._home_assistant.may_be_away)
 
-    def _can_afford(self, kind: str, picture: Picture, reserve_share: float = 0) -> bool:
+    def _can_afford(self, kind: str, picture: EventPicture, reserve_share: float = 0) -> bool:
         if self.outbox.budget.admits(Kind[kind.upper()], len(picture.content), reserve_share):
             return True
         self.outbox.count_dropped(kind)
@@ -158,12 +158,12 @@ class Uplink:
             self._link.send(message.topic, b"", retain=True)
 
 
-def make_test_event(device: str, when: WallTime, zones: ZoneKeys) -> tuple[list[EventMessage], list[Picture]]:
+def make_test_event(device: str, when: WallTime, zones: ZoneKeys) -> tuple[list[EventMessage], list[EventPicture]]:
     """A marked start and end, with a picture that shows no privacy zone, to try the path to a phone."""
     fields = {"device": device, "time": when.time, "time_trusted": when.trusted, "event": (event := new_id())}
     fields |= {"test": True, "seq": 0, "frame": 0, "score": 0, "threshold": 0, "box": (0, 0, 0, 0), "chips": ()}
-    label = Label(frame_size=TEST_CARD_SIZE, rotation=0, close_up=None, masked=zones)
-    picture = Picture(event, 0, label.on_jpeg(make_test_card()))
+    label = PictureLabel(frame_size=TEST_CARD_SIZE, rotation=0, close_up=None, masked=zones)
+    picture = EventPicture(event, 0, label.on_jpeg(make_test_card()))
     return [MarkedEvent.model_validate(fields | {"type": kind}) for kind in ("start", "end")], [picture]
 
 

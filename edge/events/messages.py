@@ -20,8 +20,8 @@ _NOTICES = {
 
 
 class MessageBuilder:
-    def __init__(self, device: str) -> None:
-        self._device, self._seq = device, 0
+    def __init__(self, device: str, *, numbered: bool = True) -> None:
+        self._device, self._numbered, self._seq = device, numbered, 0
 
     def notice(self, kind: NoticeType, frame: int, wall: WallTime, held_back: int = 0) -> Notice:
         text = _NOTICES[kind].format(held_back=held_back)
@@ -35,7 +35,8 @@ class MessageBuilder:
         score = event.peak_score if ended else detection.score
         threshold = threshold_of(event.asked, finder.profile)
         threshold = threshold if score > threshold else least_score(event.asked, finder.profile)
-        self._seq += 1
+        if self._numbered:
+            self._seq += 1
         return EventMessage(
             **self._header(frame, wall),
             event=event.id,

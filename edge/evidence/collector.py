@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from farwatch.edge.config.watch import EvidenceSettings
 from farwatch.edge.evidence.clips import OpenClip, Prelude
-from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.labels import PictureLabel
 from farwatch.edge.evidence.pictures import Photographer, close_up_window, snapshot, surroundings, to_jpeg
 from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 from farwatch.edge.privacy.privacy import Privacy
-from farwatch.edge.protocol.events import EventMessage, Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, EventPicture, PictureKind
 
 _FIRST_CLOSE_UPS = 3
 _NEARER = 1.5  # after the first few, another is worth its bytes only if the target has grown by so much
@@ -26,8 +26,8 @@ class Shot(NamedTuple):
     message: EventMessage
     encode: Callable[[], bytes]
 
-    def picture(self) -> Picture:
-        return Picture(self.message.event, self.message.frame, self.encode())
+    def picture(self) -> EventPicture:
+        return EventPicture(self.message.event, self.message.frame, self.encode())
 
 
 class EvidenceCollector:
@@ -36,7 +36,7 @@ class EvidenceCollector:
         self._close_up_sizes: dict[str, list[int]] = {}
         """For each open event, how large the target was in each of its close-ups."""
         self._prelude = Prelude()
-        self._clips: dict[OpenClip, Label] = {}
+        self._clips: dict[OpenClip, PictureLabel] = {}
 
     def collect(
         self,
@@ -110,15 +110,15 @@ class EvidenceCollector:
             shots.append(Shot("clip", clip.start, partial(clip.encode, label.text)))
         return shots
 
-    def _label(self, message: EventMessage, close_up: Box) -> Label:
+    def _label(self, message: EventMessage, close_up: Box) -> PictureLabel:
         assert message.frame_size
         rotation = self._privacy.tied.framing.rotation
-        return Label(frame_size=message.frame_size, rotation=rotation, close_up=close_up, masked=self._masked)
+        return PictureLabel(frame_size=message.frame_size, rotation=rotation, close_up=close_up, masked=self._masked)
 
 
-def _close_up(pixels: Pixels, label: Label) -> bytes:
+def _close_up(pixels: Pixels, label: PictureLabel) -> bytes:
     return label.on_jpeg(to_jpeg(pixels, _CLOSE_UP_QUALITY))
 
 
-def _snapshot(draw: Callable[[], Pixels], label: Label) -> bytes:
+def _snapshot(draw: Callable[[], Pixels], label: PictureLabel) -> bytes:
     return label.on_jpeg(to_jpeg(draw()))

@@ -11,7 +11,7 @@ _MARK = b"farwatch "
 _JFIF_BYTES = 20  # the start of the image and the segment that must come first
 
 
-class Label(BaseModel, frozen=True):
+class PictureLabel(BaseModel, frozen=True):
     format: Literal[1] = 1
     frame_size: tuple[int, int]
     rotation: int
@@ -31,9 +31,9 @@ class Label(BaseModel, frozen=True):
         )
 
 
-def label_of(content: bytes) -> Label | None:
+def label_of(content: bytes) -> PictureLabel | None:
     found = re.search(_MARK + rb"(\{.*?\})", content)
     try:
-        return Label.model_validate_json(found[1]) if found else None
+        return PictureLabel.model_validate_json(found[1]) if found else None
     except ValidationError:
         return None

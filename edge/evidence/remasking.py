@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from pydantic import ValidationError
 
-from farwatch.edge.evidence.labels import Label, label_of
+from farwatch.edge.evidence.labels import PictureLabel, label_of
 from farwatch.edge.evidence.pictures import blank_inset, to_jpeg, view_size
 from farwatch.edge.evidence.store import EvidenceStore, pictures_in
 from farwatch.edge.frame import Box, Frame, Pixels
@@ -95,7 +95,7 @@ class StoredSnapshot:
         self._view = MaskedFrame(view, lambda: outlines)
 
     @classmethod
-    def read(cls, path: Path, label: Label | None, zones: TiedZones) -> "StoredSnapshot | None":
+    def read(cls, path: Path, label: PictureLabel | None, zones: TiedZones) -> "StoredSnapshot | None":
         """None if the picture is damaged, or it is not known which part of it is the view."""
         picture = cv2.imread(str(path))
         frame_size = label.frame_size if label else _recorded_frame_size(path.parent)
@@ -105,21 +105,21 @@ class StoredSnapshot:
             np.asarray(picture, np.uint8), frame_size, label.rotation if label else zones.framing.rotation, zones
         )
 
-    def is_clear(self, label: Label | None) -> bool:
+    def is_clear(self, label: PictureLabel | None) -> bool:
         if label is None or label.close_up is None:
             return label is not None
         scale, spare = self._view.size[0] / label.frame_size[0], round(_SHAKE_SHARE * self._view.size[0])
         x, y, width, height = (round(scale * value) for value in label.close_up)
         return bool(self._view.public(Box(x - spare, y - spare, width + 2 * spare, height + 2 * spare)).all())
 
-    def masked(self, label: Label | None, keys: frozenset[str]) -> bytes | None:
+    def masked(self, label: PictureLabel | None, keys: frozenset[str]) -> bytes | None:
         (width, height), picture = self._view.size, self._picture.copy()
         is_clear = self.is_clear(label)
         if not (is_clear or blank_inset(picture)):
             return None
         picture[:height, :width] &= self._view.public(self._view.whole)[..., None]
         close_up = label.close_up if label and is_clear else None
-        relabelled = Label(frame_size=self._frame_size, rotation=self._rotation, close_up=close_up, masked=keys)
+        relabelled = PictureLabel(frame_size=self._frame_size, rotation=self._rotation, close_up=close_up, masked=keys)
         return relabelled.on_jpeg(to_jpeg(picture, 90))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from farwatch.edge.config.tables import Config
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import EventPicture
 from farwatch.edge.system.files import write_whole
 from farwatch.edge.system.threads import JobQueue
 
@@ -103,7 +103,7 @@ class EvidenceStore:
         with self._disk_lock:
             return list(self._folders)
 
-    def add(self, kind: str, made: Picture, *, to_send: bool) -> None:
+    def add(self, kind: str, made: EventPicture, *, to_send: bool) -> None:
         picture = StoredPicture(kind, made.event, made.frame, len(made.content), made.content)
         if to_send:
             self._enqueue(picture)

@@ -96,7 +96,7 @@ class Notice(Message):
     """In `flood_over`, how many events were not sent."""
 
 
-class Picture(NamedTuple):
+class EventPicture(NamedTuple):
     event: str
     frame: int
     content: bytes

@@ -16,7 +16,7 @@ from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.fleet.intake import Intake
 from farwatch.edge.protocol.documents import public_key_of
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import EventPicture
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.daemon import running
@@ -62,7 +62,7 @@ def test_the_evidence_is_taken_over_whole_and_in_its_order(site):
     folders = sorted((site / "state/evidence").iterdir())
     before = {path: path.read_bytes() for folder in folders for path in folder.iterdir()}
     store = EvidenceStore(site / "state", load_device(site / "cam.toml").config)
-    store.add("snapshot", Picture("a" * 32, 1, bytes(50_000)), to_send=False)
+    store.add("snapshot", EventPicture("a" * 32, 1, bytes(50_000)), to_send=False)
     store.close()
     assert store.events() == [*(folder.name[-32:] for folder in folders), "a" * 32]
     assert (len(before), {path: path.read_bytes() for path in before}) == (6, before)

@@ -14,7 +14,7 @@ import numpy as np
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.evidence.clips import OpenClip, Prelude
-from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.labels import PictureLabel
 from farwatch.edge.evidence.pictures import Photographer, snapshot, surroundings, to_jpeg
 from farwatch.edge.frame import Box, Frame
 from farwatch.edge.privacy.mask import MaskedFrame
@@ -91,7 +91,7 @@ def snapshot_of(message, masked=()):
     box, pixels = Box(*message.box), np.full(FRAME[::-1], 130, np.uint8)
     pixels[box.y : box.y + box.height, box.x : box.x + box.width] = 255
     photographer = Photographer(MaskedFrame(Frame(pixels, 0)))
-    label = Label(frame_size=FRAME, rotation=0, close_up=surroundings(box, FRAME), masked=masked)
+    label = PictureLabel(frame_size=FRAME, rotation=0, close_up=surroundings(box, FRAME), masked=masked)
     return label.on_jpeg(to_jpeg(snapshot(photographer.view, photographer.crop(box), message)))
 
 

@@ -9,7 +9,7 @@ from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.outbox import Outbox
 from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.evidence.store import EvidenceStore
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import EventPicture
 from support.broker import Subscriber, eventually
 from support.messages import event
 
@@ -51,7 +51,7 @@ def linked(folder, url, mqtt=None, privacy_zones=frozenset, **tables):
 
 def picture(number=1, content=b"jpeg"):
     """Of the event with that number."""
-    return Picture(f"{number:032x}", 1, content)
+    return EventPicture(f"{number:032x}", 1, content)
 
 
 def report_health(uplink):

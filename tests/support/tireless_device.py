@@ -6,7 +6,7 @@ import random
 import time
 
 from farwatch.edge.delivery import link
-from farwatch.edge.protocol.events import Picture
+from farwatch.edge.protocol.events import EventPicture
 from farwatch.edge.protocol.payload import new_id
 from support.broker import eventually
 from support.delivery import linked, report_health
@@ -24,7 +24,7 @@ def run(folder, url, log_path, seed, events_per_s):
             name = new_id()
             for kind in ("start", "update", "update", "end") if events_per_s else ():
                 eventually(lambda: outbox.is_stored)
-                pictures = [Picture(name, 1, chance.randbytes(20_000))] * (kind == "start")
+                pictures = [EventPicture(name, 1, chance.randbytes(20_000))] * (kind == "start")
                 uplink.send([event(kind, event=name)], pictures=pictures)
                 eventually(lambda: outbox.is_stored)
                 if "wait in memory" not in str(outbox.problems):

@@ -15,7 +15,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from farwatch.edge.config.privacy import Framing, PrivateZone
 from farwatch.edge.config.zones import Zone
-from farwatch.edge.evidence.labels import Label, label_of
+from farwatch.edge.evidence.labels import PictureLabel, label_of
 from farwatch.edge.evidence.pictures import surroundings, view_size
 from farwatch.edge.evidence.remasking import StoredSnapshot
 from farwatch.edge.frame import Box, Pixels
@@ -52,7 +52,7 @@ class _Exposed(NamedTuple):
     number: int
     fate: Fate
     content: bytes
-    label: Label | None
+    label: PictureLabel | None
 
 
 class Masker:
@@ -147,7 +147,7 @@ class Masker:
                 if not blanks[key].is_clear(label):
                     yield _Exposed(number, "deleted", content, label)
 
-    def _guessed_label(self, device: str, event: str, zones: TiedZones) -> Label | None:
+    def _guessed_label(self, device: str, event: str, zones: TiedZones) -> PictureLabel | None:
         """Its close-up shows some part of its target's path."""
         record = self._history.record(device, event)
         if record is None or record.latest.frame_size is None:
@@ -157,7 +157,7 @@ class Masker:
         reach_px = surroundings(Box(0, 0, *(record.size or record.latest.box[2:])), frame_size).size
         corner, size = path.min(axis=0) - reach_px, np.ptp(path, axis=0) + 2 * reach_px
         shown = Box(*corner.tolist(), *size.tolist())
-        return Label(frame_size=frame_size, rotation=zones.framing.rotation, close_up=shown, masked=frozenset())
+        return PictureLabel(frame_size=frame_size, rotation=zones.framing.rotation, close_up=shown, masked=frozenset())
 
 
 def decoded(jpeg: bytes) -> Pixels | None:
@@ -180,7 +180,7 @@ def _confirmed_polygons(report: Report | None) -> list[Polygon] | None:
     return polygons
 
 
-def _if_sound(label: Label | None) -> Label | None:
+def _if_sound(label: PictureLabel | None) -> PictureLabel | None:
     """A picture's own account of itself may be nonsense."""
     if label is None:
         return None
@@ -193,7 +193,7 @@ def _if_sound(label: Label | None) -> Label | None:
     return label if is_sound else None
 
 
-def _missing_from(label: Label, zones: TiedZones) -> TiedZones:
+def _missing_from(label: PictureLabel, zones: TiedZones) -> TiedZones:
     return TiedZones(tuple(tied for tied in zones.zones if tied.zone.key not in label.masked), zones.framing)
 
 

@@ -6,7 +6,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.config.loading import validate
 from farwatch.edge.delivery.broker import Connection
 from farwatch.edge.protocol import topics
-from farwatch.edge.protocol.events import EventMessage, Notice, Picture, PictureKind
+from farwatch.edge.protocol.events import EventMessage, EventPicture, Notice, PictureKind
 from farwatch.edge.protocol.payload import new_id
 
 
@@ -27,7 +27,7 @@ class Publisher:
             for message in messages:
                 self._publish(level, message.model_dump_json().encode())
 
-    def send_picture(self, kind: PictureKind, picture: Picture) -> None:
+    def send_picture(self, kind: PictureKind, picture: EventPicture) -> None:
         self._publish(topics.of_picture(kind, picture.event, picture.frame), picture.content)
 
     def _publish(self, level: str, payload: bytes) -> None:

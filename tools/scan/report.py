@@ -14,7 +14,7 @@ from farwatch.edge.evidence.pictures import Photographer, to_jpeg, view_size
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
-from farwatch.edge.protocol.events import EventMessage, Picture
+from farwatch.edge.protocol.events import EventMessage, EventPicture
 from farwatch.tools.scan.heatmap import heat_over
 from farwatch.tools.scan.labels import place_labels
 from farwatch.tools.scan.log import ScanLog, clock_text, counted
@@ -29,7 +29,7 @@ class ScanReport:
     def __init__(self, title: str, pipeline: Pipeline, scan_log: ScanLog) -> None:
         self._title, self._pipeline, self._log = title, pipeline, scan_log
         self._settings = pipeline.settings
-        self._pictures: dict[str, list[Picture]] = {}
+        self._pictures: dict[str, list[EventPicture]] = {}
         self._pictured_and_open: set[str] = set()
         self._misses = NearMisses()
         self._peaks: list[tuple[float, float]] = []

@@ -10,8 +10,8 @@ import pytest
 
 from farwatch.edge.delivery.arming import Arming
 from farwatch.edge.delivery.picture_link import PictureLink
-from farwatch.edge.evidence.labels import Label
-from farwatch.edge.protocol.events import EventMessage, Picture
+from farwatch.edge.evidence.labels import PictureLabel
+from farwatch.edge.protocol.events import EventMessage, EventPicture
 from farwatch.tools.bench.loopback import HOST, free_port
 from support import needs
 from support.broker import Subscriber, eventually, mosquitto
@@ -102,7 +102,7 @@ def test_a_close_up_goes_ahead_of_the_snapshot_of_its_frame_but_not_of_a_later_o
 
 
 def masked(content, *zones):
-    return Label(frame_size=(9, 9), rotation=0, close_up=None, masked=zones).text.encode() + content
+    return PictureLabel(frame_size=(9, 9), rotation=0, close_up=None, masked=zones).text.encode() + content
 
 
 def test_a_new_privacy_zone_cuts_off_the_picture_on_its_way_and_clears_the_retained_one(tmp_path, broker, heard):
@@ -189,7 +189,7 @@ def test_a_kind_of_picture_that_the_acl_denies_holds_up_no_other_and_health_name
         acl.write_text(shipped)
         broker.process.send_signal(signal.SIGHUP)
         eventually(lambda: len(heard.payloads("crop")) == 25)
-        uplink.send_picture("clip", Picture("e", 1, b"clip"))
+        uplink.send_picture("clip", EventPicture("e", 1, b"clip"))
         eventually(lambda: heard.payloads("clip") and not uplink.problems)
     assert "farwatch/cam/clip/e" in [message.topic for message in heard.messages]
 

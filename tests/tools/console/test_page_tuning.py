@@ -9,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from playwright.sync_api import expect
 
-from farwatch.edge.evidence.labels import Label
+from farwatch.edge.evidence.labels import PictureLabel
 from farwatch.edge.evidence.pictures import to_jpeg
 from farwatch.edge.protocol.documents import ConfigDocument, public_key_of, sign
 from farwatch.tools.fleet.file import load_fleet
@@ -290,7 +290,7 @@ def test_a_new_privacy_zone_says_what_it_costs_and_then_shows_in_no_picture(page
 
     for name, box in [("left", (700, 500, 20, 20)), ("right", (1000, 500, 20, 20))]:
         console.cam.snapshot(console.cam.alert(name, box=box))
-    close_up = Label(frame_size=FRAME, rotation=0, close_up=(300, 200, 40, 40), masked=())
+    close_up = PictureLabel(frame_size=FRAME, rotation=0, close_up=(300, 200, 40, 40), masked=())
     console.cam.send("crop/left/1", close_up.on_jpeg(to_jpeg(np.ones((40, 40), np.uint8))))
     draw(tune(page, console), TRIANGLE)
     page.get_by_label("Rule").select_option("privacy")

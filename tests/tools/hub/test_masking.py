@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from farwatch.edge.config.privacy import Framing, PrivateZone
-from farwatch.edge.evidence.labels import Label, label_of
+from farwatch.edge.evidence.labels import PictureLabel, label_of
 from farwatch.edge.evidence.pictures import to_jpeg
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import MarkedEvent
@@ -31,7 +31,7 @@ class Site:
         """Return the numbers of an event's snapshot and close-up."""
         message = event(event=name, box=box, frame_size=FRAME)
         self.history.add_event(MarkedEvent(**dict(message)), 0)
-        label = Label(frame_size=FRAME, rotation=0, close_up=Box(*box), masked=masked)
+        label = PictureLabel(frame_size=FRAME, rotation=0, close_up=Box(*box), masked=masked)
         pictures = {"snapshot": snapshot_of(message, masked), "crop": label.on_jpeg(to_jpeg(np.ones((40, 40), "u1")))}
         return [
             self.history.add_picture("cam", name, kind, 1, jpeg if described else jpeg.replace(b"farwatch ", b"x" * 9))
@@ -101,7 +101,7 @@ def test_pictures_of_0_1_stay_as_they_are_under_a_zone_that_the_camera_already_h
 
 
 def test_what_cannot_be_read_is_deleted(site):
-    nonsense = Label(frame_size=(0, 0), rotation=7, close_up=None, masked=())
+    nonsense = PictureLabel(frame_size=(0, 0), rotation=7, close_up=None, masked=())
     damaged = snapshot_of(event(box=OUTSIDE, frame_size=FRAME))[:400]
     for number, content in enumerate([damaged, nonsense.on_jpeg(damaged), b"\xff\xd8 of no known event"]):
         site.history.add_picture("cam", f"e{number}", "snapshot", 1, content)
