@@ -30,7 +30,7 @@ class Bank(NamedTuple):
 
 def bank_for(front: Any) -> Bank:
     if isinstance(front, Pyramids):
-        levels_q8 = [plane for pyramid in front.levels_q8.values() for plane in pyramid.values()]
+        levels_q8: list[Plane] = [plane for pyramid in front.levels_q8.values() for plane in pyramid.values()]
         return Bank(partial(_far_graph, front), _far_feeds, partial(_deliver_far, levels_q8), levels_q8.copy, 0.001)
     if isinstance(front, InformationMaps):  # the sparse histograms of the smallest frames amplify rounding to 0.14
         return Bank(partial(fraim.build, front), _feeds, partial(fraim.deliver, front), partial(_bits, front), 0.25)

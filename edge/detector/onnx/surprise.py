@@ -140,14 +140,14 @@ def _motion(now: Tensor, before: Tensor) -> Tensor:
 def _orientation(smooth: Tensor, shapes: Sequence[tuple[int, ...]]) -> Tensor:
     """The magnitude of a complex Gabor filter on the band-pass of each level."""
     window, pads = np.outer(NINE_TAPS, NINE_TAPS) / sum(NINE_TAPS) ** 2, (_REACH,) * 4
-    band = smooth - smooth.convolve([[window]], pads=pads) * _sheet_of_fades(smooth, shapes, 0)
+    band: Tensor = smooth - smooth.convolve([[window]], pads=pads) * _sheet_of_fades(smooth, shapes, 0)
     y, x = np.indices(window.shape) - _REACH
     taps = []
     for angle in np.radians(feature_maps.ORIENTATIONS):
         phase = GABOR_RADIANS_PER_PIXEL * (y * np.cos(angle) - x * np.sin(angle))
         taps += [[window * np.cos(phase)], [window * np.sin(phase)]]
-    fades = _sheet_of_fades(smooth, shapes, feature_maps.GABOR_FADE_DEPTH)
-    return band.convolve(taps, pads=pads).magnitudes() * (feature_maps.GABOR_GAIN * fades)
+    weights: np.ndarray = feature_maps.GABOR_GAIN * _sheet_of_fades(smooth, shapes, feature_maps.GABOR_FADE_DEPTH)
+    return band.convolve(taps, pads=pads).magnitudes() * weights
 
 
 def _centre_surround(levels: Pyramid, centre: int, slopes: list[Any]) -> Tensor:
