@@ -132,7 +132,8 @@ def test_a_card_that_hangs_holds_up_neither_frames_nor_the_exit(tmp_path, quiet,
             daemon.send_test()
             assert hanging.wait(30)
             frames = daemon.status.frames
-            eventually(lambda: daemon._reporter.latest.frames > frames + 25)  # so health goes on too
+            eventually(lambda: daemon._reporter.latest)  # so health goes on too
+            eventually(lambda: daemon._reporter.latest.frames > frames + 25)
         assert not written.is_set()
     finally:
         mended.set()
