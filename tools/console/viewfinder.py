@@ -64,6 +64,8 @@ class Viewfinder:
                 return granted(PictureReply, device, payload)
             except ValueError:
                 raise FarwatchError("the camera's answer makes no sense") from None
+            except FarwatchError as error:  # the page names the camera already, and would give it a capital
+                raise FarwatchError(str(error).removeprefix(f"{device} refused the request: ")) from None
         raise FarwatchError(f"the camera sent no picture in {PICTURE_WAIT_S:g} seconds")
 
     def _take_reply(self, message: Received) -> None:
