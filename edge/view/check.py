@@ -44,6 +44,7 @@ class ViewCheck:
         self._tracker, self._frames, self._freeze = tracker, 0, FreezeCheck(now)
         self._last = FrameSummary.at(frame)
         self.known, self._remembered = KnownView.of(self._last), remembered
+        self._cover: Cover | None = None
         self._clarity = ClarityCheck(view.filled_from(self.known) for view in remembered)
         self._checks = _FIRST_CHECKS if remembered else 1
         self._motion = Motion(tracker, frame, self._last, now, young=not remembered)
@@ -70,7 +71,7 @@ class ViewCheck:
             summary = FrameSummary.at(frame)
             if self._settled == LEARNING:  # chosen each time, since a camera's first frames are badly exposed
                 self.known = closest(self._remembered, summary)
-            hidden = self._settled.state == "blind"
+            hidden = self._settled.is_obstructed
             match = self._motion.look(frame, summary, self.known, now, shift or (0, 0), hidden=hidden)
             self.spoilt = self._motion.has_come_back
             if is_due:
@@ -81,7 +82,7 @@ class ViewCheck:
     def _check(self, frame: Frame, summary: FrameSummary, match: Match, now: float) -> None:
         # However long the gap, one frame must not replace what is known of the view.
         elapsed, self._checked_at = min(now - self._checked_at, _RECENT_S / 5), now
-        cover = find_cover(match, self.known, self._last, recalled=bool(self._remembered))
+        cover = find_cover(match, self.known, self._last, self._cover, recalled=bool(self._remembered))
         verdict, before = self._judge(frame, summary, cover, now), self._settled
         is_recognised = bool(self._remembered) and verdict == CLEAR and not self._motion.displaced
         self._settle(verdict, now, at_once=verdict == FROZEN or (is_recognised and before == LEARNING))
@@ -91,7 +92,7 @@ class ViewCheck:
             self._learn(summary, match, cover, verdict, elapsed)
         is_uncovered = before.is_obstructed and before not in (FROZEN, self._settled) and self._settled.state != "blind"
         self.spoilt |= self._settled == TURNED or is_uncovered
-        self._last = summary
+        self._last, self._cover = summary, cover
 
     def _judge(self, frame: Frame, summary: FrameSummary, cover: Cover, now: float) -> ViewState:
         verdict = judge_light(frame, summary, self.known, cover.share, self._settled)

@@ -4,18 +4,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from farwatch.edge.view.known import KnownView, Squares
 from farwatch.edge.view.state import CLEAR, DEFOCUSED, FOG, ViewState
-from farwatch.edge.view.summary import LAYOUT_PARTS, LEAST_STRUCTURE, FrameSummary, likeness, quantile
+from farwatch.edge.view.summary import LAYOUT_PARTS, LEAST_STRUCTURE, FrameSummary, Plane, likeness, quantile
 
 _LEAST_DETAIL = 0.5  # grey levels; a clear sky has less, and so nothing to lose
 _LEAST_PATCHES, _LEAST_SPREAD = 3, 4  # of 8 across and 6 down
 _STILL = 0.6  # a patch's usual correlation with the one before
 _LIKE_BRIGHTNESS, _LIKE_LAYOUT = 1.25, 0.6
 _MOST_LIGHTS = 16
-_COMPARED_EVERY_S = 5.0
+_COMPARED_EVERY_S = 30.0
 
 
 class _Limits(NamedTuple):
@@ -61,7 +62,7 @@ class ClarityCheck:
             return
         self._noted_at = now
         earlier = next((best for best in reversed(self._best) if _is_like_light(best, known)), None)
-        is_clearer = earlier is None or np.median(known.details) > np.median(earlier.details)
+        is_clearer = earlier is None or quantile(known.details, 0.5) > quantile(earlier.details, 0.5)
         best = earlier if earlier and not is_clearer else replace(known)
         self._best = [*(other for other in self._best if other is not earlier), best][-_MOST_LIGHTS:]
 
@@ -80,10 +81,14 @@ def _falls_short(summary: FrameSummary, best: KnownView) -> bool:
     )
 
 
+def _mean(plane: Plane) -> float:
+    return cv2.mean(plane)[0]  # several times as quick as NumPy's
+
+
 def _are_spread(patches: Squares) -> bool:
     """Detail in one place may be an animal's, and go with it."""
     rows, columns = np.nonzero(patches)
-    return len(rows) >= _LEAST_PATCHES and bool(max(np.ptp(rows), np.ptp(columns)) >= _LEAST_SPREAD)
+    return len(rows) >= _LEAST_PATCHES and bool(max(rows[-1] - rows[0], np.ptp(columns)) >= _LEAST_SPREAD)
 
 
 def _judged(summary: FrameSummary, known: KnownView, least: _Limits) -> ViewState:
@@ -94,7 +99,7 @@ def _judged(summary: FrameSummary, known: KnownView, least: _Limits) -> ViewStat
     # A lake that falls calm loses its detail too, so go by what stands still.
     still = detailed & (known.stillness > _STILL)
     details_kept = quantile(kept[still], least.blurred_share) if _are_spread(still) else kept[detailed].max()
-    contrasts = ((np.abs(summary.layout[rows]).mean(), known.contrast[rows].mean()) for rows in LAYOUT_PARTS)
+    contrasts = ((_mean(np.abs(summary.layout[rows])), _mean(known.contrast[rows])) for rows in LAYOUT_PARTS)
     structure_kept = min((now / usual for now, usual in contrasts if usual >= LEAST_STRUCTURE / 2), default=1)
     if details_kept < least.detail * min(structure_kept, 0.9):
         return DEFOCUSED

@@ -28,6 +28,8 @@ _LEAST_PATCH = 12  # squares
 
 class Cover(NamedTuple):
     hidden: Squares
+    sudden: Squares
+    """The squares whose light has just jumped. Cloud comes gradually."""
     relit: bool
     """Whether what is still in sight is lit differently, as by a lamp or by infrared."""
 
@@ -36,17 +38,21 @@ class Cover(NamedTuple):
         return np.count_nonzero(self.hidden) / self.hidden.size
 
 
-def find_cover(match: Match, known: KnownView, last: FrameSummary, *, recalled: bool) -> Cover:
+def find_cover(match: Match, known: KnownView, last: FrameSummary, before: Cover | None, *, recalled: bool) -> Cover:
     """A hidden square no longer shows what it did, and has changed in a way that the rest of the view has not."""
     seen, light = match.squares, np.log((match.light + _BLACK) / (known.light + _BLACK))
     gain, fade, relit = _lighting(light, match, known)
+    sudden = np.abs(np.log((match.light + _BLACK) / (last.light + _BLACK))) > _PLAIN
+    gone = match.agreement < _GONE_AGREEMENT * np.maximum(known.solidity, SOLID)
+    if np.count_nonzero(gone) < _LEAST_PATCH / 4:
+        return Cover(np.zeros_like(seen), sudden, relit)
     # Haze and a burnt-out sky each leave some squares as bright as they were.
     jump = np.maximum(light - max(gain, 0), min(gain, 0) - light)
     expected = min(fade, 1) * known.texture
     flat = match.texture < np.maximum(_FLAT, _FLATTENED_TEXTURE * expected)
-    gone = match.agreement < _GONE_AGREEMENT * np.maximum(known.solidity, SOLID)
     if _has_only_drifted(match, known):
-        gone &= known.solid | (jump > _MORE_THAN_CLOUD)
+        was_suspect = before.hidden | before.sudden if before else False
+        gone &= known.solid | sudden | was_suspect | (jump > _MORE_THAN_CLOUD)
 
     wiped = gone & flat & (expected > 2 * _FLAT)
     replaced = gone & known.solid & (expected > _FLAT) & ~flat
@@ -57,14 +63,14 @@ def find_cover(match: Match, known: KnownView, last: FrameSummary, *, recalled: 
     blotted = gone & plain & (jump > _BLOT) & is_same_sky
     blank_share = (wiped | (blotted & flat)).mean()
     if np.count_nonzero(seen) < LEAST_SQUARES and replaced.mean() > np.clip(blank_share, *_OTHER_SCENE_SHARES):
-        return Cover(np.zeros_like(seen), relit)
+        return Cover(np.zeros_like(seen), sudden, relit)
     if relit:  # then what has gone dark may just be out of the light
         sure = likely = wiped & known.solid & (match.light > _DARK)
     else:
         is_changed = (jump > _PLAIN) | (match.texture > 2 * known.texture)
         sure = wiped | blotted | (replaced & is_changed)
         likely = sure | replaced | (~seen & (jump > _SLIGHT))
-    return Cover(_patches(likely, sure), relit)
+    return Cover(_patches(likely, sure), sudden, relit)
 
 
 def _has_only_drifted(match: Match, known: KnownView) -> bool:

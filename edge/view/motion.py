@@ -10,7 +10,7 @@ import numpy as np
 
 from farwatch.edge.frame import Frame
 from farwatch.edge.view.known import KnownView, Match
-from farwatch.edge.view.reduced import Placement, Points, placed, slide
+from farwatch.edge.view.reduced import Placement, Points, likely_moves, placed, slide
 from farwatch.edge.view.state import MOVING, SHAKING, ViewState
 from farwatch.edge.view.summary import FrameSummary, Plane, correlation, evened, likeness, quantile
 from farwatch.edge.view.tracker import ViewTracker
@@ -25,7 +25,7 @@ _WIDEST_SWING = 0.043  # from end to end, of shake that counts as compensated
 
 _JOLT_S, _SHAKE_S, _REST_S = 10.0, 8.0, 3.0
 _YOUNG_S = 2.5  # until then, drifting cloud may pass for solid
-_HOME_EVERY_S, _PROBE_S = 30.0, 3.0
+_HOME_EVERY_S, _PROBE_S = 60.0, 3.0
 _FIRM_LOCK_FRAMES = 8
 _SPOILING_FRAMES = 3  # after so many in a row out of register, what the detector has learned is of no use
 
@@ -38,6 +38,7 @@ _SHAKING_SWINGS = 3
 _FAMILIAR = 0.45  # open water never looks like itself, so nothing can be told from it
 _UNLIKE_SHARE = 0.45  # of the usual likeness
 _RESTLESS_LIKENESS, _UNMOVED_LIKENESS = 0.7, 0.8  # to the step before
+_LEAST_STORED_LIKENESS = 0.4
 _BLURRED_DETAIL = 0.4
 _FAMILIARITY_STEPS, _FIRST_STEPS, _FAMILIARITY_EVERY_STEPS = 15, 8, 4
 
@@ -103,7 +104,7 @@ class Motion:
     ) -> Match:
         """Return how the frame matches the known view, once any slide is undone.
 
-        `shift` is the detector's. `hidden` says that the lens is known to show nothing that could be searched.
+        `shift` is the detector's. `hidden` says that the lens is known to be obstructed, so that a search would be in vain.
         """
         match, locked = known.match(summary), self._locked_frames > 0
         in_place, planted = match.holds, now >= self._grown_at and known.has_ground
@@ -115,7 +116,7 @@ class Motion:
             shaken = slide(shift[1] / frame.width, shift[0] / frame.height)
             move = shaken if not planted or known.match(summary, _offset(shaken)).holds else None
         if move is None and not hidden and (planted or self._probes(frame, summary, now)):
-            move = self._tracked_move(frame, now)
+            move = _move_from(known, summary) if self._home is None else self._tracked_move(self._home, frame, now)
         if move is not None and move is not _IN_PLACE and (planted or self.is_swinging(now)):
             match = max(match, known.match(summary, _offset(move)), key=lambda one: one.agreement.mean())
 
@@ -167,13 +168,11 @@ class Motion:
         self._note_home(frame, now)
         return True
 
-    def _tracked_move(self, frame: Frame, now: float) -> Placement | None:
+    def _tracked_move(self, home: Placement, frame: Frame, now: float) -> Placement | None:
         tracker = self._tracker
-        if self._home is None:
-            return None
         tracker.look(frame, now)
         is_known = tracker.pose.grounds in ("found", "obscured")
-        return tracker.move_in(frame, self._home, tracker.pose.placement) if is_known else None
+        return tracker.move_in(frame, home, tracker.pose.placement) if is_known else None
 
     def _step_to(self, move: Placement | None, summary: FrameSummary) -> Points | None:
         """Right and down since the last step, in shares of the width."""
@@ -214,6 +213,13 @@ class Motion:
         if not self.displaced and (self._steps <= _FIRST_STEPS or self._steps % _FAMILIARITY_EVERY_STEPS == 0):
             rate = 1 / min(self._steps, _FAMILIARITY_STEPS)
             known.familiarity += rate * (likeness(evened(layout), evened(known.layout)) - known.familiarity)
+
+
+def _move_from(known: KnownView, summary: FrameSummary) -> Placement | None:
+    """After a restart with nothing tied to the scene, the stored view is all that there is to measure from."""
+    size = np.diag([*known.marks.shape[::-1], 1])
+    moves = likely_moves(2 * known.marks, 2 * summary.marks, _LEAST_STORED_LIKENESS)  # as deep as broad shapes
+    return np.asarray(np.linalg.inv(size) @ moves[0] @ size) if moves else None
 
 
 def _offset(move: Placement) -> Points:

@@ -118,27 +118,29 @@ class UsualShapes(NamedTuple):
         return UsualShapes(known + _LEARNING_RATE * (reduced.shapes - known), placement)
 
     def placements(self, reduced: ReducedFrame, least_likeness: float) -> list[Placement]:
-        """Every placement that fits about as well as the best, to within `SHAPES_DOUBT_PX`. The likeliest is first.
+        """Every one that fits about as well as the best, to within `SHAPES_DOUBT_PX`. The likeliest is first."""
+        moves = likely_moves(self.shapes, reduced.shapes, least_likeness)
+        return [_GROW @ move @ _SHRINK @ self.placement for move in moves]
 
-        There is none if nothing fits, or if so much fits that the move has no bound.
-        """
-        if self.shapes.shape != reduced.shapes.shape or _filled_share(self.shapes) < BLANK_SHARE:
-            return []
-        height, width = self.shapes.shape
-        rolls = [np.vstack([cv2.getRotationMatrix2D((width / 2, height / 2), d, 1), [0, 0, 1]]) for d in _ROLLS_DEG]
-        likeness = _likenesses(self.shapes, reduced.shapes, rolls)
-        if likeness.max() < least_likeness:
-            return []
-        unmoved = 0, likeness.shape[1] // 2, likeness.shape[2] // 2
-        is_open = likeness > likeness.max() - _NEARLY_AS_LIKE
-        likeness[unmoved] += _NEARLY_AS_LIKE  # if the camera may have stayed, that is the likeliest
-        moves: list[Placement] = []
-        while is_open.any() and len(moves) <= _MOST_MOVES:
-            roll, row, column = np.unravel_index(np.where(is_open, likeness, -1).argmax(), likeness.shape)
-            move = slide(int(column) - unmoved[2], int(row) - unmoved[1]) @ rolls[roll]
-            moves.append(_GROW @ move @ _SHRINK)
-            is_open[roll, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = False
-        return [move @ self.placement for move in moves] if len(moves) <= _MOST_MOVES else []
+
+def likely_moves(earlier: Plane, shapes: Plane, least_likeness: float) -> list[Placement]:
+    """In the planes' own pixels. There is none if nothing fits, or if so much fits that the move has no bound."""
+    if earlier.shape != shapes.shape or _filled_share(earlier) < BLANK_SHARE:
+        return []
+    centre = earlier.shape[1] / 2, earlier.shape[0] / 2
+    rolls = [np.vstack([cv2.getRotationMatrix2D(centre, degrees, 1), [0, 0, 1]]) for degrees in _ROLLS_DEG]
+    likeness = _likenesses(earlier, shapes, rolls)
+    if likeness.max() < least_likeness:
+        return []
+    middle_row, middle_column = likeness.shape[1] // 2, likeness.shape[2] // 2
+    is_open = likeness > likeness.max() - _NEARLY_AS_LIKE
+    likeness[0, middle_row, middle_column] += _NEARLY_AS_LIKE  # if the camera may have stayed, that is the likeliest
+    moves: list[Placement] = []
+    while is_open.any() and len(moves) <= _MOST_MOVES:
+        roll, row, column = np.unravel_index(np.where(is_open, likeness, -1).argmax(), likeness.shape)
+        moves.append(slide(int(column) - middle_column, int(row) - middle_row) @ rolls[roll])
+        is_open[roll, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = False
+    return moves if len(moves) <= _MOST_MOVES else []
 
 
 def _filled_share(shapes: Plane) -> float:

@@ -77,6 +77,12 @@ def test_a_turn_while_off_is_reported_once(tmp_path, stored):
     assert states(tmp_path) == [LEARNING, TURNED, CLEAR]
 
 
+@pytest.mark.slow
+def test_a_turn_of_a_25th_of_the_width_while_off_is_reported_and_a_nudge_is_not(tmp_path, stored):
+    assert states(tmp_path, lambda picture: np.roll(picture, 4, 1)) == [LEARNING, CLEAR]
+    assert states(tmp_path, lambda picture: np.roll(picture, 13, 1)) == [LEARNING, TURNED, CLEAR]
+
+
 def test_another_light_is_the_same_view(tmp_path, stored):
     sky = np.arange(240)[:, None] < 90
     assert states(tmp_path, lambda picture: picture * np.where(sky, 0.9, 0.55)) == [LEARNING, CLEAR]
