@@ -37,7 +37,7 @@ _SHAKING_SWINGS = 3
 
 _FAMILIAR = 0.45  # open water never looks like itself, so nothing can be told from it
 _UNLIKE_SHARE = 0.45  # of the usual likeness
-_RESTLESS_LIKENESS, _UNMOVED_LIKENESS = 0.7, 0.8  # to the step before
+_UNMOVED_LIKENESS = 0.7  # to the step before
 _LEAST_STORED_LIKENESS = 0.4
 _BLURRED_DETAIL = 0.4
 _FAMILIARITY_STEPS, _FIRST_STEPS, _FAMILIARITY_EVERY_STEPS = 15, 8, 4
@@ -62,10 +62,12 @@ class Motion:
         self._tracker, self._in_widths = tracker, np.array([1, frame.height / frame.width])
         self._home = tracker.pose.rest if tracker.is_needed else None
         """Where the tracker had the scene when the known view was last in place, which may be before a restart."""
-        self._home_at = -math.inf
+        self._home_at = self._slid_at = -math.inf
         self._grown_at, self._steps = (now + _YOUNG_S, 0) if young else (now, _FIRST_STEPS // 2)
         self._before, self._before_at, self._was_locked = summary, now, False
         self._move_before: Placement | None = None
+        self._shaken_before: Placement | None = None
+        """The detector's shift at the step before, if it has been locked ever since."""
         self._locked_frames, self._wary_until = 0, now
         self._adrift_frames, self._adrift_share, self._looked_at = 0, 0.0, now
         self._leg = np.zeros(2)
@@ -97,6 +99,7 @@ class Motion:
         if self.adrift or (self._locked_frames >= _FIRM_LOCK_FRAMES and not locked):
             self._wary_until = now + 2 * STEP_S
         self._locked_frames = self._locked_frames + 1 if locked else 0
+        self._shaken_before = self._shaken_before if locked else None
         return self.adrift or (not locked and now < self._wary_until)
 
     def look(
@@ -104,28 +107,32 @@ class Motion:
     ) -> Match:
         """Return how the frame matches the known view, once any slide is undone.
 
-        `shift` is the detector's. `hidden` says that the lens is known to be obstructed, so that a search would be in vain.
+        `shift` is the detector's. `hidden` says that the lens is obstructed, so that a search would be in vain.
         """
         match, locked = known.match(summary), self._locked_frames > 0
         in_place, planted = match.holds, now >= self._grown_at and known.has_ground
+        shaken = slide(shift[1] / frame.width, shift[0] / frame.height)
         move: Placement | None = None
         if in_place:
             move = _IN_PLACE
             self._note_home(frame, now)
         elif locked and any(shift):
-            shaken = slide(shift[1] / frame.width, shift[0] / frame.height)
             move = shaken if not planted or known.match(summary, _offset(shaken)).holds else None
         if move is None and not hidden and (planted or self._probes(frame, summary, now)):
             move = _move_from(known, summary) if self._home is None else self._tracked_move(self._home, frame, now)
         if move is not None and move is not _IN_PLACE and (planted or self.is_swinging(now)):
             match = max(match, known.match(summary, _offset(move)), key=lambda one: one.agreement.mean())
 
-        step = self._step_to(move, summary)
+        has_shifts = move is shaken and self._shaken_before is not None
+        step = self._step(self._shaken_before if has_shifts else self._move_before, move, summary)
         is_sliding = step is not None and self._is_sliding(step, planted=planted)
-        self.at_rest = not (_differ(summary.layout, self._before.layout, known) if step is None else is_sliding)
+        if is_sliding:
+            self._slid_at = now
+        is_measured = planted and step is not None  # with nothing solid in view, a slide may be the cloud's
+        self.at_rest = not (is_sliding if is_measured else _differ(summary.layout, self._before.layout, known))
         if not self.at_rest:
             self.jolted_at = now
-        distance = 0.0 if move is None else _length(_offset(move) * self._in_widths)
+        distance = 0.0 if move is None or not planted else _length(_offset(move) * self._in_widths)
         is_recent = now - self.jolted_at < _JOLT_S
         self.displaced = not in_place and is_recent and _is_elsewhere(summary, known, match, distance)
         compensated = locked and match.holds and distance < 2 * _WIDEST_SWING
@@ -143,6 +150,7 @@ class Motion:
             if step is not None:
                 self._note_swing(step, now, compensated=locked and self._was_locked)
             self._before, self._before_at, self._move_before, self._was_locked = summary, now, move, locked
+            self._shaken_before = shaken if locked else None
             self._grow_familiar(summary.layout, known)
         return match
 
@@ -160,10 +168,10 @@ class Motion:
 
     def _probes(self, frame: Frame, summary: FrameSummary, now: float) -> bool:
         """A view in which nothing is solid may be water, or a gale. Now and then, and while it swings, ask which."""
-        probe_s = _PROBE_S if self.jolted_at >= self._home_at else 2 * STEP_S
+        probe_s = _PROBE_S if self._slid_at >= self._home_at else 2 * STEP_S
         if now - self._home_at < probe_s or any(now - at < _PROBE_S for at in self._swings):
             return True
-        if now - self._home_at < _HOME_EVERY_S or correlation(summary.layout, self._before.layout) > _RESTLESS_LIKENESS:
+        if now - self._home_at < _HOME_EVERY_S or correlation(summary.layout, self._before.layout) > _UNMOVED_LIKENESS:
             return False
         self._note_home(frame, now)
         return True
@@ -174,14 +182,14 @@ class Motion:
         is_known = tracker.pose.grounds in ("found", "obscured")
         return tracker.move_in(frame, home, tracker.pose.placement) if is_known else None
 
-    def _step_to(self, move: Placement | None, summary: FrameSummary) -> Points | None:
-        """Right and down since the last step, in shares of the width."""
-        if move is None or self._move_before is None:
+    def _step(self, before: Placement | None, move: Placement | None, summary: FrameSummary) -> Points | None:
+        """Right and down, in shares of the width."""
+        if move is None or before is None:
             return None
         # A view that creeps stays in place for a while, and then shows all of its way at once.
-        if move is self._move_before or correlation(summary.marks, self._before.marks) > _UNMOVED_LIKENESS:
+        if move is before or correlation(summary.marks, self._before.marks) > _UNMOVED_LIKENESS:
             return np.zeros(2)
-        return np.asarray((placed(_RIGHT_EDGE, move) - placed(_RIGHT_EDGE, self._move_before))[0] * self._in_widths)
+        return np.asarray((placed(_RIGHT_EDGE, move) - placed(_RIGHT_EDGE, before))[0] * self._in_widths)
 
     def _is_sliding(self, step: Points, *, planted: bool) -> bool:
         length = _length(step)

@@ -57,6 +57,13 @@ def test_a_patrol_is_no_event_and_each_preset_is_learned(course, fps):
     assert (sights.count(TURNED), sights[-1]) == (2, CLEAR)
 
 
+@pytest.mark.parametrize("px", [2, slow(6)])
+def test_cloud_that_the_stabiliser_follows_is_no_turn(px):
+    pipeline = Pipeline(WatchSettings(), fps=2)
+    steps = [pipeline.process(Frame(landscape()[:HEIGHT, px * i : px * i + WIDTH].copy(), i / 2)) for i in range(30)]
+    assert {step.sight for step in steps} == {LEARNING, CLEAR}
+
+
 def test_a_glance_aside_is_no_event_and_no_new_view():
     sights = watch(patrol(0.2, 0, 1, 0.5), 10, 15)
     assert [sight.reason for sight in sights] == [None, None, "moving", None]
