@@ -118,6 +118,8 @@ class Motion:
             self._note_home(frame, now)
         elif locked and any(shift):
             move = shaken if not planted or known.match(summary, _offset(shaken)).holds else None
+        elif hidden and self._move_before is not None:  # it may have been knocked as it was covered
+            move = self._move_before if known.match(summary, _offset(self._move_before)).holds else None
         if move is None and not hidden and (planted or self._probes(frame, summary, now)):
             move = _move_from(known, summary) if self._home is None else self._tracked_move(self._home, frame, now)
         if move is not None and move is not _IN_PLACE and (planted or self.is_swinging(now)):

@@ -34,6 +34,7 @@ PLENTY = 3 * LEAST_LANDMARKS
 """So many landmarks place the whole picture, and not only their own part of it."""
 
 _SEARCH_EVERY_LOOKS = 8  # while the broad shapes stay put
+_AUDIT_EVERY_LOOKS = 32  # unless a quick guess gives cause
 _FLASH_LOOKS = 120
 _DRIFT_RATE = 0.3
 _DOUBT_OF_JOLTS = 0.25  # of their length, since cloud changes its shape meanwhile
@@ -60,6 +61,8 @@ class Fix(NamedTuple):
     """The other placements that the frame leaves open."""
     fits: tuple[Fit, ...] = ()
     """The first is the one that is followed."""
+    overrules: bool = False
+    """Whether the first keyframe has shown the later ones to be wrong."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -121,7 +124,7 @@ class Pose:
         """
         fits = self._fits_in_place(reduced)
         if is_good(fits):
-            return _by_landmarks(reduced, fits)
+            return self._audited(reduced, _by_landmarks(reduced, fits), turn)
         by_shapes = self._locate_by_shapes(reduced)
         has_shapes = by_shapes.grounds == "obscured"
         turns_to_a_search = _SEARCH_EVERY_LOOKS if has_shapes and by_shapes.placement is self.placement else 1
@@ -130,7 +133,7 @@ class Pose:
             fits += self._search(reduced, [self.keyframes[-1], older])
         if not any(fit.share >= _LEAST_SHARE for fit in fits):
             return by_shapes
-        fix = _by_landmarks(reduced, fits)
+        fix = self._audited(reduced, _by_landmarks(reduced, fits), turn)
         if has_shapes and not is_good(fits) and distance_px(by_shapes.placement, fix.placement) > SHAPES_DOUBT_PX:
             return fix._replace(rivals=(*fix.rivals, by_shapes.placement))
         return fix
@@ -168,6 +171,22 @@ class Pose:
             flash_looks={"faded": _FLASH_LOOKS, "lost": max(self.flash_looks - 1, 0)}.get(fix.grounds, 0),
             previous=reduced,
         )
+
+    def _audited(self, reduced: ReducedFrame, fix: Fix, turn: int) -> Fix:
+        """A later keyframe was tied by inference, perhaps to dirt on the lens. The first overrules it."""
+        first = self.keyframes[0]
+        if fix.fits[0].keyframe is first:
+            return fix
+        slid = first.slid_into(reduced.edge_map)
+        may_be_elsewhere = slid is not None and distance_px(slid, fix.placement) >= JOLT_PX
+        if not may_be_elsewhere and turn % _AUDIT_EVERY_LOOKS:
+            return fix
+        best = max(first.search(reduced.edge_map, GOOD_SHARE), key=lambda fit: fit.count, default=None)
+        if best is None or best.share < GOOD_SHARE or best.count < PLENTY:
+            return fix
+        if distance_px(best.placement, fix.placement) < JOLT_PX + fix.doubt_px:
+            return fix
+        return Fix("found", best.placement, rivals=(fix.placement,), fits=(best,), overrules=True)
 
     def _jolts_after(self, step: Placement) -> Placement:
         is_sudden = not (_are_alike(step, self.drift) or _are_alike(step, self.step))

@@ -15,7 +15,6 @@ ON_BORDER = 0.005
 
 _PRIVACY_LOOK_S, _DRAWINGS_LOOK_S = 0.5, 2.0
 _MOST_KEYFRAMES = 6
-_AUDIT_EVERY_LOOKS = 32
 _STEADY_S, _LONG_REST_S = 3.0, 20.0
 _LEAST_CREEP_PX = 0.25
 _SLOWEST_PAN_PX_PER_S = 4.0  # cloud may be faster, but then it does not stop
@@ -69,8 +68,6 @@ class ViewTracker:
             self.pose = replace(pose, keyframes=(keyframe,), grounds="new", doubt_px=0)
             return
         fix = self.pose.locate(reduced, self._looks)
-        if fix.fits:
-            fix = self._audited(reduced, fix)
         pose = replace(self.pose.after(reduced, fix), keyframes=self._keyframes_after(reduced, fix))
         self.pose = self._with_rest(pose, fix, now)
 
@@ -131,26 +128,9 @@ class ViewTracker:
         if ties.keys() != pose.ties.keys():
             self.pose = replace(pose, ties=ties)
 
-    def _audited(self, reduced: ReducedFrame, fix: Fix) -> Fix:
-        """A later keyframe was tied by inference, perhaps to dirt on the lens. The first overrules it."""
-        first = self.pose.keyframes[0]
-        if fix.fits[0].keyframe is first:
-            return fix
-        slid = first.slid_into(reduced.edge_map)
-        may_be_elsewhere = slid is not None and distance_px(slid, fix.placement) >= JOLT_PX
-        if not may_be_elsewhere and self._looks % _AUDIT_EVERY_LOOKS:
-            return fix
-        best = max(first.search(reduced.edge_map, GOOD_SHARE), key=lambda fit: fit.count, default=None)
-        if best is None or best.share < GOOD_SHARE or best.count < PLENTY:
-            return fix
-        if distance_px(best.placement, fix.placement) < JOLT_PX + fix.doubt_px:
-            return fix
-        self.pose = replace(self.pose, keyframes=(first,))
-        return Fix("found", best.placement, fits=(best,))
-
     def _keyframes_after(self, reduced: ReducedFrame, fix: Fix) -> tuple[Keyframe, ...]:
         """Landmarks that drift are dropped, and a new keyframe is kept when the light has changed."""
-        keyframes = self.pose.keyframes
+        keyframes = self.pose.keyframes[:1] if fix.overrules else self.pose.keyframes
         if fix.fits:
             best = fix.fits[0]
             used = best.keyframe if best.drifting is None else best.keyframe.keeping(~best.drifting)
