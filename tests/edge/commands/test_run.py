@@ -42,19 +42,16 @@ def test_a_killed_daemon_is_announced_and_its_successor_carries_on(tmp_path, vid
             assert main(["check", "-c", str(config), "--seconds", "0.1", "--send-test"]) == 0
             assert "the running daemon sent a marked event" in capsys.readouterr().out
             eventually(lambda: heard.payloads("snapshot"))
-            eventually(lambda: not heard.json("event")[-1].get("test"), timeout=120)
+            eventually(lambda: any(not event.get("test") for event in heard.json("event")), timeout=120)
         eventually(lambda: heard.payloads("availability") == [b"online", b"offline"])
         with farwatch("run", "-c", write_config(tmp_path, video, broker.url)) as daemon:
             assert daemon.wait(60) == 0
         eventually(lambda: len(heard.payloads("availability")) == 4)
     events = list({event["id"]: event for event in heard.json("event")}.values())
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
-    assert [(event["type"], event.get("test")) for event in events[:3]] == [
-        ("start", True),
-        ("end", True),
-        ("start", None),
-    ]
-    killed = [event for event in events if event["event"] == events[2]["event"]]
+    assert [event["type"] for event in events if event.get("test")] == ["start", "end"]
+    first_real = next(event for event in events if not event.get("test"))  # it may come before the marked one
+    killed = [event for event in events if event["event"] == first_real["event"]]
     assert [event.get("reason") for event in killed if event["type"] == "end"] == ["interrupted"]
     assert (events[-1]["type"], heard.payloads("snapshot")[-1][:2]) == ("end", b"\xff\xd8")
     assert {message.qos for message in heard.messages} == {1}
