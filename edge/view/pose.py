@@ -35,7 +35,7 @@ PLENTY = 3 * LEAST_LANDMARKS
 
 _SEARCH_EVERY_LOOKS = 8  # while the broad shapes stay put
 _AUDIT_EVERY_LOOKS = 32  # unless a quick guess gives cause
-_FLASH_LOOKS = 120
+_FLASH_LOOKS, _LASTING_LOOKS = 120, 8
 _DRIFT_RATE = 0.3
 _DOUBT_OF_JOLTS = 0.25  # of their length, since cloud changes its shape meanwhile
 _LEAST_SHARE = 0.15  # of a keyframe's landmarks
@@ -81,6 +81,8 @@ class Pose:
     undrifted: Placement = field(default_factory=partial(np.eye, 3))
     jolts: Placement = field(default_factory=partial(np.eye, 3))
     """The sudden steps since the scene last stood still, as one move."""
+    jolts_doubt_px: float = 0
+    """Of several sudden steps, all but the longest may have been the cloud's."""
     rest: Placement = field(default_factory=partial(np.eye, 3))
     """The best guess of where the scene lies when the camera is at rest."""
     is_steady: bool = False
@@ -113,8 +115,9 @@ class Pose:
         found = [(placement, fix.doubt_px) for placement in (fix.placement, *fix.rivals)]
         if self.is_steady and max(distance_px(fix.placement, one) for one in (self.undrifted, self.rest)) < SAME_PX:
             return found
-        jolts = self._jolts_after(move_between(self.placement, fix.placement))
-        doubt_px = max(fix.doubt_px, JOLT_PX + 2 * length_px(self.drift) + _DOUBT_OF_JOLTS * length_px(jolts))
+        jolts, jolts_doubt_px = self._jolts_after(move_between(self.placement, fix.placement))
+        drift_px = max(2 * length_px(self.drift), jolts_doubt_px)
+        doubt_px = max(fix.doubt_px, JOLT_PX + drift_px + _DOUBT_OF_JOLTS * length_px(jolts))
         return [*found, (self.undrifted, JOLT_PX), (jolts @ self.undrifted, doubt_px), (jolts @ self.rest, doubt_px)]
 
     def locate(self, reduced: ReducedFrame, turn: int = 1) -> Fix:
@@ -158,17 +161,19 @@ class Pose:
             drift = drift + _DRIFT_RATE * (step - drift)
         elif _are_alike(step, self.step):
             drift = step
+        jolts, jolts_doubt_px = self._jolts_after(step)
         return replace(
             self,
             grounds=fix.grounds,
             placement=fix.placement,
             doubt_px=fix.doubt_px,
-            jolts=self._jolts_after(step),
+            jolts=jolts,
+            jolts_doubt_px=jolts_doubt_px,
             drift=drift,
             step=step,
             shapes=shapes,
             lights=lights,
-            flash_looks={"faded": _FLASH_LOOKS, "lost": max(self.flash_looks - 1, 0)}.get(fix.grounds, 0),
+            flash_looks=self._flash_looks_after(fix),
             previous=reduced,
         )
 
@@ -188,9 +193,12 @@ class Pose:
             return fix
         return Fix("found", best.placement, rivals=(fix.placement,), fits=(best,), overrules=True)
 
-    def _jolts_after(self, step: Placement) -> Placement:
-        is_sudden = not (_are_alike(step, self.drift) or _are_alike(step, self.step))
-        return move_between(self.drift, step) @ self.jolts if is_sudden else self.jolts
+    def _jolts_after(self, step: Placement) -> tuple[Placement, float]:
+        """With their doubt."""
+        if _are_alike(step, self.drift) or _are_alike(step, self.step):
+            return self.jolts, self.jolts_doubt_px
+        jolt = move_between(self.drift, step)
+        return jolt @ self.jolts, max(self.jolts_doubt_px, min(length_px(jolt), length_px(self.jolts)))
 
     def _fits_in_place(self, reduced: ReducedFrame) -> list[Fit]:
         fits: list[Fit] = []
@@ -211,11 +219,11 @@ class Pose:
         had_view = self.grounds in ("found", "obscured")
         shows_little = _is_faint(reduced) if had_view else reduced.filled_share < _SPARSE_SHARE
         if shows_little:
-            if (self.grounds == "lost" and not self.flash_looks) or (had_view and not self._has_faded(reduced)):
-                return lost
-            return self._staying(reduced)
+            if self.grounds == "lost":
+                return self._staying(reduced) if self._is_dark_again(reduced) else lost
+            return lost if had_view and not self._has_faded(reduced) else self._staying(reduced)
         if self.shapes is None:
-            is_first_view = self.grounds not in ("found", "lost") and not self._staying(reduced).rivals
+            is_first_view = self._has_lasted(reduced) and not self._staying(reduced).rivals
             return Fix("obscured", self.placement, SHAPES_DOUBT_PX) if is_first_view else lost
         placements = self.shapes.placements(reduced, _VERY_LIKE if self.grounds in ("faded", "lost") else _LIKE)
         if not placements:
@@ -226,6 +234,23 @@ class Pose:
         spread_px = 0 if has_stayed else max(distance_px(one, likeliest) for one in placements)
         doubt_px = max(self.doubt_px, SHAPES_DOUBT_PX + spread_px)
         return Fix("obscured", self.placement if has_stayed else likeliest, doubt_px, tuple(rivals))
+
+    def _has_lasted(self, reduced: ReducedFrame) -> bool:
+        """Whether a first view may be accepted. One that bursts out of a settled dark may be lightning."""
+        if self.grounds == "lost":
+            return 0 < self.flash_looks <= _FLASH_LOOKS - _LASTING_LOOKS
+        was_black = self.previous and self.previous.is_dark and self.previous.filled_share < reduced.filled_share / 2
+        return self.grounds != "found" and not (was_black and self.flash_looks)
+
+    def _is_dark_again(self, reduced: ReducedFrame) -> bool:
+        """Just as it was before a flash."""
+        has_its_lights = self.lights and self.lights.placements(reduced, _VERY_LIKE)
+        return bool(self.flash_looks and (reduced.filled_share < BLANK_SHARE or has_its_lights))
+
+    def _flash_looks_after(self, fix: Fix) -> int:
+        if fix.grounds == "faded" or (fix.grounds == "new" and self.previous):
+            return _FLASH_LOOKS
+        return max(self.flash_looks - 1, 0) if fix.grounds == "lost" else 0
 
     def _has_faded(self, reduced: ReducedFrame) -> bool:
         """As at dusk, in fog, or when a floodlight goes off, and not as when the camera is turned to a wall."""

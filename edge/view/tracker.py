@@ -156,7 +156,7 @@ class ViewTracker:
         """When the scene stands still again, settle whose move it was."""
         is_first_view = bool(fix.fits) and fix.fits[0].keyframe.edge_map is pose.keyframes[0].edge_map
         if is_first_view and distance_px(pose.placement, pose.undrifted) < JOLT_PX:  # it swings about its place
-            pose = replace(pose, jolts=np.eye(3))
+            pose = replace(pose, jolts=np.eye(3), jolts_doubt_px=0)
         if not (fix.fits and fix.fits[0].is_unmoved):
             self._held_since = math.inf
             return replace(pose, is_steady=False)
@@ -171,7 +171,7 @@ class ViewTracker:
         held_s, creep_px = now - self._held_since, distance_px(pose.placement, pose.rest)
         if held_s >= _LONG_REST_S and creep_px > _LEAST_CREEP_PX and (is_first_view or creep_px < JOLT_PX):
             pose = replace(pose, rest=pose.placement)
-        return replace(pose, jolts=np.eye(3), is_steady=held_s >= _STEADY_S)
+        return replace(pose, jolts=np.eye(3), jolts_doubt_px=0, is_steady=held_s >= _STEADY_S)
 
 
 def to_fractions(frame: Frame, rotation: int) -> Placement:

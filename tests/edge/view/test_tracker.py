@@ -162,6 +162,13 @@ def test_headlights_on_an_unknown_view_are_withheld_and_the_night_then_goes_on()
     assert after([ground(), ground(), ground(1), night[-1]]).grounds == "lost"
 
 
+def test_a_first_view_that_bursts_out_of_the_dark_is_accepted_only_once_it_has_lasted():
+    black = np.full(SIZE[::-1], 2)
+    assert after([black, ground(), ground()]).grounds != "lost"  # as when a camera sets its exposure
+    assert after([black, black, ground(), ground()]).grounds == "lost"
+    assert after([black, black, *[ground()] * 11]).grounds == "found"
+
+
 def test_a_lit_window_gives_away_a_knock_in_the_dark():
     window = cv2.rectangle(np.full(SIZE[::-1], 5, np.float32), (200, 100), (240, 130), 200, -1)
     night = [np.maximum(ground() * 0.5**step, window) for step in range(10)]
