@@ -17,12 +17,13 @@ def record(config, output, *options):
 
 
 def test_a_lossless_recording_keeps_pixels_and_times_outside_a_privacy_zone(tmp_path):
-    pictures = list(walk(20))
+    pictures = list(walk(60, range(0)))
     zones = {"window": {"polygon": [[0, 0], [0.5, 0], [0.5, 0.5], [0, 0.5]], "privacy": True}}
     config = write_config(tmp_path, write_video(tmp_path / "in.mkv", pictures), zones=zones)
-    frames = record(config, tmp_path / "out.mkv", "--lossless", "--seconds", "1")
-    assert [frame.time for frame in frames] == pytest.approx(np.arange(10) / 10)
-    np.testing.assert_array_equal(frames[9].pixels[125:], pictures[9][125:])
+    frames = record(config, tmp_path / "out.mkv", "--lossless", "--seconds", "5")
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(50) / 10)
+    np.testing.assert_array_equal(frames[9].pixels[129:], pictures[9][129:])  # wider until the scene has landmarks
+    np.testing.assert_array_equal(frames[49].pixels[125:], pictures[49][125:])
     assert (set(np.unique(frames[9].pixels[:120, :160])), frames[9].limited_range) == ({16}, False)
 
 
