@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from farwatch.kernels.jit import FEATURES, HAS_AVX512, HAS_SDOT
 from farwatch.kernels.lanes import Lane, convert, shuffled
 
 
@@ -60,3 +61,48 @@ def weigh_two(_: Any, first: Any, second: Any, weights: Any) -> Any:
         return builder.add(*(shuffled(builder, products, range(k, 2 * count, 2)) for k in (0, 1)))
 
     return result(first, second, weights), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def plus_dots(_: Any, totals: Any, values: Any, weights: Any) -> Any:
+    """Add to each int32 the four products of its bytes of `values`, from 0 to 127, and of `weights`, within ±127."""
+    width = 16 if HAS_AVX512 else 8 if "+avx2" in FEATURES else 4
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        parts = [
+            _plus_dots(builder, *(shuffled(builder, each, range(first, first + width)) for each in operands))
+            for first in range(0, totals.count, width)
+        ]
+        while len(parts) > 1:
+            both = ir.VectorType(cgutils.int32_t, 2 * parts[0].type.count)([*range(2 * parts[0].type.count)])
+            parts = [builder.shuffle_vector(*parts[first : first + 2], both) for first in range(0, len(parts), 2)]
+        return parts[0]
+
+    return totals(totals, values, weights), emit
+
+
+def _plus_dots(builder: Any, totals: Any, values: Any, weights: Any) -> Any:
+    """For one register."""
+    count = totals.type.count
+    bytes_, shorts = ir.VectorType(ir.IntType(8), 4 * count), ir.VectorType(ir.IntType(16), 2 * count)
+
+    def call(name: str, result: Any, *operands: Any) -> Any:
+        kind = ir.FunctionType(result, [each.type for each in operands])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), operands)
+
+    def add_pairs(vector: Any) -> Any:
+        return builder.add(*(shuffled(builder, vector, range(k, vector.type.count, 2)) for k in (0, 1)))
+
+    if HAS_AVX512 and "+avx512vnni" in FEATURES:
+        return call("x86.avx512.vpdpbusd.512", totals.type, totals, values, weights)
+    values, weights = builder.bitcast(values, bytes_), builder.bitcast(weights, bytes_)
+    if HAS_SDOT:
+        return call("aarch64.neon.sdot.v4i32.v16i8", totals.type, totals, values, weights)
+    if count > 4:
+        first, second = ("512.pmaddubs.w.512", "512.pmaddw.d.512") if HAS_AVX512 else ("2.pmadd.ub.sw", "2.pmadd.wd")
+        pairs = call(f"x86.avx{first}", shorts, values, weights)
+        return builder.add(totals, call(f"x86.avx{second}", totals.type, pairs, shorts([1] * shorts.count)))
+    products = builder.mul(
+        *(builder.sext(each, ir.VectorType(shorts.element, 4 * count)) for each in (values, weights))
+    )
+    return builder.add(totals, add_pairs(builder.sext(add_pairs(products), ir.VectorType(cgutils.int32_t, 2 * count))))

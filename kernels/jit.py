@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import get_host_cpu_name
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import register_jitable
 
@@ -11,9 +12,12 @@ from farwatch.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
-"""Of the CPU that kernels are compiled for. It changes their speed, and none of their results."""
+# LLVM knows this of a CPU by its name, and leaves it out of the features that it reads from Linux.
+_CPUS_WITH_SDOT = "cortex-a55", "cortex-a76", "cortex-a77", "cortex-a78", "neoverse-", "apple-"
+FEATURES = (get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES).split(",")
+"""Of the CPU that kernels are compiled for. They change their speed, and none of their results."""
+HAS_AVX512 = "+avx512bw" in FEATURES
+HAS_SDOT = (numba.config.CPU_NAME or get_host_cpu_name()).startswith(_CPUS_WITH_SDOT)
 
 
 def kernel(function: Function, **options: bool) -> Function:

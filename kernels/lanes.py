@@ -9,7 +9,8 @@ with two to eight lanes. `i32(x)` and its kin make a *lane* value, which follows
 - `>>` rounds down. `//` is for unsigned lanes. A shift must be by less than the width.
 - A lane can be stored in any integer array. `int(lane)` makes it an ordinary integer, to use as an index.
 
-`vectors` loads many lanes at once. The same rules, and so the same helper functions, serve those.
+`vectors` loads many lanes at once. The same rules, and so the same helper functions, serve those. A run of `f32` has
+`+`, `-`, `*`, `/`, `min` and `max`, each rounded by itself, and `i32` cuts off its fraction.
 """
 
 import operator
@@ -57,6 +58,9 @@ def convert(context: Any, builder: Any, source: Any, target: Any, value: Any) ->
             return value
         alone = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, ir.IntType(32)(0))
         return shuffled(builder, alone, [0] * target.count)
+    if isinstance(old, types.Float) != isinstance(new, types.Float):
+        change = builder.fptosi if isinstance(old, types.Float) else builder.sitofp
+        return change(value, context.get_value_type(target))
     if old.bitwidth == new.bitwidth:
         return value
     resize = builder.trunc if old.bitwidth > new.bitwidth else builder.sext if old.signed else builder.zext
@@ -81,6 +85,8 @@ def only_in_kernels(name: str, module: str = __name__) -> Callable[..., Any]:
 _OF_A_LANE: list[Callable[[int], int]] = [*map(only_in_kernels, ("i16", "u16", "i32", "u32", "i64", "leading_zeros"))]
 i16, u16, i32, u32, i64, leading_zeros = _OF_A_LANE
 """To a type checker, lanes are plain integers. The last counts the zeros above the top bit, of a lane that is not 0."""
+f32: Callable[[int], Any] = only_in_kernels("f32")
+"""Of a signed lane."""
 
 
 @inline
@@ -89,10 +95,10 @@ def past(x: int, offset: int) -> np.uint64:
     return np.uint64(x + offset)
 
 
-def _define_conversion(function: Callable[..., int], integer: Any) -> None:
+def _define_conversion(function: Callable[..., int], number: Any) -> None:
     def result(value: Any) -> Lane | None:
-        is_whole = isinstance(getattr(value, "number", value), types.Integer | types.Boolean)
-        return Lane(integer, getattr(value, "count", 1)) if is_whole else None
+        is_known = isinstance(value, Lane | types.Integer | types.Boolean)
+        return Lane(number, getattr(value, "count", 1)) if is_known else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return convert(context, builder, signature.args[0], signature.return_type, values[0])
@@ -110,26 +116,31 @@ def _define_unary(function: Callable[..., Any], emit: Callable[..., Any], plain_
 
 
 def _shared_lane(*operands: Any) -> Lane | None:
-    lanes = [operand for operand in operands if not isinstance(operand, types.Integer)]
+    lanes = [operand for operand in operands if not isinstance(operand, types.Integer | types.Float)]
     if not all(isinstance(lane, Lane) for lane in lanes) or len({lane.number for lane in lanes}) != 1:
         return None
     widest: Lane = max(lanes, key=lambda lane: lane.count)
-    return widest if isinstance(widest.number, types.Integer) else None
+    drops_fraction = isinstance(widest.number, types.Integer) and any(
+        isinstance(each, types.Float) for each in operands
+    )
+    return None if drops_fraction else widest
 
 
 def _define_binary(function: Callable[..., Any], emit: Callable[..., Any], result: Any = None) -> None:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lane: Any = _shared_lane(*signature.args)
         operands = (convert(context, builder, kind, lane, v) for kind, v in zip(signature.args, values, strict=True))
-        return emit(builder, lane.number.signed, *operands)
+        return emit(builder, getattr(lane.number, "signed", None), *operands)
 
     type_callable(function)(lambda _: lambda left, right: (lane := _shared_lane(left, right)) and (result or lane))
-    for operands in ((Lane, Lane), (Lane, types.Integer), (types.Integer, Lane)):
+    for operands in ((Lane, Lane), (Lane, types.Number), (types.Number, Lane)):
         lower_builtin(function, *operands)(lower)
 
 
 def _instruction(signed_name: str, unsigned_name: str | None = None) -> Callable[..., Any]:
-    return lambda builder, signed, a, b: getattr(builder, signed_name if signed else unsigned_name or signed_name)(a, b)
+    """`signed` is None for floats."""
+    names = {True: signed_name, False: unsigned_name or signed_name, None: f"f{signed_name}"}
+    return lambda builder, signed, a, b: getattr(builder, names[signed])(a, b)
 
 
 def _divide(builder: Any, signed: bool, a: Any, b: Any) -> Any:
@@ -139,7 +150,8 @@ def _divide(builder: Any, signed: bool, a: Any, b: Any) -> Any:
 
 
 def _compare(symbol: str) -> Callable[..., Any]:
-    return lambda builder, signed, a, b: (builder.icmp_signed if signed else builder.icmp_unsigned)(symbol, a, b)
+    names = {True: "icmp_signed", False: "icmp_unsigned", None: "fcmp_ordered"}
+    return lambda builder, signed, a, b: getattr(builder, names[signed])(symbol, a, b)
 
 
 def _choose(symbol: str) -> Callable[..., Any]:
@@ -165,11 +177,12 @@ def _count_leading_zeros(builder: Any, value: Any) -> Any:
 
 def _define_all() -> None:
     conversions = {i16: types.int16, u16: types.uint16, i32: types.int32, u32: types.uint32, i64: types.int64}
-    for conversion, integer in conversions.items():
-        _define_conversion(conversion, integer)
+    for conversion, number in (conversions | {f32: types.float32}).items():
+        _define_conversion(conversion, number)
 
     arithmetic = {name: _instruction(name) for name in ("add", "sub", "mul", "and_", "or_")}
     arithmetic |= {"lshift": _instruction("shl"), "rshift": _instruction("ashr", "lshr"), "floordiv": _divide}
+    arithmetic["truediv"] = _instruction("div")  # of floats alone
     for name, emit in arithmetic.items():
         _define_binary(getattr(operator, name), emit)
         _define_binary(getattr(operator, f"i{name.rstrip('_')}"), emit)

@@ -1,16 +1,17 @@
-"""Where the second look looks, and what its network is shown there."""
+"""Where the second look looks."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.kernels.history import DEVIATION_GAIN
-from farwatch.kernels.jit import inline, kernel
+from farwatch.kernels.history import Places
+from farwatch.kernels.jit import kernel, kernel_without_allocation
 from farwatch.kernels.lanes import past
-from farwatch.kernels.network import Floats
-from farwatch.kernels.planes import U8, Plane
+from farwatch.kernels.planes import Plane
 from farwatch.kernels.vectors import side_by_side
 
-_GREY_UNIT = np.float32(24)
+Indices = NDArray[np.intp]
+
+NEAR_TRACK_PX = 7  # times the zoom
 
 
 @kernel
@@ -47,44 +48,74 @@ def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_])
         above_y = y
 
 
-@inline
-def _squashed(value: np.float32, unit: np.float32) -> np.float32:
-    """Within ±3, and 1 at `unit`."""
-    return np.float32(np.float32(3) * value / (np.float32(2) * unit + np.abs(value)))
+@kernel
+def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> None:
+    """Fill `means` from squares of cells, rounding down. Those at the right and bottom may be partial.
+
+    Unless `watched` is empty, the cells that it leaves out count as 0.
+    """
+    height, width = cells.shape
+    sums = np.empty(width, np.int64)
+    for top in range(0, height, side):
+        rows = min(side, height - top)
+        sums[:] = 0
+        for y in range(top, top + rows):
+            row = side_by_side(cells[y])
+            if watched.size:
+                for x in range(width):
+                    sums[x] += row[x] * watched[y, x]
+            else:
+                for x in range(width):
+                    sums[x] += row[x]
+        for square in range(-(-width // side)):
+            left, total = square * side, 0
+            columns = min(side, width - left)
+            for x in range(columns):
+                total += sums[past(x, left)]
+            means[top // side, square] = total / (rows * columns)
+
+
+@kernel_without_allocation
+def sort_keys(cells: Plane, indices: NDArray[np.int64]) -> None:
+    """Turn flat indices into keys that sort the highest cell first: minus its height, its row and its column."""
+    for at in range(indices.size):
+        row, column = divmod(indices[at], cells.shape[1])
+        indices[at] = -(np.int64(cells[row, column]) << 32) + (row << 16) + column
 
 
 @kernel
-def scale_inputs(crops: U8, first: int, ages: int, centred: bool, inputs: Floats) -> None:
-    """Both are planes × pixels × places. From `first` on, `crops` has a picture of each age, the mean and deviation.
+def choose(places: Places, zooms: Indices, expected: int, budgets: Indices) -> Indices:
+    """The indices of the looks, by zoom. The first places are where tracks are expected, and the rest are peaks.
 
-    The inputs are each change over the usual change; the newest change; the newest picture and the mean, less 128 or,
-    if `centred`, less the newest's own mean; the deviation; and, if there is room, the last plane of `crops`.
+    Each expected place gets a look: at the nearest peak or, since a faint or slow target soon surprises no more, at
+    the place itself. The other peaks follow in their order. `budgets` has each zoom and its most looks.
     """
-    _, pixels, places = crops.shape
-    planes, targets = crops.reshape(len(crops), -1), inputs.reshape(len(inputs), -1)
-    newest, mean, deviation = planes[first], planes[first + ages], planes[first + ages + 1]
-    for age in range(ages):
-        picture, target = planes[first + age], targets[age]
-        for x in range(target.size):
-            usual = np.float32(deviation[x]) * np.float32(2 / DEVIATION_GAIN) + np.float32(4)
-            target[x] = _squashed(np.float32(picture[x]) - np.float32(mean[x]), usual)
-    greys, target = np.empty(pixels * places, np.float32), targets[ages]
-    for place in range(places):
-        total = 0
-        for pixel in range(pixels * centred):
-            total += crops[first, pixel, place]
-        greys[place] = total / pixels if centred else 128
-    for x in range(greys.size - places):
-        greys[past(x, places)] = greys[x]
-    for x in range(target.size):
-        target[x] = _squashed(np.float32(newest[x]) - np.float32(mean[x]), _GREY_UNIT)
-    for k in range(1, len(targets) - ages):
-        source, target = planes[(first, first + ages, first + ages + 1, -1)[k - 1]], targets[ages + k]
-        gain, grey_gain = np.float32(2 if k == 4 else 1), np.float32(k <= 2)
-        for x in range(target.size):
-            target[x] = _squashed(gain * np.float32(source[x]) - grey_gain * greys[x], _GREY_UNIT)
+    turns = np.full(places.size, 2, np.int8)
+    for track in range(expected):
+        nearest, least = track, np.inf
+        for peak in range(expected, places.size):
+            apart = places[peak] - places[track]
+            square = apart.real**2 + apart.imag**2
+            if zooms[peak] == zooms[track] and square < least and square <= (NEAR_TRACK_PX * zooms[track]) ** 2:
+                nearest, least = peak, square
+        turns[track] = -1
+        turns[nearest] = nearest != track
+    chosen, count = np.empty(places.size, np.intp), 0
+    for row in range(len(budgets)):
+        zoom, stop = budgets[row, 0], count + budgets[row, 1]
+        for turn in range(3):
+            for index in range(places.size):
+                if count < stop and zooms[index] == zoom and turns[index] == turn:
+                    chosen[count] = index
+                    count += 1
+    return chosen[:count]
+
+
+def compile_for(cells: Plane) -> None:
+    """Each profile has cells of its own type."""
+    pool(cells, np.empty((0, 0), bool), 1, cells)  # which leaves them as they are
+    sort_keys(cells, np.empty(0, np.int64))
 
 
 def compile_all() -> None:
-    """`mark_peaks` is compiled with each profile, for its cells."""
-    scale_inputs(np.zeros((2, 1, 1), np.uint8), 0, 0, False, np.empty((1, 1, 1), np.float32))
+    choose(np.empty(0, complex), np.empty(0, np.intp), 0, np.empty((0, 2), np.intp))

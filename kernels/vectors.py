@@ -46,10 +46,6 @@ run_at: Callable[..., int] = only_in_kernels("run_at", __name__)
 """The run from a place, which may be negative. A second argument is a constant length, in place of `LANES`."""
 prefetch: Callable[[int, int, tuple[NDArray[Any], ...]], None] = only_in_kernels("prefetch", __name__)
 """`prefetch(y, x, planes)` asks memory for `plane[y][x]` of each, and goes on. Any `y` is harmless."""
-plus_product: Callable[[float, float, float], float] = only_in_kernels("plus_product", __name__)
-"""A run of floats, plus the product of two more, rounded once."""
-at_least: Callable[[float, float], float] = only_in_kernels("at_least", __name__)
-"""A run of floats, raised to one float."""
 
 
 def new_plane(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -247,18 +243,7 @@ def _stored(row: Any, run: _Run, _: Any) -> Any:
     return types.none if row.ndim == 1 and run.offsets[-1] - run.offsets[0] + 1 == len(run.offsets) else None
 
 
-def _plus_product(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.fadd(values[0], builder.fmul(values[1], values[2], flags=["contract"]), flags=["contract"])
-
-
-def _at_least(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    least = convert(context, builder, signature.args[1], signature.return_type, values[1])
-    return builder.select(builder.fcmp_ordered(">", values[0], least), values[0], least)
-
-
 _define(prefetch, lambda *_: types.none, _prefetch, types.Integer, _Run, types.BaseTuple)
-_define(plus_product, lambda total, *_: total, _plus_product, Lane, Lane, Lane)
-_define(at_least, lambda run, _: run, _at_least, Lane, types.Float)
 _define_loop(across, overlaps=False)
 _define_loop(within, overlaps=True)
 _define_moves()

@@ -179,6 +179,7 @@ class Detector:
             rehearsal.update(bgr)
             rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
             rehearsal.peaks_above(self.threshold, 1)
+            looks.compile_for(rehearsal.model.cells)
         Picture.compile()
 
     def _checked(self, frame: Frame) -> Frame:

@@ -1,7 +1,6 @@
-"""When to look, and with how many looks. Training and the daemon get their crops from this one place."""
+"""When to look, where, and with how many looks."""
 
 import math
-from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -10,14 +9,17 @@ from numpy.typing import NDArray
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.crops import History
-from farwatch.edge.events.peaks import NO_PEAKS, Peaks, find_peaks
+from farwatch.edge.events.peaks import NO_PEAKS, PeakFinder, Peaks
+from farwatch.edge.events.tracks import Track
+from farwatch.edge.events.zooms import best_zoom
 from farwatch.edge.frame import Box, Frame, Pixels
-from farwatch.kernels.history import Places
+from farwatch.kernels import looks
 
 ROUND_S = 0.2
 """The time from one round of looks to the next, if frames come that fast."""
 
 _LOOKS_PER_MEGAPIXEL, _FEWEST_LOOKS, _MOST_LOOKS = 48, 40, 192
+_SHARE_OF_SECOND_ZOOM, _LOOKS_OF_HIGHER_ZOOMS = 0.2, 4
 _LIGHT_LEVELS = 10
 _FLASH_RISE, _FLASH_CHIPS, _CALM_PEAKS = 8.0, 2, 4
 
@@ -25,11 +27,15 @@ _FLASH_RISE, _FLASH_CHIPS, _CALM_PEAKS = 8.0, 2, 4
 class Attention:
     """For one frame size, and one scene that the detector has learned."""
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: Detector, zooms: list[int], budget: int | None = None) -> None:
+        """`budget` is the most looks of a round at a zoom of 1. By default it follows from the frame's size."""
         self._detector, self._least_score = detector, PROFILES[detector.settings.profile].least
         megapixels = detector.width * detector.height / 1e6
-        self.budget = min(max(round(_LOOKS_PER_MEGAPIXEL * megapixels), _FEWEST_LOOKS), _MOST_LOOKS)
-        """The most looks in a round."""
+        budget = budget or min(max(round(_LOOKS_PER_MEGAPIXEL * megapixels), _FEWEST_LOOKS), _MOST_LOOKS)
+        self.zooms = zooms
+        budgets = [budget, round(_SHARE_OF_SECOND_ZOOM * budget), *[_LOOKS_OF_HIGHER_ZOOMS] * len(zooms)]
+        self._budgets = dict(zip(zooms, budgets, strict=False))
+        self._budget_table, self._peak_finder = np.array([*self._budgets.items()], np.intp), PeakFinder(detector, zooms)
         self._histories: list[History] = []
         self._frame_at = self._looked_at = self._flashed_at = -math.inf
         self._last_scores, self._was_calm = np.zeros(1), False
@@ -62,27 +68,37 @@ class Attention:
         if self._detector.learning:
             return NO_PEAKS
         is_quiet = chip_scores.max() <= self._least_score
-        found = NO_PEAKS if is_quiet else find_peaks(self._detector, self._least_score, watched)
-        self._was_calm = found.places.size <= _CALM_PEAKS
-        return Peaks(found.places - self.shift, found.scores)
+        found = NO_PEAKS if is_quiet else self._peak_finder.find(self._least_score, watched)
+        self._was_calm = found.zooms.searchsorted(1, "right") <= _CALM_PEAKS
+        return found._replace(places=found.places - self.shift) if self.shift else found
 
-    def choose(self, peaks: Peaks, expected: Iterable[complex]) -> Peaks:
-        """Spend the budget. Up to half of it goes where targets are expected, the likeliest first."""
-        shift, width, height = self.shift, self._detector.width, self._detector.height
-        in_view = [at for at in expected if 0 <= (at + shift).real < width and 0 <= (at + shift).imag < height]
-        return peaks.expected_first(np.array(in_view[: self.budget // 2]), self._least_score).where(slice(self.budget))
+    def choose(self, peaks: Peaks, tracks: list[Track], now: float) -> Peaks:
+        """Spend each zoom's budget. Up to half of it goes where these tracks are expected, in their order."""
+        shift, places, zooms = self.shift, list[complex](), list[int]()
+        for track in tracks:
+            place, zoom = track.expected(now), best_zoom(track.size, self.zooms)
+            x, y = (place + shift).real, (place + shift).imag
+            is_in_view = 0 <= x < self._detector.width and 0 <= y < self._detector.height
+            if is_in_view and 2 * zooms.count(zoom) + 1 < self._budgets[zoom]:
+                places.append(place)
+                zooms.append(zoom)
+        if places:
+            expected = Peaks(np.array(places), np.full(len(places), self._least_score), np.array(zooms, np.intp))
+            peaks = Peaks.joined([expected, peaks])
+        return peaks.where(looks.choose(peaks.places, peaks.zooms, len(places), self._budget_table))
 
-    def crops(self, frame: Frame, places: Places) -> list[Pixels]:
+    def crops(self, frame: Frame, peaks: Peaks) -> list[Pixels]:
         """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""
         planes = [(frame.pixels if frame.pixels.ndim == 2 else frame.grey(), 1)]
         if self._detector.settings.colour and frame.has_colour:
             planes += [(plane, 2) for plane in frame.chroma or _chroma(frame.pixels)]
-        self._histories += [History(frame.width, frame.height) for _ in planes[len(self._histories) :]]
+        self._histories += [History(frame.width, frame.height, self.zooms) for _ in planes[len(self._histories) :]]
         pairs = zip(self._histories, planes, strict=False)
-        return [history.advance(plane, step_px, self.shift, places) for history, (plane, step_px) in pairs]
+        return [history.advance(plane, step_px, self.shift, peaks) for history, (plane, step_px) in pairs]
 
-    def light_has_changed(self) -> bool:
-        return self._histories[0].differs_by(_LIGHT_LEVELS)
+    def share_relit(self) -> float:
+        """How much of the view is lit otherwise than it usually is."""
+        return self._histories[0].share_changed(_LIGHT_LEVELS)
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         return self._histories[0].patches(box)

@@ -1,15 +1,21 @@
 """What the second look sees of a place: small crops of it at three sizes, now, a moment ago and as it usually is."""
 
-from collections.abc import Mapping
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.frame import Box, Pixels
-from farwatch.kernels import history, looks
+from farwatch.kernels import history
 from farwatch.kernels.history import SIDE, Places
-from farwatch.kernels.network import Floats
+from farwatch.kernels.inputs import scale_inputs
+from farwatch.kernels.network import INPUT_STEP, INPUT_ZERO, WORD, Floats
+from farwatch.kernels.planes import I32
 from farwatch.kernels.rows import PaddedRows
 from farwatch.kernels.vectors import new_plane
 
@@ -17,8 +23,9 @@ from farwatch.kernels.vectors import new_plane
 class Scale(NamedTuple):
     name: str
     step_px: int
+    """At a zoom of 1."""
     ages: tuple[int, ...]
-    """In looks."""
+    """In rounds."""
     first: int
     """Where its planes begin among those of a crop."""
 
@@ -34,79 +41,136 @@ PLANES = SCALES[-1].first + SCALES[-1].planes + 1
 """The last is the detail that halving the newest picture loses."""
 INPUT_SHAPES = {scale.name: (scale.planes + 2 + (scale is SCALES[0]), SIDE, SIDE) for scale in SCALES}
 
+_WORD_PLANES = [*itertools.accumulate((-(-channels // WORD) for channels, *_ in INPUT_SHAPES.values()), initial=0)]
 _LEARNING_RATE = 0.03
 _MARGIN = SIDE // 2
 _GOLDEN = 0.6180339887  # its multiples are spread more evenly than those of any other fraction
 
 
+class _Cut(NamedTuple):
+    """Some planes of some crops."""
+
+    scale: Scale
+    places: Places
+    crops: Pixels
+
+
 class History:
-    """The recent past of one plane, held still against shake."""
+    """The recent past of one plane at every zoom, held still against shake."""
 
-    def __init__(self, width: int, height: int) -> None:
-        self._levels = [_Level(scale, width, height) for scale in SCALES]
+    def __init__(self, width: int, height: int, zooms: Sequence[int]) -> None:
+        self._zooms, oldest = zooms, dict[int, int]()
+        for zoom, scale in itertools.product(zooms, SCALES):
+            step_px = zoom * scale.step_px
+            oldest[step_px] = max(oldest.get(step_px, 0), scale.ages[-1])
+        self._pictures = {step_px: _Pictures(step_px, oldest[step_px], width, height) for step_px in sorted(oldest)}
 
-    def advance(self, plane: Pixels, step_px: int, shift: complex, places: Places) -> Pixels:
-        """Take the next picture, with a sample every `step_px`. Return places × `PLANES` × `SIDE`²."""
-        crops = np.zeros((len(places), PLANES, SIDE, SIDE), np.uint8)
-        if step_px == 1:  # it tells a solid edge from a blur
-            history.cut_detail(PaddedRows.of(plane), shift, places, crops)
-        for level in self._levels:
-            level.advance(plane, level.scale.step_px // step_px, shift / step_px, places, crops)
-            plane, step_px, shift = level.picture(0), level.scale.step_px, 0j
+    def advance(self, plane: Pixels, step_px: int, shift: complex, peaks: Peaks) -> Pixels:
+        """Take the next picture, with a sample every `step_px`. Return peaks × `PLANES` × `SIDE`²."""
+        crops = np.zeros((peaks.zooms.size, PLANES, SIDE, SIDE), np.uint8)
+        runs = _runs_of(peaks, crops)
+        cuts = defaultdict[int, list[_Cut]](list)
+        for (zoom, places, own_crops), scale in itertools.product(runs, SCALES):
+            cuts[zoom * scale.step_px].append(_Cut(scale, places, own_crops))
+        for pictures in self._pictures.values():
+            source_px = _source_step(pictures.step_px)
+            if source_px == 1:
+                pictures.advance(plane, pictures.step_px // step_px, shift / step_px, cuts[pictures.step_px])
+            else:
+                source = self._pictures[source_px].picture(0)
+                pictures.advance(source, pictures.step_px // source_px, 0j, cuts[pictures.step_px])
+
+        for zoom, places, own_crops in runs:  # detail tells a solid edge from a blur
+            if zoom > 1:
+                history.cut_detail(PaddedRows.of(self._pictures[zoom].picture(0)), 0j, places / zoom, own_crops)
+            elif step_px == 1:
+                history.cut_detail(PaddedRows.of(plane), shift, places, own_crops)
         return crops
 
-    def differs_by(self, grey_levels: int) -> bool:
-        """Whether most of the view is further than that from its usual picture."""
-        level = self._levels[-1]
-        changes = np.abs(np.subtract(level.picture(0)[::2, ::2], level.mean[::2, ::2], dtype=np.int16))
-        return bool(2 * np.count_nonzero(changes > grey_levels) > changes.size)
+    def share_changed(self, grey_levels: int) -> float:
+        """How much of the view is further than that from its usual picture."""
+        pictures = self._pictures[SCALES[-1].step_px]
+        changes = np.abs(np.subtract(pictures.picture(0)[::2, ::2], pictures.mean[::2, ::2], dtype=np.int16))
+        return np.count_nonzero(changes > grey_levels) / changes.size
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
         """Copies of a box at the finest scale: as it is now, and as it usually is."""
-        level = self._levels[0]
-        x, y, width, height = (side // level.scale.step_px for side in box)
+        pictures = self._pictures[SCALES[0].step_px]
+        x, y, width, height = (side // pictures.step_px for side in box)
         area = slice(max(y, 0), max(y + height + 1, 0)), slice(max(x, 0), max(x + width + 1, 0))
-        return level.picture(0)[area].copy(), level.mean[area].copy()
+        return pictures.picture(0)[area].copy(), pictures.mean[area].copy()
 
 
-class _Level:
-    def __init__(self, scale: Scale, width: int, height: int) -> None:
-        self.scale, self._looks = scale, 0
-        rows, columns = height // scale.step_px, width // scale.step_px
+def _runs_of(peaks: Peaks, crops: Pixels) -> list[tuple[int, Places, Pixels]]:
+    """Each run of peaks with one zoom: that zoom, their places, and a view of their crops."""
+    runs, start = [], 0
+    for zoom, run in itertools.groupby(peaks.zooms.tolist()):
+        stop = start + len([*run])
+        runs.append((zoom, peaks.places[start:stop], crops[start:stop]))
+        start = stop
+    return runs
+
+
+def _source_step(step_px: int) -> int:
+    """Of the picture that another is shrunk from: 1, 2, and then the power of 4 below."""
+    if step_px <= 4:
+        return step_px // 2
+    return step_px // 4 if step_px.bit_length() % 2 else step_px // 2
+
+
+class _Pictures:
+    """The last few pictures at one size, with their mean and their deviation from it."""
+
+    def __init__(self, step_px: int, kept: int, width: int, height: int) -> None:
+        self.step_px, self._kept, self._rounds = step_px, kept, 0
+        rows, columns = height // step_px, width // step_px
         # The newest picture takes the place of the oldest, once that has been cropped and learned. The mean is last.
-        self._kept = scale.ages[-1]
-        self._planes = new_plane((self._kept + 1, rows + SIDE, columns + SIDE), np.uint8)
+        self._planes = new_plane((kept + 1, rows + SIDE, columns + SIDE), np.uint8)
         self._inside = self._planes[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-        self.mean: Pixels = self._inside[-1]
+        self._slots: list[Pixels] = [*self._inside]
+        self.mean = self._slots[-1]
         deviation = new_plane((rows // 2 + _MARGIN + 1, columns // 2 + _MARGIN + 1), np.uint8)  # at half the size
         self._padded_deviation = deviation
         self._deviation = deviation[_MARGIN // 2 :, _MARGIN // 2 :][: rows // 2, : columns // 2]
 
     def picture(self, age: int) -> Pixels:
-        picture: Pixels = self._inside[(self._looks - age) % self._kept]
-        return picture
+        return self._slots[(self._rounds - age) % self._kept]
 
-    def advance(self, source: Pixels, factor: int, shift: complex, places: Places, crops: Pixels) -> None:
-        self._looks += 1
-        if self._looks == 1:
+    def advance(self, source: Pixels, factor: int, shift: complex, cuts: list[_Cut]) -> None:
+        if min(self.mean.shape) < 2:  # so little says nothing, and stays black like all that lies beyond the frame
+            return
+        self._rounds += 1
+        if self._rounds == 1:
             _shrink(source, factor, 0j, self.mean)
             self._inside[:-1] = self.mean
-        _, step_px, ages, first = self.scale
-        slots = np.array([*((self._looks - age) % self._kept for age in ages), self._kept], np.intp)
-        history.cut(self._planes, slots[1:], step_px, places, crops, first + 1)
-        history.cut_doubled(self._padded_deviation, self._planes.shape, step_px, places, crops, first + len(slots))
+        for scale, places, crops in cuts:
+            older = _slots_of(scale.ages, self._rounds % self._kept, self._kept)[1:]
+            history.cut(self._planes, older, self.step_px, places, crops, scale.first + 1)
+            last = scale.first + scale.planes - 1
+            history.cut_doubled(self._padded_deviation, self._planes.shape, self.step_px, places, crops, last)
         # An old picture teaches, so that the mean holds nothing of a target that has just come.
-        picture, rate = self.picture(0), max(_LEARNING_RATE, 1 / max(self._looks - self._kept, 1))
-        dither = 0.01 + 0.98 * (self._looks * _GOLDEN % 1)  # the range that the model was trained with
+        picture, rate = self.picture(0), max(_LEARNING_RATE, 1 / max(self._rounds - self._kept, 1))
+        dither = 0.01 + 0.98 * (self._rounds * _GOLDEN % 1)
         history.learn(picture, self.mean, self._deviation, round(rate * 2**14), round(dither * 2**14))
         if shift:  # the strip that has left the view looks as it usually does
             picture[:] = self.mean
         _shrink(source, factor, shift, picture)
-        history.cut(self._planes, slots[:1], step_px, places, crops, first)
+        for scale, places, crops in cuts:
+            newest = _slots_of(scale.ages, self._rounds % self._kept, self._kept)[:1]
+            history.cut(self._planes, newest, self.step_px, places, crops, scale.first)
+
+
+@cache
+def _slots_of(ages: tuple[int, ...], newest: int, kept: int) -> NDArray[np.intp]:
+    """Where the pictures of these ages lie, and then the mean."""
+    return np.array([*((newest - age) % kept for age in ages), kept], np.intp)
 
 
 def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None:
     """Average squares of `source` into `target`, moved back by `shift`, as far as the two overlap."""
+    if not shift:
+        history.shrink(PaddedRows.of(source), factor, target)
+        return
     written, read = [], []
     for step, room, side in zip((round(shift.imag), round(shift.real)), source.shape, target.shape, strict=False):
         start, stop = max(-(step // factor), 0), min((room - step) // factor, side)
@@ -115,21 +179,22 @@ def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None
     history.shrink(PaddedRows.of(source[tuple(read)]), factor, target[tuple(written)])
 
 
-def fill_inputs(crops: Pixels, inputs: Mapping[str, Floats]) -> None:
-    """For each scale: the changes over the usual change, then the newest change, picture, mean and deviation.
-
-    The inputs have the places on their last axis, with room for all the crops. There must be one at least.
-    """
-    room = inputs[SCALES[0].name].shape[-1]
-    columns = np.zeros((PLANES, SIDE**2, room), np.uint8)
-    cv2.transpose(crops.reshape(len(crops), -1), columns.reshape(-1, room)[:, : len(crops)])
-    for scale in SCALES:
-        planes = inputs[scale.name].reshape(-1, SIDE**2, room)
-        looks.scale_inputs(columns, scale.first, len(scale.ages), scale is not SCALES[-1], planes)
+def packed_inputs(crops: Pixels) -> I32:
+    """For each place, what the network is shown of each scale in turn, with four channels to a word."""
+    flat, inputs = (
+        crops.reshape(len(crops), PLANES, SIDE**2),
+        np.empty((len(crops), _WORD_PLANES[-1], SIDE**2), np.int32),
+    )
+    for scale, start in zip(SCALES, _WORD_PLANES, strict=False):
+        scale_inputs(flat, scale.first, len(scale.ages), scale is not SCALES[-1], scale is SCALES[0], inputs, start)
+    return inputs.reshape(len(crops), _WORD_PLANES[-1] * SIDE**2)
 
 
 def network_inputs(crops: Pixels) -> dict[str, Floats]:
-    """With the places first, as ONNX and PyTorch have them."""
-    inputs = {name: np.empty((*shape, len(crops)), np.float32) for name, shape in INPUT_SHAPES.items()}
-    fill_inputs(crops, inputs)
-    return {name: np.moveaxis(planes, -1, 0) for name, planes in inputs.items()}
+    """The same in floats, as ONNX and PyTorch have them. The channels lie last in memory."""
+    words = packed_inputs(crops).reshape(len(crops), -1, SIDE, SIDE)
+    inputs = {}
+    for (name, (channels, *_)), start, stop in zip(INPUT_SHAPES.items(), _WORD_PLANES, _WORD_PLANES[1:], strict=False):
+        steps = np.ascontiguousarray(np.moveaxis(words[:, start:stop], 1, -1)).view(np.int8)[..., :channels]
+        inputs[name] = np.moveaxis((steps - INPUT_ZERO) * np.float32(INPUT_STEP), -1, 1)
+    return inputs

@@ -5,37 +5,38 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.events.detections import LEAST_LOGIT, Detection
+from farwatch.edge.events.detections import Detection
+from farwatch.kernels.tracking import CROWD_KINDS, CROWD_RADII_PX, LEAST_LOGIT, PAST_DETECTION, count_crowds
 
-_RADII_PX = np.array([32, 96, 288], np.float32)  # beyond the last, a tree in one corner deafens nothing
-_KINDS = 4  # faint, doubtful, sure, and the first of a track
+CROWD_FEATURES = CROWD_KINDS * len(CROWD_RADII_PX) + 1
+
 _REMEMBERED, _KEPT_A_ROUND = 2048, 0.96
-CROWD_FEATURES = _KINDS * len(_RADII_PX) + 1
+_WEIGHTS = np.append(_KEPT_A_ROUND ** np.arange(300), 0)  # by age in rounds
 
 
 class Crowd:
     def __init__(self) -> None:
-        self._places, self._kinds = np.zeros(_REMEMBERED, np.complex64), np.zeros((_REMEMBERED, _KINDS), np.float32)
-        self._rounds, self._tracks = np.zeros((2, _REMEMBERED), np.int64)
+        self._past = np.zeros(_REMEMBERED, PAST_DETECTION)
         self._round = self._count = 0
 
     def add(self, round_: Sequence[tuple[int, Detection, bool]]) -> None:
         """Each detection comes with its track's number, and whether it begins that track."""
         self._round += 1
         for track, detection, is_first in round_:
-            if (logit := detection.logit) > LEAST_LOGIT:
-                slot, self._count = self._count % _REMEMBERED, self._count + 1
-                self._places[slot], self._rounds[slot], self._tracks[slot] = detection.place, self._round, track
-                self._kinds[slot] = logit <= -1, -1 < logit <= 2, logit > 2, is_first and logit > -1
+            if detection.logit > LEAST_LOGIT:
+                self._past[self._count % _REMEMBERED] = self._record(track, detection, is_first)
+                self._count += 1
 
-    def around(self, detections: Sequence[Detection], tracks: Sequence[int]) -> NDArray[np.float32]:
-        """How often other tracks have had each kind of detection within each radius, and how well that is known."""
-        known = slice(min(self._count, _REMEMBERED))
-        weights = _KEPT_A_ROUND ** (self._round - self._rounds[known]).astype(np.float32)
-        rounds = self._round if self._count <= _REMEMBERED else self._round - self._rounds.min() + 1
-        memory = 1 - _KEPT_A_ROUND ** int(rounds)
-        distances = np.abs(np.array([s.place for s in detections], np.complex64)[:, None] - self._places[known])
-        distances[np.array(tracks)[:, None] == self._tracks[known]] = np.inf
-        is_near = (distances[:, None] <= _RADII_PX[:, None]).astype(np.float32)
-        counts = is_near @ (self._kinds[known] * weights[:, None]) / memory
-        return np.column_stack([np.log1p(counts).reshape(len(tracks), -1) / 2, [min(memory, 0.85)] * len(tracks)])
+    def around(self, detections: Sequence[Detection], tracks: Sequence[int]) -> NDArray[np.float64]:
+        """How often other tracks had each kind of detection at this zoom within each radius, and how well known."""
+        own = np.array([*map(self._record, tracks, detections)], PAST_DETECTION)
+        counts = np.zeros((own.size, len(CROWD_RADII_PX), CROWD_KINDS))
+        count_crowds(self._past[: self._count], _WEIGHTS, own, counts)
+        forgotten = int(self._past[self._count % _REMEMBERED]["round"]) - 1 if self._count > _REMEMBERED else 0
+        memory = 1 - _KEPT_A_ROUND ** (self._round - forgotten)
+        features = np.full((own.size, CROWD_FEATURES), min(memory, 0.85))
+        features[:, :-1] = np.log1p(counts.reshape(own.size, -1) / memory) / 2
+        return features
+
+    def _record(self, track: int, detection: Detection, is_first: bool = False) -> tuple[complex | int, ...]:
+        return detection.place, detection.logit, detection.zoom, track, self._round, is_first

@@ -20,7 +20,7 @@ _AT_EDGE_PX = 4
 
 
 class Event:
-    def __init__(self, track: Track, round_: Round, asked: float, *, is_sequel: bool) -> None:
+    def __init__(self, track: Track, box: Box, round_: Round, asked: float, *, is_sequel: bool) -> None:
         """A sequel, whose track has had an event before, leaves out the way so far."""
         self.id, self.asked = new_id(), asked
         """The strictness that it had to meet."""
@@ -29,29 +29,31 @@ class Event:
         self.started_at = self.announced_at = round_.now
         self.peak_score, self.strictness = track.detection.score, 0.0
         """The highest strictness at which it would have started."""
+        self.is_confirmed = False
         self.zones: dict[str, None] = {}
         """An ordered set of the zones that it has been in."""
-        self.track, self.box = track, round_.scene.box(track)
+        self.track, self.box = track, box
         self._note_move(round_)
-        self.follow(round_)
+        self.follow(box, round_)
 
-    def follow(self, round_: Round) -> None:
+    def follow(self, box: Box, round_: Round) -> None:
         """Take in the track's newest detection."""
         self.detection, self.chip_scores, self.shift = self.track.detection, round_.chip_scores, round_.shift
         self.seen_at = self._present_at = round_.now
-        box = round_.scene.box(self.track)
-        is_fragment = self.box.union(box) == self.box and 2 * box.width * box.height < self.box.width * self.box.height
+        seen = Box.around(self.detection.place + self.shift, self.detection.extent)
+        is_inside = self.box.union(seen) == self.box
+        is_fragment = is_inside and 2 * seen.width * seen.height < self.box.width * self.box.height
         self.box = self.box if is_fragment else box
         self.route.extend(self.detection.place)
         self.peak_score = max(self.peak_score, self.detection.score)
         self._velocity, self._absent_frames = self.track.velocity, 0
         if abs(self.detection.place - self._spot.centre) > _MOVE_PX + _MOVE_SIZES * self.box.size:
             self._note_move(round_)
-        self._looks, _ = round_.scene.patches(self._spot)
+        self._looks, _ = round_.patches(self._spot)
 
     def miss(self, round_: Round) -> None:
         """A target that has stopped soon surprises no more. It is still there if its spot still looks like it."""
-        now, _ = round_.scene.patches(self._spot)
+        now, _ = round_.patches(self._spot)
         if 2 * cv2.norm(now, self._looks) < cv2.norm(now, self._ground):
             self._present_at, self._velocity, self._absent_frames = round_.now, 0j, 0
         else:
@@ -77,6 +79,12 @@ class Event:
         reach = max(_IN_STEP_PX, 1.5 * size) if in_step else max(_NEAR_PX, size / 2)
         return not self._absent_frames and self.box.gap_to(box) <= reach
 
+    def should_yield_to(self, box: Box, *, is_sure: bool) -> bool:
+        """Whether a track that this event includes shows the target better: as a whole, or beyond doubt."""
+        if box.size > 2 * self.box.size:
+            return True
+        return is_sure and not self.is_confirmed and 2 * box.size > self.box.size
+
     def end_reason(self, rules: EventSettings, frame_size: tuple[int, int], now: float) -> EndReason | None:
         if self._absent_frames >= _LOST_FRAMES:
             if now - self._present_at >= min(rules.lost_s, 1) and self._was_leaving(*frame_size):
@@ -89,7 +97,7 @@ class Event:
 
     def _note_move(self, round_: Round) -> None:
         self._spot, self._moved_at = Box.around(self.track.detection.place, self.track.extent + (4 + 4j)), round_.now
-        _, self._ground = round_.scene.patches(self._spot)
+        _, self._ground = round_.patches(self._spot)
 
     def _was_leaving(self, width: int, height: int) -> bool:
         """Whatever next comes in at that edge is a new event."""

@@ -11,16 +11,22 @@ from farwatch.edge.events.event import Event
 from farwatch.edge.events.flood import FloodGate, FloodNews
 from farwatch.edge.events.place import Locator
 from farwatch.edge.events.second_look import Interest, Round
-from farwatch.edge.events.strictness import least_score, strictness_met, strictness_of, threshold_of
+from farwatch.edge.events.strictness import (
+    least_score,
+    strictness_met,
+    strictness_of,
+    threshold_of,
+)
 from farwatch.edge.events.tracks import Track
 from farwatch.edge.events.zones import ZoneMap
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import EndReason
 from farwatch.edge.system.clock import WallTime
 
-Objection = Literal["clutter", "score", "travel", "size", "schedule", "zone", "disarmed", "flood"]
-"""Why a track is no event, in the order of asking."""
+Objection = Literal["clutter", "score", "travel", "size", "schedule", "zone", "disarmed", "flood", "possible"]
+"""Why a track is no event, or no confirmed one, in the order of asking."""
 OBJECTIONS: dict[Objection, str] = {
+    "possible": "It was an event, but was never confirmed, so by default nobody was told.",
     "flood": "Too much was happening at once, so it was held back.",
     "disarmed": "The camera was disarmed.",
     "zone": "It looked like a target, but in a zone that is ignored.",
@@ -48,21 +54,23 @@ class Change(NamedTuple):
     type: Literal["start", "update", "end"]
     event: Event
     reason: EndReason | None = None
+    confirms: bool = False
+    """Whether this is the update with which the event's level rises."""
 
 
 @dataclass(slots=True, eq=False)
 class Standing:
-    """What one finder has made of a track so far."""
+    """What one finder has made of a track, or of an event, so far."""
 
     is_reported: bool = False
-    """Whether it has been part of an event."""
+    """Whether a track has been part of an event, or an event has been told as confirmed."""
     is_held: bool = False
     """Whether a flood has held it back."""
     whole_size_px: int = 0
 
 
 class Rejection(NamedTuple):
-    """A track that is no event in this round. It may yet become one."""
+    """A track that is no confirmed event in this round. It may yet become one."""
 
     track: Track
     objection: Objection
@@ -85,7 +93,7 @@ class EventFinder:
         self.events: list[Event] = []
         self.candidates: list[Box] = []
         """The likeliest tracks that are not events yet, as of the last round."""
-        self._standings: WeakKeyDictionary[Track, Standing] = WeakKeyDictionary()
+        self._standings: WeakKeyDictionary[Track | Event, Standing] = WeakKeyDictionary()
         self._settled: dict[Box, float] = {}
         """Where events ended as `still`, and when something last stirred there."""
         self._wall: WallTime | None = None
@@ -115,7 +123,7 @@ class EventFinder:
             if objection := self._consider(track, round_, armed, found):
                 found.rejections.append(self._rejection(track, objection, round_))
         hopeful = [track for track in round_.tracks if track.lately > 0 and not self._standing(track).is_reported]
-        self.candidates = [round_.scene.box(track) for track in hopeful[:_MOST_CANDIDATES]]
+        self.candidates = [self._box(track, round_) for track in hopeful[:_MOST_CANDIDATES]]
         for event in tuple(self.events):
             self._announce(event, now, found)
         for track in round_.ignored:
@@ -129,11 +137,14 @@ class EventFinder:
         self.events, self.candidates, self._settled = [], [], {}
         return found
 
-    def _standing(self, track: Track) -> Standing:
-        return self._standings.setdefault(track, Standing())
+    def _standing(self, of: Track | Event) -> Standing:
+        return self._standings.setdefault(of, Standing())
+
+    def _box(self, track: Track, round_: Round) -> Box:
+        return Box.around(track.detection.place + round_.shift, track.extent).within(self.grid.width, self.grid.height)
 
     def _rejection(self, track: Track, objection: Objection, round_: Round) -> Rejection:
-        return Rejection(track, objection, round_.scene.box(track), self._standing(track))
+        return Rejection(track, objection, self._box(track, round_), self._standing(track))
 
     def _consider(self, track: Track, round_: Round, armed: bool, found: Findings) -> Objection | None:
         if not self._has_lasted(track, round_):
@@ -145,17 +156,20 @@ class EventFinder:
             if met >= 1:
                 return "score"
             return "clutter" if met > _WORTH_A_WORD or strictness_of(track.detection.score, self.profile) > 1 else None
-        box = round_.scene.box(track)
+        box = self._box(track, round_)
         if objection := self._broken_rule(track, box, zone) or self.zones.objection_at(place):
             return objection
+        is_sure = self._is_sure(track, zone, round_)
         wholes = [event for event in self.events if event.includes(track, box)]
         heirs = [event for event in self.events if event.could_continue_as(track, box)]
-        heirs += [event for event in wholes if box.size > 2 * event.box.size]  # it has been following a part
+        heirs += [event for event in wholes if event.should_yield_to(box, is_sure=is_sure)]
         if heirs:
             event = min(heirs, key=lambda event: abs(event.detection.place - track.detection.place))
             event.track = track
             self._follow(event, round_)
-        elif not wholes:
+        elif wholes:
+            min(wholes, key=lambda event: not event.is_confirmed).is_confirmed |= is_sure
+        else:
             if objection := self._start(track, round_, zone) if armed else "disarmed":
                 return objection
             found.changes.append(Change("start", self.events[-1]))
@@ -169,10 +183,13 @@ class EventFinder:
     def _least_travel_px(self, zone: Zone) -> float | None:
         return self._rules.min_travel_px if zone.min_travel_px is None else zone.min_travel_px
 
-    def _met(self, track: Track, zone: Zone) -> float:
+    def _met(self, track: Track, zone: Zone, extra_log_odds: float = 0.0) -> float:
         """Whoever asks for no travel at all wants any change over the threshold, whatever the network makes of it."""
         plainly = strictness_of(track.detection.score, self.profile) if self._least_travel_px(zone) == 0 else 0
-        return max(strictness_met(track, self.profile), plainly)
+        return max(strictness_met(track, self.profile, extra_log_odds), plainly)
+
+    def _is_sure(self, track: Track, zone: Zone, round_: Round) -> bool:
+        return self._met(track, zone, round_.confirming_log_odds) >= self._strictness / zone.sensitivity
 
     def _broken_rule(self, track: Track, box: Box, zone: Zone) -> Objection | None:
         if track.travel_px < (self._least_travel_px(zone) or 0) or self._has_settled(box, track.seen_at):
@@ -199,13 +216,16 @@ class EventFinder:
     def _start(self, track: Track, round_: Round, zone: Zone) -> Objection | None:
         standing, asked = self._standing(track), self._strictness / zone.sensitivity
         strength = strictness_of(track.detection.score, self.profile) / asked
-        if not self.flood.has_room(strength, self._rules, len(self.events)):
+        is_sure = self._is_sure(track, zone, round_)
+        rivals = [event for event in self.events if event.is_confirmed or not is_sure]
+        if not self.flood.has_room(strength, self._rules, len(rivals), is_sure=is_sure):
             self.flood.hold(round_.now, is_new=not standing.is_held)
             standing.is_held = True
             return "flood"
-        self.flood.admit(round_.now)
-        self.events.append(Event(track, round_, asked, is_sequel=standing.is_reported))
-        self._follow(self.events[-1], round_)
+        self.flood.admit(round_.now, is_sure=is_sure)
+        event = Event(track, self._box(track, round_), round_, asked, is_sequel=standing.is_reported)
+        self.events.append(event)
+        self._follow(event, round_)
         return None
 
     def _follow(self, event: Event, round_: Round) -> None:
@@ -214,15 +234,24 @@ class EventFinder:
             event.miss(round_)
             return
         place = track.detection.place + round_.shift
-        met = self._met(track, self.zones.rules_at(place))
-        if (track.is_likely and track.detection.logit > 0) or met >= min(self._strictness, 1):
-            event.follow(round_)
+        zone = self.zones.rules_at(place)
+        met, is_sure = self._met(track, zone), self._is_sure(track, zone, round_)
+        if is_sure or (track.is_likely and track.detection.logit > 0) or met >= min(self._strictness, 1):
+            event.follow(self._box(track, round_), round_)
             event.strictness = max(event.strictness, met)
+            event.is_confirmed |= is_sure
             event.zones.update(dict.fromkeys(self.zones.names_at(place)))
         else:
             event.miss(round_)
 
     def _announce(self, event: Event, now: float, found: Findings) -> None:
+        standing = self._standing(event)
+        if event.seen_at == now and not event.is_confirmed:
+            found.rejections.append(Rejection(event.track, "possible", event.box, standing))
+        if event.is_confirmed and not standing.is_reported and event.started_at < now:
+            event.announced_at = now
+            found.changes.append(Change("update", event, confirms=True))
+        standing.is_reported = event.is_confirmed
         is_due = now - event.announced_at >= self._rules.update_s - 1e-6
         if reason := event.end_reason(self._rules, (self.grid.width, self.grid.height), now):
             self.events.remove(event)

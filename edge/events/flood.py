@@ -31,14 +31,15 @@ class FloodGate:
     def __init__(self, width: int, height: int) -> None:
         self.active = False
         self._blocks = width * height / _BLOCK_PX**2
-        self._starts: deque[float] = deque()
+        self._starts: deque[tuple[float, bool]] = deque()
+        """When each recent event started, and whether it was confirmed then."""
         self._least_strength = 0.0
         self._erupting_rounds, self._erupting_since = 0, math.inf
         self._held_back, self._troubled_at = 0, -math.inf
 
     def observe(self, places: Places, strengths: NDArray[np.float64], rules: EventSettings, now: float) -> None:
         """Take a round's peaks. It is an eruption if much of the view is over the threshold."""
-        while self._starts and self._starts[0] <= now - 60:
+        while self._starts and self._starts[0][0] <= now - 60:
             self._starts.popleft()
         many = round(max(_BLOCKS_PER_OPEN_EVENT * rules.max_open, _ERUPTING_SHARE * self._blocks))
         crowd = _strength_of_blocks(places, strengths, many)
@@ -50,12 +51,14 @@ class FloodGate:
         if self._erupting_rounds >= _ERUPTION_ROUNDS and now - self._erupting_since >= _ERUPTION_S:
             self._troubled_at = now
 
-    def has_room(self, strength: float, rules: EventSettings, open_events: int) -> bool:
-        within_limits = open_events < rules.max_open and len(self._starts) < rules.max_per_minute
+    def has_room(self, strength: float, rules: EventSettings, open_events: int, *, is_sure: bool) -> bool:
+        """Events that are merely possible must not use up the room of a confirmed one."""
+        starts = sum(was_sure or not is_sure for _, was_sure in self._starts)
+        within_limits = open_events < rules.max_open and starts < rules.max_per_minute
         return within_limits and strength >= self._least_strength
 
-    def admit(self, now: float) -> None:
-        self._starts.append(now)
+    def admit(self, now: float, *, is_sure: bool) -> None:
+        self._starts.append((now, is_sure))
 
     def hold(self, now: float, *, is_new: bool) -> None:
         self._held_back, self._troubled_at = self._held_back + is_new, now

@@ -3,16 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from farwatch.kernels import network
-from farwatch.kernels.network import GROUP, ONE, ZERO, Floats
+from farwatch.kernels.network import CASES, GROUP, MOST, PADDING, WORD, Floats, Neurons
 from farwatch.kernels.planes import I32
 
 _MOST_PRODUCTS, _MOST_VALUES = 50_000_000, 500_000  # for one case: about 30 times as many as the shipped model has
+_MOST_TERMS = 1 << 16  # of one neuron, so that its sum fits 32 bits
 _LARGEST_INPUT = 100.0
 _FLOAT32 = 1  # as ONNX numbers its types
 _STRIDES: list[object] = [[1, 1], [2, 2]]
@@ -27,8 +29,9 @@ _DEFAULTS: dict[str, dict[str, object]] = {"Conv": {"pads": [0, 0, 0, 0], "strid
 
 
 class _Layer(NamedTuple):
+    unpacked: I32
     sources: I32
-    weights: Floats
+    neurons: Neurons
     floor: float
     first: int
 
@@ -36,12 +39,17 @@ class _Layer(NamedTuple):
 class Layers:
     """What a graph computes from some of its inputs. While it is laid out, a tensor is an array of rows of values."""
 
-    def __init__(self, graph: Any, inputs: Mapping[str, tuple[int, ...]], output: str, size: int) -> None:
-        """Raise `ValueError` if the graph cannot give that output, as so many numbers for each case."""
-        self._layers, self._rows, self._products = dict[str, _Layer](), ONE + 1, 0
+    def __init__(self, graph: Any, inputs: Mapping[str, tuple[int, ...]], output: str, size: int, *, packed: bool):
+        """Raise `ValueError` if the graph cannot give that output, as so many numbers for each case.
+
+        The inputs come one after the other, as floats or else `packed`, as `crops.packed_inputs` gives them.
+        """
+        self._layers, self._rows, self._products = dict[str, _Layer](), WORD, 0
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._readers = Counter(name for node in graph.node for name in node.input)
-        self._tensors = {name: self._new_rows(shape) for name, shape in inputs.items()}
+        self._tensors = {name: self._new_input(*shape) for name, shape in inputs.items()}
+        self._inputs = np.concatenate([rows.ravel() for rows in self._tensors.values()])
+        self._packed_rows = self._rows if packed else 0
         self._bounds = np.zeros(_MOST_VALUES)  # on the size of each row's values
         self._bounds[: self._rows] = _LARGEST_INPUT
         for node in graph.node:
@@ -53,29 +61,33 @@ class Layers:
         self._output = self._tensor(output)
         if self._output.shape != (size,):
             raise ValueError(f"{output} does not have {size} numbers")
-        self._values = network.new_values(self._rows)
-        self.inputs = {name: self._view(self._tensors[name]) for name in inputs}
-        """To be filled before each run. The last axis of each has `CASES` cases."""
+        self._values, self._words = network.new_rows(self._rows // WORD)
 
-    def run(self) -> Floats:
+    def run(self, cases: I32 | Floats) -> Floats:
         """Cases × outputs."""
-        for layer in self._layers.values():
-            network.layer(self._values, *layer)
-        return self._values[self._output].T
+        outputs = np.empty((len(cases), self._output.size), np.float32)
+        for first in range(0, len(cases), CASES):
+            batch = cases[first : first + CASES]
+            if self._packed_rows:
+                network.load(cast("I32", batch), self._words)
+            else:
+                self._values[self._inputs, : len(batch)] = batch.T
+            for layer in self._layers.values():
+                network.layer(self._values, self._words, *layer)
+            outputs[first : first + CASES] = self._values[self._output, : len(batch)].T
+        return outputs
 
-    def _view(self, rows: I32) -> Floats:
-        return self._values[rows.min() : rows.max() + 1].reshape(*rows.shape, -1)
+    def _new_input(self, channels: int, *sides: int) -> I32:
+        rows = self._new_rows((-(-channels // WORD), *sides, WORD))
+        return np.moveaxis(rows, -1, 1).reshape(-1, *sides)[:channels]
 
     def _lay_out(self, node: Any, result: str) -> I32:
         source, attributes = self._tensors[node.input[0]], _attributes(node)
         match node.op_type, [*node.input]:
             case "Conv", [_, weights, bias] if source.ndim == 3:
-                padded = np.pad(source, [(0, 0), (1, 1), (1, 1)], constant_values=ZERO)
-                stride = attributes["strides"][0]
-                windows = sliding_window_view(padded, (len(source), 3, 3))[0, ::stride, ::stride]
-                return np.moveaxis(self._add_layer(result, windows, 2, weights, bias), -1, 0)
+                return self._add_layer(result, source, weights, bias, attributes["strides"][0])
             case "Gemm", [_, weights, bias] if source.ndim == 1:
-                return self._add_layer(result, source, 0, weights, bias)
+                return self._add_layer(result, source, weights, bias)
             case "Relu", [name] if name in self._layers and self._readers[name] == 1:
                 self._layers[name] = self._layers[name]._replace(floor=0.0)
                 return source
@@ -85,27 +97,38 @@ class Layers:
                 return np.concatenate([*map(self._tensor, names)])
         raise ValueError(f"the {node.op_type} that gives {result} does not fit")
 
-    def _add_layer(self, name: str, windows: I32, place_axes: int, weights_name: str, bias_name: str) -> I32:
-        """Return its rows, as the places × its neurons."""
-        weights, bias, places = self._floats(weights_name), self._floats(bias_name), windows.shape[:place_axes]
-        if weights.shape != (bias.size, *windows.shape[place_axes:]) or not bias.size:
+    def _add_layer(self, name: str, source: I32, weights_name: str, bias_name: str, stride: int = 1) -> I32:
+        """A convolution of channels × height × width, or a dense layer. Return its rows, with the neurons first."""
+        weights, bias, taps = self._floats(weights_name), self._floats(bias_name), (3, 3) * (source.ndim == 3)
+        if weights.shape != (bias.size, len(source), *taps) or not bias.size or weights[0].size > _MOST_TERMS:
             raise ValueError(f"{weights_name} does not fit")
+        places = tuple(-(-side // stride) for side in source.shape[1:])
         self._products += math.prod(places) * weights.size
         if self._products > _MOST_PRODUCTS:
             raise ValueError(f"it takes over {_MOST_PRODUCTS:,} products")
-        # With the channel last, the terms that padding leaves out come in runs, which a CPU foresees.
-        sources = np.moveaxis(windows, place_axes, -1).reshape(math.prod(places), -1)
-        terms = np.column_stack([bias.ravel(), np.moveaxis(weights, 1, -1).reshape(bias.size, -1)])
-        terms = np.pad(terms, [(0, -bias.size % GROUP), (0, 0)])
-        grouped = np.ascontiguousarray(terms.reshape(-1, GROUP, terms.shape[1]).swapaxes(1, 2))
-        rows = self._new_rows((*places, len(terms)))
-        gain = np.abs(terms).sum(axis=1, dtype=np.float64).max()
-        self._bounds[rows] = bound = gain * max(self._bounds[sources].max(), 1)
-        if bound > np.finfo(np.float32).max.item():
+        rows = self._new_rows((*places, bias.size + -bias.size % GROUP))
+        gain = (np.abs(weights).reshape(bias.size, -1).sum(axis=1, dtype=np.float64) + np.abs(bias.ravel())).max()
+        self._bounds[rows] = bound = 2 * gain * max(self._bounds[source].max(), 1)  # twice, for any rounding
+        if bound > np.finfo(np.float32).max.item() / 2:
             raise ValueError(f"{weights_name} is so large that it could overflow")
-        sources = np.ascontiguousarray(np.insert(sources, 0, ONE, axis=1))
-        self._layers[name] = _Layer(sources, grouped, -math.inf, int(rows.min()))
-        return rows[..., : bias.size]
+        is_packed = source < self._packed_rows
+        if is_packed.any() != is_packed.all():
+            raise ValueError(f"{name} reads crops together with another layer")
+
+        # Channels that share a word at one place do so at all.
+        corner = source.reshape(len(source), -1)[:, 0]
+        _, first_channels, word_of_channel = np.unique(corner // WORD, return_index=True, return_inverse=True)
+        by_word = np.zeros((rows.shape[-1], first_channels.size, WORD, *taps))
+        np.add.at(by_word, (slice(bias.size), word_of_channel, corner % WORD), weights)
+        words = sources = source[first_channels] // WORD
+        if taps:
+            padded = np.pad(words, [(0, 0), (1, 1), (1, 1)], constant_values=PADDING)
+            sources = sliding_window_view(padded, (len(words), *taps))[0, ::stride, ::stride]
+        unpacked = words.ravel()[:0] if is_packed.all() else np.unique(words)
+        neurons = _rounded(np.moveaxis(by_word, 2, -1), np.pad(bias.ravel(), (0, -bias.size % GROUP)))
+        sources = np.array(sources.reshape(math.prod(places), -1), order="C")
+        self._layers[name] = _Layer(unpacked, sources, neurons, -math.inf, int(rows.min()))
+        return np.moveaxis(rows[..., : bias.size], -1, 0)
 
     def _new_rows(self, shape: tuple[int, ...]) -> I32:
         first, self._rows = self._rows, self._rows + math.prod(shape)
@@ -124,6 +147,15 @@ class Layers:
             if np.isfinite(values).all():
                 return values.reshape(tensor.dims)
         raise ValueError(f"{name} is no array of finite floats")
+
+
+def _rounded(weights: NDArray[np.float64], biases: Floats) -> Neurons:
+    """Each neuron's largest weight becomes ±127. The last axis of `weights` has the four of a word."""
+    weights = weights.reshape(-1, GROUP, weights[0].size)
+    steps = np.maximum(np.abs(weights).max(axis=2), np.finfo(np.float32).tiny) / MOST
+    whole = np.rint(weights / steps[..., None]).astype(np.int8)
+    words = np.ascontiguousarray(whole.view(np.int32).swapaxes(1, 2))
+    return Neurons(words, whole.sum(axis=2, dtype=np.int32), steps.astype(np.float32), biases.reshape(-1, GROUP))
 
 
 def _attributes(node: Any) -> dict[str, Any]:

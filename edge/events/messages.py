@@ -41,6 +41,8 @@ class MessageBuilder:
             **self._header(frame, wall),
             event=event.id,
             type=change.type,
+            level="confirmed" if event.is_confirmed else "possible",
+            confirms=change.confirms or None,
             seq=self._seq,
             score=round(score, 6),
             threshold=round(threshold, 6),

@@ -1,29 +1,28 @@
-"""The model. It holds two networks: one looks at crops, and the other judges paths."""
+"""The model. It holds two networks: one looks at crops, and the other judges tracks."""
 
 import logging
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
-
-import numpy as np
 
 from farwatch.edge.errors import InputError
-from farwatch.edge.events.crops import INPUT_SHAPES, fill_inputs
+from farwatch.edge.events.crops import INPUT_SHAPES, packed_inputs
 from farwatch.edge.events.detections import OUTPUTS
 from farwatch.edge.events.layers import Layers
 from farwatch.edge.events.model_file import graph_of, read_model
-from farwatch.edge.events.tracks import FEATURES
+from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
+from farwatch.edge.events.tracks import COURSE_FEATURES, LIFE_FEATURES
 from farwatch.edge.frame import Pixels
-from farwatch.kernels.network import CASES, Floats
+from farwatch.kernels.network import Floats
 
 log = logging.getLogger(__name__)
 
-Cases = TypeVar("Cases", Pixels, Floats)
-
 SHIPPED_MODEL = Path(__file__).with_name("second_look.onnx")
-FORMAT = "farwatch second look, version 1"
+FORMAT = "farwatch second look, version 2"
 """The graph's name. It changes with the meaning of any input or output."""
-INPUTS = INPUT_SHAPES | {"path": (FEATURES,)}
+FIRST_FORMAT = "farwatch second look, version 1"
+"""Such a model reads no `life`, and was taught at a zoom of 1 alone."""
+JUDGE_INPUTS = {"path": (COURSE_FEATURES,), "life": (LIFE_FEATURES,)}
+
+_FIRST_CONFIRMING_LOG_ODDS = 2.0  # that judge forgets after two seconds, so it is never as sure
 
 
 class Network:
@@ -33,11 +32,13 @@ class Network:
         self._model = read_model(self.path)
         if (graph := graph_of(self._model)) is None:
             raise InputError(f"{self.path}: this model is damaged, or is no ONNX file")
+        self.can_zoom = graph.name == FORMAT
+        self.confirming_log_odds = CONFIRMING_LOG_ODDS if graph.name == FORMAT else _FIRST_CONFIRMING_LOG_ODDS
         try:
-            if graph.name != FORMAT:
+            if graph.name not in (FORMAT, FIRST_FORMAT):
                 raise ValueError(f"its graph is not named '{FORMAT}'")
-            self._looking = Layers(graph, INPUT_SHAPES, "look", OUTPUTS)
-            self._judging = Layers(graph, {"path": INPUTS["path"]}, "confidence", 1)
+            self._looking = Layers(graph, INPUT_SHAPES, "look", OUTPUTS, packed=True)
+            self._judging = Layers(graph, JUDGE_INPUTS, "confidence", 1, packed=False)
         except ValueError as error:
             advice = "`farwatch train` makes one that fits"
             raise InputError(f"{self.path}: this model has the wrong shape ({error}): {advice}") from None
@@ -52,20 +53,8 @@ class Network:
 
     def look(self, crops: Pixels) -> Floats:
         """`OUTPUTS` numbers for each place."""
-        return _in_batches(self._looking, fill_inputs, crops, OUTPUTS)
+        return self._looking.run(packed_inputs(crops))
 
     def judge(self, features: Floats) -> Floats:
-        """The confidence of each path."""
-        return _in_batches(self._judging, _fill_features, features, 1)[:, 0]
-
-
-def _fill_features(features: Floats, inputs: Mapping[str, Floats]) -> None:
-    inputs["path"][:, : len(features)] = features.T
-
-
-def _in_batches(layers: Layers, fill: Callable[[Cases, Mapping[str, Floats]], None], cases: Cases, size: int) -> Floats:
-    outputs = np.empty((len(cases), size), np.float32)
-    for first in range(0, len(cases), CASES):
-        fill(cases[first : first + CASES], layers.inputs)
-        outputs[first : first + CASES] = layers.run()[: len(cases) - first]
-    return outputs
+        """The confidence of each track."""
+        return self._judging.run(features)[:, 0]

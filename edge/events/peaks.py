@@ -1,53 +1,73 @@
-"""Where to look: the local maxima of a detector's cells."""
+"""Where to look: the local maxima of a detector's cells, and of their means over ever larger squares."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.detector.detector import Detector
+from farwatch.kernels import looks
 from farwatch.kernels.history import Places
+from farwatch.kernels.planes import Plane
+from farwatch.kernels.vectors import new_plane
 
-_APART_PX = 8
+_ALL = np.empty((0, 0), bool)
+_APART_PX, _SQUARE_PX = 8, 4  # each times the zoom
 _MOST_PEAKS = 4096  # sorted in one frame
-_NEAR_TRACK_PX = 7
 
 
 class Peaks(NamedTuple):
     places: Places
     scores: NDArray[np.float64]
+    zooms: NDArray[np.intp]
+    """How many times smaller the picture is in which each is looked at."""
+
+    @classmethod
+    def at_zoom(cls, zoom: int, places: Places, scores: NDArray[np.float64]) -> "Peaks":
+        return cls(places, scores, np.full(places.size, zoom, np.intp))
+
+    @classmethod
+    def joined(cls, each: Iterable["Peaks"]) -> "Peaks":
+        return cls(*map(np.concatenate, zip(*each, strict=True)))
 
     def where(self, which: NDArray[np.bool_ | np.intp] | slice) -> "Peaks":
-        return Peaks(self.places[which], self.scores[which])
-
-    def expected_first(self, expected: Places, no_score: float) -> "Peaks":
-        """A look for each expected place, and then the other peaks in their order.
-
-        It goes to the nearest peak or, since a faint or slow target soon surprises no more, to the place itself.
-        """
-        if not expected.size:
-            return self
-        distances = np.abs(np.concatenate([self.places, [np.inf]]) - expected[:, None])
-        has_peak, is_later = distances.min(axis=1) <= _NEAR_TRACK_PX, np.ones(self.places.size, bool)
-        is_later[distances.argmin(axis=1)[has_peak]] = False
-        places, scores = self.where(is_later.argsort(kind="stable"))
-        bare = expected[~has_peak]
-        return Peaks(np.concatenate([bare, places]), np.concatenate([[no_score] * bare.size, scores]))
+        return Peaks(self.places[which], self.scores[which], self.zooms[which])
 
 
-NO_PEAKS = Peaks(np.empty(0, complex), np.empty(0))
+NO_PEAKS = Peaks.at_zoom(1, np.empty(0, complex), np.empty(0))
 
 
-def find_peaks(detector: Detector, least_score: float, watched: NDArray[np.bool_] | None = None) -> Peaks:
-    """The strongest come first. `watched` says which cells count."""
-    model, cell_px = detector.model, detector.cell_px
-    is_peak = detector.peaks_above(least_score, max(_APART_PX // cell_px, 1))
-    rows, columns = np.divmod(np.flatnonzero(is_peak if watched is None else is_peak & watched), is_peak.shape[1])
-    heights = model.cells[rows, columns]
-    weakness = np.negative(heights, dtype=np.int64)
-    if weakness.size > _MOST_PEAKS:
-        strongest = np.sort(weakness.argpartition(_MOST_PEAKS)[:_MOST_PEAKS])
-        order = strongest[weakness[strongest].argsort(kind="stable")]
-    else:
-        order = weakness.argsort(kind="stable")
-    return Peaks((columns[order] + 1j * rows[order] + (0.5 + 0.5j)) * cell_px, model.scores(heights[order]))
+class PeakFinder:
+    """A mean favours what is large, so the few looks of a high zoom are not spent on specks."""
+
+    def __init__(self, detector: Detector, zooms: Sequence[int]) -> None:
+        self._detector, self._zooms = detector, np.array(zooms, np.intp)
+        self._squares_px = [detector.cell_px, *(_SQUARE_PX * zoom for zoom in zooms[1:])]
+        # To Numba, a plane of one row is of another type, so each has a spare one.
+        shapes = [(-(-detector.height // px) + 1, -(-detector.width // px)) for px in self._squares_px[1:]]
+        self._means = [new_plane(shape, detector.model.cells.dtype) for shape in shapes]
+
+    def find(self, least_score: float, watched: NDArray[np.bool_] | None) -> Peaks:
+        """By zoom, and then the strongest first. `watched` says which cells count."""
+        model, squares_px = self._detector.model, self._squares_px
+        cells, least = model.cells, model.highest_cell(least_score)
+        keys = [_sorted_peaks(cells, least, max(_APART_PX // squares_px[0], 1), watched)]
+        for means, finer_px, px in zip(self._means, squares_px, squares_px[1:], strict=False):
+            looks.pool(cells, _ALL if watched is None else watched, px // finer_px, means)
+            cells, watched = means, None
+            keys.append(_sorted_peaks(cells, least, _APART_PX // _SQUARE_PX, None))
+        counts, joined = [each.size for each in keys], np.concatenate(keys)
+        places = ((joined & 0xFFFF) + 1j * (joined >> 16 & 0xFFFF) + (0.5 + 0.5j)) * np.repeat(squares_px, counts)
+        return Peaks(places, model.scores((-(joined >> 32)).astype(cells.dtype)), self._zooms.repeat(counts))
+
+
+def _sorted_peaks(cells: Plane, least: int, reach: int, watched: NDArray[np.bool_] | None) -> NDArray[np.int64]:
+    is_peak = np.zeros(cells.shape, bool)
+    looks.mark_peaks(cells, least, reach, is_peak)
+    keys = np.flatnonzero(is_peak if watched is None else is_peak & watched)
+    looks.sort_keys(cells, keys)
+    if keys.size > _MOST_PEAKS:
+        keys = np.partition(keys, _MOST_PEAKS)[:_MOST_PEAKS]
+    keys.sort()
+    return keys

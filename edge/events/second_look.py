@@ -4,38 +4,24 @@ import itertools
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.edge.config.profiles import PROFILES, Profile
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.attention import Attention
-from farwatch.edge.events.detections import Detection, detections_of, shades_of
+from farwatch.edge.events.detections import Looks, detections_of, shades_of
 from farwatch.edge.events.network import Network
 from farwatch.edge.events.peaks import NO_PEAKS, Peaks
-from farwatch.edge.events.strictness import strictness_of
+from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
 from farwatch.edge.events.tracks import Track, Tracker
 from farwatch.edge.events.zones import IGNORED, ZoneMap
+from farwatch.edge.events.zooms import zooms_for
 from farwatch.edge.frame import Box, Frame, Pixels
-
-_SPECK_PX, _TRAVEL_PX, _LARGE_PX = 5, 10, 28
-_FLAKE_PX, _FLAKES = 7, 4
-_SHIMMER_STRICTNESS = 1 / 15  # noise and heat shimmer make specks that score up to this
-_DOUBT_OF_LIGHT, _DOUBT_OF_FLAKES, _DOUBT_OF_SHIMMER = 2.5, 1.5, 3.0
-_MOST_OUTLINES, _OUTLINE_REACH_CELLS = 16, 64
-
-
-class Scene(Protocol):
-    """The little that the event rules ask of the pixels."""
-
-    def box(self, track: Track) -> Box:
-        """Where a track that was just seen is in the frame."""
-
-    def patches(self, box: Box) -> tuple[Pixels, Pixels]:
-        """A part of the steady picture, as it is now and as it usually is."""
+from farwatch.kernels.history import Places
+from farwatch.kernels.network import Floats
 
 
 @dataclass(frozen=True)
@@ -46,16 +32,21 @@ class Round:
     frames: int
     """Since the round before."""
     chip_scores: NDArray[np.float64]
-    scene: Scene
+    patches: Callable[[Box], tuple[Pixels, Pixels]]
+    """Gives a part of the steady picture, as it is now and as it usually is. It is valid until the next frame."""
     tracks: list[Track]
     """Those that were seen, the likeliest first."""
     ignored: list[Track] = field(default_factory=list)
     """The same in ignored zones, when asked to explain."""
     peaks: Peaks = NO_PEAKS
-    """With those that got no look."""
+    """At a zoom of 1, with those that got no look."""
     skipped: int = 0
-    """How many peaks the budget had no look for."""
+    """How many of those the budget had no look for."""
     shift: complex = 0j
+    confirming_log_odds: float = CONFIRMING_LOG_ODDS
+    """For the model that judged."""
+    samples: tuple[Looks, Pixels] | None = None
+    """The looks and their crops of luma, which training learns from."""
 
 
 class Interest(NamedTuple):
@@ -67,117 +58,95 @@ class Interest(NamedTuple):
 
 
 class SecondLook:
-    def __init__(self, detector: Detector, *, explain: bool = False) -> None:
+    def __init__(self, detector: Detector, *, explain: bool = False, budget: int | None = None) -> None:
         """With `explain`, ignored zones get looks of their own, only to say what was rejected there."""
-        self._detector, self._explain, self._frames = detector, explain, 0
+        self._detector, self._explain, self._budget, self._frames = detector, explain, budget, 0
+        self._zooms = zooms_for(detector.width, detector.height)
         self._learned: Callable[[], object] = lambda: None
 
     def forget_tracks(self) -> None:
         """Nothing is followed across a break in the stream."""
-        self._trackers = Tracker(), Tracker()
+        self._tracker, self._ignored_tracker = Tracker(), Tracker()
 
     def update(
         self, frame: Frame, now: float, chip_scores: NDArray[np.float64], network: Network, interest: Interest
     ) -> Round | None:
         """Take every frame that the detector has scored. Most give no round, if they come fast."""
-        if self._learned() is not self._detector.model:  # the detector has begun a new scene
+        zooms = self._zooms if network.can_zoom else [1]
+        if self._learned() is not self._detector.model or self._attention.zooms != zooms:
             self._learned = weakref.ref(self._detector.model)
-            self._attention = Attention(self._detector)
+            self._attention = Attention(self._detector, zooms, self._budget)
             self.forget_tracks()
-        attention, (tracker, ignored_tracker), zones = self._attention, self._trackers, interest.zones
+        attention, zones = self._attention, interest.zones
         self._frames += 1
         if not attention.is_due(now, chip_scores):
             return None
         frames, self._frames = self._frames, 0
-        ignored = attention.peaks(chip_scores, zones.layers == IGNORED) if self._explain else NO_PEAKS
+
+        spare = NO_PEAKS
+        if self._explain:
+            ignored_peaks = attention.peaks(chip_scores, zones.layers == IGNORED)
+            spare = attention.choose(ignored_peaks, self._ignored_tracker.awaited(), now)
         peaks = attention.peaks(chip_scores, zones.watched)
-        chosen = attention.choose(peaks, tracker.expected(now))
-        ignored = attention.choose(ignored, ignored_tracker.expected(now))
-        crops, count = attention.crops(frame, np.concatenate([chosen.places, ignored.places])), len(chosen.places)
+        chosen = attention.choose(peaks, self._tracker.awaited(), now)
+        crops, count = (
+            attention.crops(frame, Peaks.joined([chosen, spare]) if self._explain else chosen),
+            chosen.places.size,
+        )
         if self._detector.learning:
             return None
-        detections = _detections(chosen, [planes[:count] for planes in crops], network, interest)
-        if zones.watched is not None:  # a look can lie just outside a zone, and its target inside
-            places = np.array([detection.place for detection in detections], complex) + attention.shift
-            detections = [*itertools.compress(detections, zones.sensitivity_at(places))]
-        if attention.shift:  # the picture is steadied by whole pixels, and what is left over makes specks flicker
-            detections = [detection for detection in detections if detection.size >= _SPECK_PX]
-        tracks, ignored_tracks = _judged(tracker, detections, network, now), []
-        _doubt_specks(tracks, PROFILES[self._detector.settings.profile])
-        if tracks and attention.light_has_changed():  # then glare and the ghosts of the old light appear in place
-            for track in tracks:
-                has_travelled = track.travel_px >= max(_TRAVEL_PX, track.detection.size / 2)
-                track.confidence -= _DOUBT_OF_LIGHT if has_travelled else np.inf
+
+        # A look can lie just outside a zone, and its target inside.
+        are_watched = None if zones.watched is None else zones.are_watched
+        looks = self._look(now, chosen, [planes[:count] for planes in crops], network)
+        tracks = follow(self._tracker, looks, interest.plain_score, network.judge, are_watched)
+        ignored = []
         if self._explain:
-            detections = _detections(ignored, [planes[count:] for planes in crops], network, interest)
-            detections = [each for each in detections if zones.is_ignored(each.place + attention.shift)]
-            ignored_tracks = _judged(ignored_tracker, detections, network, now)
-        found = tracks, ignored_tracks, peaks, max(len(peaks.places) - count, 0), attention.shift
-        return Round(now, frames, chip_scores, _Pixels(self._detector, attention), *found)
+            spare_looks = self._look(now, spare, [planes[count:] for planes in crops], network)
+            ignored = follow(self._ignored_tracker, spare_looks, interest.plain_score, network.judge, zones.are_ignored)
+        finest = peaks.where(slice(peaks.zooms.searchsorted(1, "right")))
+        return Round(
+            now=now,
+            frames=frames,
+            chip_scores=chip_scores,
+            patches=attention.patches,
+            tracks=tracks,
+            ignored=ignored,
+            peaks=finest,
+            skipped=max(finest.places.size - int(chosen.zooms.searchsorted(1, "right")), 0),
+            shift=attention.shift,
+            confirming_log_odds=network.confirming_log_odds,
+            samples=(looks, crops[0][:count]),
+        )
+
+    def _look(self, now: float, peaks: Peaks, crops: list[Pixels], network: Network) -> Looks:
+        """Of luma and chroma, the one that shows a target best speaks for each peak."""
+        outputs, shades = network.look(crops[0]), shades_of(crops[0])
+        for planes in crops[1:]:
+            own_outputs, own_shades = network.look(planes), shades_of(planes)
+            is_better = own_outputs[:, 0] > outputs[:, 0]
+            outputs[is_better], shades[is_better] = own_outputs[is_better], own_shades[is_better]
+        attention, profile = self._attention, PROFILES[self._detector.settings.profile]
+        conditions = attention.zooms[-1], profile, attention.shift, attention.share_relit()
+        return Looks(now, peaks, outputs, shades, *conditions)
 
 
-def _doubt_specks(tracks: list[Track], profile: Profile) -> None:
-    """A speck has no shape, so only its company and its surprise tell it from a flake or from shimmer."""
-    specks = [track for track in tracks if track.detection.size < _FLAKE_PX]
-    for track in tracks:
-        is_tiny = max(track.extent.real, track.extent.imag) < _FLAKE_PX
-        if is_tiny and strictness_of(track.detection.score, profile) < _SHIMMER_STRICTNESS:
-            track.confidence -= _DOUBT_OF_SHIMMER
-        elif len(specks) >= _FLAKES and track in specks:
-            track.confidence -= _DOUBT_OF_FLAKES
-
-
-def _detections(peaks: Peaks, crops: list[Pixels], network: Network, interest: Interest) -> list[Detection]:
-    """Of luma and chroma, the one that shows a target best speaks for each peak."""
-    if not peaks.places.size:
-        return []
-    outputs = np.array([network.look(planes) for planes in crops])
-    shades = np.array([shades_of(planes) for planes in crops])
-    best = outputs[..., 0].argmax(axis=0), np.arange(peaks.places.size)
-    return detections_of(peaks, outputs[best], shades[best], interest.plain_score)
-
-
-def _judged(tracker: Tracker, detections: list[Detection], network: Network, now: float) -> list[Track]:
-    seen = tracker.update(detections, now)
-    likely, features = tracker.describe(seen)
-    for track, confidence in zip(likely, network.judge(features).tolist(), strict=True):
-        track.confidence = confidence
+def follow(
+    tracker: Tracker,
+    looks: Looks,
+    plain_score: float,
+    judge: Callable[[Floats], Floats],
+    are_wanted: Callable[[Places], NDArray[np.bool_]] | None = None,
+) -> list[Track]:
+    """The second half of a round, which needs no pixels. Return the tracks that were seen, the likeliest first."""
+    detections = detections_of(looks, plain_score)
+    if detections and are_wanted:
+        places = np.array([detection.place for detection in detections]) + looks.shift
+        detections = [*itertools.compress(detections, are_wanted(places))]
+    tracker.conditions.update(looks, detections)
+    seen = tracker.update(detections, looks.now)
+    if likely := tracker.describe(seen):
+        confidences = judge(np.array([track.features for track in likely]))
+        for track, confidence in zip(likely, confidences.tolist(), strict=True):
+            track.confidence = confidence
     return sorted(seen, key=lambda track: -track.confidence)
-
-
-class _Pixels:
-    """Valid until the next frame."""
-
-    def __init__(self, detector: Detector, attention: Attention) -> None:
-        self._detector, self.patches = detector, attention.patches
-        self._usual_threshold = PROFILES[detector.settings.profile].threshold
-        self._shift, self._boxes, self._outlines = attention.shift, dict[Track, Box](), 0
-
-    def box(self, track: Track) -> Box:
-        if track not in self._boxes:
-            centre, extent = track.detection.place + self._shift, track.extent
-            box = Box.around(centre, extent)
-            if track.is_likely and track.detection.score > self._usual_threshold and self._outlines < _MOST_OUTLINES:
-                box, self._outlines = self._with_its_surprise(box), self._outlines + 1
-            self._boxes[track] = box.within(self._detector.width, self._detector.height)
-        return self._boxes[track]
-
-    def _with_its_surprise(self, box: Box) -> Box:
-        """A large target overflows the crops, so a box takes in the strong surprise that it touches."""
-        cell_px, reach = self._detector.cell_px, _OUTLINE_REACH_CELLS
-        x, y, width, height = (side // cell_px for side in box.within(self._detector.width, self._detector.height))
-        left, top = max(x - reach, 0), max(y - reach, 0)
-        cells = self._detector.model.cells[top : y + height + reach, left : x + width + reach]
-        own = slice(y - top, y - top + height + 1), slice(x - left, x - left + width + 1)
-        lit = cells > self._least_cell(float(self._detector.model.scores(cells[own]).max()))
-        count, found = cv2.connectedComponents(cv2.dilate(lit.view(np.uint8), np.ones((3, 3), np.uint8)))
-        labels, is_own = np.asarray(found, np.int32), np.zeros(count, bool)
-        is_own[labels[own]] = True
-        x, y, width, height = cv2.boundingRect((lit & is_own.take(labels)).view(np.uint8))
-        patch = Box((left + x) * cell_px, (top + y) * cell_px, width * cell_px, height * cell_px)
-        is_engulfed = box.size < _LARGE_PX and patch.size > 4 * box.size + 16  # by a beam or a shadow
-        return box.union(patch) if width and not is_engulfed else box
-
-    def _least_cell(self, top_score: float) -> int:
-        resting = self._detector.resting
-        return self._detector.model.highest_cell(max(self._usual_threshold, resting + (top_score - resting) / 8))

@@ -54,8 +54,11 @@ class ZoneMap:
         """It is 0 where there can be no event."""
         return self._gains[self._layers_at(points)] if self._outlines else np.ones(points.shape)
 
-    def is_ignored(self, point: complex) -> bool:
-        return bool(self._layers_at(np.array(point)) == IGNORED)
+    def are_watched(self, points: NDArray[np.complex128]) -> NDArray[np.bool_]:
+        return self.sensitivity_at(points) > 0
+
+    def are_ignored(self, points: NDArray[np.complex128]) -> NDArray[np.bool_]:
+        return np.asarray(self._layers_at(points) == IGNORED)
 
     def names_at(self, point: complex) -> list[str]:
         return [name for name in self._outlines if self._holds(name, point)]

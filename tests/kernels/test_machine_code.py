@@ -36,7 +36,7 @@ GROUPS = {
         "evidence.gather": (2, 2),
         "evidence.follow": (2, 2),
         "looks.mark_peaks": (4, 3),
-        "looks.scale_inputs": (4, 4),
+        "inputs.scale_inputs": (1, 1),
         "history.shrink": (3, 3),
         "history.learn": (2, 2),
         "network.layer": (1, 1),

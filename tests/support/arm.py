@@ -8,5 +8,5 @@ ARM_SOURCE = str(ROOT / "build/source")
 
 
 def arm_python():
-    names = "numba", "numpy", "opencv-python-headless", "protobuf", "pydantic", "tomli"
+    names = "astral", "numba", "numpy", "opencv-python-headless", "protobuf", "pydantic", "tomli"
     return [ROOT / ".ci/aarch64-run", *(word for name in names for word in ("-w", f"{name}=={version(name)}")), "--"]

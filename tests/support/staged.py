@@ -10,7 +10,6 @@ from farwatch.edge.events.finder import EventFinder
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.events.second_look import Round
 from farwatch.edge.events.tracks import Tracker
-from farwatch.edge.frame import Box
 from farwatch.edge.system.clock import WallTime
 
 MONDAY_NOON = datetime(2026, 6, 1, 12, tzinfo=timezone.utc)
@@ -30,9 +29,6 @@ class StagedView:
         """Where things stand that are in the picture, but surprise no more."""
         self.changes, self.news, self.objections = [], [], set()
 
-    def box(self, track):
-        return Box.around(track.detection.place, track.extent).within(self.width, self.height)
-
     def patches(self, box):
         is_there = any(abs(place - box.centre) <= box.size for place in (*self._shown, *self.standing))
         return np.full((4, 4), 100 * is_there, np.uint8), np.zeros((4, 4), np.uint8)
@@ -41,13 +37,16 @@ class StagedView:
         """One round, with a target at each place, x + yj. `clutter` has peaks of strength 2 that get no look."""
         self.frame, self._shown = self.frame + 1, places
         now, scores = self.frame / self.fps, 3 * np.broadcast_to(strength, len(places))
-        detections = [Detection(p, size * (1 + 1j), step, logit, 50, s) for p, s in zip(places, scores, strict=True)]
+        facts = zip(places, np.broadcast_to(logit, len(places)), scores, strict=True)
+        detections = [Detection(place, size * (1 + 1j), step, own, 50, score) for place, own, score in facts]
         tracks = self.tracker.update(detections, now)
         for track in tracks:
-            track.confidence = logit if track.detections > 1 else -np.inf
-        peaks = Peaks(np.array([*places, *clutter], complex), np.array([*scores, *[6.0] * len(clutter)]))
+            track.confidence = track.detection.logit if track.detections > 1 else -np.inf
+        peaks = Peaks.at_zoom(1, np.array([*places, *clutter], complex), np.array([*scores, *[6.0] * len(clutter)]))
         wall = WallTime(self.start + timedelta(seconds=now), self.trusted)
-        found = self.finder.update(Round(now, 1, np.zeros((1, 1)), self, tracks, peaks=peaks), wall, armed=self.armed)
+        found = self.finder.update(
+            Round(now, 1, np.zeros((1, 1)), self.patches, tracks, peaks=peaks), wall, armed=self.armed
+        )
         self.changes += [(now, change) for change in found.changes]
         self.news += found.news
         self.objections |= {rejection.objection for rejection in found.rejections}

@@ -37,7 +37,7 @@ _METHODS: dict[str, list[tuple[type, str]]] = {
     "detector": [(Detector, "update")],
     "sight": [(ViewMonitor, "look")],
     "second look": [(SecondLook, "update")],
-    "paths": [(Tracker, "update"), (Tracker, "describe"), (Network, "judge"), (EventFinder, "update")],
+    "tracks": [(Tracker, "update"), (Tracker, "describe"), (Network, "judge"), (EventFinder, "update")],
 }
 _TO_EVENTS = *_METHODS, "other"
 _PEERS = "MOG2", "running average"

@@ -1,5 +1,6 @@
 """Whether the pipeline stays quiet on 16-megapixel frames, and still finds one small walker."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -24,18 +25,29 @@ def main(
 ) -> None:
     """Look for false events, and a walker, in large frames.
 
-    The desert has noise, shimmer, swaying scrub and cloud shadows. Exit 1 unless the walker is the one event.
+    The desert has noise, shimmer, swaying scrub and cloud shadows. Exit 1 unless the walker is the one confirmed event.
     """
     walk = range(frames - _WALK_FRAMES, frames + 1)
     scene = Desert(*options.parse_size(size), seed=seed, walker_px=_WALKER_PX, walker_frames=walk)
-    pipeline, false_events, found = Pipeline(WatchSettings(), fps=scene.fps), 0, []
+    pipeline, found, confirmed = Pipeline(WatchSettings(), fps=scene.fps), dict[str, int](), dict[str, int]()
+    false_events = set[str]()
     for frame in with_progress(scene.frames(frames), "Watching", frames):
-        for message in (message for message in pipeline.process(frame).events if message.type == "start"):
-            if scene.is_on_walker(Box(*message.box), message.frame):
-                found.append(message.frame)
-            else:
-                false_events += 1
-    delay = found[0] - walk.start + 1 if found else None
-    row = {"false events": false_events, "events on the walker": len(found), "delay in frames": delay}
-    print_rows(f"{frames} frames of {size}", [row], as_json=as_json)
-    raise typer.Exit((false_events, len(found)) != (0, 1))
+        for message in pipeline.process(frame).events:
+            if message.type == "start" and scene.is_on_walker(Box(*message.box), message.frame):
+                found[message.event] = message.frame
+            elif message.type == "start":
+                false_events.add(message.event)
+            if message.level == "confirmed":
+                confirmed.setdefault(message.event, message.frame)
+
+    def delay(frames: Iterable[int]) -> int | None:
+        return min((frame - walk.start + 1 for frame in frames), default=None)
+
+    false_alarms, sure_after = (
+        len(false_events & confirmed.keys()),
+        delay(confirmed[e] for e in found if e in confirmed),
+    )
+    row = {"false events": len(false_events), "of those, confirmed": false_alarms, "events on the walker": len(found)}
+    delays = {"delay in frames": delay(found.values()), "confirmed after": sure_after}
+    print_rows(f"{frames} frames of {size}", [row | delays], as_json=as_json)
+    raise typer.Exit(bool(false_alarms) or len(found) != 1 or sure_after is None)

@@ -19,7 +19,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from farwatch.edge import Detector
 from farwatch.edge.detector.picture import Picture
 from farwatch.edge.frame import Frame
-from farwatch.kernels import history, looks, network
+from farwatch.kernels import history, inputs, looks, network, tracking
 from farwatch.tools.parity.stages import Tally
 from farwatch.tools.synthetic import integer_scene
 
@@ -54,7 +54,7 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
 def main(folder: Path, profiles: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     Picture.compile()  # first, so that no other kernel has compiled its helpers for it
-    for kernels in (history, looks, network):
+    for kernels in (history, inputs, looks, network, tracking):
         kernels.compile_all()
     looks.mark_peaks(np.zeros((1, 1), np.uint16), 0, 1, np.zeros((1, 1), bool))
     print(json.dumps({profile: digest(profile) for profile in profiles}))

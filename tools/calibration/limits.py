@@ -4,17 +4,19 @@ import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.config.zones import Zone
+from farwatch.edge.events.finder import EventFinder
 from farwatch.edge.events.zones import IGNORED, ZoneMap
-from farwatch.edge.frame import Box, Frame
+from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.calibration.ladder import ANY_HOUR
+from farwatch.edge.protocol.events import Level
+from farwatch.tools.calibration.candidates import ANY_HOUR
 from farwatch.tools.synthetic.crossing import Crossing
 
 SIZES_PX = (3, 5, 8, 12, 20, 32)
@@ -30,30 +32,46 @@ Kind = tuple[int, int]
 """A size and a contrast."""
 
 
+class Column(NamedTuple):
+    """One way of counting a target as found."""
+
+    threshold: float
+    level: Level
+
+
 class Limit(NamedTuple):
     size_px: int
     contrast: int | None
     """The faintest that is found, as are all stronger ones. None if even the strongest is missed."""
 
 
-class Trials:
-    """The tries that could still change a limit, in the order in which they are made."""
+Limits = dict[Column, list[Limit]]
 
-    def __init__(self, random: np.random.Generator) -> None:
+
+class Trials:
+    """The tries that could still change a limit in some column, in the order in which they are made."""
+
+    def __init__(self, columns: Iterable[Column], random: np.random.Generator) -> None:
         kinds = [*itertools.product(SIZES_PX, CONTRASTS)] * TRIES
         self.waiting = [kinds[index] for index in random.permutation(len(kinds))]
-        self._found = Counter[Kind]()
+        self._found = {column: Counter[Kind]() for column in columns}
 
-    def record(self, were_found: Sequence[bool]) -> None:
-        """Take the outcomes of the first tries that are waiting."""
-        self._found.update(itertools.compress(self.waiting, were_found))
-        rest = self.waiting[len(were_found) :]
-        at_best = self._found + Counter(rest)
-        faintest = {size: _faintest(size, at_best) or math.inf for size in SIZES_PX}
-        self.waiting = [kind for kind in rest if self._found[kind] < LEAST_FOUND and kind[1] >= faintest[kind[0]]]
+    def record(self, outcomes: Sequence[Collection[Column]]) -> None:
+        """Take the columns in which each of the first tries that are waiting was found."""
+        for kind, columns in zip(self.waiting, outcomes, strict=False):
+            for column in columns:
+                self._found[column][kind] += 1
+        rest, open_kinds = self.waiting[len(outcomes) :], set[Kind]()
+        for found in self._found.values():
+            at_best = found + Counter(rest)
+            faintest = {size: _faintest(size, at_best) or math.inf for size in SIZES_PX}
+            open_kinds |= {kind for kind in rest if found[kind] < LEAST_FOUND and kind[1] >= faintest[kind[0]]}
+        self.waiting = [kind for kind in rest if kind in open_kinds]
 
-    def limits(self) -> list[Limit]:
-        return [Limit(size, _faintest(size, self._found)) for size in SIZES_PX]
+    def limits(self) -> Limits:
+        return {
+            column: [Limit(size, _faintest(size, found)) for size in SIZES_PX] for column, found in self._found.items()
+        }
 
 
 def _faintest(size: int, found: Counter[Kind]) -> int | None:
@@ -61,12 +79,14 @@ def _faintest(size: int, found: Counter[Kind]) -> int | None:
     return min(seen, default=None)
 
 
-def find_limits(play: Callable[[], Iterable[Frame]], fps: float, settings: WatchSettings) -> list[Limit] | None:
+def find_limits(
+    play: Callable[[], Iterable[Frame]], fps: float, settings: WatchSettings, thresholds: Collection[float]
+) -> Limits | None:
     """Play the footage as often as it takes. Return None if it is too short for even one target to cross."""
     random = np.random.default_rng(0)
-    trials = Trials(random)
+    trials = Trials(itertools.starmap(Column, itertools.product(thresholds, get_args(Level))), random)
     while count := len(trials.waiting):
-        _play_once(play(), fps, _without_filters(settings), trials, random)
+        _play_once(play(), fps, _without_filters(settings), thresholds, trials, random)
         if len(trials.waiting) == count:
             return None
     return trials.limits()
@@ -82,26 +102,40 @@ def _without_filters(settings: WatchSettings) -> WatchSettings:
 
 
 def _play_once(
-    frames: Iterable[Frame], fps: float, settings: WatchSettings, trials: Trials, random: np.random.Generator
+    frames: Iterable[Frame],
+    fps: float,
+    settings: WatchSettings,
+    thresholds: Collection[float],
+    trials: Trials,
+    random: np.random.Generator,
 ) -> None:
     """Send targets across in waves. Those of a wave that the end of the footage cuts off keep waiting."""
     pipeline = Pipeline(settings, fps=fps, clock=lambda _: ANY_HOUR)
-    wave: list[Crossing] = []
-    seen: set[Crossing] = set()
+    finders: dict[float, EventFinder] = {}
+    wave: dict[Crossing, set[Column]] = {}
     rest_s = 0.0
     for frame in frames:
-        step = pipeline.process(_painted(frame, wave))
-        boxes = [Box(*message.box) for message in step.events if message.type != "end"]
-        seen.update(target for target in wave for box in boxes if target.is_in(box, frame.time))
+        step = pipeline.process(_painted(frame, [*wave]))
         if pipeline.detector.learning:
-            wave = []
-        elif not wave:
-            wave, rest_s = _wave(trials.waiting, frame, frame.time + rest_s, fps, settings, random), max(0.5, 3 / fps)
-        elif frame.time >= wave[0].stop_s:
-            trials.record([target in seen for target in wave])
+            wave, finders = {}, {}
+            continue
+        finders = finders or {each: EventFinder(pipeline.detector, settings, each) for each in thresholds}
+        for threshold, finder in finders.items():
+            changes = finder.update(step.round, ANY_HOUR).changes if step.round else []
+            for event, target in itertools.product((change.event for change in changes if change.type != "end"), wave):
+                if target.is_in(event.box, frame.time):
+                    wave[target].add(Column(threshold, "possible"))
+                    wave[target].add(Column(threshold, "confirmed" if event.is_confirmed else "possible"))
+        if not wave:
+            wave = {
+                target: set() for target in _wave(trials.waiting, frame, frame.time + rest_s, fps, settings, random)
+            }
+            rest_s = max(0.5, 3 / fps)
+        elif frame.time >= next(iter(wave)).stop_s:
+            trials.record([*wave.values()])
             if not trials.waiting:
                 break
-            wave = []
+            wave = {}
 
 
 def _wave(

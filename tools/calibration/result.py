@@ -1,14 +1,15 @@
 """A calibration, as sentences or as JSON."""
 
+import math
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.tools.calibration.budget import Budget
+from farwatch.tools.calibration.candidates import Counts, threshold_at
 from farwatch.tools.calibration.choice import Choice, seconds_needed
-from farwatch.tools.calibration.ladder import Ladder, threshold_at
-from farwatch.tools.calibration.limits import LEAST_FOUND, TRIES, Limit
+from farwatch.tools.calibration.limits import LEAST_FOUND, TRIES, Column, Limit, Limits
 from farwatch.tools.terminal import path_text, print_table
 
 
@@ -17,9 +18,9 @@ class Calibration:
     settings: WatchSettings
     """As they were before."""
     budget: Budget
-    ladder: Ladder
+    counted: Counts
     choice: Choice
-    limits: list[Limit] | None
+    limits: Limits | None
     written_to: Path | None
 
     @property
@@ -33,20 +34,24 @@ class Calibration:
             "threshold": self.threshold,
             "previous_threshold": self.settings.threshold,
             "false_events_per_day": self.budget.per_second * 86400,
-            "seconds": self.ladder.seconds,
+            "seconds": self.counted.seconds,
             "seconds_needed": seconds_needed(self.budget),
             "extrapolated": self.choice.extrapolated,
             "stopped_short": not self.choice.is_enough,
             "counts": [
-                {"threshold": threshold_at(rung.factor, self.settings), "events": rung.events, "flood": rung.flooded}
-                for rung in self.ladder.rungs
+                {
+                    "threshold": threshold_at(candidate.factor, self.settings),
+                    "events": candidate.events,
+                    "flood": candidate.flooded,
+                }
+                for candidate in self.counted.candidates
             ],
-            "limits": self.limits and [limit._asdict() for limit in self.limits],
+            **{name: self._limits_as_list(column) for name, column in self._columns().items()},
             "written_to": self.written_to and path_text(self.written_to),
         }
 
     def print(self) -> None:
-        profile, length = self.settings.detector.profile, _duration(self.ladder.seconds)
+        profile, length = self.settings.detector.profile, _duration(self.counted.seconds)
         print(f"Threshold {self.threshold:g} for {profile} (it was {self.settings.threshold:g}).\n")
         if self.choice.extrapolated:
             _say(
@@ -67,28 +72,56 @@ class Calibration:
             )
 
     def _print_counts(self) -> None:
-        rungs = self.ladder.rungs
-        clean = max((index + 1 for index, rung in enumerate(rungs) if rung.events or rung.flooded), default=0)
+        candidates = self.counted.candidates
+        clean = max(
+            (index + 1 for index, candidate in enumerate(candidates) if candidate.events or candidate.flooded),
+            default=0,
+        )
         rows = [
-            (f"{threshold_at(rung.factor, self.settings):g}", f"{rung.events}{', and a flood' if rung.flooded else ''}")
-            for rung in rungs[: clean + 1]
+            (
+                f"{threshold_at(candidate.factor, self.settings):g}",
+                f"{candidate.events}{', and a flood' if candidate.flooded else ''}",
+            )
+            for candidate in candidates[: clean + 1]
         ]
-        print_table("False events in the footage", ("Threshold", "Events"), rows)
+        print_table("Confirmed false events in the footage", ("Threshold", "Events"), rows)
+
+    def _columns(self) -> dict[str, Column]:
+        now, before = self.threshold, self.settings.threshold
+        return {
+            "limits": Column(now, "possible"),
+            "confirmed_limits": Column(now, "confirmed"),
+            "previous_limits": Column(before, "possible"),
+            "previous_confirmed_limits": Column(before, "confirmed"),
+        }
+
+    def _limits_as_list(self, column: Column) -> list[dict[str, object]] | None:
+        return [limit._asdict() for limit in self.limits[column]] if self.limits else None
 
     def _print_limits(self) -> None:
         if self.limits is None:
             _say("No target could be tried: the footage is too short for one to cross, or zones leave it no room.")
             return
+        columns = {column: self.limits[column] for column in self._columns().values()}
+        header = [f"{'Found' if level == 'possible' else 'Confirmed'} at {each:g}" for each, level in columns]
         rows = [
-            (f"{size} px", f"{contrast} grey levels" if contrast else "not found") for size, contrast in self.limits
+            [f"{limits[0].size_px} px", *(str(limit.contrast or "never") for limit in limits)]
+            for limits in zip(*columns.values(), strict=True)
         ]
-        title = f"Targets composited into the footage, and found in at least {LEAST_FOUND} tries of {TRIES}"
-        print_table(title, ("Height", "Least contrast"), rows)
-        if found := [(contrast, size) for size, contrast in self.limits if contrast]:
-            _say(
-                "The smallest target still found is {1} pixels tall, at {0} grey levels. ".format(*found[0])
-                + "The faintest is {} grey levels, at {} pixels.".format(*min(found))
-            )
+        title = (
+            f"The least contrast, in grey levels, of a pasted target that is caught in {LEAST_FOUND} tries of {TRIES}"
+        )
+        print_table(title, ("Height", *header), rows)
+        now, before = (self.limits[Column(each, "confirmed")] for each in (self.threshold, self.settings.threshold))
+        if found := [limit for limit in self.limits[Column(self.threshold, "possible")] if limit.contrast]:
+            size_px, contrast = found[0]
+            _say(f"The smallest target still found is {size_px} pixels tall, at {contrast} grey levels.")
+        if lost := [f"{new.size_px} px" for new, old in zip(now, before, strict=True) if _is_worse(new, old)]:
+            _say(f"Faint targets that were confirmed before are now lost, at these heights: {', '.join(lost)}.")
+
+
+def _is_worse(new: Limit, old: Limit) -> bool:
+    return (new.contrast or math.inf) > (old.contrast or math.inf)
 
 
 def _say(text: str) -> None:

@@ -11,10 +11,10 @@ from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.tools import options
 from farwatch.tools.calibration.budget import parse_budget
+from farwatch.tools.calibration.candidates import count_events, threshold_at
 from farwatch.tools.calibration.choice import choose
 from farwatch.tools.calibration.footage import LIVE_SECONDS, Footage
-from farwatch.tools.calibration.ladder import climb, threshold_at
-from farwatch.tools.calibration.limits import find_limits
+from farwatch.tools.calibration.limits import Column, find_limits
 from farwatch.tools.calibration.result import Calibration
 from farwatch.tools.fleet import edit_device
 from farwatch.tools.fleet.file import load_fleet
@@ -45,7 +45,7 @@ def main(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Set the threshold from a budget of false events. Every event in the footage counts as false."""
+    """Set the threshold from a budget of false events. Every confirmed event in the footage counts as false."""
     budget = parse_budget(false_events)
     settings = options.with_detector(_load(config, fleet, device), profile=profile)
     if not (origin := footage or (config and settings.source)):
@@ -59,19 +59,24 @@ def main(
 
     source = Footage(origin, fps, seconds)
     precompile(settings.detector)  # or that would be part of the seconds for which a camera is watched
-    ladder = climb(with_progress(source.play(), "Counting false events", source.frame_count), source.fps, settings)
-    if ladder.seconds < _LEAST_WATCHED_S:
+    counted = count_events(
+        with_progress(source.play(), "Counting false events", source.frame_count), source.fps, settings
+    )
+    if counted.seconds < _LEAST_WATCHED_S:
         watched = f"under {_LEAST_WATCHED_S:g} s of it came after learning the scene, with a camera that could see"
         raise InputError(f"the footage is too short: {watched}")
-    choice = choose(ladder, budget)
+    choice = choose(counted, budget)
     threshold = threshold_at(choice.factor, settings)
-    calibrated = options.with_detector(settings, threshold=threshold)
-    limits = find_limits(lambda: with_progress(source.play(), "Trying targets", stays=False), source.fps, calibrated)
-    is_useless = limits is not None and not any(limit.contrast for limit in limits)
+    thresholds = {threshold, settings.threshold}
+    lenient = options.with_detector(settings, threshold=min(thresholds))  # its looks serve the other threshold too
+    limits = find_limits(
+        lambda: with_progress(source.play(), "Trying targets", stays=False), source.fps, lenient, thresholds
+    )
+    is_useless = limits is not None and not any(limit.contrast for limit in limits[Column(threshold, "possible")])
     if destination and not is_useless:
         _write(destination, device, settings, threshold)
 
-    result = Calibration(settings, budget, ladder, choice, limits, None if is_useless else destination)
+    result = Calibration(settings, budget, counted, choice, limits, None if is_useless else destination)
     if as_json:
         print_json(result.as_dict())
     else:

@@ -49,7 +49,7 @@ def main(
     maps: Annotated[Path | None, typer.Option(help="As --pixels, and draw the saliency maps side by side.")] = None,
     intruders: Annotated[
         Path | None,
-        typer.Option(metavar="SPRITES", help="Run the event benchmark: paste this folder's cut-outs into empty clips."),
+        typer.Option(metavar="SPRITES", help="Run the event benchmark: paste these cut-outs into the empty clips."),
     ] = None,
     rates: Annotated[str, typer.Option(metavar="FPS,...", help="Of the event benchmark.")] = "1,3,5,10,30",
     held_out: Annotated[bool, typer.Option("--held-out", help="Only the clips that training leaves out.")] = False,
@@ -117,14 +117,15 @@ def _benchmark_events(
     json: bool,
     plot: Path | None,
 ) -> None:
-    if labelled := [clip.name for clip in clips if clip.boxes]:
-        raise InputError(f"the event benchmark needs empty clips, but these have targets: {', '.join(labelled)}")
+    if nameless := [clip.name for clip in clips if any(box.id < 0 for own in clip.boxes.values() for box in own)]:
+        raise InputError(f"the event benchmark counts movers by their ids, but these have -1: {', '.join(nameless)}")
     clips = [clip.shortened(QUICK_FRAMES) for clip in clips] if quick else clips
     results = run_benchmark(clips, sprites, watchers, rates, windows=1 if quick else WINDOWS)
     if json:
         print(as_json(results.as_json()))
     else:
-        print_table(*results.table())
+        for table in results.tables():
+            print_table(*table)
     if plot:
         plot.write_bytes(plot_events(results, plot.suffix))
 
@@ -144,7 +145,7 @@ def _clips(folder: Path, chip: tuple[int, int] | None, held_out: bool) -> list[C
 
 
 def _load_set(clips: list[Clip], quick: bool) -> list[Clip]:
-    if unlabelled := [clip.name for clip in clips if not clip.boxes]:
+    if unlabelled := [clip.name for clip in clips if clip.is_empty]:
         log.warning("no targets in a gt.txt, so every chip counts as empty: %s", ", ".join(unlabelled))
     return [clip.shortened(QUICK_FRAMES) for clip in clips] if quick else clips
 

@@ -102,8 +102,8 @@ def _numbers(text: str, option: str, kind: Callable[[str], Number], least: int, 
 
 def _load_backgrounds(folder: Path, design: Design) -> list[Clip]:
     clips = load_clips(folder, design.chip)
-    if labelled := [clip.name for clip in clips if clip.boxes]:
-        raise InputError(f"a background must have no targets, but these have some in gt.txt: {', '.join(labelled)}")
+    if labelled := [clip.name for clip in clips if not clip.is_empty]:
+        raise InputError(f"a background must have no targets, but these list some: {', '.join(labelled)}")
     return clips
 
 

@@ -16,7 +16,8 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.events.network import SHIPPED_MODEL, Network
 from farwatch.edge.system.files import write_whole
 from farwatch.tools.evaluation.clips import Clip, load_clips
-from farwatch.tools.evaluation.event_benchmark import Key, run_benchmark
+from farwatch.tools.evaluation.event_benchmark import run_benchmark
+from farwatch.tools.evaluation.event_results import Key
 from farwatch.tools.evaluation.held_out import is_held_out
 from farwatch.tools.evaluation.watchers import DEFAULT, Farwatch
 from farwatch.tools.options import check_writable
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _LEAST_FRAMES = 120
 _LEARNED_SHARE = 2 / 3
+_LEAST_TO_CURE = 3  # a fall from fewer false events to none is often chance
 _REPORT_FPS, _REPORT_WINDOWS = 5.0, 12
 
 
@@ -42,9 +44,9 @@ def main(
         Path | None, typer.Option("--from", metavar="F.onnx", help="Adapt this model, or the one that is `shipped`.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=1 << 32)] = 0,
-    effort: Annotated[float, typer.Option(help="Times the usual number of takes and steps, from 0.001 to 20.")] = 1.0,
+    effort: Annotated[float, typer.Option(help="Times the usual number of clips and steps, from 0.001 to 20.")] = 1.0,
     work: Annotated[
-        Path | None, typer.Option(help="Keep the samples in this folder. The default is a temporary one.")
+        Path | None, typer.Option(help="Decode the footage into this folder. The default is a temporary one.")
     ] = None,
 ) -> None:
     """Train the second look, or adapt one to a site's own empty footage.
@@ -72,9 +74,10 @@ def main(
         if start:
             model = recipe.adapt(start, learned, clips)
         else:
-            model, tally = recipe.train(clips + learned)
-            row = f"{tally.found} of {tally.targets}", str(tally.false_events), f"{tally.megapixel_seconds:.0f}"
-            print_table("On the takes that set the bar", ("Found", "False events", "Megapixel-seconds"), [row])
+            model, scores = recipe.train(clips + learned)
+            rows = [(level, f"{s.found} of {s.targets}", str(s.false_events)) for level, s in scores.items()]
+            footage = f"{scores['possible'].megapixel_seconds:.0f} megapixel-seconds"
+            print_table(f"In {footage} of weather that was new on the way", ("Level", "Found", "False events"), rows)
     write_whole(out, model.to_onnx(), mode=0o644)
     if unseen:
         _compare({"before": start or SHIPPED_MODEL, "after": out}, unseen, effort)
@@ -95,8 +98,10 @@ def _without_held_out(clips: list[Clip]) -> list[Clip]:
 
 def _split(clip: Clip) -> tuple[Clip, Clip]:
     """The part to learn from, and the part to report on."""
-    if clip.boxes:
-        raise InputError(f"{clip.footage}: --empty takes footage with no target, but this has some in its gt.txt")
+    if not clip.is_empty:
+        raise InputError(
+            f"{clip.footage}: --empty takes footage with no target, but its gt.txt or meta.json lists some"
+        )
     if (frames := sum(1 for _ in clip.frames())) < _LEAST_FRAMES:
         raise InputError(f"{clip.footage}: --empty needs at least {_LEAST_FRAMES} frames, and this has {frames}")
     cut = round(_LEARNED_SHARE * frames)
@@ -110,10 +115,21 @@ def _compare(models: dict[str, Path], clips: Sequence[Clip], effort: float) -> N
     }
     windows = max(round(min(effort, 1) * _REPORT_WINDOWS / len(clips)), 1)
     results = run_benchmark(clips, generated_sprites(), watchers, [_REPORT_FPS], windows=windows)
+    keys = {name: Key(name, DEFAULT, _REPORT_FPS) for name in models}
+    false_events = {name: results.counts[key].false_events.total() for name, key in keys.items()}
     rows = [
-        [name, str(results.tallies[key].false_events.total()), f"{results.share_found(key):.2f}"]
-        for name in models
-        for key in [Key(name, DEFAULT, _REPORT_FPS)]
+        [
+            name,
+            str(false_events[name]),
+            str(results.counts[key].confirmed_false_events),
+            f"{results.share_found(key):.2f}",
+        ]
+        for name, key in keys.items()
     ]
     title = f"On the last third of the empty footage ({results.seconds:.0f} s), which training did not see"
-    print_table(title, ("Model", "False events", "Pasted intruders found"), rows)
+    print_table(title, ("Model", "False events", "Of those, confirmed", "Pasted intruders found"), rows)
+    if false_events["before"] < _LEAST_TO_CURE:
+        print(
+            f"This test cannot show a cure: the old model gave {false_events['before']} false events in that part. "
+            "Record the nuisance again, and compare the two models on the new footage with `farwatch scan --config`."
+        )

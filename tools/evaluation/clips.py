@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from farwatch.edge.config.detector import DEFAULT_CHIP, ChipSide
 from farwatch.edge.config.spelling import stray_in
@@ -34,8 +34,20 @@ _VIDEO_SUFFIXES = {
 _IMAGE_FOLDERS = {"frames", "img1"}
 
 
+_MOST_FRAMES, _MOST_MOVERS = 100_000, 100
+_Length = Annotated[FiniteFloat, Field(gt=0)]
+
+
 class _Origin(BaseModel):
     repository: str | None = None
+
+
+_KeyFrame = tuple[Annotated[int, Field(ge=1, le=_MOST_FRAMES)], FiniteFloat, FiniteFloat, _Length, _Length]
+
+
+class _Mover(BaseModel):
+    boxes: list[_KeyFrame] = Field(min_length=1)
+    """Frame, x, y, width and height."""
 
 
 class _Meta(BaseModel):
@@ -46,6 +58,8 @@ class _Meta(BaseModel):
     first_scored_frame: int = Field(LEARNING_FRAMES + 1, ge=1)
     last_scored_frame: int | None = Field(None, ge=1)
     origin: Annotated[_Origin | Any, Field(union_mode="left_to_right")] = None
+    movers: list[_Mover] | None = Field(None, max_length=_MOST_MOVERS)
+    """Some of the clip's targets, in place of a gt.txt. Even an empty list means that the clip is not empty."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,13 +75,19 @@ class Clip:
     """None scores to the end."""
     boxes: dict[int, list[Box]]
     inside: Mask | None = None
-    """The chips that lie wholly in the white of `roi.png`."""
+    """The chips that can be false alarms: those wholly in the white of `roi.png`."""
     frame_limit: int | None = None
     """Stop early at this frame, for a quick look."""
     skipped_frames: int = 0
     """Leave out so many at the start."""
     source: str | None = None
     """The repository that it came from."""
+    lists_all_targets: bool = True
+    """If not, what lies beside its boxes is unknown: it is never a false alarm, nor an example of clutter."""
+
+    @property
+    def is_empty(self) -> bool:
+        return self.lists_all_targets and not self.boxes
 
     def frames(self) -> Iterator[tuple[int, Frame]]:
         """Yield every frame up to the last scored one, numbered from 1."""
@@ -130,18 +150,20 @@ def load_clip(path: Path, chip: tuple[int, int] | None = None) -> Clip:
     with open_footage(footage[0], meta.fps) as source:
         first = next(iter(source))
     grid = ChipGrid(first.width, first.height, chip or meta.chip)
-    roi = _named(path, "roi.png")
+    roi, has_movers = _named(path, "roi.png"), meta.movers is not None and not _truth_file(path)
+    is_scored_throughout = has_movers and "first_scored_frame" not in meta.model_fields_set
     return Clip(
         name=folder_name(path),
         footage=footage[0],
         fps=source.fps,
         own_timestamps=meta.fps is None,
         grid=grid,
-        first_scored_frame=meta.first_scored_frame,
+        first_scored_frame=1 if is_scored_throughout else meta.first_scored_frame,
         last_scored_frame=meta.last_scored_frame,
-        boxes=_read_boxes(path, grid),
-        inside=_read_roi(roi, grid) if roi else None,
+        boxes=_between_key_frames(meta.movers or []) if has_movers else _read_boxes(path, grid),
+        inside=np.zeros(grid.shape, bool) if has_movers else _read_roi(roi, grid) if roi else None,
         source=meta.origin.repository if isinstance(meta.origin, _Origin) else None,
+        lists_all_targets=not has_movers,
     )
 
 
@@ -198,6 +220,16 @@ def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[Box]]:
         raise InputError(f"{path}: the boxes look like fractions of the frame, but they must be in pixels")
     if outside := sum(box.x >= grid.width or box.y >= grid.height for box in every):
         log.warning("%s: %d boxes lie outside the %dx%d frame", path, outside, grid.width, grid.height)
+    return boxes
+
+
+def _between_key_frames(movers: list[_Mover]) -> dict[int, list[Box]]:
+    boxes: dict[int, list[Box]] = {}
+    for number, mover in enumerate(movers):
+        key_frames, *sides = np.array(sorted(mover.boxes)).T
+        frames = range(int(key_frames[0]), int(key_frames[-1]) + 1)
+        for frame, *box in zip(frames, *(np.interp(frames, key_frames, side).tolist() for side in sides), strict=True):
+            boxes.setdefault(frame, []).append(Box._make([*box, number, True]))
     return boxes
 
 

@@ -1,20 +1,18 @@
-"""The event benchmark: false events on empty clips, and the share found of intruders that are pasted into them."""
+"""The event benchmark: false events on empty clips, intruders that are pasted into them, and real movers."""
 
 import itertools
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from farwatch.edge.frame import Box, Frame, Pixels
-from farwatch.tools.evaluation.chips import ChipGrid
+from farwatch.tools.evaluation.chips import MARGIN_PX, ChipGrid
 from farwatch.tools.evaluation.clips import Clip
-from farwatch.tools.evaluation.summary import Table
-from farwatch.tools.evaluation.watchers import DEFAULT, Watcher, Watchers
+from farwatch.tools.evaluation.event_results import EventCounts, Key, Results
+from farwatch.tools.evaluation.watchers import DEFAULT, Report, Watcher, Watchers
 from farwatch.tools.synthetic.intruders import COURSES, Intruder, placed
 from farwatch.tools.synthetic.sprites import Sprite
 from farwatch.tools.terminal import with_progress
@@ -25,68 +23,16 @@ _SIZES_PX, _CONTRASTS, _ENTRIES_S, _STAY_S = (8, 32), (20, 60), (2.3, 4.8), 5.0
 _ON_PX = 2
 
 
-class Key(NamedTuple):
-    method: str
-    setting: str
-    fps: float
-
-
-@dataclass
-class Tally:
-    false_events: Counter[str] = field(default_factory=Counter)
-    """By clip."""
-    found: Counter[str] = field(default_factory=Counter)
-    """By course."""
-
-
-@dataclass
-class Results:
-    tallies: dict[Key, Tally] = field(default_factory=dict)
-    intruders: int = 0
-    """On each course, at each rate."""
-    seconds: float = 0.0
-    megapixel_hours: float = 0.0
-
-    def share_found(self, key: Key) -> float:
-        return self.tallies[key].found.total() / (self.intruders * len(COURSES))
-
-    def table(self) -> Table:
-        rows = [
-            [
-                key.method,
-                f"{key.fps:g}",
-                str(tally.false_events.total()),
-                f"{self.share_found(key):.2f}",
-                *(f"{tally.found[course] / self.intruders:.2f}" for course in COURSES),
-            ]
-            for key, tally in sorted(self.tallies.items(), key=lambda item: item[0].fps)
-            if key.setting == DEFAULT
-        ]
-        footage = f"{self.seconds:.0f} s ({self.megapixel_hours:.2g} megapixel-hours)"
-        title = f"Events at default settings: {footage} of empty footage, and {self.intruders * len(COURSES)} intruders"
-        return Table(title, ("Method", "Frames/s", "False events", "Found", *map(str.capitalize, COURSES)), rows)
-
-    def as_json(self) -> dict[str, object]:
-        rows = [
-            key._asdict()
-            | {"false_events": tally.false_events.total(), "false_events_by_clip": dict(tally.false_events)}
-            | {"found": self.share_found(key)}
-            | {"found_by_course": {course: tally.found[course] / self.intruders for course in COURSES}}
-            for key, tally in self.tallies.items()
-        ]
-        footage = {"seconds": self.seconds, "megapixel_hours": self.megapixel_hours}
-        return footage | {"intruders": self.intruders * len(COURSES), "rows": rows}
-
-
 def run_benchmark(
     clips: Sequence[Clip], sprites: Sequence[Sprite], watchers: Watchers, rates: Sequence[float], *, windows: int
 ) -> Results:
-    """Each clip is watched whole. Then each of its `windows` gets one intruder on each course."""
-    results = Results(intruders=len(clips) * windows)
+    """Each clip is watched whole. Then each of an empty clip's `windows` gets one intruder on each course."""
+    results = Results(intruders=sum(clip.is_empty for clip in clips) * windows)
     for clip in with_progress(clips, "Event benchmark"):
-        frames = _count_false_events(clip, watchers, rates, results)
-        results.seconds += frames / clip.fps
-        results.megapixel_hours += clip.grid.width * clip.grid.height / 1e6 * frames / clip.fps / 3600
+        if not clip.is_empty:
+            _count_movers(clip, watchers, rates, results)
+            continue
+        _count_false_events(clip, watchers, rates, results)
         seeds = [[zlib.crc32(clip.name.encode()), window] for window in range(windows)]
         for seed, pictures in zip(seeds, _windows(clip, seeds), strict=True):
             for fps in rates:
@@ -95,26 +41,60 @@ def run_benchmark(
     return results
 
 
-def _is_shown(index: int, clip_fps: float, fps: float) -> bool:
-    return index < _LEAD_FRAMES or index % max(round(clip_fps / fps), 1) == 0
+class _Viewing:
+    """Every method at some rates, on one piece of footage."""
+
+    def __init__(self, watchers: Watchers, grid: ChipGrid, clip_fps: float, rates: Sequence[float], results: Results):
+        self._clip_fps, self.watchers = clip_fps, dict[tuple[str, float], Watcher]()
+        for fps, (method, make) in itertools.product(rates, watchers.items()):
+            self.watchers[method, fps] = make(grid, min(fps, clip_fps))
+            for setting in self.watchers[method, fps].settings:
+                results.counts.setdefault(Key(method, setting, fps), EventCounts())
+        self.confirmed: set[tuple[Key, str]] = set()
+        """The events that have been."""
+
+    def is_shown(self, index: int, fps: float) -> bool:
+        return index < _LEAD_FRAMES or index % max(round(self._clip_fps / fps), 1) == 0
+
+    def reports(self, index: int, frame: Frame) -> Iterator[tuple[Key, Report]]:
+        for (method, fps), watcher in self.watchers.items():
+            for report in watcher(frame) if self.is_shown(index, fps) else ():
+                key = Key(method, report.setting, fps)
+                if report.is_confirmed:
+                    self.confirmed.add((key, report.event))
+                yield key, report
 
 
-def _started(watchers: Watchers, grid: ChipGrid, clip_fps: float, fps: float, results: Results) -> dict[str, Watcher]:
-    started = {method: make(grid, min(fps, clip_fps)) for method, make in watchers.items()}
-    for method, watcher in started.items():
-        for setting in watcher.settings:
-            results.tallies.setdefault(Key(method, setting, fps), Tally())
-    return started
+def _count_false_events(clip: Clip, watchers: Watchers, rates: Sequence[float], results: Results) -> None:
+    viewing = _Viewing(watchers, clip.grid, clip.fps, rates, results)
+    for index, (_, frame) in enumerate(clip.frames()):
+        results.seconds += 1 / clip.fps
+        results.megapixel_hours += clip.grid.width * clip.grid.height / 1e6 / clip.fps / 3600
+        for key, report in viewing.reports(index, frame):
+            if report.is_start:
+                results.counts[key].false_events[clip.name] += 1
+    for key, _ in viewing.confirmed:
+        results.counts[key].confirmed_false_events += 1
+    for (method, fps), watcher in viewing.watchers.items():
+        results.counts[Key(method, DEFAULT, fps)].false_confidences += watcher.confidences.values()
 
 
-def _count_false_events(clip: Clip, watchers: Watchers, rates: Sequence[float], results: Results) -> int:
-    started, number = {fps: _started(watchers, clip.grid, clip.fps, fps, results) for fps in rates}, 0
-    for number, (_, frame) in enumerate(clip.frames(), 1):
-        for fps in (fps for fps in rates if _is_shown(number - 1, clip.fps, fps)):
-            for method, watcher in started[fps].items():
-                for alert in (alert for alert in watcher(frame) if alert.is_start):
-                    results.tallies[Key(method, alert.setting, fps)].false_events[clip.name] += 1
-    return number
+def _count_movers(clip: Clip, watchers: Watchers, rates: Sequence[float], results: Results) -> None:
+    """Movers that go together may share an event."""
+    viewing, events = (
+        _Viewing(watchers, clip.grid, clip.fps, rates, results),
+        defaultdict[tuple[Key, int], set[str]](set),
+    )
+    results.movers += len({box.id for boxes in clip.boxes.values() for box in boxes})
+    for index, (number, frame) in enumerate(clip.frames()):
+        for (key, report), label in itertools.product(viewing.reports(index, frame), clip.boxes.get(number, ())):
+            if _is_on(report.box, Box(*(round(side) for side in label[:4])), MARGIN_PX):
+                events[key, label.id].add(report.event)
+    for (key, _), own in events.items():
+        results.counts[key].movers_found += 1
+        results.counts[key].movers_confirmed += any((key, event) in viewing.confirmed for event in own)
+    for key, _ in {(key, event) for (key, _), own in events.items() for event in own}:
+        results.counts[key].events_on_movers += 1
 
 
 def _count_found(
@@ -126,24 +106,25 @@ def _count_found(
     results: Results,
 ) -> None:
     height, width = pictures[0].shape
-    started, found = _started(watchers, ChipGrid(width, height, (width, height)), clip_fps, fps, results), set()
+    viewing = _Viewing(watchers, ChipGrid(width, height, (width, height)), clip_fps, [fps], results)
+    is_confirmed = defaultdict[tuple[Key, str], bool](bool)
     for index, picture in enumerate(itertools.islice(_to_and_fro(pictures), round(_TRIAL_S * clip_fps))):
-        if not _is_shown(index, clip_fps, fps):
+        if not viewing.is_shown(index, fps):
             continue
         frame = Frame(picture.copy(), index / clip_fps)
         for intruder in intruders.values():
             intruder.paint(frame.pixels, frame.time)
-        for method, watcher in started.items():
-            for alert, (course, intruder) in itertools.product(watcher(frame), intruders.items()):
-                if _is_on(alert.box, intruder.box(frame.time)):
-                    found.add((Key(method, alert.setting, fps), course))
-    for key, course in found:
-        results.tallies[key].found[course] += 1
+        for (key, report), (course, intruder) in itertools.product(viewing.reports(index, frame), intruders.items()):
+            if _is_on(report.box, intruder.box(frame.time), _ON_PX):
+                is_confirmed[key, course] |= report.is_confirmed
+    for (key, course), was_confirmed in is_confirmed.items():
+        results.counts[key].found[course] += 1
+        results.counts[key].confirmed += was_confirmed
 
 
-def _is_on(box: Box, target: Box | None) -> bool:
+def _is_on(box: Box, target: Box | None, slack_px: int) -> bool:
     """A box that merely engulfs a target has not found it."""
-    return target is not None and target.gap_to(box) <= _ON_PX and box.size <= 3 * target.size + 16
+    return target is not None and target.gap_to(box) <= slack_px and box.size <= 3 * target.size + 16
 
 
 def _to_and_fro(pictures: Sequence[Pixels]) -> Iterator[Pixels]:

@@ -25,8 +25,11 @@ class EventFigures:
     targets: int
     delays_s: tuple[float, ...]
     """One for each target that was found."""
+    confirmed: int
+    """Of the targets that were found."""
     true_events: int
     false_events: int
+    confirmed_false_events: int
     seconds: float
     megapixel_hours: float
 
@@ -35,6 +38,8 @@ class EventFigures:
         return cls(
             targets=sum(figures.targets for figures in each),
             delays_s=tuple(delay for figures in each for delay in figures.delays_s),
+            confirmed=sum(figures.confirmed for figures in each),
+            confirmed_false_events=sum(figures.confirmed_false_events for figures in each),
             true_events=sum(figures.true_events for figures in each),
             false_events=sum(figures.false_events for figures in each),
             seconds=sum(figures.seconds for figures in each),
@@ -46,9 +51,11 @@ class EventFigures:
         return {
             "targets": self.targets,
             "found": found,
+            "confirmed": self.confirmed,
             "median_delay_s": statistics.median(self.delays_s) if found else None,
             "events_per_target": self.true_events / found if found else None,
             "false_events": self.false_events,
+            "confirmed_false_events": self.confirmed_false_events,
             "seconds": self.seconds,
             "megapixel_hours": self.megapixel_hours,
         }
@@ -81,8 +88,10 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
 
     started: dict[str, int] = {}
     delays: dict[int, float] = {}
-    true_events, excused = set(), set()
+    excused, confirmed, hits = set[str](), set[str](), set[tuple[str, int]]()
     for message in messages:
+        if message.level == "confirmed":
+            confirmed.add(message.event)
         started.setdefault(message.event, message.frame)
         if message.type == "start" and not (message.frame in scored and _is_in_scored_area(message, clip)):
             excused.add(message.event)
@@ -90,7 +99,7 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
             if _gap(Box(*message.box), box) <= MARGIN_PX:
                 excused.add(message.event)
                 if box.scored:
-                    true_events.add(message.event)
+                    hits.add((message.event, box.id))
                     already_known = started[message.event] <= appearances[box.id] == scored.start
                     delays.setdefault(box.id, 0 if already_known else times[message.frame] - times[appearances[box.id]])
 
@@ -98,7 +107,9 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
     return EventFigures(
         targets=len(appearances),
         delays_s=tuple(delays.values()),
-        true_events=len(true_events),
+        confirmed=len({target for event, target in hits if event in confirmed}),
+        true_events=len({event for event, _ in hits}),
+        confirmed_false_events=len(confirmed - excused),
         false_events=len(started.keys() - excused),
         seconds=seconds,
         megapixel_hours=clip.grid.width * clip.grid.height / 1e6 * seconds / 3600,
@@ -110,7 +121,8 @@ def event_table(title: str, results: SetEvents, *, per_clip: bool) -> Table:
     for profile, clips in results.items():
         rows += [_row(f"{profile}, {name}", figures) for name, figures in clips.items() if per_clip]
         rows.append(_row(profile, EventFigures.total([*clips.values()])))
-    header = "Profile", "Targets found", "Median delay", "Events per target", "False events", "Footage"
+    of_targets = "Targets found", "Confirmed", "Median delay", "Events per target"
+    header = "Profile", *of_targets, "False events", "Of those, confirmed", "Footage"
     return Table(f"{title}, events at default settings", header, rows)
 
 
@@ -129,9 +141,11 @@ def _row(name: str, figures: EventFigures) -> list[str]:
     return [
         name,
         f"{values['found']} of {figures.targets}",
+        str(figures.confirmed),
         f"{values['median_delay_s']:.2f} s" if values["found"] else "-",
         f"{values['events_per_target']:.2f}" if values["found"] else "-",
         str(figures.false_events),
+        str(figures.confirmed_false_events),
         f"{figures.seconds:.0f} s, {figures.megapixel_hours:.2g} megapixel-hours",
     ]
 

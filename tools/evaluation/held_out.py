@@ -13,8 +13,25 @@ HELD_OUT_SOURCES = {
     "mertuner/RelaxeStatic",
     "rick-oss/weather-now",
     "sycamoreconsulting/sycamoreconsulting.github.io",
+    # and half of the repositories of real movers
+    "TheCacophonyProject/classifier-pipeline",
+    "markpp/Thermal-Activity-Surveillance-System-TASS",
+    "ministrudels/JamCam-Detector",
+}
+_CLIPS_OF_THE_SPRITES = {
+    "cdnet_canoe",
+    "cdnet_highway",
+    "cdnet_traffic",
+    "pets01_lightchange",
+    "v_drone_021",
+    "v_drone_054",
 }
 
 
 def is_held_out(clip: Clip) -> bool:
     return clip.source in HELD_OUT_SOURCES
+
+
+def gave_a_sprite(clip: Clip) -> bool:
+    """The event benchmark's photographed intruders come from these clips, so training cuts no figure from them."""
+    return clip.name in _CLIPS_OF_THE_SPRITES

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from farwatch.tools.evaluation.event_benchmark import Results
+from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
+from farwatch.tools.evaluation.event_results import EventCounts, Key, Results
 from farwatch.tools.evaluation.metrics import Sample, auc, roc_curve
-from farwatch.tools.evaluation.watchers import DEFAULT
+from farwatch.tools.evaluation.watchers import DEFAULT, LEAST_CONFIDENCE
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -40,28 +41,41 @@ def plot_grid(rows: Sequence[Sequence[Panel]], suffix: str = ".png", *, logarith
 
 
 def plot_events(results: Results, suffix: str) -> bytes:
-    """A panel for each frame rate, and a line through each method's settings. A ring marks its default."""
-    rates, methods = ([*dict.fromkeys(getattr(key, name) for key in results.tallies)] for name in ("fps", "method"))
+    """For each frame rate: found against false events through each method's settings, and the tail of confidence."""
+    rates, methods = ([*dict.fromkeys(getattr(key, name) for key in results.counts)] for name in ("fps", "method"))
     with matplotlib.rc_context({"font.size": 9}):
-        figure = Figure(figsize=(0.8 + 2.4 * len(rates), 3.4), layout="constrained")
-        panels = figure.subplots(1, len(rates), squeeze=False, sharex=True, sharey=True)[0]
-        for (axes, fps), (index, method) in itertools.product(zip(panels, rates, strict=True), enumerate(methods)):
-            points = {
-                key.setting: (tally.false_events.total(), results.share_found(key))
-                for key, tally in results.tallies.items()
-                if (key.method, key.fps) == (method, fps)
-            }
-            colour = _COLOURS[index % len(_COLOURS)]
-            axes.plot(*zip(*points.values(), strict=True), ".-", color=colour, label=method, clip_on=False)
-            axes.plot(*points[DEFAULT], "o", color=colour, fillstyle="none", markersize=9, clip_on=False)
-            axes.set(title=f"{fps:g} frames/s", xscale="symlog", ylim=(0, 1))
-            axes.grid(True, alpha=0.3)
-        panels[0].set_xlim(left=0)
-        panels[0].yaxis.set_major_formatter(_PERCENT)
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(methods))
-        figure.supxlabel(f"False events in {results.seconds:.0f} s of empty footage")
-        figure.supylabel("Intruders found")
+        figure = Figure(figsize=(0.8 + 2.6 * len(rates), 6), layout="constrained")
+        upper, lower = figure.subplots(2, len(rates), squeeze=False, sharex="row", sharey="row")
+        for (column, fps), (index, method) in itertools.product(enumerate(rates), enumerate(methods)):
+            colour, key = _COLOURS[index % len(_COLOURS)], Key(method, DEFAULT, fps)
+            _draw_settings(upper[column], results, key, colour)
+            _draw_tail(lower[column], results.counts[key], colour)
+        upper[0].set(xlim=(0, None), ylabel="Intruders found")
+        upper[0].yaxis.set_major_formatter(_PERCENT)
+        lower[0].set(ylim=(0.01, None), ylabel="False events that reach it")
+        figure.legend(*upper[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(methods))
+        figure.supxlabel(f"In {results.seconds:.0f} s of empty footage. Dashes follow the tail to the higher level.")
         return _saved(figure, suffix)
+
+
+def _draw_settings(axes: Axes, results: Results, default: Key, colour: str) -> None:
+    """A ring marks the default."""
+    keys = [key for key in results.counts if key._replace(setting=DEFAULT) == default]
+    points = {key: (results.counts[key].false_events.total(), results.share_found(key)) for key in keys}
+    axes.plot(*zip(*points.values(), strict=True), ".-", color=colour, label=default.method, clip_on=False)
+    axes.plot(*points[default], "o", color=colour, fillstyle="none", markersize=9, clip_on=False)
+    axes.set(title=f"{default.fps:g} frames/s", xscale="symlog", xlabel="False events", ylim=(0, 1))
+    axes.grid(True, alpha=0.3)
+
+
+def _draw_tail(axes: Axes, counts: EventCounts, colour: str) -> None:
+    confidences, ends = sorted(counts.false_confidences), (LEAST_CONFIDENCE, CONFIRMING_LOG_ODDS)
+    axes.step(confidences, range(len(confidences), 0, -1), ".-", color=colour)
+    if (expected := counts.tail(CONFIRMING_LOG_ODDS)) is not None:
+        axes.plot(ends, (len(confidences), expected), "--", color=colour)
+    axes.set(yscale="log", xlabel="Confidence", xticks=(LEAST_CONFIDENCE, 0, CONFIRMING_LOG_ODDS))
+    axes.set_xticklabels((f"{LEAST_CONFIDENCE:.1f}", "possible", "confirmed"))
+    axes.grid(True, alpha=0.3)
 
 
 def _saved(figure: Figure, suffix: str) -> bytes:

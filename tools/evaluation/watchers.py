@@ -12,10 +12,10 @@ from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.finder import EventFinder
-from farwatch.edge.events.strictness import threshold_of
+from farwatch.edge.events.strictness import confidence_asked, threshold_of
 from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.edge.pipeline import Pipeline
-from farwatch.tools.calibration.ladder import ANY_HOUR
+from farwatch.tools.calibration.candidates import ANY_HOUR
 from farwatch.tools.evaluation.chips import ChipGrid
 from farwatch.tools.evaluation.motion import RunningAverage, ShrunkAverage
 from farwatch.tools.evaluation.pictures import Picture
@@ -24,6 +24,8 @@ from farwatch.tools.options import load_settings
 DEFAULT = "default"
 
 _STRICTNESSES = {"0.12×": 1 / 8, "0.25×": 1 / 4, "0.5×": 1 / 2, DEFAULT: 1, "2×": 2, "4×": 4}
+_LENIENT = "0.25×"  # its events show the tail of confidence, of which the default has too few
+LEAST_CONFIDENCE = confidence_asked(_STRICTNESSES[_LENIENT])
 # For how many seconds a blob must be followed, and how many pixels it must travel.
 _DEMANDS = {"0.4 s": (0.4, 0), DEFAULT: (1, 6), "2 s": (2, 10), "3 s": (3, 20), "4 s": (4, 40), "4.5 s": (4.5, 80)}
 _LEARNING_FRAMES, _MOST_BLOBS, _REACH_PX, _PATIENCE_S, _UPDATE_S = 31, 256, 12, 0.5, 2.0
@@ -33,18 +35,24 @@ _TRACK = np.dtype(
 )
 
 
-class Alert(NamedTuple):
+class Report(NamedTuple):
+    """The start or an update of an event."""
+
     setting: str
+    event: str
     is_start: bool
     box: Box
+    is_confirmed: bool = True
 
 
 class Watcher(Protocol):
     """It tries several settings at once, from lenient to strict."""
 
     settings: list[str]
+    confidences: dict[str, float]
+    """The highest of each event that reached `LEAST_CONFIDENCE`, if the method has any."""
 
-    def __call__(self, frame: Frame) -> Iterator[Alert]: ...
+    def __call__(self, frame: Frame) -> Iterator[Report]: ...
 
 
 Watchers = Mapping[str, Callable[[ChipGrid, float], Watcher]]
@@ -54,19 +62,27 @@ Watchers = Mapping[str, Callable[[ChipGrid, float], Watcher]]
 class Farwatch:
     def __init__(self, settings: WatchSettings, _grid: ChipGrid, fps: float) -> None:
         self.settings, self._pipeline = [*_STRICTNESSES], Pipeline(settings, fps=fps)
+        self.confidences: dict[str, float] = {}
         self._finders: dict[str, EventFinder] = {}
 
-    def __call__(self, frame: Frame) -> Iterator[Alert]:
-        """The default's alerts are the pipeline's own. The others come from finders that share its looks."""
+    def __call__(self, frame: Frame) -> Iterator[Report]:
+        """The default's reports are the pipeline's own. The others come from finders that share its looks."""
         step, settings = self._pipeline.process(frame), self._pipeline.settings
-        yield from (Alert(DEFAULT, m.type == "start", Box(*m.box)) for m in step.events if m.type != "end")
-        for name, strictness in _STRICTNESSES.items():
-            if step.round and name != DEFAULT:
-                if name not in self._finders:
-                    threshold = threshold_of(strictness, PROFILES[settings.detector.profile])
-                    self._finders[name] = EventFinder(self._pipeline.detector, settings, threshold)
-                changes = self._finders[name].update(step.round, ANY_HOUR).changes
-                yield from (Alert(name, c.type == "start", c.event.box) for c in changes if c.type != "end")
+        for message in (message for message in step.events if message.type != "end"):
+            is_confirmed = message.level == "confirmed"
+            yield Report(DEFAULT, message.event, message.type == "start", Box(*message.box), is_confirmed)
+        if not step.round:
+            return
+        for name in (name for name in _STRICTNESSES if name != DEFAULT):
+            if name not in self._finders:
+                threshold = threshold_of(_STRICTNESSES[name], PROFILES[settings.detector.profile])
+                self._finders[name] = EventFinder(self._pipeline.detector, settings, threshold)
+            for change in self._finders[name].update(step.round, ANY_HOUR).changes:
+                if change.type != "end":
+                    event = change.event
+                    yield Report(name, event.id, change.type == "start", event.box, event.is_confirmed)
+        for event in self._finders[_LENIENT].events:
+            self.confidences[event.id] = max(event.track.confidence, self.confidences.get(event.id, LEAST_CONFIDENCE))
 
 
 class TrackedMotion:
@@ -75,8 +91,9 @@ class TrackedMotion:
     def __init__(self, foreground: Callable[[Frame], Pixels], least_area: int) -> None:
         self.settings, self._foreground, self._least_area = [*_DEMANDS], foreground, least_area
         self._tracks, self._frames, self._time = np.empty(0, _TRACK), 0, 0.0
+        self.confidences: dict[str, float] = {}
 
-    def __call__(self, frame: Frame) -> Iterator[Alert]:
+    def __call__(self, frame: Frame) -> Iterator[Report]:
         mask, now = self._foreground(frame), frame.time
         reach_px, self._time = _REACH_PX + _FASTEST_PX_PER_S * min(now - self._time, 1), now
         self._frames += 1
@@ -90,7 +107,8 @@ class TrackedMotion:
             told = seen["told"][:, column]
             is_event = (now - seen["born"] >= seconds - 1e-6) & (np.abs(seen["place"] - seen["origin"]) >= travel_px)
             for index in np.flatnonzero(is_event & (now - told >= _UPDATE_S)):
-                yield Alert(name, bool(np.isinf(told[index])), Box(*np.rint(boxes[index]).astype(int).tolist()))
+                event, box = f"{seen['origin'][index]} {seen['born'][index]}", np.rint(boxes[index]).astype(int)
+                yield Report(name, event, bool(np.isinf(told[index])), Box(*box.tolist()))
                 told[index] = now
 
     def _follow(self, places: np.ndarray, now: float, reach_px: float) -> np.ndarray:

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 
 from farwatch.edge.events.crops import PLANES, network_inputs
+from farwatch.edge.events.detections import shades_of
 from farwatch.edge.events.network import SHIPPED_MODEL, Network
-from farwatch.edge.events.tracks import FEATURES
+from farwatch.edge.events.tracks import COURSE_FEATURES, FEATURES
 from farwatch.kernels import history, looks
 from farwatch.kernels.history import SIDE, Places
-from farwatch.kernels.network import Floats
+from farwatch.kernels.network import INPUT_STEP, Floats
 from farwatch.kernels.planes import U8
 from farwatch.kernels.rows import PaddedRows
 from farwatch.kernels.vectors import new_plane, with_margins
@@ -98,25 +99,28 @@ def inputs(random: Random, shape: Shape) -> Trial:
     )
 
 
+def shades(random: Random, shape: Shape) -> Trial:
+    crops, found = _hard_crops(random, shape), list[Floats]()
+    return Trial(lambda: found.append(shades_of(crops)), lambda: found[-1], lambda: reference.shades(crops * 1.0, 3))
+
+
 def look(random: Random, shape: Shape) -> Trial:
-    crops, network, outputs = _hard_crops(random, shape), Network(), dict[str, Floats]()
+    crops, network, found = _hard_crops(random, shape), Network(), list[Floats]()
     return Trial(
-        lambda: outputs.update(look=network.look(crops)),
-        lambda: outputs["look"],
+        lambda: found.append(network.look(crops)),
+        lambda: found[-1],
         lambda: reference.run(SHIPPED_MODEL.read_bytes(), reference.inputs(crops), "look"),
     )
 
 
 def judge(random: Random, shape: Shape) -> Trial:
-    features, network, outputs = (
-        random.uniform(-2, 3, (_count(shape), FEATURES)).astype(np.float32),
-        Network(),
-        dict[str, Floats](),
-    )
+    features, network = random.uniform(-1, 2, (_count(shape), FEATURES)).astype(np.float32), Network()
+    inputs = {"path": features[:, :COURSE_FEATURES].astype(float), "life": features[:, COURSE_FEATURES:].astype(float)}
+    found = list[Floats]()
     return Trial(
-        lambda: outputs.update(confidence=network.judge(features)),
-        lambda: outputs["confidence"],
-        lambda: reference.run(SHIPPED_MODEL.read_bytes(), {"path": features.astype(float)}, "confidence")[:, 0],
+        lambda: found.append(network.judge(features)),
+        lambda: found[-1],
+        lambda: reference.run(SHIPPED_MODEL.read_bytes(), inputs, "confidence")[:, 0],
     )
 
 
@@ -138,7 +142,8 @@ KERNELS = {
     "crops": Case(partial(cut, 1)),
     "doubled crops": Case(partial(cut, 2)),
     "detail": Case(detail),
-    "network inputs": Case(inputs, Tolerance(1e-6)),
-    "second look": Case(look, Tolerance(0.001, 0.0001)),
-    "path judge": Case(judge, Tolerance(0.001, 0.0001)),
+    "network inputs": Case(inputs, Tolerance(INPUT_STEP / 2 + 1e-6)),
+    "shades": Case(shades, Tolerance(0, 1e-7)),
+    "second look": Case(look, Tolerance(0.6, 0.06)),
+    "track judge": Case(judge, Tolerance(0.6, 0.06)),
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from farwatch.kernels.pyramid import blur9, reduce5, reduce9
 from farwatch.tools.parity import far_trials as far
-from farwatch.tools.parity import fraim, second_look
+from farwatch.tools.parity import fraim, second_look, tracking
 from farwatch.tools.parity import image_trials as image
 from farwatch.tools.parity import surprise_trials as surprise
 from farwatch.tools.parity.tolerance import Tolerance, Worst
@@ -63,6 +63,7 @@ KERNELS = {
     "chain": Case(surprise.chain, Tolerance(relative=0.002)),
     **fraim.KERNELS,
     **second_look.KERNELS,
+    **tracking.KERNELS,
 }
 
 _SHAPES = (1, 1), (4, 5), (37, 70), (90, 331)

@@ -1,4 +1,4 @@
-"""The second look's two networks in plain NumPy, read straight from their ONNX file."""
+"""The second look's networks in plain NumPy, read straight from their ONNX file."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -23,6 +23,12 @@ def inputs(crops: NDArray[np.uint8]) -> dict[str, Values]:
         x = np.stack([*changes, *(each / 24 for each in levels)], axis=1)
         found[name] = 3 * x / (2 + abs(x))
     return found
+
+
+def shades(crops: Values, mean: int) -> Values:
+    """The change in the middle 6×6 pixels, in a mean that is weighted by its own size."""
+    change = (crops[:, 0] - crops[:, mean])[:, 5:11, 5:11]
+    return np.asarray((change * abs(change)).sum(axis=(1, 2)) / (abs(change).sum(axis=(1, 2)) + 1))
 
 
 def peaks(cells: Values, least: float, reach: int) -> NDArray[np.bool_]:

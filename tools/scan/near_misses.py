@@ -12,7 +12,7 @@ from farwatch.edge.pipeline import Step
 from farwatch.edge.privacy.mask import MaskedFrame, WithheldError
 
 LISTED_PER_OBJECTION = 24
-_ORDER: tuple[Objection, ...] = get_args(Objection)
+_ORDER: tuple[Objection, ...] = tuple(each for each in get_args(Objection) if each != "possible")  # those are events
 _CROP_PX = 168
 _CLEAR_PX = 4  # between a box and its outline
 _GONE_S = 60.0  # a track is never marked as lost if the detector begins a new scene
@@ -39,7 +39,7 @@ class NearMisses:
         self._standings: dict[Track, Standing] = {}
 
     def add(self, step: Step, seconds: float, frame: MaskedFrame | None) -> None:
-        for track, objection, box, standing in step.rejections:
+        for track, objection, box, standing in (each for each in step.rejections if each.objection in _ORDER):
             self._standings[track] = standing
             known, score = self._pending.get(track), track.detection.score
             if known is None or (_ORDER.index(objection), score) > _closeness(known):

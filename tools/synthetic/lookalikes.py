@@ -224,9 +224,68 @@ def lamps(episode: Episode) -> Effect:
     return effect
 
 
+def dust(episode: Episode) -> Effect:
+    """Motes close to the lamp float by as clear, blurred discs that swell into sight and fade."""
+    random = episode.random
+    count = max(2, round(episode.seconds * log_uniform(random, 0.25, 2)))
+    places, onsets = episode.scattered(count), random.uniform(0, episode.seconds, count)
+    radii, lives = random.uniform(0.7, 1.3, count) * log_uniform(random, 4, 20), random.uniform(1.5, 6, count)
+    headings = random.uniform(0, 7) + random.normal(0, 0.7, count)
+    velocities = log_uniform(random, 12, 90) * random.uniform(0.6, 1.4, count) * np.exp(1j * headings)
+    sway_px, glow, rim_px = random.uniform(0, 6), log_uniform(random, 20, 90), random.uniform(0.5, 1.5)
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        light = np.zeros(picture.shape[:2], np.uint8)
+        for mote in np.flatnonzero((onsets <= time) & (time < onsets + lives)):
+            age = time - onsets[mote]
+            place = places[mote] + velocities[mote] * age + sway_px * math.sin(3 * age + mote)
+            _stroke(light, [place, place], 2 * radii[mote], glow / 255 * math.sin(math.pi * age / lives[mote]))
+        blurred = cv2.GaussianBlur(light, (0, 0), rim_px)
+        return np.asarray(cv2.add(picture, cv2.merge([blurred] * 3) if picture.ndim == 3 else blurred), np.uint8)
+
+    return effect
+
+
+def caption(episode: Episode) -> Effect:
+    """A burned-in clock or counter of any size and style, anywhere. It is there from the first frame on."""
+    random = episode.random
+    scale, font = log_uniform(random, 0.35, 2.2), int(random.choice([0, 1, 2, 3, 4]))
+    left, baseline = random.uniform(-200 * scale, episode.width - 260 * scale), random.uniform(12, episode.height)
+    first_s, shows_hundredths = random.uniform(0, 86400), random.random() < 0.25
+    shade, thickness = int(random.choice([255, 255, 230, 0])), max(round(scale * random.uniform(1, 2.5)), 1)
+    has_outline, has_bar = random.random() < 0.45, random.random() < 0.3
+
+    def effect(picture: Pixels, time: float) -> Pixels:
+        minutes, seconds = divmod((first_s + time) % 86400, 60)
+        text = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:05.2f}"[: 11 if shows_hundredths else 8]
+        stamped, behind = picture.copy(), (255 - shade,) * 3
+        if has_bar:
+            bar = round(left), round(baseline - 26 * scale), round(330 * scale), round(33 * scale)
+            cv2.rectangle(stamped, bar, behind, cv2.FILLED)
+        for place, character in enumerate(f"Mon {text}"):
+            corner = round(left + 21 * scale * place), round(baseline)
+            if has_outline:
+                cv2.putText(stamped, character, corner, font, scale, behind, thickness + 2)
+            cv2.putText(stamped, character, corner, font, scale, (shade,) * 3, thickness, cv2.LINE_AA)
+        return stamped
+
+    return effect
+
+
 LOOKALIKES: dict[str, Callable[[Episode], Effect]] = {
     lookalike.__name__.replace("_", "-"): lookalike
-    for lookalike in (drifting_snow, lamp_insects, housing_drops, broken_cloud, surf, plants, smoke, lamps)
+    for lookalike in (
+        drifting_snow,
+        lamp_insects,
+        housing_drops,
+        broken_cloud,
+        surf,
+        plants,
+        smoke,
+        lamps,
+        dust,
+        caption,
+    )
 }
 
 

@@ -1,73 +1,94 @@
-"""Samples from many takes, made side by side in other processes."""
+"""Fresh training clips, watched side by side in other processes."""
 
-import io
 import multiprocessing
 import os
-import pickle
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from farwatch.edge.events.network import Network
 from farwatch.tools.evaluation.clips import Clip
+from farwatch.tools.evaluation.held_out import gave_a_sprite
+from farwatch.tools.synthetic.sprites import Sprite
 from farwatch.tools.terminal import with_progress
-from farwatch.tools.train.footage import generated_footage, read_footage
-from farwatch.tools.train.samples import Record, Samples, record_take
-from farwatch.tools.train.takes import Take, Weather, weather_of
+from farwatch.tools.train.cast import Figures
+from farwatch.tools.train.footage import Footage, StoredFootage, generated_footage, store_footage
+from farwatch.tools.train.real_targets import cut_outs
+from farwatch.tools.train.samples import Record, Samples, watch
+from farwatch.tools.train.training_clip import TrainingClip
 
-_GENERATED_PER_JOB, _TAKES_PER_GROUND = 40, 4
-_MOST_PROCESSES = 4  # each holds up to a gigabyte of footage
-_WEATHER_FRAMES, _WEATHERS_PER_JOB = 100, 5
+GENERATED = -1
+"""Stands for generated ground among the indices of footage."""
 
+Harvest = list[tuple[Record, Samples]]
 
-class _Job(NamedTuple):
-    clip: Clip | None
-    """None stands for generated ground."""
-    takes: int
-    seed: list[int]
-    weathers: Sequence[Weather]
-    scout: Path | None
+_CLIPS_A_JOB = 10
+_LEAST_FIGURES = 3  # a clip that gives fewer would have them drawn too often
 
 
-def gather(path: Path, clips: Sequence[Clip], *, takes: int, generated: int, seed: int, scout: Path | None) -> Samples:
-    """Cut so many `takes` from each empty clip, and a few from each with targets. What is at `path` is used again."""
-    index = path.with_suffix(".records")
-    if not index.exists():
-        random = np.random.default_rng([seed, zlib.crc32(path.name.encode())])
-        empty = with_progress([clip for clip in clips if not clip.boxes], "Reading the weather")
-        weathers = [weather_of(read_footage(clip, _WEATHER_FRAMES), random) for clip in empty]
-        counts: list[tuple[Clip | None, int]] = [(clip, _takes_of(clip, takes)) for clip in clips]
-        counts += [(None, min(left, _GENERATED_PER_JOB)) for left in range(generated, 0, -_GENERATED_PER_JOB)]
-        jobs = []
-        for clip, count in counts:
-            chosen = [weathers[k] for k in random.permutation(len(weathers))[:_WEATHERS_PER_JOB]]
-            jobs.append(_Job(clip, count, random.integers(1 << 32, size=2).tolist(), chosen, scout))
-        records, processes = [], min(os.cpu_count() or 1, _MOST_PROCESSES)
-        with path.open("wb") as file, ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-            for found, crops in with_progress(pool.map(_run, jobs), f"Gathering {path.stem}", len(jobs)):
-                records += found
-                file.write(crops)
-        index.write_bytes(pickle.dumps(records))
-    return Samples(pickle.loads(index.read_bytes()), path)
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _takes_of(clip: Clip, takes: int) -> int:
-    boxes = sum(map(len, clip.boxes.values()))
-    return max(round(takes * min(boxes / 12_000, 0.2)), 1) if boxes else takes
+def prepare(clips: Sequence[Clip], folder: Path) -> tuple[list[StoredFootage], Figures]:
+    """Decode the clips into a folder, and cut out their real targets."""
+    paths = [folder / f"footage-{index}" for index in range(len(clips))]
+    with _processes() as pool:
+        prepared = [*with_progress(pool.map(_prepare, clips, paths), "Reading the footage", len(clips))]
+    return [stored for stored, _ in prepared], [figures for _, figures in prepared if len(figures) >= _LEAST_FIGURES]
 
 
-def _run(job: _Job) -> tuple[list[Record], bytes]:
+def _prepare(clip: Clip, path: Path) -> tuple[StoredFootage, list[list[Sprite]]]:
     cv2.setNumThreads(1)
-    random, crops, records = np.random.default_rng(job.seed), io.BytesIO(), []
-    footage = read_footage(job.clip) if job.clip else None
-    scout = Network(job.scout) if job.scout else None
-    for number in range(job.takes):
-        if not footage or (footage.is_generated and number % _TAKES_PER_GROUND == 0):
-            footage = generated_footage(random)
-        records.append(record_take(Take(footage, random, job.weathers), scout, random, crops))
-    return records, crops.getvalue()
+    stored = store_footage(clip, path)
+    footage = stored.open()
+    may_cut = footage.targets and not gave_a_sprite(clip)
+    return stored, cut_outs(footage.pictures, footage.fps, footage.targets) if may_cut else []
+
+
+class Gatherer:
+    def __init__(self, pool: ProcessPoolExecutor) -> None:
+        self.pool = pool
+
+    def begin(self, indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]) -> Iterator[Harvest]:
+        """Start on one training clip from each of these footages. The result does not depend on the cores."""
+        jobs = [indices[first : first + _CLIPS_A_JOB] for first in range(0, len(indices), _CLIPS_A_JOB)]
+        futures = [self.pool.submit(_run, job, weathers, model, [*seed, number]) for number, job in enumerate(jobs)]
+        return (futures.pop(0).result() for _ in jobs)
+
+
+@contextmanager
+def gathering(stored: Sequence[StoredFootage], figures: Figures) -> Iterator[Gatherer]:
+    pool = _processes(_open, stored, figures)
+    try:
+        yield Gatherer(pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _processes(initializer: Callable[..., None] | None = None, *arguments: object) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn"), initializer, arguments)
+
+
+# Each gathering process keeps these for as long as it lives.
+_footages: list[Footage] = []
+_figures: list[Sequence[Sequence[Sprite]]] = []
+
+
+def _open(stored: Sequence[StoredFootage], figures: Figures) -> None:
+    cv2.setNumThreads(1)
+    _footages.extend(each.open() for each in stored)
+    _figures.extend(figures)
+
+
+def _run(indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]) -> Harvest:
+    random, network, harvest = np.random.default_rng(seed), Network(model), []
+    for index in indices:
+        footage = generated_footage(random) if index == GENERATED else _footages[index]
+        clip = TrainingClip(footage, random, [_footages[each] for each in weathers], _figures)
+        harvest.append(watch(clip, network, random))
+    return harvest

@@ -9,125 +9,119 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from farwatch.edge.config.events import EventSettings
-from farwatch.edge.events.detections import detections_of
-from farwatch.edge.events.peaks import Peaks
-from farwatch.edge.events.tracks import FEATURES, Tracker
+from farwatch.edge.events.tracks import FEATURES
 from farwatch.tools.terminal import with_progress
-from farwatch.tools.train.model import Model
-from farwatch.tools.train.samples import EMPTY, REAL, Record
+from farwatch.tools.train.model import JUDGES, Model, new_judge
+from farwatch.tools.train.replay import LAMP_TRAVEL_PX, Replay
+from farwatch.tools.train.samples import EMPTY, REAL
 
-_ROW = np.dtype(
-    [
-        ("features", np.float32, FEATURES),
-        ("take", np.int32),
-        ("target", np.int32),
-        ("track", np.int32),
-        ("lately", np.float32),
-    ]
-)
-_BESIDE_ROUNDS = 3  # so soon after a target, its track is neither true nor false
-_STRANGE_SHARE, _STRANGENESS = 0.6, 2.5
-_FALSE_WEIGHT, _CLEAR_WEIGHT = 3.0, 0.2
-_CLEAR_LOGIT, _CLEAR_ROUNDS = 4.0, 20
+_TRACKS_A_STEP, _FEATURE_NOISE = 700, 0.1
+_FALSE_WEIGHT, _UNFAMILIAR_WEIGHT, _LAMP_WEIGHT = 5.0, 4.0, 2.0
+_FLAKE_WEIGHT, _FLAKE_PX = 4.0, 6.5
+_STROBE_WEIGHT, _STROBE_ROUNDS = 8.0, 3
+_COMPANION_WEIGHT, _RELIT_SHARE = 4.0, 0.4
+_LOOKALIKE_LENIENCE, _LENIENT_LOG_ODDS = 0.85, 3.0
+_AIM_LOG_ODDS = 4.5  # for a target: about what it takes to be confirmed
+_CONFIRMED_MISS_WEIGHT, _CLEAR_LOGIT, _CLEAR_WEIGHT = 0.1, 4.0, 0.01
 
 
-class Replay(NamedTuple):
-    """Every track of some takes, in each round in which it could have started an event."""
+class _Case(NamedTuple):
+    """A target, or a false track."""
 
-    records: list[Record]
     rows: NDArray[np.void]
+    weight: float
+    lenience: float = 0.0
+    """The share of a false track's cost that it bears only if it comes near to being confirmed."""
 
 
-class Tally(NamedTuple):
+class JudgeScore(NamedTuple):
     found: int
     targets: int
     false_events: int
     megapixel_seconds: float
 
 
-def replay(records: Sequence[Record], strange: np.random.Generator | None = None) -> Replay:
-    """With `strange`, the empty peaks of most takes get higher logits, as they do in weather that is new."""
-    rows = []
-    for take, record in enumerate(with_progress(records, "Following tracks")):
-        outputs = record.peaks["outputs"].copy()
-        if strange and strange.random() < _STRANGE_SHARE:
-            outputs[record.peaks["target"] == EMPTY, 0] += strange.uniform(0, _STRANGENESS)
-        rows += [(features, take, *rest) for features, *rest in _rows(record, outputs)]
-    return Replay([*records], np.array(rows, _ROW))
+def teach_judging(model: Model, replays: Sequence[Replay], *, steps: int, random: np.random.Generator) -> None:
+    """Several small judges learn apart, and are then averaged: each alone is erratic about what it has seldom seen."""
+    if cases := [case for replay in replays for case in _cases_of(replay)]:
+        model.seat_judges([_taught_judge(cases, steps, random) for _ in range(JUDGES)])
 
 
-def _rows(record: Record, outputs: NDArray[np.float32]) -> Iterator[tuple[NDArray[np.float32], int, int, float]]:
-    tracker, rules, on_target = Tracker(), EventSettings(), dict[int, int]()
-    bounds = np.searchsorted(record.peaks["round"], np.arange(len(record.times) + 1))
-    for round_, now in enumerate(record.times):
-        span = slice(*bounds[round_ : round_ + 2])
-        peaks = Peaks(record.peaks["place"][span].astype(complex), record.peaks["score"][span].astype(float))
-        seen, targets = (
-            tracker.update(detections_of(peaks, outputs[span], record.peaks["shade"][span]), now),
-            record.peaks["target"][span],
-        )
-        on_target |= {track.number: round_ for track in seen if targets[track.detection.peak] != EMPTY}
-        lasting = [
-            track for track in seen if track.detections > 2 and now - track.first_seen_at > rules.min_duration_s - 0.01
-        ]
-        for track, features in zip(*tracker.describe(lasting), strict=True):
-            target, is_clear = targets[track.detection.peak], round_ - on_target.get(track.number, -99) > _BESIDE_ROUNDS
-            if target >= 0 or (is_clear and not record.is_labelled):
-                yield features, target, track.number, track.lately
+def _cases_of(replay: Replay) -> Iterator[_Case]:
+    """The kinds of track that are rare in training, but that users meet, weigh more."""
+    keys = np.where(replay.rows["target"] >= 0, replay.rows["target"], -1 - replay.rows["track"])
+    for key in np.unique(keys).tolist():
+        rows, weight = replay.rows[keys == key], _FALSE_WEIGHT * (_UNFAMILIAR_WEIGHT if replay.is_unfamiliar else 1)
+        if key >= 0:
+            is_strobe = np.median(rows["gap_rounds"]) >= _STROBE_ROUNDS
+            yield _Case(rows, _STROBE_WEIGHT if is_strobe else _COMPANION_WEIGHT if key in replay.companions else 1)
+        elif replay.is_plain or rows["share_relit"].max() > _RELIT_SHARE:
+            yield _Case(rows, weight)
+        elif rows["travel_px"].max() < LAMP_TRAVEL_PX:
+            yield _Case(rows, weight * _LAMP_WEIGHT)
+        elif rows["size_px"].min() < _FLAKE_PX:
+            yield _Case(rows, weight * _FLAKE_WEIGHT)
+        else:  # generated dust and drops are far commoner here than in life, and must not make it doubt every walker
+            yield _Case(rows, weight, _LOOKALIKE_LENIENCE)
 
 
-def teach_judging(model: Model, tracks: Replay, *, steps: int, rate: float) -> None:
+def _taught_judge(cases: Sequence[_Case], steps: int, random: np.random.Generator) -> nn.Sequential:
     """What counts is a track's highest confidence: once is enough to find a target, or to raise a false event."""
-    rows, is_target = tracks.rows, tracks.rows["target"] >= 0
-    keys = np.stack([rows["take"], np.where(is_target, rows["target"], -1 - rows["track"])], axis=1)
-    groups, group_of_row = np.unique(keys, axis=0, return_inverse=True)
-    features, group, is_false = (torch.tensor(each) for each in (rows["features"], group_of_row, groups[:, 1] < 0))
+    rows, lengths = np.concatenate([case.rows for case in cases]), np.array([len(case.rows) for case in cases])
+    starts, features = lengths.cumsum() - lengths, torch.tensor(rows["features"])
+    weights, lenience = torch.tensor([(case.weight, case.lenience) for case in cases]).T
+    is_false = torch.tensor(rows["target"][starts] == EMPTY)
     # A target that is plain to the first network must not have to wait.
-    is_clear = torch.tensor(is_target & (rows["lately"] > _CLEAR_LOGIT))
-    optimiser = torch.optim.AdamW(model.judge.parameters(), rate, weight_decay=0.1)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, cycle_momentum=False)
+    is_clear = torch.tensor((rows["target"] >= 0) & (rows["lately"] > _CLEAR_LOGIT))
+    judge = new_judge()
+    optimiser = torch.optim.AdamW(judge.parameters(), weight_decay=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, steps, cycle_momentum=False)
     for _ in with_progress(range(steps), "Learning to judge"):
-        is_drawn = torch.rand(len(groups)) < 1500 / len(groups)
-        drawn = is_drawn[group]
-        confidences = model.judge(features[drawn] + 0.04 * torch.randn(int(drawn.sum()), FEATURES))[:, 0]
-        highest = _highest(confidences, group[drawn], len(groups))[is_drawn]
-        losses = torch.where(is_false[is_drawn], _FALSE_WEIGHT * functional.softplus(highest), _miss_loss(highest))
-        waiting = _miss_loss(confidences[is_clear[drawn]]).sum() / _CLEAR_ROUNDS
+        drawn = random.integers(len(cases), size=_TRACKS_A_STEP)
+        own = np.arange(_TRACKS_A_STEP).repeat(lengths[drawn])
+        indices = (starts[drawn] - lengths[drawn].cumsum() + lengths[drawn])[own] + np.arange(own.size)
+        confidences = judge(features[indices] + _FEATURE_NOISE * torch.randn(own.size, FEATURES))[:, 0]
+        highest = torch.zeros(drawn.size).scatter_reduce(0, torch.tensor(own), confidences, "amax", include_self=False)
+        strict, lenient = functional.softplus(highest), functional.softplus(highest - _LENIENT_LOG_ODDS)
+        false_loss = strict.lerp(lenient, lenience[drawn])
+        losses = weights[drawn] * torch.where(is_false[drawn], false_loss, _miss_loss(highest))
+        waiting = _miss_loss(confidences[is_clear[indices]]).sum()
         optimiser.zero_grad()
-        torch.autograd.backward((losses.sum() + _CLEAR_WEIGHT * waiting) / max(len(losses), 1))
+        torch.autograd.backward((losses.sum() + _CLEAR_WEIGHT * waiting) / drawn.size)
         optimiser.step()
         schedule.step()
+    return judge
 
 
 def _miss_loss(confidences: Tensor) -> Tensor:
-    return functional.softplus(-confidences)
+    unconfirmed = functional.softplus(_AIM_LOG_ODDS - confidences)
+    return functional.softplus(-confidences) + _CONFIRMED_MISS_WEIGHT * unconfirmed
 
 
-def _highest(values: Tensor, group: Tensor, groups: int) -> Tensor:
-    return torch.zeros(groups).scatter_reduce(0, group, values, "amax", include_self=False)
+def score(model: Model, replays: Sequence[Replay], threshold: float) -> JudgeScore:
+    found = false_events = 0
+    for replay in replays:
+        rows = replay.rows[_confidences(model, replay) >= threshold]
+        found += np.unique(rows["target"][(rows["target"] >= 0) & (rows["target"] < REAL)]).size
+        false_events += np.unique(rows["track"][rows["target"] == EMPTY]).size
+    targets, footage = sum(each.targets for each in replays), sum(each.megapixel_seconds for each in replays)
+    return JudgeScore(found, targets, false_events, footage)
 
 
-def tally(model: Model, tracks: Replay, bar: float = 0.0) -> Tally:
-    rows = tracks.rows[_confidences(model, tracks) >= bar]
-    pasted, false = rows[(rows["target"] >= 0) & (rows["target"] < REAL)], rows[rows["target"] == EMPTY]
-    return Tally(
-        len(np.unique(pasted[["take", "target"]])),
-        sum(record.targets for record in tracks.records),
-        len(np.unique(false[["take", "track"]])),
-        sum(record.size[0] * record.size[1] * len(record.times) / 5e6 for record in tracks.records),
-    )
+def set_threshold(model: Model, replays: Sequence[Replay], false_events_per_megapixel_s: float) -> None:
+    """Make 0 the confidence at which these clips give so many false events."""
+    highest = []
+    for replay in replays:
+        confidences, is_false = _confidences(model, replay), replay.rows["target"] == EMPTY
+        tracks = replay.rows["track"]
+        highest += [confidences[is_false & (tracks == track)].max() for track in np.unique(tracks[is_false])]
+    allowed = int(false_events_per_megapixel_s * sum(replay.megapixel_seconds for replay in replays))
+    if len(highest) > allowed:
+        with torch.no_grad():
+            model.verdict[-1].bias -= float(sorted(highest, reverse=True)[allowed]) + 1e-3
 
 
-def move_bar(model: Model, bar: float) -> None:
-    """Make this confidence the new 0."""
-    last = model.judge[-1]
-    assert isinstance(last, nn.Linear)
+def _confidences(model: Model, replay: Replay) -> NDArray[np.float32]:
     with torch.no_grad():
-        last.bias -= bar
-
-
-def _confidences(model: Model, tracks: Replay) -> NDArray[np.float32]:
-    with torch.no_grad():
-        confidences: NDArray[np.float32] = model.judge(torch.tensor(tracks.rows["features"]))[:, 0].numpy()
+        confidences: NDArray[np.float32] = model.verdict(torch.tensor(replay.rows["features"]))[:, 0].numpy()
     return confidences

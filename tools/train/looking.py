@@ -1,106 +1,94 @@
 """Teaching the network that looks at crops."""
 
-import logging
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from farwatch.edge.events.crops import network_inputs
-from farwatch.edge.events.detections import to_outputs
+from farwatch.edge.events.crops import PLANES, network_inputs
 from farwatch.edge.frame import Pixels
-from farwatch.tools.terminal import with_progress
+from farwatch.kernels.history import SIDE
 from farwatch.tools.train.model import Model
 from farwatch.tools.train.muon import Muon
-from farwatch.tools.train.samples import EMPTY, REAL, Record, Samples
+from farwatch.tools.train.samples import SAMPLE, Samples
 
-log = logging.getLogger(__name__)
-
-_TARGETS, _EMPTIES = 96, 160  # in a batch
-_STEPS_A_DRAW = 250
+_TARGETS, _EMPTIES = 104, 152  # in a batch
+_CHUNK = 64  # the inputs of so many looks fit the cache
 _LENGTHS_WEIGHT = 1.5
-_LEAST_INTEREST, _SURELY_EMPTY = 0.03, -4.0
+_WARM_UP_STEPS = 50
 
 
-def teach_looking(model: Model, samples: Samples, *, steps: int, rate: float, random: np.random.Generator) -> None:
-    """The empty peaks that the network last liked best are drawn most often."""
-    peaks, crops = samples.peaks, samples.crops
-    lengths = np.hstack([to_outputs(peaks[name]) for name in ("offset", "extent", "step")])
-    target_weights, is_trusted = _target_weights(samples), _trusted(samples)
-    liking = 1 / (1 + np.exp(-peaks["outputs"][:, 0].clip(-9, 9).astype(float)))
-    parameters = [*model.towers.parameters(), *model.head.parameters()]
-    inner = [each for each in parameters[:-2] if each.ndim > 1]
-    others = [each for each in parameters[:-2] if each.ndim == 1] + parameters[-2:]
-    optimisers = Muon(inner, rate, weight_decay=0.02), torch.optim.Adam(others, rate / 5, fused=True)
-    schedules = [torch.optim.lr_scheduler.LinearLR(each, 1, 0.01, steps) for each in optimisers]
-    is_target = torch.arange(_TARGETS + _EMPTIES) < _TARGETS
-    model.to(memory_format=torch.channels_last)
-    for step in with_progress(range(steps), "Learning to look"):
-        if step % _STEPS_A_DRAW == 0:
-            empty_weights = (peaks["target"] == EMPTY) * (_LEAST_INTEREST + is_trusted * liking**0.6)
-            hard_targets = target_weights * (0.3 + np.sqrt(liking * (1 - liking)))  # but not the invisible ones
-            draws = np.hstack([_draw(hard_targets, _TARGETS, random), _draw(empty_weights, _EMPTIES, random)])
-        batch = draws[step % _STEPS_A_DRAW]
-        seen, wanted = _varied(crops[batch], lengths[batch], random)
-        outputs = _forward(model, seen)
-        loss = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_target.float())
-        is_known = wanted.isfinite() & is_target[:, None]
-        errors = functional.smooth_l1_loss(outputs[:, 1:], wanted.nan_to_num(), reduction="none", beta=0.2)
-        model.zero_grad()
-        torch.autograd.backward(loss + _LENGTHS_WEIGHT * (errors * is_known).mean())
-        for each in (*optimisers, *schedules):
+class RecentSamples:
+    """The newest samples. Each is replaced before the network can learn it by heart."""
+
+    def __init__(self, capacity: int) -> None:
+        self.facts, self.crops = np.zeros(capacity, SAMPLE), np.empty((capacity, PLANES, SIDE, SIDE), np.uint8)
+        self.count = 0
+        """How many there have been."""
+
+    def add(self, samples: Samples) -> None:
+        slots = (self.count + np.arange(len(samples.facts))) % len(self.facts)
+        self.facts[slots], self.crops[slots] = samples
+        self.count += len(slots)
+
+    def batches(self, count: int, random: np.random.Generator) -> Iterator[tuple[Pixels, NDArray[np.void]]]:
+        is_empty, weights = self.facts["is_target"] == 0, self.facts["weight"].astype(float)
+        kinds = (weights * ~is_empty, _TARGETS), (weights * is_empty, _EMPTIES)
+        draws = [random.choice(len(each), (count, size), p=each / each.sum()) for each, size in kinds if each.any()]
+        for batch in np.hstack(draws) if draws else ():
+            yield _varied(self.crops[batch], self.facts[batch], random)
+
+
+class Lessons:
+    """The optimisers of some layers, whose rate falls to nothing in so many steps."""
+
+    def __init__(self, layers: Sequence[nn.Module], *, steps: int, rate: float) -> None:
+        *parameters, last_weights, last_bias = (each for layer in layers for each in layer.parameters())
+        inner = [each for each in parameters if each.ndim > 1]
+        others = [*(each for each in parameters if each.ndim == 1), last_weights, last_bias]
+        self._optimisers = Muon(inner, rate, weight_decay=0.02), torch.optim.Adam(others, rate / 5, fused=True)
+
+        def share(step: int) -> float:
+            return min((step + 1) / _WARM_UP_STEPS, 1) * max(1 - step / steps, 0.005)
+
+        self._schedules = [torch.optim.lr_scheduler.LambdaLR(each, share) for each in self._optimisers]
+
+    def learn(self, loss: Tensor) -> None:
+        for optimiser in self._optimisers:
+            optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        for each in (*self._optimisers, *self._schedules):
             each.step()
-        liking[batch] = outputs[:, 0].detach().sigmoid().numpy()
 
 
-def looked_at(model: Model, samples: Samples) -> list[Record]:
-    """The records, with this model's outputs in place of the scout's. What the scout was sure is empty stays so."""
-    peaks, crops = samples.peaks, samples.crops
-    (doubtful,) = np.nonzero((peaks["outputs"][:, 0] > _SURELY_EMPTY) | (peaks["target"] >= 0))
-    model.to(memory_format=torch.channels_last)
-    for first in with_progress(range(0, doubtful.size, 128), "Looking again"):
-        batch = doubtful[first : first + 128]  # of one size, since PyTorch compiles its kernels anew for each
-        with torch.no_grad():
-            peaks["outputs"][batch] = _forward(model, crops[batch]).numpy()
-    return [record._replace(peaks=peaks[span]) for record, span in samples.spans()]
+def looking_loss(model: Model, crops: Pixels, facts: NDArray[np.void]) -> Tensor:
+    outputs = _forward(model, crops)
+    is_target, lengths = (torch.tensor(facts[name].copy(), device=model.device) for name in ("is_target", "lengths"))
+    surprises = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_target.nan_to_num(), reduction="none")
+    errors = functional.smooth_l1_loss(outputs[:, 1:], lengths.nan_to_num(), reduction="none", beta=0.2)
+    return (surprises * is_target.isfinite()).mean() + _LENGTHS_WEIGHT * (errors * lengths.isfinite()).mean()
 
 
 def _forward(model: Model, crops: Pixels) -> Tensor:
-    is_brief = torch.cpu._is_avx512_bf16_supported()  # elsewhere, 16-bit floats are slower
+    is_brief = model.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # elsewhere, it is slower
     kind = torch.bfloat16 if is_brief else torch.float32
+    chunks = [network_inputs(crops[first : first + _CHUNK]) for first in range(0, len(crops), _CHUNK)]
     inputs = {
-        name: torch.from_numpy(planes).to(kind, memory_format=torch.channels_last)
-        for name, planes in network_inputs(crops).items()
+        name: torch.cat([torch.from_numpy(chunk[name]).to(kind, memory_format=torch.channels_last) for chunk in chunks])
+        for name in chunks[0]
     }
     with torch.autocast("cpu", enabled=is_brief):
-        outputs: Tensor = model(inputs)
-    return outputs.float()
+        return model({name: planes.to(model.device) for name, planes in inputs.items()}).float()
 
 
-def _draw(weights: NDArray[np.floating], count: int, random: np.random.Generator) -> NDArray[np.int64]:
-    return random.choice(len(weights), (_STEPS_A_DRAW, count), p=weights / weights.sum())
-
-
-def _varied(crops: Pixels, lengths: NDArray[np.float32], random: np.random.Generator) -> tuple[Pixels, Tensor]:
+def _varied(crops: Pixels, facts: NDArray[np.void], random: np.random.Generator) -> tuple[Pixels, NDArray[np.void]]:
     """Mirror half of the samples, and turn a few upside down or on their side."""
+    lengths = facts["lengths"]
     mirrored, upended, turned = (random.random((3, len(crops))).T < [0.5, 0.15, 0.15]).T
     crops[mirrored], lengths[mirrored] = crops[mirrored, :, :, ::-1], lengths[mirrored] * [-1, 1, 1, 1, -1, 1]
     crops[upended], lengths[upended] = crops[upended, :, ::-1], lengths[upended] * [1, -1, 1, 1, 1, -1]
     crops[turned], lengths[turned] = crops[turned].swapaxes(2, 3), lengths[turned][:, [1, 0, 3, 2, 5, 4]]
-    return crops, torch.from_numpy(lengths)
-
-
-def _target_weights(samples: Samples) -> NDArray[np.float64]:
-    """A large or long-lived target has many peaks, and must not crowd out the faint ones."""
-    weights = []
-    for record in samples.records:
-        targets = record.peaks["target"]
-        _, which, counts = np.unique(targets, return_inverse=True, return_counts=True)
-        weights.append((targets >= 0) * (1 + (targets >= REAL)) / np.sqrt(np.maximum(counts[which], 15)))
-    return np.concatenate(weights)
-
-
-def _trusted(samples: Samples) -> NDArray[np.bool_]:
-    return np.concatenate([np.full(len(record.peaks), not record.is_labelled) for record in samples.records])
+    return crops, facts

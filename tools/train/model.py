@@ -1,7 +1,7 @@
 """The two networks in PyTorch, and their ONNX file."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -11,35 +11,64 @@ from torch import Tensor, nn
 
 from farwatch.edge.detector.onnx.graph import IR_VERSION, OPSET
 from farwatch.edge.errors import InputError
+from farwatch.edge.events.crops import INPUT_SHAPES
 from farwatch.edge.events.detections import OUTPUTS
 from farwatch.edge.events.model_file import read_model, sealed
-from farwatch.edge.events.network import FORMAT, INPUTS
+from farwatch.edge.events.network import FIRST_FORMAT, FORMAT, JUDGE_INPUTS, SHIPPED_MODEL
+from farwatch.edge.events.tracks import FEATURES
 
 # The channels and the stride of each 3×3 convolution. Every tower ends at 4×4.
 _TOWERS = {"near": [(16, 1), (32, 2), (32, 2)], "around": [(32, 2), (32, 2)], "wide": [(16, 2), (16, 2)]}
 _JOINED, _HIDDEN, _JUDGE_HIDDEN = 48, 96, 32
+JUDGES = 3
+_FIRST_LOGIT = -4.0  # an untaught model sees nothing, so that the first passes do not follow every peak
 
 
 class Model(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.towers = nn.ModuleDict({name: _convolutions(INPUTS[name][0], plan) for name, plan in _TOWERS.items()})
+        self.towers = nn.ModuleDict(
+            {name: _convolutions(INPUT_SHAPES[name][0], plan) for name, plan in _TOWERS.items()}
+        )
         joining = _convolutions(sum(plan[-1][0] for plan in _TOWERS.values()), [(_JOINED, 2)])
         self.head = nn.Sequential(*joining, nn.Flatten(), *_dense(4 * _JOINED, _HIDDEN, OUTPUTS))
-        self.judge = _dense(INPUTS["path"][0], _JUDGE_HIDDEN, _JUDGE_HIDDEN, 1)
+        self.verdict = _dense(FEATURES, JUDGES * _JUDGE_HIDDEN, JUDGES * _JUDGE_HIDDEN, 1)
+        """The judge. That of version 1 has another name, and other inputs."""
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight)
+        nn.init.constant_(self.head[-1].bias[:1], _FIRST_LOGIT)
+
+    @property
+    def device(self) -> torch.device:
+        return self.head[-1].bias.device
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         outputs: Tensor = self.head(torch.cat([tower(inputs[name]) for name, tower in self.towers.items()], dim=1))
         return outputs
 
+    def seat_judges(self, judges: Sequence[nn.Sequential]) -> None:
+        """Make the verdict the mean of theirs, by laying their layers side by side."""
+        first, middle, last = ([judge[index] for judge in judges] for index in (0, 2, 4))
+        self.verdict.load_state_dict(
+            {
+                "0.weight": torch.cat([layer.weight for layer in first]),
+                "0.bias": torch.cat([layer.bias for layer in first]),
+                "2.weight": torch.block_diag(*(layer.weight for layer in middle)),
+                "2.bias": torch.cat([layer.bias for layer in middle]),
+                "4.weight": torch.cat([layer.weight for layer in last], dim=1) / len(judges),
+                "4.bias": torch.stack([layer.bias for layer in last]).mean(dim=0),
+            }
+        )
+
     @classmethod
     def load(cls, path: Path) -> "Model":
-        model, weights = cls(), onnx.load_from_string(read_model(path)).graph.initializer
+        """A model of version 1 brings its first network, and gets the shipped judge."""
+        model, weights = cls(), _weights(path)
+        if onnx.load_from_string(read_model(path)).graph.name == FIRST_FORMAT:
+            weights = _weights(SHIPPED_MODEL) | {name: each for name, each in weights.items() if "judge" not in name}
         try:
-            model.load_state_dict({each.name: torch.tensor(numpy_helper.to_array(each)) for each in weights})
+            model.load_state_dict(weights)
         except RuntimeError:
             raise InputError(f"{path}: this model has other layers than this version trains") from None
         return model
@@ -48,26 +77,36 @@ class Model(nn.Module):  # type: ignore[misc]
         """Written node by node, so that it holds only the five operators that every runtime has."""
         nodes: list[onnx.NodeProto] = []
 
-        def chain(prefix: str, source: str, result: str) -> str:
-            layers = [*self.get_submodule(prefix).children()]
+        def chain(prefix: str, sources: list[str], result: str) -> str:
+            source, layers = sources[0], [*self.get_submodule(prefix).children()]
+            if len(sources) > 1:
+                source = f"{prefix}.in"
+                nodes.append(helper.make_node("Concat", sources, [source], axis=1))
             for index, layer in enumerate(layers):
                 name, output = f"{prefix}.{index}", result if index == len(layers) - 1 else f"{prefix}.{index}.out"
                 nodes.append(_node(layer, name, source, output))
                 source = output
             return result
 
-        towers = [chain(f"towers.{name}", name, f"{name}.out") for name in _TOWERS]
-        nodes.append(helper.make_node("Concat", towers, ["towers"], axis=1))
-        chain("head", "towers", "look")
-        chain("judge", "path", "confidence")
-        inputs, outputs = (
-            [_port(name, shape) for name, shape in ports.items()]
-            for ports in (INPUTS, {"look": (OUTPUTS,), "confidence": (1,)})
-        )
-        weights = [numpy_helper.from_array(each.contiguous().numpy(), name) for name, each in self.state_dict().items()]
-        graph = helper.make_graph(nodes, FORMAT, inputs, outputs, weights)
+        outputs = {"look": (OUTPUTS,), "confidence": (1,)}
+        chain("head", [chain(f"towers.{name}", [name], f"{name}.out") for name in _TOWERS], "look")
+        chain("verdict", [*JUDGE_INPUTS], "confidence")
+        weights = [
+            numpy_helper.from_array(each.cpu().contiguous().numpy(), name) for name, each in self.state_dict().items()
+        ]
+        ports = ([_port(*port) for port in each.items()] for each in (INPUT_SHAPES | JUDGE_INPUTS, outputs))
+        graph = helper.make_graph(nodes, FORMAT, *ports, weights)
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
         return sealed(model.SerializeToString())
+
+
+def new_judge() -> nn.Sequential:
+    return _dense(FEATURES, _JUDGE_HIDDEN, _JUDGE_HIDDEN, 1)
+
+
+def _weights(path: Path) -> dict[str, Tensor]:
+    tensors = onnx.load_from_string(read_model(path)).graph.initializer
+    return {each.name: torch.tensor(numpy_helper.to_array(each)) for each in tensors}
 
 
 def _convolutions(channels: int, plan: list[tuple[int, int]]) -> nn.Sequential:
@@ -93,5 +132,5 @@ def _node(layer: nn.Module, name: str, source: str, output: str) -> onnx.NodePro
 
 
 def _port(name: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
-    count = "paths" if name in ("path", "confidence") else "places"
+    count = "tracks" if name in (*JUDGE_INPUTS, "confidence") else "places"
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, [count, *shape])

@@ -1,76 +1,142 @@
 """The steps from footage to a model, and from a model to one that knows a site."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
+from farwatch.edge.protocol.events import Level
 from farwatch.tools.evaluation.clips import Clip
-from farwatch.tools.train.gathering import gather
-from farwatch.tools.train.judging import Tally, move_bar, replay, tally, teach_judging
-from farwatch.tools.train.looking import looked_at, teach_looking
+from farwatch.tools.terminal import with_progress
+from farwatch.tools.train.curriculum import Curriculum
+from farwatch.tools.train.gathering import Gatherer, Harvest, cores, gathering, prepare
+from farwatch.tools.train.judging import JudgeScore, score, set_threshold, teach_judging
+from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
 from farwatch.tools.train.model import Model
-from farwatch.tools.train.samples import Samples
+from farwatch.tools.train.replay import replay
+from farwatch.tools.train.samples import Record
 
-_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.05
-_BARS = np.arange(-2, 8, 0.1)
+log = logging.getLogger(__name__)
+
+_SAMPLES_KEPT_A_CLIP, _PASSES_KEPT = 380, 4
+_JUDGED_PASSES = 8  # the last, besides the unfamiliar clips
+_MOST_STRANGENESS = 1.5  # real snow or dust will fool the network by more logits than the generated kind that it knows
+_GLARE_SHARE, _GLARES = 0.35, (4, 12)
+_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.03
+
+
+@dataclass(frozen=True)
+class _Plan:
+    passes: int
+    joins: tuple[int, ...]
+    """The passes at which more empty footage joins."""
+    clips: int
+    steps: int
+    """Both are for one pass."""
+    rate: float
+
+
+_NEW = _Plan(passes=24, joins=(0, 7, 12, 16), clips=340, steps=1350, rate=0.02)
+_ADAPTING = _Plan(passes=4, joins=(0,), clips=60, steps=250, rate=0.003)
+
+
+@dataclass
+class Experience:
+    """What the passes leave for the judge."""
+
+    samples: RecentSamples
+    looks: int = 0
+    unfamiliar: list[Record] = field(default_factory=list)
+    latest: list[Record] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Recipe:
     work: Path
-    """A folder for the samples and the networks on the way. What is there already is used again."""
+    """A folder for the decoded footage, and for the networks on the way."""
     seed: int = 0
     effort: float = 1.0
-    """Scales the number of takes and of steps."""
+    """Scales the number of training clips and of steps."""
 
     def __post_init__(self) -> None:
-        torch.set_num_threads(1)  # so that the sums, and with them the weights, do not depend on the number of cores
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # PyTorch asks for this, to repeat a GPU's sums
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.set_num_threads(max(cores() // 2, 1))  # the other cores gather the next pass meanwhile
+        torch.manual_seed(self.seed)
 
-    def train(self, clips: Sequence[Clip]) -> tuple[Model, Tally]:
-        """Return a new model, and how its judge does on clips that were new to the network that looked.
+    def train(self, clips: Sequence[Clip]) -> tuple[Model, dict[Level, JudgeScore]]:
+        """Return a new model, and how its judge does in the weather that was new to the network that looked."""
+        random = np.random.default_rng(self.seed)
+        model, experience = self._learn(Model(), sorted(clips, key=lambda clip: clip.name), _NEW, random)
+        return model, self._teach_judge(model.cpu(), experience.unfamiliar, experience.latest)
 
-        A scout learns from half of the empty clips. On the other half it makes the mistakes that the model will make
-        in weather that it has never seen, and from those the judge learns when to doubt it.
-        """
-        clips = sorted(clips, key=lambda clip: clip.name)
-        new = [clip for clip in clips if not clip.boxes][::2]
-        scout = self._taught("scout", None, self._gather("first", [c for c in clips if c not in new], 50, 400), 5000)
-        samples = self._gather("second", clips, 50, 720, scout)
-        model = Model.load(self._taught("looker", scout, samples, 17_000, rate=0.015))
-        unfamiliar = [record for record in samples.records if record.footage in {clip.name for clip in new}]
-        paths = replay([*unfamiliar, *looked_at(model, samples)], self._seeded())
-        teach_judging(model, paths, steps=self._scaled(1500), rate=1e-2)
-        paths = replay([record for record in unfamiliar if record.is_plain])
-        tallies = ((bar, tally(model, paths, bar)) for bar in _BARS.tolist())
-        quiet = (bar for bar, t in tallies if t.false_events <= _FALSE_EVENTS_PER_MEGAPIXEL_S * t.megapixel_seconds)
-        move_bar(model, next(quiet, _BARS[-1]))
-        return model, tally(model, paths)
+    def _teach_judge(self, model: Model, unfamiliar: list[Record], latest: list[Record]) -> dict[Level, JudgeScore]:
+        """Half of the plain, unfamiliar clips are kept from the judge too, and set its threshold."""
+        random = np.random.default_rng(self.seed)
+        torch.manual_seed(self.seed)
+        records, is_unfamiliar = [*unfamiliar, *latest], [True] * len(unfamiliar) + [False] * len(latest)
+        may_be_strange = [False] * len(unfamiliar) + [not record.is_plain for record in latest]
+        strangeness = random.uniform(0, _MOST_STRANGENESS, len(records)) * may_be_strange
+        glare = random.uniform(*_GLARES, len(records)) * may_be_strange * (random.random(len(records)) < _GLARE_SHARE)
+        with gathering([], []) as gatherer:
+            replaying = gatherer.pool.map(replay, records, is_unfamiliar, strangeness, glare, chunksize=20)
+            replays = [*with_progress(replaying, "Following tracks", len(records))]
+        kept_back = set([index for index, record in enumerate(unfamiliar) if record.is_plain][::2])
+        lessons = [each for index, each in enumerate(replays) if index not in kept_back]
+        teach_judging(model, lessons, steps=self._scaled(1200), random=random)
+        unseen = [replays[index] for index in sorted(kept_back)]
+        set_threshold(model, unseen, _FALSE_EVENTS_PER_MEGAPIXEL_S)
+        return {"possible": score(model, unseen, 0), "confirmed": score(model, unseen, CONFIRMING_LOG_ODDS)}
 
     def adapt(self, start: Path, site: Sequence[Clip], others: Sequence[Clip]) -> Model:
-        """The judge stays as it is. Generated scenes and `others` keep the model from forgetting what it knew."""
-        clips = [*list(site) * max(4 // max(len(site), 1), 1), *others]
-        samples = self._gather("site", clips, max(200 // len(clips), 4), 120, start)
-        return Model.load(self._taught("adapted", start, samples, 1000, rate=0.003))
+        """The judge stays as it is. Generated scenes and `others` keep it from forgetting."""
+        model, _ = self._learn(Model.load(start), [*site, *others], _ADAPTING, np.random.default_rng(self.seed))
+        return model.cpu()
 
-    def _gather(
-        self, name: str, clips: Sequence[Clip], takes: int, generated: int, scout: Path | None = None
-    ) -> Samples:
-        counts = {"takes": self._scaled(takes), "generated": self._scaled(generated)}
-        return gather(self.work / f"{name}.crops", clips, **counts, seed=self.seed, scout=scout)
+    def _learn(
+        self, model: Model, clips: Sequence[Clip], plan: _Plan, random: np.random.Generator
+    ) -> tuple[Model, Experience]:
+        """Each pass watches fresh clips with the newest model, while that learns from the passes before."""
+        footages, figures = prepare(clips, self.work)
+        curriculum = Curriculum(footages, [clip.source or clip.name for clip in clips], plan.passes, plan.joins)
+        count, steps = self._scaled(plan.clips), self._scaled(plan.steps)
+        experience = Experience(RecentSamples(_SAMPLES_KEPT_A_CLIP * _PASSES_KEPT * count))
+        model.to("cuda" if torch.cuda.is_available() else "cpu", memory_format=torch.channels_last)
+        lessons = Lessons([model.towers, model.head], steps=plan.passes * steps, rate=plan.rate)
+        # Its recent weights, averaged, are as good as the model would be if it stopped here.
+        settled = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(max(1 - 4 / steps, 0)))
 
-    def _taught(self, name: str, start: Path | None, samples: Samples, steps: int, rate: float = 0.02) -> Path:
-        if not (path := self.work / f"{name}.onnx").exists():
-            random, model = self._seeded(), Model.load(start) if start else Model()
-            teach_looking(model, samples, steps=self._scaled(steps), rate=rate, random=random)
-            path.write_bytes(model.to_onnx())
-        return path
+        def begin(number: int, gatherer: Gatherer) -> tuple[list[int], Iterator[Harvest]]:
+            path, indices = self.work / f"pass-{number}.onnx", curriculum.draw(number, count, random)
+            path.write_bytes(settled.module.to_onnx())
+            return indices, gatherer.begin(indices, curriculum.weathers(number), path, [self.seed, number])
 
-    def _seeded(self) -> np.random.Generator:
-        torch.manual_seed(self.seed)
-        return np.random.default_rng(self.seed)
+        with gathering(footages, figures) as gatherer:
+            indices, harvests = begin(0, gatherer)
+            for number in with_progress(range(plan.passes), "Learning to look"):
+                unfamiliar = np.flatnonzero(curriculum.unfamiliar(number))
+                for index, (record, samples) in zip(indices, (each for job in harvests for each in job), strict=True):
+                    experience.samples.add(samples)
+                    experience.looks += sum(targets.size for _, targets in record.rounds)
+                    if index in unfamiliar:
+                        experience.unfamiliar.append(record)
+                    elif number >= plan.passes - _JUDGED_PASSES:
+                        experience.latest.append(record)
+                if number + 1 < plan.passes:
+                    indices, harvests = begin(number + 1, gatherer)
+                for crops, facts in experience.samples.batches(steps, random):
+                    lessons.learn(looking_loss(model, crops, facts))
+                    settled.update_parameters(model)
+                log.info(
+                    "pass %d: %d looks so far, %d of them kept", number + 1, experience.looks, experience.samples.count
+                )
+        return settled.module, experience
 
     def _scaled(self, count: int) -> int:
         return max(round(self.effort * count), 1)

@@ -4,11 +4,20 @@ import pytest
 from farwatch.edge import Detector
 from farwatch.edge.events.attention import Attention
 from farwatch.edge.events.crops import SCALES, History
+from farwatch.edge.events.peaks import Peaks
+from farwatch.edge.events.zooms import zooms_for
 from farwatch.edge.frame import Box, Frame
 from farwatch.kernels.history import SIDE
+from farwatch.kernels.tracking import LARGEST_PX
 
 RANDOM = np.random.default_rng(0)
-PLACE = np.array([160 + 96j])
+
+
+def peaks(*places, zoom=1):
+    return Peaks.at_zoom(zoom, np.array(places, complex), np.zeros(len(places)))
+
+
+PLACE = peaks(160 + 96j)
 
 
 def planes_of(crops, scale):
@@ -16,7 +25,7 @@ def planes_of(crops, scale):
 
 
 def test_crops_hold_the_pictures_of_each_age():
-    history = History(320, 192)
+    history = History(320, 192, [1, 4])
     for look in range(20):
         crops = history.advance(np.full((192, 320), 10 * look, np.uint8), 1, 0j, PLACE)
     for scale in SCALES:
@@ -25,7 +34,7 @@ def test_crops_hold_the_pictures_of_each_age():
 
 @pytest.mark.parametrize("shift", [0j, 7 - 3j, -12 + 9j])
 def test_a_crop_is_the_steady_picture_averaged_in_squares(shift):
-    picture, history = RANDOM.integers(0, 256, (193, 321), np.uint8), History(321, 193)
+    picture, history = RANDOM.integers(0, 256, (193, 321), np.uint8), History(321, 193, [1, 4])
     shaken = np.roll(picture, (int(shift.imag), int(shift.real)), (0, 1))
     for each, moved in ((picture, 0j), (shaken, shift)):
         crops = history.advance(each, 1, moved, PLACE)
@@ -39,12 +48,14 @@ def test_a_colour_frame_gives_the_crops_of_its_luma():
     grey = RANDOM.integers(0, 256, (192, 320), np.uint8)
     bgr = np.dstack([np.full_like(grey, 255), grey, np.zeros_like(grey)])
     luma = np.rint(bgr @ [0.114, 0.587, 0.299]).astype(np.uint8)
-    found, expected = (Attention(Detector(320, 192, 5)).crops(Frame(each, 0), PLACE)[0] for each in (bgr, luma))
+    detector = Detector(320, 192, 5)
+    detector.start(has_colour=True)
+    found, expected = (Attention(detector, [1]).crops(Frame(each, 0), PLACE)[0] for each in (bgr, luma))
     np.testing.assert_allclose(found.astype(int), expected, atol=1)
 
 
 def test_eight_bits_learn_a_small_change_and_a_small_deviation():
-    history = History(320, 192)
+    history = History(320, 192, [1, 4])
     for look in range(400):
         level = 100 if look < 100 else 105 + 2 * (-1) ** look
         crops = history.advance(np.full((192, 320), level, np.uint8), 1, 0j, PLACE)
@@ -54,16 +65,33 @@ def test_eight_bits_learn_a_small_change_and_a_small_deviation():
 
 
 def test_places_and_boxes_beyond_the_frame_are_harmless():
-    history = History(64, 64)
-    crops = history.advance(np.full((64, 64), 9, np.uint8), 1, 0j, np.array([-50 - 50j, 500 + 500j]))
+    history = History(64, 64, [1, 4])
+    crops = history.advance(np.full((64, 64), 9, np.uint8), 1, 0j, peaks(-50 - 50j, 500 + 500j))
     assert crops[:, 0].max(axis=(1, 2)).tolist() == [9, 9]
     assert history.patches(Box(-40, -40, 10, 10))[0].size == 0
 
 
 @pytest.mark.parametrize("width", [64, 70, 101])
 def test_what_lies_beyond_the_frame_stays_black_in_every_plane(width):
-    history = History(width, 66)
+    history = History(width, 66, [1, 4])
     for _ in range(12):
-        crops = history.advance(RANDOM.integers(100, 256, (66, width), np.uint8), 1, 0j, np.array([999 + 32j]))
+        crops = history.advance(RANDOM.integers(100, 256, (66, width), np.uint8), 1, 0j, peaks(999 + 32j))
     assert crops[0, :-1, 8, 6].all()
     assert not crops[0, :-1, :, 10:].any()
+
+
+@pytest.mark.parametrize("zoom", [4, 16])
+def test_a_zoomed_crop_is_the_crop_of_a_smaller_picture(zoom):
+    small, large = History(320, 192, [1]), History(320 * zoom, 192 * zoom, [1, 4, 16])
+    mixed = Peaks.joined([peaks(zoom * (160 + 96j), zoom=zoom), peaks(5j)])
+    for _ in range(4):
+        picture = RANDOM.integers(0, 256, (192, 320), np.uint8)
+        expected = small.advance(picture, 1, 0j, PLACE)
+        found = large.advance(picture.repeat(zoom, 0).repeat(zoom, 1), 1, 0j, mixed)
+    pictures = [scale.first + age for scale in SCALES for age in range(3)]
+    np.testing.assert_allclose(found[0, [*pictures, -1]].astype(int), expected[0, [*pictures, -1]], atol=1)
+
+
+@pytest.mark.parametrize("size", [(80, 60), (320, 240), (1920, 1080), (4864, 3248), (9248, 6944)])
+def test_the_last_zoom_speaks_for_half_of_the_frame(size):
+    assert max(size) / 2 <= LARGEST_PX * zooms_for(*size)[-1] < 2 * max(size)

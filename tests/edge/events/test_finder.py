@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
 from support.staged import StagedView
 
 
@@ -122,7 +123,7 @@ def test_the_threshold_asks_for_confidence_and_then_for_surprise(threshold, logi
     view = StagedView(detector={"threshold": threshold})
     view.walk(100 + 300j, logit=logit, strength=strength)
     assert len(view.events) == is_event
-    assert view.objections == (set() if is_event else {"score" if logit > 0 else "clutter"})
+    assert view.objections - {"possible"} == (set() if is_event else {"score" if logit > 0 else "clutter"})
 
 
 @pytest.mark.parametrize(("stays", "events"), [(True, 1), (False, 4)])
@@ -148,7 +149,7 @@ def test_the_box_of_an_end_holds_the_whole_target_and_not_its_last_trace():
     place = view.walk(100 + 300j, size=30)
     view.walk(place, velocity=0, seconds=4, size=5)
     view.wait(10)
-    assert view.events[0].box.size >= 15
+    assert view.events[0].box[2:] == (30, 30)
 
 
 def test_a_car_that_parks_ends_its_event_and_starts_another_when_it_leaves():
@@ -183,6 +184,64 @@ def test_a_target_in_view_starts_an_event_as_soon_as_the_camera_is_armed():
     view.armed = True
     view.walk(place, seconds=0.2)
     assert len(view.events) == 1
+
+
+def levels(view):
+    return [(round(now, 1), change.type) for now, change in view.changes if change.type == "start" or change.confirms]
+
+
+def test_a_clear_target_starts_as_confirmed_and_a_doubtful_one_stays_possible():
+    clear, doubtful = StagedView(), StagedView()
+    clear.walk(100 + 300j, logit=CONFIRMING_LOG_ODDS + 0.1, seconds=10)
+    doubtful.walk(100 + 300j, logit=CONFIRMING_LOG_ODDS - 0.1, seconds=10)
+    assert levels(clear) == levels(doubtful) == [(0.6, "start")]
+    assert (clear.events[0].is_confirmed, doubtful.events[0].is_confirmed) == (True, False)
+    assert (clear.objections, doubtful.objections) == (set(), {"possible"})
+
+
+def test_a_rise_is_told_at_once_and_only_once_and_the_level_never_falls():
+    view, place = StagedView(events={"update_s": 60}), 100 + 300j
+    for logit in (1, 8, 1, 8, 1):
+        place = view.walk(place, logit=logit, seconds=2)
+    assert levels(view) == [(0.6, "start"), (2.2, "update")]
+    assert (view.times("update"), view.events[0].is_confirmed) == ([2.2], True)
+
+
+WHOLE_VIEW = {"polygon": [[0, 0], [1, 0], [1, 1], [0, 1]]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "spare", "is_confirmed"),
+    [
+        ({"detector": {"threshold": 6}}, 1.3, False),
+        ({"detector": {"threshold": 6}}, 1.5, True),
+        ({"zones": {"all": WHOLE_VIEW | {"sensitivity": 2}}}, -1.5, False),
+        ({"zones": {"all": WHOLE_VIEW | {"sensitivity": 2}}}, -1.3, True),
+        ({"detector": {"threshold": 24}}, 2.7, False),
+        ({"detector": {"threshold": 24}}, 2.9, True),
+        ({"events": {"min_travel_px": 0}}, -12, True),
+    ],
+)
+def test_a_threshold_or_a_sensitivity_moves_both_levels(settings, spare, is_confirmed):
+    view = StagedView(**settings)
+    view.walk(100 + 300j, logit=CONFIRMING_LOG_ODDS + spare)
+    assert [event.is_confirmed for event in view.events] == [is_confirmed]
+
+
+def test_a_clear_target_beside_a_doubtful_one_takes_over_its_event():
+    view = StagedView()
+    for step in range(20):
+        view.show(*[300 + 300j, 320 + 300j][: 1 + (step >= 10)], logit=[1, 8][: 1 + (step >= 10)])
+    assert levels(view) == [(0.6, "start"), (2.6, "update")]
+    assert view.events[0].box.centre == 320 + 300j
+
+
+@pytest.mark.parametrize("limit", ["max_open", "max_per_minute"])
+def test_possible_events_leave_room_for_a_confirmed_one(limit):
+    view = StagedView(events={limit: 2})
+    view.walk(100 + 100j, 100 + 300j, 100 + 500j, logit=1)
+    view.walk(900 + 300j)
+    assert [event.is_confirmed for event in view.events] == [False, False, True]
 
 
 CROWD = [complex(x, y) for x in range(50, 1100, 150) for y in range(50, 700, 130)]

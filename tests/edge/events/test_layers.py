@@ -30,7 +30,7 @@ def model(nodes, flat, neurons=5, side=3):
 
 
 def laid_out(model):
-    return Layers(graph_of(model.SerializeToString()), {"x": SHAPE}, "y", 2)
+    return Layers(graph_of(model.SerializeToString()), {"x": SHAPE}, "y", 2, packed=False)
 
 
 @pytest.mark.parametrize(
@@ -43,10 +43,23 @@ def laid_out(model):
     ids=["odd sides", "odd strided sides", "joined with its input"],
 )
 def test_a_graph_gives_what_onnx_runtime_gives(made):
-    layers, cases = laid_out(made), np.random.default_rng(1).normal(size=(CASES, *SHAPE)).astype("f4")
-    layers.inputs["x"][:] = np.moveaxis(cases, 0, -1)
+    layers, cases = laid_out(made), np.random.default_rng(1).normal(size=(CASES + 3, *SHAPE)).astype("f4")
     (expected,) = onnxruntime.InferenceSession(made.SerializeToString()).run(None, {"x": cases})
-    np.testing.assert_allclose(layers.run(), expected, atol=1e-3)
+    found = layers.run(cases.reshape(len(cases), -1))
+    assert np.std(found - expected) < 0.04 * expected.std(), "two layers of 7-bit values and 8-bit weights"
+
+
+def test_a_case_gives_the_same_bits_in_any_company():
+    layers = laid_out(model([convolution(), node("Relu", ["a"], ["last"])], 5 * 5 * 7))
+    cases = (np.random.default_rng(1).normal(size=(40, 105)) * np.geomspace(1e-3, 30, 40)[:, None]).astype("f4")
+    together = layers.run(cases)
+    np.testing.assert_array_equal(together, [layers.run(cases[index : index + 1])[0] for index in range(40)])
+
+
+def test_packed_crops_cannot_be_joined_with_a_layer():
+    made = model([convolution(), node("Concat", ["x", "a"], ["last"], axis=1)], 8 * 5 * 7)
+    with pytest.raises(ValueError, match="reads crops together with another layer"):
+        Layers(graph_of(made.SerializeToString()), {"x": SHAPE}, "y", 2, packed=True)
 
 
 @pytest.mark.parametrize(

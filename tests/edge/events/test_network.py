@@ -44,13 +44,13 @@ def test_the_shipped_model_is_small_and_valid():
         (b"<html>Not found</html>", "damaged"),
         (MODEL[: len(MODEL) // 2], "damaged"),
         (MODEL[:99_000] + bytes([MODEL[99_000] ^ 1]) + MODEL[99_001:], "damaged"),
-        (changed("judge.0.weight", lambda weights: weights[:, 1:]), "wrong shape"),
-        (changed("judge.4.bias", lambda bias: bias * np.float32("nan")), "wrong shape"),
+        (changed("verdict.0.weight", lambda weights: weights[:, 1:]), "wrong shape"),
+        (changed("verdict.4.bias", lambda bias: bias * np.float32("nan")), "wrong shape"),
         (changed("head.3.weight", lambda weights: weights * np.float32(1e36)), "could overflow"),
-        (changed("judge.4.bias", abs).replace(b"version 1", b"version 9"), "wrong shape"),
+        (changed("verdict.4.bias", abs).replace(b"version 2", b"version 9"), "wrong shape"),
         (None, "No such file"),
     ],
-    ids=["empty", "text", "cut", "one bit", "other paths", "nan", "huge", "other version", "missing"],
+    ids=["empty", "text", "cut", "one bit", "other features", "nan", "huge", "other version", "missing"],
 )
 def test_a_bad_model_is_refused_by_name(tmp_path, content, cause):
     if content is not None:
@@ -60,7 +60,7 @@ def test_a_bad_model_is_refused_by_name(tmp_path, content, cause):
 
 
 def test_a_config_names_its_model_from_its_own_folder_and_a_reload_reads_it_again(tmp_path):
-    (tmp_path / "yard.onnx").write_bytes(changed("judge.4.bias", lambda bias: bias - 100))
+    (tmp_path / "yard.onnx").write_bytes(changed("verdict.4.bias", lambda bias: bias - 100))
     (tmp_path / "camera.toml").write_text('[events]\nmodel = "yard.onnx"\n')
     config = load_config(tmp_path / "camera.toml")
     deaf, reloaded, spoilt = (Pipeline(config, fps=10) for _ in range(3))

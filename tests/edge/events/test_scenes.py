@@ -20,17 +20,30 @@ NOISE = RANDOM.normal(0, 3, (2 * SIZE[1], SIZE[0]))
 each_rate = pytest.mark.parametrize("fps", [3, pytest.param(25, marks=pytest.mark.slow)])
 
 
-def watch(fps, seconds, draw, **settings):
-    """`draw` gets each picture after the scene is learned, with the seconds since then. Return starts and notices."""
-    pipeline, random, starts, notices = Pipeline(WatchSettings(**settings), fps=fps), np.random.default_rng(1), [], []
-    for index in range(-60, round(seconds * fps)):
+def film(fps, seconds, draw, lead_frames=60, **settings):
+    """`draw` gets each picture after the lead, with the seconds since then. Return timed messages, and notices."""
+    pipeline, random, messages, notices = Pipeline(WatchSettings(**settings), fps=fps), np.random.default_rng(1), [], []
+    for index in range(-lead_frames, round(seconds * fps)):
         picture = GROUND + NOISE[random.integers(SIZE[1]) :][: SIZE[1]]
         if index >= 0:
             draw(picture, index / fps)
-        step = pipeline.process(Frame(picture.clip(0, 255).astype(np.uint8), (index + 60) / fps))
-        starts += [index / fps for message in step.events if message.type == "start"]
+        step = pipeline.process(Frame(picture.clip(0, 255).astype(np.uint8), (index + lead_frames) / fps))
+        messages += [(index / fps, message) for message in step.events]
         notices += [notice.type for notice in step.notices]
-    return starts, notices
+    return messages, notices
+
+
+def watch(fps, seconds, draw, **settings):
+    messages, notices = film(fps, seconds, draw, **settings)
+    return [time for time, message in messages if message.type == "start"], notices
+
+
+def confirmations(messages):
+    return [
+        time
+        for time, message in messages
+        if message.confirms or (message.type, message.level) == ("start", "confirmed")
+    ]
 
 
 def walker(picture, x, y=120):
@@ -113,6 +126,44 @@ def test_a_target_that_jumps_is_one_event_within_five_frames(fps, stride):
     assert start <= 4 / fps
 
 
+@each_rate
+@pytest.mark.parametrize("height", [12, 45, 110, 230])
+def test_a_person_of_any_size_is_one_event_that_is_confirmed_in_time_and_has_a_whole_box(fps, height):
+    def place(time):
+        return 70 + (10 + height / 4) * time + 120j
+
+    messages, _ = film(fps, 5, lambda picture, time: person(picture, place(time), height), lead_frames=31)
+    (confirmed_at,) = confirmations(messages)
+    assert confirmed_at <= max(3, 7 / fps)
+    assert len({message.event for _, message in messages}) == 1
+    time, last = messages[-1]
+    assert 0.75 * height <= last.box[3] <= 1.25 * height + 2
+    assert abs(Box(*last.box).centre - place(time)) <= 3 + height / 6
+
+
+def test_a_walker_who_is_on_the_move_from_the_first_frame_is_confirmed():
+    messages, _ = film(5, 6, lambda picture, time: person(picture, 60 + 20 * time + 120j, 40), lead_frames=0)
+    assert len(confirmations(messages)) == len({message.event for _, message in messages}) == 1
+
+
+def test_a_small_bird_that_darts_through_in_under_a_second_is_found():
+    def draw(picture, time):
+        paste(picture, plain_sprite(outlines.oval(6).T, 10), 600 * time + 1j * (60 + 50 * time))
+
+    assert len(watch(20, 1, draw, lead_frames=31)[0]) == 1
+
+
+def test_a_crowd_gives_events_or_a_flood_notice():
+    random = np.random.default_rng(0)
+    starts, paces = random.uniform(0, SIZE, (25, 2)), random.uniform(10, 25, 25) * random.choice([-1, 1], 25)
+
+    def draw(picture, time):
+        for (x, y), pace in zip(starts, paces, strict=True):
+            person(picture, (x + pace * time) % SIZE[0] + 1j * y, 24)
+
+    assert any(watch(5, 8, draw, lead_frames=0))
+
+
 def test_people_who_come_down_the_picture_together_are_not_snow():
     def draw(picture, time):
         for x in range(40, 480, 100):
@@ -141,7 +192,8 @@ def test_the_looks_of_a_round_keep_to_their_budget_and_the_rest_are_counted():
         step = pipeline.process(Frame(picture, index / 5))
         assert index >= 15 or not pipeline.skipped_looks
     assert pipeline.skipped_looks >= step.round.skipped > 0
-    assert len(step.round.tracks) <= len(step.round.peaks.places) - step.round.skipped <= 40
+    assert len(step.round.peaks.places) - step.round.skipped <= 40
+    assert len(step.round.tracks) <= len(step.round.samples[1]) <= 40 + 8, "a fifth as many at the second zoom"
 
 
 def test_with_colour_a_target_that_differs_in_hue_alone_is_found():

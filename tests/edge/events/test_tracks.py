@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
-from farwatch.edge.events.detections import Detection, detections_of, to_outputs
+from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.events.detections import Detection, Looks, detections_of, to_outputs
 from farwatch.edge.events.peaks import Peaks
-from farwatch.edge.events.tracks import FEATURES, Tracker
+from farwatch.edge.events.tracks import COURSE_FEATURES, FEATURES, Tracker
+from farwatch.edge.events.zooms import best_zoom
+from farwatch.kernels.looks import choose
 
 
 def seen(place, logit=5.0, size=12, shade=50):
@@ -29,7 +32,7 @@ def test_a_track_does_not_jump_to_what_looks_different():
     assert tracks[-1][0].detections == 1
 
 
-@pytest.mark.parametrize(("logit", "detections"), [(2, 3), (-2.5, 1)])
+@pytest.mark.parametrize(("logit", "detections"), [(2, 3), (-1.8, 1)])
 def test_only_a_likely_track_waits_for_the_next_flash(logit, detections):
     _, tracks = follow([[seen(100j + index, logit)] * (index % 8 == 0) for index in range(17)])
     assert tracks[-1][0].detections == detections
@@ -38,12 +41,13 @@ def test_only_a_likely_track_waits_for_the_next_flash(logit, detections):
 def test_a_crowd_counts_only_for_its_neighbours():
     random, targets = np.random.default_rng(0), [100 + 100j, 3000 + 100j]
     leaves = 180 + 40 * (random.standard_normal((20, 5, 2)) @ [1, 1j]) + 200j
-    tracker, tracks = follow([[*map(seen, targets), *(seen(leaf, -2) for leaf in each)] for each in leaves])
+    tracker, tracks = follow([[*map(seen, targets), *(seen(leaf, -1.8) for leaf in each)] for each in leaves])
     alone, lone_tracks = follow([[*map(seen, targets)]] * 20)
-    (near, far), (_, quiet) = tracker.describe(tracks[-1][:2])[1], alone.describe(lone_tracks[-1])[1]
+    near, far = (track.features for track in tracker.describe(tracks[-1][:2]))
+    quiet = alone.describe(lone_tracks[-1])[1].features
     assert far.shape == (FEATURES,)
     np.testing.assert_array_equal(far, quiet)
-    assert (near - quiet).max() > 1
+    assert (near - quiet)[:COURSE_FEATURES].max() > 1
 
 
 def test_there_are_never_more_than_512_tracks():
@@ -51,16 +55,51 @@ def test_there_are_never_more_than_512_tracks():
     assert len(tracker.tracks) == 512
 
 
+def detected(*looks, last_zoom=16):
+    """Each look is its place, zoom, logit, and the middle and extent that it sees, all in the frame's pixels."""
+    places, zooms, logits, middles, extents = map(np.array, zip(*looks, strict=True))
+    lengths = (middles - places) / zooms, extents / zooms, 0j * zooms
+    outputs = np.column_stack([logits, *map(to_outputs, lengths)]).astype(np.float32)
+    peaks = Peaks(places, 9 / (1 + np.arange(len(looks))), zooms)
+    return detections_of(Looks(0, peaks, outputs, np.zeros(len(looks), np.float32), last_zoom, PROFILES["far"]))
+
+
 def test_the_peaks_of_one_thing_are_one_detection():
-    peaks = Peaks(np.array([100 + 90j, 100 + 110j, 200 + 100j, 300 + 100j]), np.array([9.0, 1, 1, 1]))
-    offsets, extents = np.array([10j, -10j, 0, 0]), np.full(4, 10 + 30j)
-    outputs = np.column_stack([[2, 4, 0, -6], *map(to_outputs, (offsets, extents, 0 * offsets))])
-    first, second = detections_of(peaks, outputs, np.zeros(4))
+    head, feet = (100 + 90j, 1, 2, 100 + 100j, 10 + 30j), (100 + 110j, 1, 4, 100 + 100j, 10 + 30j)
+    others = [(place, 1, logit, place, 10 + 30j) for place, logit in ((200 + 100j, 0), (300 + 100j, -6))]
+    first, second = detected(head, feet, *others)
     assert (first.place, first.extent, first.logit, first.score) == pytest.approx((100 + 100j, 10 + 30j, 4, 9))
     assert second.place == 200 + 100j
 
 
+@pytest.mark.parametrize(("whole_logit", "sizes"), [(3, [160]), (1, [30, 160]), (-1, [30, 160])])
+def test_a_likely_whole_takes_in_its_parts_and_a_doubtful_one_hides_nothing(whole_logit, sizes):
+    leg, whole = (300 + 360j, 1, 6, 300 + 360j, 12 + 30j), (310 + 290j, 4, whole_logit, 300 + 300j, 60 + 160j)
+    assert [round(detection.size) for detection in detected(leg, whole)] == sizes
+
+
+@pytest.mark.parametrize(
+    ("zoom", "last_zoom", "size", "counts"), [(1, 4, 100, 0), (1, 1, 100, 1), (4, 4, 20, 0), (4, 4, 900, 1)]
+)
+def test_a_look_speaks_only_for_the_sizes_of_its_zoom(zoom, last_zoom, size, counts):
+    assert len(detected((300 + 300j, zoom, 5, 300 + 300j, size * (1 + 1j)), last_zoom=last_zoom)) == counts
+
+
+def test_one_track_follows_a_target_from_zoom_to_zoom():
+    sizes = np.geomspace(20, 500, 30)
+    rounds = [[seen(400 + 300j + size / 4, size=size)._replace(zoom=best_zoom(size, [1, 4, 16]))] for size in sizes]
+    assert follow(rounds)[1][-1][0].detections == 30
+
+
+@pytest.mark.parametrize(("rivals", "detections"), [(0, 3), (6, 1)])
+def test_a_dart_across_the_view_is_followed_only_where_little_else_moves(rivals, detections):
+    others = [seen(5000j + 2000 * number) for number in range(rivals)]
+    _, tracks = follow([[seen(100j + 300 * index), *others] for index in range(3)])
+    assert tracks[-1][0].detections == detections
+
+
 def test_an_expected_target_gets_its_look_first_with_or_without_a_peak():
-    peaks = Peaks(np.array([10, 50, 90 + 0j]), np.array([9.0, 5, 1]))
-    places, scores = peaks.expected_first(np.array([88 + 0j, 200]), 0.1)
-    assert (places.tolist(), scores.tolist()) == ([200, 90, 10, 50], [0.1, 1, 9, 5])
+    expected, peaks = [88, 200, 400], [10, 50, 90, 420, 20]
+    zooms, budgets = np.array([1, 1, 4, 1, 1, 1, 4, 4]), np.array([[1, 3], [4, 1]])
+    places = np.array([*expected, *peaks], complex)
+    assert places[choose(places, zooms, len(expected), budgets)].tolist() == [200, 90, 10, 420]

@@ -28,7 +28,6 @@ CONTRASTS = {
     "bg_water_canoe": 110,
 }
 KNOWN_MISSES = {
-    (3, "torn-frames"),
     ("bg_clouds_overcast", "exposure-step"),  # the sky burns out, and no round is taken while the view is lost
     ("bg_field_treeline", "snow"),
     ("bg_turbulence_building", "headlights"),
@@ -59,7 +58,7 @@ def test_a_nuisance_starts_no_event_and_hides_no_target(name, seed, nuisance):
     assert [(message.frame, message.box) for message in outcome.false_events] == []
     if name != "bg_trees_fall":  # inside a thrashing crown, about half of the targets are missed
         during, after = outcome.found
-        assert during or (name, nuisance) in KNOWN_MISSES
+        assert during == ((name, nuisance) not in KNOWN_MISSES), "a miss that is mended must leave the list"
         assert after
 
 

@@ -6,8 +6,8 @@ from scipy.stats import chi2
 
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.tools.calibration.budget import parse_budget
+from farwatch.tools.calibration.candidates import FACTORS, Candidate, Counts
 from farwatch.tools.calibration.choice import choose, upper_limit
-from farwatch.tools.calibration.ladder import FACTORS, Ladder, Rung
 
 DAY_S = 86400
 
@@ -30,49 +30,52 @@ def test_the_upper_limit_is_close_to_the_exact_one(count):
     assert upper_limit(count) == pytest.approx(chi2.ppf(0.95, 2 * count + 2) / 2, rel=0.01)
 
 
-def ladder(counts, seconds):
-    return Ladder([Rung(factor, count) for factor, count in zip(FACTORS, [*counts] + [0] * 99, strict=False)], seconds)
+def counted(counts, seconds):
+    return Counts(
+        [Candidate(factor, count) for factor, count in zip(FACTORS, [*counts] + [0] * 99, strict=False)], seconds
+    )
 
 
 def test_long_footage_gives_a_measured_threshold():
-    assert choose(ladder([90, 40, 14, 9, 2], 10 * DAY_S), parse_budget("2/day")) == (FACTORS[3], False, True)
+    assert choose(counted([90, 40, 14, 9, 2], 10 * DAY_S), parse_budget("2/day")) == (FACTORS[3], False, True)
 
 
 def test_a_low_threshold_is_not_chosen_because_its_patches_merge_or_flood():
-    counted = ladder([0, 1, 40, 2, 2], 10 * DAY_S)
-    assert choose(counted, parse_budget("2/day")).factor == FACTORS[3]
-    counted.rungs[3].flooded = True
-    assert choose(counted, parse_budget("2/day")).factor == FACTORS[4]
+    counts = counted([0, 1, 40, 2, 2], 10 * DAY_S)
+    assert choose(counts, parse_budget("2/day")).factor == FACTORS[3]
+    counts.candidates[3].flooded = True
+    assert choose(counts, parse_budget("2/day")).factor == FACTORS[4]
 
 
 def test_short_and_quiet_footage_keeps_the_default():
-    assert choose(ladder([], 60), parse_budget("2/day")) == (1, True, True)
+    assert choose(counted([], 60), parse_budget("2/day")) == (1, True, True)
 
 
 def test_footage_with_a_real_target_is_refused():
     with pytest.raises(FarwatchError, match="no real target"):
-        choose(ladder([1] * len(FACTORS), 60), parse_budget("2/day"))
+        choose(counted([1] * len(FACTORS), 60), parse_budget("2/day"))
 
 
 @given(st.lists(st.integers(0, 50), max_size=len(FACTORS) - 1), st.floats(5, 1e6))
 def test_a_tighter_budget_never_gives_a_lower_threshold(counts, seconds):
     budgets = map(parse_budget, ("1/s", "1/min", "1/hour", "1/day", "1/month"))
-    factors = [choose(ladder(counts, seconds), budget).factor for budget in budgets]
+    factors = [choose(counted(counts, seconds), budget).factor for budget in budgets]
     assert factors == sorted(factors)
 
 
-def test_a_guess_goes_at_most_four_rungs_past_the_footage_and_admits_it():
-    assert choose(ladder([3, 2, 1], 30), parse_budget("2/day")) == (pytest.approx(FACTORS[7]), True, False)
+@pytest.mark.parametrize(("counts", "factor"), [([12, 5, 1], FACTORS[7]), ([3, 2, 1], FACTORS[4])])
+def test_a_guess_goes_four_steps_past_a_clear_tail_and_one_past_a_few_events_and_admits_it(counts, factor):
+    assert choose(counted(counts, 30), parse_budget("2/day")) == (pytest.approx(factor), True, False)
 
 
 @pytest.mark.parametrize("fall", [0.15, 0.25, 0.4])
 def test_an_extrapolated_threshold_mostly_meets_the_budget_when_the_tail_is_geometric(fall):
-    """Four hours of a scene that gives 300 events a day at the lowest rung."""
+    """Four hours of a scene that gives 300 events a day at the lowest candidate."""
     random, met = np.random.default_rng(0), []
     for _ in range(200):
         reached = random.geometric(1 - fall, random.poisson(300 / 6))
-        counts = [np.count_nonzero(reached > rung) for rung in range(len(FACTORS) - 1)]
-        choice = choose(ladder(counts, DAY_S / 6), parse_budget("2/day"))
+        counts = [np.count_nonzero(reached > candidate) for candidate in range(len(FACTORS) - 1)]
+        choice = choose(counted(counts, DAY_S / 6), parse_budget("2/day"))
         assert choice.extrapolated
         met.append(300 * fall ** (2 * np.log2(choice.factor / FACTORS[0])) <= 2)
     assert np.mean(met) >= 0.8

@@ -25,7 +25,7 @@ def few_trials(monkeypatch):
         monkeypatch.setattr(limits, name, value)
 
 
-def pollen(seed, frames, contrast=14):
+def pollen(seed, frames, contrast=24):
     """A scene where faint specks drift by, one every few seconds. Its owner does not want to hear of them."""
     random, specks = np.random.default_rng(seed), []
     for second in range(10, frames // FPS, 4):
@@ -54,7 +54,8 @@ def test_the_threshold_holds_on_footage_that_it_did_not_see(tmp_path, capsys):
     config.write_text("")
 
     def events(video):
-        return len(json.loads(farwatch(capsys, "scan", video, "--config", config, "--json").out)["events"])
+        found = json.loads(farwatch(capsys, "scan", video, "--config", config, "--json").out)["events"]
+        return sum(event["level"] == "confirmed" for event in found)
 
     assert events(unseen) >= 5
     printed = farwatch(capsys, "calibrate", seen, "--config", config, "--false-events", "3/min", "--json")
@@ -62,6 +63,7 @@ def test_the_threshold_holds_on_footage_that_it_did_not_see(tmp_path, capsys):
     assert not result["extrapolated"]
     assert result["threshold"] == load_config(config).threshold > result["previous_threshold"]
     assert result["limits"][-1] == {"size_px": 12, "contrast": 100}
+    assert result["previous_confirmed_limits"][-1]["contrast"] <= result["confirmed_limits"][-1]["contrast"]
     assert events(unseen) <= 3
     assert events(target) == 1
 

@@ -1,11 +1,13 @@
 """`farwatch train` at a tiny effort. What a whole run achieves is in docs/figures/events.md."""
 
 import json
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
-from farwatch.edge.events.crops import PLANES
+from farwatch.edge.events.crops import PLANES, network_inputs
 from farwatch.edge.events.network import Network
 from farwatch.kernels.history import SIDE
 from farwatch.tools.cli import main
@@ -15,6 +17,7 @@ from support.video import write_video
 pytestmark = pytest.mark.slow
 torch = pytest.importorskip("torch")
 
+OLD_MODEL = Path(__file__).parents[2] / "stored/version-2/yard.onnx"
 CROPS = np.random.default_rng(0).integers(90, 160, (5, PLANES, SIDE, SIDE), np.uint8)
 
 
@@ -44,16 +47,73 @@ def test_adapting_starts_from_the_shipped_model_and_reports_before_and_after(tmp
     assert train("--from", "shipped", "--empty", footage, "--out", tmp_path / "yard.onnx") == 0
     change = np.abs(Network(tmp_path / "yard.onnx").look(CROPS) - Network().look(CROPS)).max()
     assert 0 < change < 3
-    rows = [line.split("|")[1].strip() for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    printed = capsys.readouterr().out
+    assert "This test cannot show a cure" in printed
+    rows = [line.split("|")[1].strip() for line in printed.splitlines() if line.startswith("| ")]
     assert rows == ["Model", "before", "after"]
 
 
-def test_pytorch_and_opencv_run_the_same_network():
-    from farwatch.edge.events.crops import network_inputs
+def test_the_first_network_learns_to_tell_targets_from_clutter():
+    from farwatch.tools.train.footage import generated_footage
+    from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
+    from farwatch.tools.train.model import Model
+    from farwatch.tools.train.samples import watch
+    from farwatch.tools.train.training_clip import TrainingClip
+
+    random, (taught, unseen) = np.random.default_rng(0), (RecentSamples(8000) for _ in range(2))
+    for samples in [taught] * 14 + [unseen] * 8:
+        samples.add(watch(TrainingClip(generated_footage(random), random, [], []), Network(), random)[1])
+    torch.manual_seed(0)
+    model, facts = Model(), unseen.facts[: unseen.count]
+    inputs = {name: torch.from_numpy(planes) for name, planes in network_inputs(unseen.crops[: unseen.count]).items()}
+
+    def share_ranked_rightly():
+        with torch.no_grad():
+            logits = model(inputs)[:, 0].numpy()
+        return np.mean(logits[facts["is_target"] == 1, None] > logits[facts["is_target"] == 0])
+
+    before, lessons = share_ranked_rightly(), Lessons([model.towers, model.head], steps=100, rate=0.02)
+    for crops, batch in taught.batches(100, random):
+        lessons.learn(looking_loss(model, crops, batch))
+    assert before < 0.7 < 0.8 < share_ranked_rightly()
+
+
+def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_tracks_by():
+    from farwatch.tools.train.judging import score, set_threshold, teach_judging
+    from farwatch.tools.train.model import Model
+    from farwatch.tools.train.replay import ROW, Replay
+
+    def clips(seed):
+        """In each, a target's third feature is higher than those of three false tracks."""
+        rows = np.zeros((100, 4), ROW)
+        rows["features"] = np.random.default_rng(seed).normal(0, 0.2, rows["features"].shape)
+        rows["features"][:, 0, 2] += 1.5
+        rows["target"][:, 1:], rows["track"] = -1, range(4)
+        return [Replay(each, targets=1, megapixel_seconds=1) for each in rows]
+
+    torch.manual_seed(0)
+    teach_judging(model := Model(), clips(0), steps=150, random=np.random.default_rng(0))
+    set_threshold(model, clips(1), 0.05)
+    found, targets, false_events, _ = score(model, clips(1), 0)
+    assert (found, targets, false_events) == (100, 100, 5)
+
+
+def test_pytorch_and_the_integer_kernels_run_the_same_network():
     from farwatch.tools.train.model import Model
 
     inputs = {name: torch.from_numpy(planes) for name, planes in network_inputs(CROPS).items()}
-    np.testing.assert_allclose(Model.load(Network().path)(inputs).detach(), Network().look(CROPS), atol=1e-3)
+    expected = Model.load(Network().path)(inputs).detach()
+    np.testing.assert_allclose(Network().look(CROPS), expected, atol=0.5)
+
+
+def test_adapting_a_model_of_the_last_release_starts_from_its_first_network():
+    from farwatch.tools.train.model import Model
+
+    weights = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(OLD_MODEL).graph.initializer}
+    loaded = Model.load(OLD_MODEL).state_dict()
+    assert {"towers.near.0.weight", "head.5.bias"} <= weights.keys() & loaded.keys()
+    for name in weights.keys() & loaded.keys():
+        np.testing.assert_array_equal(loaded[name], weights[name])
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ import pytest
 from farwatch.edge.frame import Box
 from farwatch.tools.cli import main
 from farwatch.tools.evaluation.clips import load_clip
-from farwatch.tools.evaluation.event_benchmark import Key, run_benchmark
-from farwatch.tools.evaluation.watchers import DEFAULT, Alert
+from farwatch.tools.evaluation.event_benchmark import run_benchmark
+from farwatch.tools.evaluation.event_results import EventCounts, Key
+from farwatch.tools.evaluation.watchers import DEFAULT, LEAST_CONFIDENCE, Report
 from farwatch.tools.synthetic.sprites import generated_sprites
-from farwatch.tools.synthetic.walk import walk
+from farwatch.tools.synthetic.walk import FPS, walk, walker_in
 from support.clips import write_clip
 from support.video import write_video
 
@@ -27,17 +28,41 @@ class Everywhere:
     """Starts an event on the whole view in every frame."""
 
     def __init__(self, grid, _fps):
-        self.settings, self.box = [DEFAULT], Box(0, 0, grid.width, grid.height)
+        self.settings, self.confidences, self.box = [DEFAULT], {}, Box(0, 0, grid.width, grid.height)
 
-    def __call__(self, _frame):
-        yield Alert(DEFAULT, True, self.box)
+    def __call__(self, frame):
+        yield Report(DEFAULT, str(frame.time), True, self.box, is_confirmed=frame.time < 0.25)
 
 
 def test_every_start_is_false_and_a_box_that_engulfs_a_target_has_not_found_it(empty):
     results = run_benchmark([load_clip(empty)], generated_sprites(), {"all": Everywhere}, [2, 30], windows=1)
-    counts = {key.fps: (tally.false_events.total(), results.share_found(key)) for key, tally in results.tallies.items()}
-    assert counts == {2: (31 + 6, 0), 30: (61, 0)}
-    assert (results.seconds, Key("all", DEFAULT, 2) in results.tallies) == (6.1, True)
+    for fps, starts in ((2, 31 + 6), (30, 61)):
+        key = Key("all", DEFAULT, fps)
+        counts = results.counts[key]
+        assert (counts.false_events.total(), counts.confirmed_false_events, results.share_found(key)) == (starts, 3, 0)
+    assert results.seconds == pytest.approx(6.1)
+
+
+def test_the_tail_of_a_known_exponential_is_followed_to_the_right_count():
+    confidences = LEAST_CONFIDENCE + np.random.default_rng(0).exponential(1.5, 5000)
+    expected = 5000 * np.exp((LEAST_CONFIDENCE - 4) / 1.5)
+    assert EventCounts(false_confidences=[*confidences]).tail(4) == pytest.approx(expected, rel=0.15)
+    assert EventCounts(false_confidences=[0, 1]).tail(4) is None
+
+
+def test_a_clip_that_lists_only_some_movers_has_no_false_events(tmp_path, sprites, capsys):
+    write_video(tmp_path / "video.mkv", walk())
+    key_frames = [[frame + 1, *walker_in().box(frame / FPS)] for frame in (70, 89)]
+    for movers, expected in (([{"kind": "person", "boxes": key_frames}], 1), ([], 0)):
+        (tmp_path / "meta.json").write_text(json.dumps({"movers": movers}))
+        assert main(["evaluate", str(tmp_path), "--intruders", sprites, "--rates=10", "--methods=far", "--json"]) == 0
+        printed = json.loads(capsys.readouterr().out)
+        (row,) = (row for row in printed["rows"] if row["setting"] == DEFAULT)
+        assert (printed["movers"], row["movers_found"], row["movers_confirmed"]) == (expected,) * 3
+        assert (row["false_events"], printed["seconds"], printed["intruders"]) == (0, 0, 0)
+    assert main(["evaluate", str(tmp_path), "--methods=far", "--json"]) == 0
+    ((figures,),) = (each.values() for each in json.loads(capsys.readouterr().out)["events"].values())
+    assert figures["false_events"] == 0
 
 
 @pytest.fixture
@@ -65,7 +90,6 @@ def test_farwatch_and_the_baselines_find_intruders_on_still_ground(empty, sprite
         ("--rates=0", "--rates"),
         ("--methods=knn", "no 'knn'"),
         ("--held-out", "no clip here"),
-        ("--json", "have targets"),
     ],
 )
 def test_bad_input_names_its_cause(sprites, tmp_path, capsys, option, cause):

@@ -36,6 +36,7 @@ def test_found_delay_splits_and_false_events(tmp_path, identity):
     ]
     assert figures(folder, *messages) == pytest.approx(
         {"targets": 1, "found": 1, "median_delay_s": 0.3, "events_per_target": 2, "false_events": 1}
+        | {"confirmed": 1, "confirmed_false_events": 1}
         | {"seconds": 2.5, "megapixel_hours": 128 * 96 / 1e6 * 2.5 / 3600}
     )
     missed = figures(folder, messages[2])

@@ -1,4 +1,4 @@
-"""How many events each of a ladder of thresholds gives, from one pass of the detector."""
+"""How many confirmed events each of some candidate thresholds gives, from one pass of the detector."""
 
 import math
 from collections.abc import Iterable
@@ -14,32 +14,36 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.system.clock import WallTime
 
 FACTORS = tuple(2 ** (half_octaves / 2) for half_octaves in range(-3, 9))
-"""The strictness of each rung, with the profile's default as 1."""
+"""The strictness of each candidate, with the profile's default as 1."""
 
 ANY_HOUR = WallTime(datetime.fromtimestamp(0, timezone.utc), trusted=False)
 """Schedules give way to a clock that is not trusted, so all of the footage counts."""
 
 
 @dataclass
-class Rung:
+class Candidate:
     factor: float
     events: int = 0
-    """With those that a flood held back."""
+    """That were confirmed, with those that a flood held back."""
     flooded: bool = False
     first: tuple[float, Box] | None = None
-    """When and where its first event started."""
+    """When and where its first event was confirmed."""
 
     def count(self, found: Findings, time: float) -> None:
-        starts = [change.event for change in found.changes if change.type == "start"]
-        self.events += len(starts) + sum(news.held_back for news in found.news if news.type == "flood_over")
+        confirmed = [
+            change.event
+            for change in found.changes
+            if change.confirms or (change.type == "start" and change.event.is_confirmed)
+        ]
+        self.events += len(confirmed) + sum(news.held_back for news in found.news if news.type == "flood_over")
         self.flooded |= bool(found.news)
-        if starts and not self.first:
-            self.first = time, starts[0].box
+        if confirmed and not self.first:
+            self.first = time, confirmed[0].box
 
 
 @dataclass(frozen=True)
-class Ladder:
-    rungs: list[Rung]
+class Counts:
+    candidates: list[Candidate]
     """Lowest first."""
     seconds: float
     """Of footage in which an event could have started."""
@@ -51,14 +55,14 @@ def threshold_at(factor: float, settings: WatchSettings) -> float:
     return round(profile.resting + excess, 2 - math.floor(math.log10(excess)))
 
 
-def climb(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Ladder:
+def count_events(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Counts:
     pipeline = Pipeline(settings, fps=fps, clock=lambda _: ANY_HOUR)
-    rungs, seconds, time = [Rung(factor) for factor in FACTORS], 0.0, 0.0
-    finders: list[tuple[Rung, EventFinder]] = []
+    candidates, seconds, time = [Candidate(factor) for factor in FACTORS], 0.0, 0.0
+    finders: list[tuple[Candidate, EventFinder]] = []
 
     def close_finders() -> None:
-        for rung, finder in finders:
-            rung.count(finder.end_all("interrupted"), time)
+        for candidate, finder in finders:
+            candidate.count(finder.end_all("interrupted"), time)
         finders.clear()
 
     for frame in frames:
@@ -67,9 +71,11 @@ def climb(frames: Iterable[Frame], fps: float, settings: WatchSettings) -> Ladde
             close_finders()
             continue
         if not finders:
-            finders += [(r, EventFinder(pipeline.detector, settings, threshold_at(r.factor, settings))) for r in rungs]
+            finders += [
+                (r, EventFinder(pipeline.detector, settings, threshold_at(r.factor, settings))) for r in candidates
+            ]
         seconds += min(elapsed, max(5 / fps, 1))  # an outage is no footage
-        for rung, finder in finders:
-            rung.count(finder.update(step.round, ANY_HOUR) if step.round else Findings(), time)
+        for candidate, finder in finders:
+            candidate.count(finder.update(step.round, ANY_HOUR) if step.round else Findings(), time)
     close_finders()
-    return Ladder(rungs, seconds)
+    return Counts(candidates, seconds)
