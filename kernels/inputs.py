@@ -1,5 +1,7 @@
 """What the second look's networks are shown of a crop."""
 
+from typing import Any
+
 import numpy as np
 
 from farwatch.kernels.history import DEVIATION_GAIN, SIDE
@@ -13,7 +15,7 @@ _GREY_UNIT, _PIXELS, _RIM = 24.0, SIDE**2, 5
 
 
 @inline
-def _put(planes: I32, channel: int, x: int, value: float, unit: float) -> None:
+def _put(planes: I32, channel: int, x: int, value: Any, unit: Any) -> None:
     """Squash it to within ±3, with 1 at `unit`, and pack it as that channel."""
     squashed = value * (3 / INPUT_STEP) / (max(value, 0 - value) + 2 * unit)
     byte, words = i32(squashed + (INPUT_ZERO + 0.5)) << 8 * (channel % WORD), planes[channel // WORD]
@@ -50,7 +52,7 @@ def scale_inputs(crops: U8, first: int, ages: int, centred: bool, detailed: bool
 def shades(crops: U8, mean: int, found: Floats) -> None:
     """The typical change in the middle of each crop's first plane from its plane `mean`, with its sign."""
     for place in range(len(crops)):
-        signed = total = 0
+        signed = total = np.int64(0)
         for y in range(_RIM, SIDE - _RIM):
             for x in range(_RIM, SIDE - _RIM):
                 change = np.int64(crops[place, 0, y, x]) - np.int64(crops[place, mean, y, x])

@@ -79,7 +79,8 @@ def read_looks(
     places, scores, zooms = peaks
     count = 0
     for look in range(places.size):
-        own, zoom, logit = outputs[look], zooms[look], np.float64(outputs[look, 0])
+        own, zoom = outputs[look], zooms[look]
+        logit: float = np.float64(own[0])
         extent = complex(max(_length(own[3]), 2.0), max(_length(own[4]), 2.0))
         if (_size(extent) < SMALLEST_PX and zoom > 1) or (_size(extent) > LARGEST_PX and zoom < last_zoom):
             logit = min(logit, LEAST_LOGIT)
@@ -128,7 +129,7 @@ def group(looks: Records) -> NDArray[np.bool_]:
             part = looks[other]
             if not is_taken[other] and _covers(first, part) and (part.logit <= LEAST_LOGIT or not _dwarfs(part, first)):
                 is_taken[other], first.score = True, max(first.score, part.score)
-    return is_first  # type: ignore[no-any-return]
+    return is_first
 
 
 @kernel_without_allocation

@@ -69,7 +69,7 @@ class Attention:
             return NO_PEAKS
         is_quiet = chip_scores.max() <= self._least_score
         found = NO_PEAKS if is_quiet else self._peak_finder.find(self._least_score, watched)
-        self._was_calm = found.zooms.searchsorted(1, "right") <= _CALM_PEAKS
+        self._was_calm = found.finest.places.size <= _CALM_PEAKS
         return found._replace(places=found.places - self.shift) if self.shift else found
 
     def choose(self, peaks: Peaks, tracks: list[Track], now: float) -> Peaks:

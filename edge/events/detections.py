@@ -66,9 +66,8 @@ def shades_of(crops: Pixels) -> NDArray[np.float32]:
 def detections_of(looks: Looks, plain_score: float = np.inf) -> list[Detection]:
     """One for each thing, the likeliest first. A peak over `plain_score` is kept whatever the network says."""
     found = np.empty(looks.shades.size, tracking.DETECTION)
-    count = tracking.read_looks(
-        tuple(looks.peaks), looks.outputs, looks.shades, looks.last_zoom, float(plain_score), found
-    )
+    peaks = looks.peaks.places, looks.peaks.scores, looks.peaks.zooms
+    count = tracking.read_looks(peaks, looks.outputs, looks.shades, looks.last_zoom, float(plain_score), found)
     if not count:
         return []
     found = found[(-found["logit"][:count]).argsort(kind="stable")]

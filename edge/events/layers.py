@@ -119,7 +119,8 @@ class Layers:
         corner = source.reshape(len(source), -1)[:, 0]
         _, first_channels, word_of_channel = np.unique(corner // WORD, return_index=True, return_inverse=True)
         by_word = np.zeros((rows.shape[-1], first_channels.size, WORD, *taps))
-        np.add.at(by_word, (slice(bias.size), word_of_channel, corner % WORD), weights)
+        for channel, word in enumerate(word_of_channel):
+            by_word[: bias.size, word, corner[channel] % WORD] += weights[:, channel]
         words = sources = source[first_channels] // WORD
         if taps:
             padded = np.pad(words, [(0, 0), (1, 1), (1, 1)], constant_values=PADDING)

@@ -31,6 +31,11 @@ class Peaks(NamedTuple):
     def joined(cls, each: Iterable["Peaks"]) -> "Peaks":
         return cls(*map(np.concatenate, zip(*each, strict=True)))
 
+    @property
+    def finest(self) -> "Peaks":
+        """Those with a zoom of 1, if they come first."""
+        return self.where(slice(self.zooms.searchsorted(1, "right")))
+
     def where(self, which: NDArray[np.bool_ | np.intp] | slice) -> "Peaks":
         return Peaks(self.places[which], self.scores[which], self.zooms[which])
 

@@ -62,6 +62,7 @@ class SecondLook:
         """With `explain`, ignored zones get looks of their own, only to say what was rejected there."""
         self._detector, self._explain, self._budget, self._frames = detector, explain, budget, 0
         self._zooms = zooms_for(detector.width, detector.height)
+        self._attention: Attention
         self._learned: Callable[[], object] = lambda: None
 
     def forget_tracks(self) -> None:
@@ -104,7 +105,7 @@ class SecondLook:
         if self._explain:
             spare_looks = self._look(now, spare, [planes[count:] for planes in crops], network)
             ignored = follow(self._ignored_tracker, spare_looks, interest.plain_score, network.judge, zones.are_ignored)
-        finest = peaks.where(slice(peaks.zooms.searchsorted(1, "right")))
+        finest = peaks.finest
         return Round(
             now=now,
             frames=frames,
@@ -113,7 +114,7 @@ class SecondLook:
             tracks=tracks,
             ignored=ignored,
             peaks=finest,
-            skipped=max(finest.places.size - int(chosen.zooms.searchsorted(1, "right")), 0),
+            skipped=max(finest.places.size - chosen.finest.places.size, 0),
             shift=attention.shift,
             confirming_log_odds=network.confirming_log_odds,
             samples=(looks, crops[0][:count]),

@@ -101,7 +101,9 @@ def inputs(random: Random, shape: Shape) -> Trial:
 
 def shades(random: Random, shape: Shape) -> Trial:
     crops, found = _hard_crops(random, shape), list[Floats]()
-    return Trial(lambda: found.append(shades_of(crops)), lambda: found[-1], lambda: reference.shades(crops * 1.0, 3))
+    return Trial(
+        lambda: found.append(shades_of(crops)), lambda: found[-1], lambda: reference.shades(crops.astype(float), 3)
+    )
 
 
 def look(random: Random, shape: Shape) -> Trial:

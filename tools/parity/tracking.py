@@ -92,7 +92,7 @@ def pair(random: Random, shape: Shape) -> Trial:
 
 
 def crowds(random: Random, shape: Shape) -> Trial:
-    past, weights = np.zeros(_count(shape), tracking.PAST_DETECTION), 0.9 ** np.arange(6)
+    past, weights = np.zeros(_count(shape), tracking.PAST_DETECTION), np.logspace(0, -0.5, 6, dtype=np.float64)
     past["place"], past["zoom"], past["logit"] = (
         _places(random, shape),
         _zooms(random, shape),

@@ -101,8 +101,8 @@ class Cast:
         if is_plain:
             poses = plain_figure(random)
         elif is_real:
-            from_one_clip, facing = self.figures[random.integers(len(self.figures))], random.choice([-1, 1])
-            poses = [pose[:, ::facing] for pose in from_one_clip[random.integers(len(from_one_clip))]]
+            from_one_clip, facing = self.figures[int(random.integers(len(self.figures)))], random.choice([-1, 1])
+            poses = [pose[:, ::facing] for pose in from_one_clip[int(random.integers(len(from_one_clip)))]]
         else:
             poses = figure(random)
         contrast = log_uniform(random, 16, 70) if random.random() < 0.7 else log_uniform(random, 10, 190)

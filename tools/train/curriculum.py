@@ -33,7 +33,8 @@ class Curriculum:
 
     def unfamiliar(self, number: int) -> NDArray[np.bool_]:
         """For each footage, whether this pass has it while the model that gathers has never seen it."""
-        return (self._joins > 0) & (self._joins <= number) & (number < self._joins + _UNFAMILIAR_PASSES)
+        passes_since = number - self._joins
+        return np.asarray((self._joins > 0) & (passes_since >= 0) & (passes_since < _UNFAMILIAR_PASSES))
 
     def weathers(self, number: int) -> list[int]:
         """The empty footage that may be laid over other footage."""
@@ -47,7 +48,8 @@ class Curriculum:
         for weights, share in ((self._weights * kind, share) for kind, share in kinds):
             chances += share * weights / weights.sum() if weights.any() else 0
         chances = np.append(chances, _GENERATED_SHARE)
-        return random.choice([*range(len(self._weights)), GENERATED], count, p=chances / chances.sum()).tolist()
+        indices = [*range(len(self._weights)), GENERATED]
+        return [int(index) for index in random.choice(indices, count, p=chances / chances.sum())]
 
 
 def _weight(footage: StoredFootage) -> float:

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,8 +24,6 @@ from farwatch.tools.train.training_clip import TrainingClip
 GENERATED = -1
 """Stands for generated ground among the indices of footage."""
 
-Harvest = list[tuple[Record, Samples]]
-
 _CLIPS_A_JOB = 10
 _LEAST_FIGURES = 3  # a clip that gives fewer would have them drawn too often
 
@@ -37,41 +35,35 @@ def cores() -> int:
 def prepare(clips: Sequence[Clip], folder: Path) -> tuple[list[StoredFootage], Figures]:
     """Decode the clips into a folder, and cut out their real targets."""
     paths = [folder / f"footage-{index}" for index in range(len(clips))]
-    with _processes() as pool:
+    with processes() as pool:
         prepared = [*with_progress(pool.map(_prepare, clips, paths), "Reading the footage", len(clips))]
     return [stored for stored, _ in prepared], [figures for _, figures in prepared if len(figures) >= _LEAST_FIGURES]
 
 
 def _prepare(clip: Clip, path: Path) -> tuple[StoredFootage, list[list[Sprite]]]:
-    cv2.setNumThreads(1)
     stored = store_footage(clip, path)
     footage = stored.open()
     may_cut = footage.targets and not gave_a_sprite(clip)
     return stored, cut_outs(footage.pictures, footage.fps, footage.targets) if may_cut else []
 
 
-class Gatherer:
-    def __init__(self, pool: ProcessPoolExecutor) -> None:
-        self.pool = pool
-
-    def begin(self, indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]) -> Iterator[Harvest]:
-        """Start on one training clip from each of these footages. The result does not depend on the cores."""
-        jobs = [indices[first : first + _CLIPS_A_JOB] for first in range(0, len(indices), _CLIPS_A_JOB)]
-        futures = [self.pool.submit(_run, job, weathers, model, [*seed, number]) for number, job in enumerate(jobs)]
-        return (futures.pop(0).result() for _ in jobs)
+def begin_gathering(
+    pool: ProcessPoolExecutor, indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]
+) -> Iterator[tuple[Record, Samples]]:
+    """Start on one training clip from each of these footages. The result does not depend on the cores."""
+    jobs = [indices[first : first + _CLIPS_A_JOB] for first in range(0, len(indices), _CLIPS_A_JOB)]
+    futures = [pool.submit(_run, job, weathers, model, [*seed, number]) for number, job in enumerate(jobs)]
+    return (clip for _ in jobs for clip in futures.pop(0).result())
 
 
 @contextmanager
-def gathering(stored: Sequence[StoredFootage], figures: Figures) -> Iterator[Gatherer]:
-    pool = _processes(_open, stored, figures)
+def processes(stored: Sequence[StoredFootage] = (), figures: Figures = ()) -> Iterator[ProcessPoolExecutor]:
+    """One for each core, with this footage open. Work that has not begun is dropped at the end."""
+    pool = ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn"), _open, (stored, figures))
     try:
-        yield Gatherer(pool)
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _processes(initializer: Callable[..., None] | None = None, *arguments: object) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn"), initializer, arguments)
 
 
 # Each gathering process keeps these for as long as it lives.
@@ -85,7 +77,7 @@ def _open(stored: Sequence[StoredFootage], figures: Figures) -> None:
     _figures.extend(figures)
 
 
-def _run(indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]) -> Harvest:
+def _run(indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]) -> list[tuple[Record, Samples]]:
     random, network, harvest = np.random.default_rng(seed), Network(model), []
     for index in indices:
         footage = generated_footage(random) if index == GENERATED else _footages[index]

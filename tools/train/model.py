@@ -88,14 +88,14 @@ class Model(nn.Module):  # type: ignore[misc]
                 source = output
             return result
 
-        outputs = {"look": (OUTPUTS,), "confidence": (1,)}
         chain("head", [chain(f"towers.{name}", [name], f"{name}.out") for name in _TOWERS], "look")
         chain("verdict", [*JUDGE_INPUTS], "confidence")
         weights = [
             numpy_helper.from_array(each.cpu().contiguous().numpy(), name) for name, each in self.state_dict().items()
         ]
-        ports = ([_port(*port) for port in each.items()] for each in (INPUT_SHAPES | JUDGE_INPUTS, outputs))
-        graph = helper.make_graph(nodes, FORMAT, *ports, weights)
+        input_ports = [_port(name, shape) for name, shape in (INPUT_SHAPES | JUDGE_INPUTS).items()]
+        output_ports = [_port("look", (OUTPUTS,)), _port("confidence", (1,))]
+        graph = helper.make_graph(nodes, FORMAT, input_ports, output_ports, weights)
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
         return sealed(model.SerializeToString())
 

@@ -47,7 +47,7 @@ def cut_outs(pictures: Pixels, fps: float, targets: Sequence[Sequence[RealTarget
 
 def _background(pictures: Pixels) -> Pixels:
     chosen = pictures[:: max(len(pictures) // _BACKGROUND_PICTURES, 1)]
-    return np.sort(chosen, axis=0)[len(chosen) // 2].astype(np.uint8)
+    return np.array(np.sort(chosen, axis=0)[len(chosen) // 2], np.uint8)
 
 
 def _outlined(picture: Pixels, background: Pixels, box: truth.Box) -> RealTarget:

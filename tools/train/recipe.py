@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,12 +16,12 @@ from farwatch.edge.protocol.events import Level
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.terminal import with_progress
 from farwatch.tools.train.curriculum import Curriculum
-from farwatch.tools.train.gathering import Gatherer, Harvest, cores, gathering, prepare
+from farwatch.tools.train.gathering import begin_gathering, cores, prepare, processes
 from farwatch.tools.train.judging import JudgeScore, score, set_threshold, teach_judging
 from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
 from farwatch.tools.train.model import Model
 from farwatch.tools.train.replay import replay
-from farwatch.tools.train.samples import Record
+from farwatch.tools.train.samples import Record, Samples
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +85,8 @@ class Recipe:
         may_be_strange = [False] * len(unfamiliar) + [not record.is_plain for record in latest]
         strangeness = random.uniform(0, _MOST_STRANGENESS, len(records)) * may_be_strange
         glare = random.uniform(*_GLARES, len(records)) * may_be_strange * (random.random(len(records)) < _GLARE_SHARE)
-        with gathering([], []) as gatherer:
-            replaying = gatherer.pool.map(replay, records, is_unfamiliar, strangeness, glare, chunksize=20)
+        with processes() as pool:
+            replaying = pool.map(replay, records, is_unfamiliar, strangeness, glare, chunksize=20)
             replays = [*with_progress(replaying, "Following tracks", len(records))]
         kept_back = set([index for index, record in enumerate(unfamiliar) if record.is_plain][::2])
         lessons = [each for index, each in enumerate(replays) if index not in kept_back]
@@ -97,7 +98,8 @@ class Recipe:
     def adapt(self, start: Path, site: Sequence[Clip], others: Sequence[Clip]) -> Model:
         """The judge stays as it is. Generated scenes and `others` keep it from forgetting."""
         model, _ = self._learn(Model.load(start), [*site, *others], _ADAPTING, np.random.default_rng(self.seed))
-        return model.cpu()
+        model.cpu()
+        return model
 
     def _learn(
         self, model: Model, clips: Sequence[Clip], plan: _Plan, random: np.random.Generator
@@ -112,16 +114,16 @@ class Recipe:
         # Its recent weights, averaged, are as good as the model would be if it stopped here.
         settled = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(max(1 - 4 / steps, 0)))
 
-        def begin(number: int, gatherer: Gatherer) -> tuple[list[int], Iterator[Harvest]]:
+        def begin(number: int, pool: ProcessPoolExecutor) -> tuple[list[int], Iterator[tuple[Record, Samples]]]:
             path, indices = self.work / f"pass-{number}.onnx", curriculum.draw(number, count, random)
             path.write_bytes(settled.module.to_onnx())
-            return indices, gatherer.begin(indices, curriculum.weathers(number), path, [self.seed, number])
+            return indices, begin_gathering(pool, indices, curriculum.weathers(number), path, [self.seed, number])
 
-        with gathering(footages, figures) as gatherer:
-            indices, harvests = begin(0, gatherer)
+        with processes(footages, figures) as pool:
+            indices, gathered = begin(0, pool)
             for number in with_progress(range(plan.passes), "Learning to look"):
                 unfamiliar = np.flatnonzero(curriculum.unfamiliar(number))
-                for index, (record, samples) in zip(indices, (each for job in harvests for each in job), strict=True):
+                for index, (record, samples) in zip(indices, gathered, strict=True):
                     experience.samples.add(samples)
                     experience.looks += sum(targets.size for _, targets in record.rounds)
                     if index in unfamiliar:
@@ -129,7 +131,7 @@ class Recipe:
                     elif number >= plan.passes - _JUDGED_PASSES:
                         experience.latest.append(record)
                 if number + 1 < plan.passes:
-                    indices, harvests = begin(number + 1, gatherer)
+                    indices, gathered = begin(number + 1, pool)
                 for crops, facts in experience.samples.batches(steps, random):
                     lessons.learn(looking_loss(model, crops, facts))
                     settled.update_parameters(model)

@@ -63,7 +63,9 @@ class TrainingClip:
         spare = self.height + _SPARE_PX, self.width + _SPARE_PX
         self._noise = np.rint(noise * random.standard_normal(spare, np.float32)).astype(np.int8) if noise else None
         has_weather = bool(empty_footage) and random.random() < 0.15
-        self._weather = self._weather_of(empty_footage[random.integers(len(empty_footage))]) if has_weather else None
+        self._weather = None
+        if has_weather:
+            self._weather = self._weather_of(empty_footage[int(random.integers(len(empty_footage)))])
 
         self._behind: list[Effect] = []
         self._effects: list[Effect] = []

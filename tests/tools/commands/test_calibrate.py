@@ -55,7 +55,7 @@ def test_the_threshold_holds_on_footage_that_it_did_not_see(tmp_path, capsys):
 
     def events(video):
         found = json.loads(farwatch(capsys, "scan", video, "--config", config, "--json").out)["events"]
-        return sum(event["level"] == "confirmed" for event in found)
+        return sum(event["end"]["level"] == "confirmed" for event in found)
 
     assert events(unseen) >= 5
     printed = farwatch(capsys, "calibrate", seen, "--config", config, "--false-events", "3/min", "--json")
