@@ -20,7 +20,7 @@ from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.good_config import last_good
 from farwatch.edge.protocol.events import EventPicture
 from farwatch.tools.hub.database import Database
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.history import History
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
@@ -121,7 +121,7 @@ def test_the_consoles_history_shows_what_it_showed(site):
     then = json.loads((site / "console/entries.json").read_text())
     with contextlib.closing(Database(site / "console/history.sqlite")) as database:
         history = History(database)
-        entries = json.loads(json.dumps(history.entries(Filter())))
+        entries = json.loads(json.dumps(history.entries(HistoryFilter())))
         assert database.value("SELECT alerts FROM sessions") == f"farwatch-console-{then['session']}-alerts"
         assert len(entries) == len(then["entries"])
         assert all(map(holds, entries, then["entries"]))
@@ -130,8 +130,8 @@ def test_the_consoles_history_shows_what_it_showed(site):
         alert = next(entry for entry in entries if entry["kind"] == "alert")
         assert history.mark(alert["number"], "false")
         assert history.tallies(0)[alert["device"]].false == 1
-        assert [found["number"] for found in history.entries(Filter(event=alert["latest"]["event"]))] == [
+        assert [found["number"] for found in history.entries(HistoryFilter(event=alert["latest"]["event"]))] == [
             alert["number"]
         ]
         history.add_event(event(device="old", seq=2, time="2026-12-01T00:00:00Z"), 2e9)
-        assert [(e["first"], e["last"]) for e in history.entries(Filter()) if e["kind"] == "gap"] == [(3, 3)]
+        assert [(e["first"], e["last"]) for e in history.entries(HistoryFilter()) if e["kind"] == "gap"] == [(3, 3)]

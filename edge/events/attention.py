@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.detector.detector import Detector
-from farwatch.edge.events.crops import History
+from farwatch.edge.events.crops import PictureHistory
 from farwatch.edge.events.peaks import NO_PEAKS, PeakFinder, Peaks
 from farwatch.edge.events.tracks import Track
 from farwatch.edge.events.zooms import best_zoom
@@ -36,7 +36,7 @@ class Attention:
         budgets = [budget, round(_SHARE_OF_SECOND_ZOOM * budget), *[_LOOKS_OF_HIGHER_ZOOMS] * len(zooms)]
         self._budgets = dict(zip(zooms, budgets, strict=False))
         self._budget_table, self._peak_finder = np.array([*self._budgets.items()], np.intp), PeakFinder(detector, zooms)
-        self._histories: list[History] = []
+        self._histories: list[PictureHistory] = []
         self._frame_at = self._looked_at = self._flashed_at = -math.inf
         self._last_scores, self._was_calm = np.zeros(1), False
 
@@ -92,7 +92,9 @@ class Attention:
         planes = [(frame.pixels if frame.pixels.ndim == 2 else frame.grey(), 1)]
         if self._detector.settings.colour and frame.has_colour:
             planes += [(plane, 2) for plane in frame.chroma or _chroma(frame.pixels)]
-        self._histories += [History(frame.width, frame.height, self.zooms) for _ in planes[len(self._histories) :]]
+        self._histories += [
+            PictureHistory(frame.width, frame.height, self.zooms) for _ in planes[len(self._histories) :]
+        ]
         pairs = zip(self._histories, planes, strict=False)
         return [history.advance(plane, step_px, self.shift, peaks) for history, (plane, step_px) in pairs]
 

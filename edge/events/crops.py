@@ -55,7 +55,7 @@ class _Cut(NamedTuple):
     crops: Pixels
 
 
-class History:
+class PictureHistory:
     """The recent past of one plane at every zoom, held still against shake."""
 
     def __init__(self, width: int, height: int, zooms: Sequence[int]) -> None:

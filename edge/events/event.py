@@ -6,7 +6,7 @@ import cv2
 
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.second_look import Round
-from farwatch.edge.events.tracks import Route, Track
+from farwatch.edge.events.tracks import Track, Trail
 from farwatch.edge.frame import Box
 from farwatch.edge.protocol.events import EndReason
 from farwatch.edge.protocol.payload import new_id
@@ -24,7 +24,7 @@ class Event:
         """A sequel, whose track has had an event before, leaves out the way so far."""
         self.id, self.asked = new_id(), asked
         """The strictness that it had to meet."""
-        self.route = Route(track.detection.place) if is_sequel else copy.deepcopy(track.route)
+        self.trail = Trail(track.detection.place) if is_sequel else copy.deepcopy(track.trail)
         self.first_seen_at = round_.now if is_sequel else track.first_seen_at
         self.started_at = self.announced_at = round_.now
         self.peak_score, self.strictness = track.detection.score, 0.0
@@ -44,7 +44,7 @@ class Event:
         is_inside = self.box.union(seen) == self.box
         is_fragment = is_inside and 2 * seen.width * seen.height < self.box.width * self.box.height
         self.box = self.box if is_fragment else box
-        self.route.extend(self.detection.place)
+        self.trail.extend(self.detection.place)
         self.peak_score = max(self.peak_score, self.detection.score)
         self._velocity, self._absent_frames = self.track.velocity, 0
         if abs(self.detection.place - self._spot.centre) > _MOVE_PX + _MOVE_SIZES * self.box.size:

@@ -31,7 +31,7 @@ class MessageBuilder:
         self, change: Change, frame: int, wall: WallTime, chip: tuple[int, int], finder: EventFinder
     ) -> EventMessage:
         event, detection, ended = change.event, change.event.detection, change.type == "end"
-        resting, route = finder.profile.resting, [point + event.shift for point in event.route.points]
+        resting, trail = finder.profile.resting, [point + event.shift for point in event.trail.points]
         score = event.peak_score if ended else detection.score
         threshold = threshold_of(event.asked, finder.profile)
         threshold = threshold if score > threshold else least_score(event.asked, finder.profile)
@@ -51,8 +51,8 @@ class MessageBuilder:
             chips=_chips(event.chip_scores, event.box, chip),
             frame_size=(finder.grid.width, finder.grid.height),
             position=finder.locator.position(event.box),
-            zones=tuple(event.zones if ended else finder.zones.names_at(route[-1])),
-            path=tuple(Box.around(point, 0j).within(finder.grid.width, finder.grid.height)[:2] for point in route),
+            zones=tuple(event.zones if ended else finder.zones.names_at(trail[-1])),
+            path=tuple(Box.around(point, 0j).within(finder.grid.width, finder.grid.height)[:2] for point in trail),
             duration_s=round(event.seen_at - event.first_seen_at, 3),
             reason=change.reason,
         )

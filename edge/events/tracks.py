@@ -23,7 +23,7 @@ _PATIENCE_ROUNDS, _PATIENCE_S = 2, 2.3  # the longer one is for a likely target:
 _FOLLOWED_LOGIT, _SLOW_ROUND_S = -1.0, 0.9
 
 
-class Route:
+class Trail:
     """A way of any length in a bounded number of evenly spaced points."""
 
     def __init__(self, start: complex) -> None:
@@ -45,7 +45,7 @@ class Track:
     def __init__(self, number: int, detection: Detection, surprise: float, now: float) -> None:
         self.number, self.detection, self.origin = number, detection, detection.place
         self.first_seen_at = self.seen_at = now
-        self.route, self.detections, self.missed_rounds = Route(detection.place), 1, 0
+        self.trail, self.detections, self.missed_rounds = Trail(detection.place), 1, 0
         self.velocity = 0j
         """Pixels a second."""
         self.extent = detection.extent
@@ -95,7 +95,7 @@ class Track:
         self._sum = 0.9**self._gap_rounds * self._sum + logit
         self._length_px += abs(stride)
         self.travel_px = max(self.travel_px, abs(detection.place - self.origin))
-        self.route.extend(detection.place)
+        self.trail.extend(detection.place)
         self.life.extend(detection, logit, surprise, stride, self._gap_s)
         self.detection, self.seen_at, self.missed_rounds = detection, now, 0
         self.confidence, self.features = -math.inf, None

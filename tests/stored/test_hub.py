@@ -11,7 +11,7 @@ import pytest
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import InputError
 from farwatch.tools.hub.carry_over import take_over_relay
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.notify import pacing
 from farwatch.tools.notify.audience import Audience
@@ -50,7 +50,7 @@ def test_the_console_shows_what_it_showed(old):
 
     birth = first_value(old / "console/progress.sqlite", "SELECT time FROM birth")
     with Hub(MqttSettings(url="mqtt://127.0.0.1"), old / "console") as hub:
-        entries = json.loads(json.dumps(hub.history.entries(Filter())))
+        entries = json.loads(json.dumps(hub.history.entries(HistoryFilter())))
         for now, then in zip(entries, json.loads((old / "console/entries.json").read_text()), strict=True):
             assert holds(now, then)
             assert (now["level"], now["label"]) == ("confirmed", "unknown")
@@ -81,7 +81,7 @@ def test_the_hub_tells_what_was_owed_and_what_the_broker_kept(old, broker, heard
     with webhook(lambda push: (pushes.append(push) or 200, {})) as url, Hub(settings, old / "console") as hub:
         take_over_relay(hub.database, old / "notify")
         with Relay(hub, Audience(load_routes(None, {}, {"to": [url]}))), hub.listening():
-            eventually(lambda: len(pushes) == 3 and len(hub.history.entries(Filter())) == 4)
+            eventually(lambda: len(pushes) == 3 and len(hub.history.entries(HistoryFilter())) == 4)
         assert Store(hub.database, hub.history).told_faults() == [("mast", "blind", "The reason: covered")]
     titles = {push["title"].removeprefix("Late: "): push for push in pushes}
     assert set(titles) == {"Movement at mast, 840 m east", "mast is blind", "Movement at mast"}

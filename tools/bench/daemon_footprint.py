@@ -12,7 +12,7 @@ import typer
 from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools import options
-from farwatch.tools.bench.daemon_process import Listener, daemon_process, memory_mb
+from farwatch.tools.bench.daemon_process import EventCounter, daemon_process, memory_mb
 from farwatch.tools.bench.loopback import Mosquitto, find_mosquitto
 from farwatch.tools.bench.report import FULL_SIZE_TEXT, SizeText, check_profile, print_rows
 from farwatch.tools.options import AsJson
@@ -44,7 +44,7 @@ def main(
     check_profile(profile)
     scene = Desert(*options.parse_size(size), walker_px=24, walker_frames=_WALKER_FRAMES)
     with tempfile.TemporaryDirectory() as folder, Mosquitto(find_mosquitto(), Path(folder)) as broker:
-        listener, config = Listener(broker), Path(folder, "camera.toml")
+        listener, config = EventCounter(broker), Path(folder, "camera.toml")
         _write_video(Path(folder, "raw.y4m"), scene)
         config.write_text(_CONFIG.format(profile=profile, broker=broker.url))
         with listener.connection, daemon_process(config, **{"NUMBA_CACHE_DIR": folder} if cold else {}) as daemon:

@@ -38,7 +38,7 @@ def memory_mb(pid: int, field: str) -> float:
     return int(Path("/proc", str(pid), "status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 
-class Listener:
+class EventCounter:
     """Notes each event's number, and how long each start took to arrive."""
 
     def __init__(self, broker: Mosquitto) -> None:

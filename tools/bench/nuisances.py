@@ -43,7 +43,7 @@ def main(
     backgrounds = map(recorded_background, videos) if videos else (generated_background(f, seed) for f in (3, 10))
     for background, fps in with_progress(backgrounds, "Backgrounds"):
         for name, each in outcomes.items():
-            each.append(Trial(name, background, fps, seed, contrast).run(WatchSettings()))
+            each.append(NuisanceTrial(name, background, fps, seed, contrast).run(WatchSettings()))
     rows: list[Row] = [
         {"nuisance": name, "trials": len(each), "false events": sum(len(one.false_events) for one in each)}
         | {f"found {when}": sum(one.found[index] for one in each) for index, when in enumerate(("during", "after"))}
@@ -60,7 +60,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass
-class Trial:
+class NuisanceTrial:
     nuisance: str
     background: Sequence[Pixels]
     """BGR pictures, at least `frame_count(fps)` of them."""

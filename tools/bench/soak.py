@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from farwatch.edge.delivery.database import FILE_NAME, OutboxDatabase
 from farwatch.edge.errors import FarwatchError
-from farwatch.tools.bench.daemon_process import Listener, daemon_process, memory_mb
+from farwatch.tools.bench.daemon_process import EventCounter, daemon_process, memory_mb
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, Mosquitto, find_mosquitto, free_port
 from farwatch.tools.options import AsJson
 from farwatch.tools.synthetic.walk import walk
@@ -76,13 +76,13 @@ def main(
     raise typer.Exit(int(bool(grown or lost or not received)))
 
 
-def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], Listener]:
+def _soak(folder: Path, program: str, frames: int, chance: random.Random) -> tuple[list[Usage], EventCounter]:
     scenes = [_scene(160, 120), _scene(192, 128)]
     luck = random.Random(chance.random())  # the camera's own, since it draws on another thread
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(Mosquitto(program, folder))
         camera = stack.enter_context(MjpegCamera(lambda: _faulty_stream(luck.choice(scenes), luck.randrange(3))))
-        listener, port, config = Listener(broker), free_port(), folder / "soak.toml"
+        listener, port, config = EventCounter(broker), free_port(), folder / "soak.toml"
         good = _CONFIG.format(camera=camera.url, broker=broker.url, port=port)
         config.write_text(good)
         daemon = stack.enter_context(daemon_process(config))

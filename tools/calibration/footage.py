@@ -15,7 +15,7 @@ from farwatch.edge.sources.capture import Capture, Captured
 LIVE_SECONDS = 600.0
 
 
-class Footage:
+class Playback:
     """A recording plays again from its start. A camera is opened anew, and shows what it sees by then."""
 
     def __init__(self, origin: Path | SourceSettings, fps: float | None, seconds: float | None) -> None:

@@ -13,7 +13,7 @@ from farwatch.tools import options
 from farwatch.tools.calibration.budget import parse_budget
 from farwatch.tools.calibration.candidates import count_events, threshold_at
 from farwatch.tools.calibration.choice import choose
-from farwatch.tools.calibration.footage import LIVE_SECONDS, Footage
+from farwatch.tools.calibration.footage import LIVE_SECONDS, Playback
 from farwatch.tools.calibration.limits import Column, find_limits
 from farwatch.tools.calibration.result import Calibration
 from farwatch.tools.fleet import edit_device
@@ -57,7 +57,7 @@ def main(
     if destination:
         _write(destination, device, settings, settings.threshold, rehearse=True)
 
-    source = Footage(origin, fps, seconds)
+    source = Playback(origin, fps, seconds)
     precompile(settings.detector)  # or that would be part of the seconds for which a camera is watched
     counted = count_events(
         with_progress(source.play(), "Counting false events", source.frame_count), source.fps, settings

@@ -12,7 +12,7 @@ from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import options
 from farwatch.tools.evaluation.chips import Rule
 from farwatch.tools.evaluation.clips import Clip, load_clips
-from farwatch.tools.evaluation.experiment import Condition, Design, Findings, findings, pool_runs, run_trials
+from farwatch.tools.evaluation.experiment import Condition, Design, ExperimentResults, findings, pool_runs, run_trials
 from farwatch.tools.evaluation.methods import choose_methods
 from farwatch.tools.evaluation.pictures import load_sprites
 from farwatch.tools.evaluation.plots import Panel, plot_grid
@@ -107,16 +107,16 @@ def _load_backgrounds(folder: Path, design: Design) -> list[Clip]:
     return clips
 
 
-def _print_conditions(each: Mapping[Condition, Findings]) -> None:
+def _print_conditions(each: Mapping[Condition, ExperimentResults]) -> None:
     names = [*next(iter(each.values())).methods]
 
-    def show(title: str, cells: Callable[[Findings], Sequence[str]]) -> None:
+    def show(title: str, cells: Callable[[ExperimentResults], Sequence[str]]) -> None:
         print_table(title, ["Condition", *names], ([str(condition), *cells(f)] for condition, f in each.items()))
 
-    def pooled(key: str) -> Callable[[Findings], list[str]]:
+    def pooled(key: str) -> Callable[[ExperimentResults], list[str]]:
         return lambda found: [figure_text(summary.pooled[key].value) for summary in found.methods.values()]
 
-    def against_best(found: Findings) -> list[str]:
+    def against_best(found: ExperimentResults) -> list[str]:
         best = next(iter(found.mean_auc), None)
         notes = {best: "best"} | {test.worse: f"p={test.p:.4f}" for test in found.tests if test.better == best}
         return [f"{found.mean_auc[name]:.3f} ({notes[name]})" if best else "-" for name in names]

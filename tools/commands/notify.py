@@ -8,7 +8,7 @@ from farwatch.tools import options
 from farwatch.tools.hub import options as hub_options
 from farwatch.tools.hub.history import DEFAULT_QUOTA_MB
 from farwatch.tools.notify.audience import Audience
-from farwatch.tools.notify.destination import Attachment, Destination, Notification, Progress
+from farwatch.tools.notify.destination import Attachment, Destination, Notification, PartsTaken
 from farwatch.tools.notify.machines import Frigate, Webhook
 from farwatch.tools.notify.relay import Relay
 from farwatch.tools.notify.routes import load_routes
@@ -78,7 +78,7 @@ def _check_not_empty(audience: Audience) -> None:
 def _try_person(destination: Destination) -> tuple[str, str]:
     plain = Notification("Test from farwatch", "Alerts will reach you here.")
     pictured = plain._replace(attachments=(Attachment(make_test_card(), "test.jpg", "image/jpeg"),))
-    progress = Progress()
+    progress = PartsTaken()
     if (failure := destination.send(pictured, progress)) is None:
         return "ok", destination.name
     if failure.cause in ("busy", "address") or destination.send(plain, progress):

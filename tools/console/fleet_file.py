@@ -22,7 +22,7 @@ from farwatch.tools.hub.hub import Hub
 _MOST_SURVEYS = 8
 
 
-class FleetFile:
+class FleetEditor:
     def __init__(self, hub: Hub, path: Path | None, signing_key: Path | None) -> None:
         """The key is only named in a command, and never read."""
         self._hub, self._path, self._signing_key = hub, path, signing_key

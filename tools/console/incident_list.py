@@ -5,7 +5,7 @@ from typing import Any
 
 from farwatch.tools.hub.alert import most_important
 from farwatch.tools.hub.database import Database
-from farwatch.tools.hub.filters import MOST_ENTRIES, Filter
+from farwatch.tools.hub.filters import MOST_ENTRIES, HistoryFilter
 from farwatch.tools.hub.history import History
 
 MOST_JUDGED = 2000
@@ -19,7 +19,7 @@ class IncidentList:
     def __init__(self, database: Database, history: History) -> None:
         self._run, self._history = database.run, history
 
-    def page(self, wanted: Filter) -> list[dict[str, Any]]:
+    def page(self, wanted: HistoryFilter) -> list[dict[str, Any]]:
         """What came last is first, however long ago it happened, or a late alert would be filed out of sight.
 
         An incident is listed if any of its events matches, under the `number` of the last that does.
@@ -42,7 +42,7 @@ class IncidentList:
         return next(iter(self._entries([number])), None)
 
     def _entries(self, numbers: list[int]) -> list[dict[str, Any]]:
-        return self._history.entries(Filter(limit=MOST_ENTRIES).model_copy(update={"numbers": numbers}))
+        return self._history.entries(HistoryFilter(limit=MOST_ENTRIES).model_copy(update={"numbers": numbers}))
 
     def _incident(self, incident: str, most_shown: int) -> dict[str, Any] | None:
         """None if the quota has just taken it."""

@@ -17,7 +17,7 @@ import numpy as np
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.config.zones import MAX_ZONES, Zone
 from farwatch.edge.events.zones import OPEN_GROUND
-from farwatch.tools.console.replay import Replay, sizes_px, time_of
+from farwatch.tools.console.replay import RuleReplay, sizes_px, time_of
 from farwatch.tools.console.spots import LEAST_ALERTS, find_spots, points_in
 from farwatch.tools.hub.alert import INTRUDERS
 from farwatch.tools.hub.filters import Mark
@@ -65,7 +65,7 @@ def find_offers(alerts: Sequence[PastAlert], settings: WatchSettings, time_zone:
     """Those that remove the most come first. A rule is left out if narrower ones remove all that it does."""
     if len(_false(alerts)) < LEAST_ALERTS:
         return []
-    replay = Replay(settings)
+    replay = RuleReplay(settings)
     starts = {alert: replay.starting_zones(alert.record) for alert in alerts}
     starts = {alert: zones for alert, zones in starts.items() if zones}
     candidates = [*_label_rules([*starts])]
@@ -93,7 +93,7 @@ def _checked(candidate: _Candidate, alerts: Sequence[PastAlert], settings: Watch
     if not (candidate.area and candidate.area.is_spot):
         return candidate
     spot = candidate.area.zone.model_copy(update=candidate.rule)
-    replay = Replay(settings.model_copy(update={"zones": settings.zones | {"": spot}}))
+    replay = RuleReplay(settings.model_copy(update={"zones": settings.zones | {"": spot}}))
     touched = (alert for alert in alerts if any(points_in(spot.polygon, alert.record)))
     return candidate._replace(removed=frozenset(alert for alert in touched if not replay.starting_zones(alert.record)))
 
@@ -102,7 +102,7 @@ def _false(alerts: Sequence[PastAlert]) -> list[PastAlert]:
     return [alert for alert in alerts if alert.mark == "false"]
 
 
-def _areas(starts: dict[PastAlert, list[Zone]], settings: WatchSettings, replay: Replay) -> Iterator[_Area]:
+def _areas(starts: dict[PastAlert, list[Zone]], settings: WatchSettings, replay: RuleReplay) -> Iterator[_Area]:
     def only_in(zone: Zone) -> list[PastAlert]:
         return [alert for alert, zones in starts.items() if len(zones) == 1 and zones[0] is zone]
 
@@ -124,7 +124,7 @@ def _label_rules(alerts: Sequence[PastAlert]) -> Iterator[_Candidate]:
         yield _Candidate(_LABEL_BREADTH, removed, {"ignore_labels": [label]})
 
 
-def _zone_rules(area: _Area, replay: Replay, time_zone: ZoneInfo) -> Iterator[_Candidate]:
+def _zone_rules(area: _Area, replay: RuleReplay, time_zone: ZoneInfo) -> Iterator[_Candidate]:
     false = [alert.record for alert in _false(area.alerts)]
     if len(false) < LEAST_ALERTS:
         return
@@ -152,7 +152,7 @@ def _size_rules(false: Sequence[EventRecord], zone: Zone) -> Iterator[tuple[floa
 
 
 def _sensitivity_rules(
-    false: Sequence[EventRecord], zone: Zone, replay: Replay
+    false: Sequence[EventRecord], zone: Zone, replay: RuleReplay
 ) -> Iterator[tuple[float, dict[str, Any]]]:
     for sensitivity in _some([math.floor(19 * replay.lost_at_sensitivity(alert)) / 20 for alert in false]):
         if _LEAST_SENSITIVITY <= sensitivity < zone.sensitivity:

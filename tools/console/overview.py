@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from farwatch.edge.errors import InputError
-from farwatch.tools.console.fleet_file import FleetFile
+from farwatch.tools.console.fleet_file import FleetEditor
 from farwatch.tools.console.sites import field_of_view
-from farwatch.tools.hub.filters import MOST_ENTRIES, Filter
+from farwatch.tools.hub.filters import MOST_ENTRIES, HistoryFilter
 from farwatch.tools.hub.history import MarkCounts
 from farwatch.tools.hub.hub import Hub
 
@@ -17,7 +17,7 @@ _DAY_S = 86400
 
 
 class Overview:
-    def __init__(self, hub: Hub, fleet_file: FleetFile) -> None:
+    def __init__(self, hub: Hub, fleet_file: FleetEditor) -> None:
         self._cameras, self._history, self._fleet_file = hub.cameras, hub.history, fleet_file
 
     def devices(self) -> list[str]:
@@ -45,7 +45,7 @@ class Overview:
             raise InputError(f"{device} is still reporting")
         self._cameras.forget(device, time.time())
 
-    def plan(self, wanted: Filter) -> dict[str, Any]:
+    def plan(self, wanted: HistoryFilter) -> dict[str, Any]:
         now, in_file = time.time(), self._fleet_file.devices()
         cameras = [
             view | {"device": name, "condition": self._cameras[name].row(now)["condition"]}

@@ -12,7 +12,7 @@ from farwatch.tools.hub.records import EventRecord
 _GRID = 10_000  # zones are fractions of the frame, so one size serves every camera
 
 
-class Replay:
+class RuleReplay:
     def __init__(self, settings: WatchSettings) -> None:
         self._settings, self._resting = settings, PROFILES[settings.detector.profile].resting
         self._map = ZoneMap(settings.zones, _GRID, _GRID, cell_px=_GRID, site=settings.site)

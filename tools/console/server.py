@@ -9,7 +9,7 @@ from typing import cast
 from farwatch.edge.errors import InputError
 from farwatch.tools.console.access import Gate
 from farwatch.tools.console.credentials import Credentials
-from farwatch.tools.console.fleet_file import FleetFile
+from farwatch.tools.console.fleet_file import FleetEditor
 from farwatch.tools.console.listening import Listener
 from farwatch.tools.console.logins import Logins
 from farwatch.tools.console.web import create_app
@@ -23,7 +23,7 @@ def web_pages(hub: Hub, listener: Listener, fleet: Path | None, signing_key: Pat
     if listener.is_shared and not credentials.has_password:
         raise InputError("beyond 127.0.0.1 the console needs a password: run this once with --set-password")
     with contextlib.ExitStack() as stack:
-        fleet_file = stack.enter_context(contextlib.closing(FleetFile(hub, fleet, signing_key)))
+        fleet_file = stack.enter_context(contextlib.closing(FleetEditor(hub, fleet, signing_key)))
         server = listener.bind()
         stack.callback(server.stop)
         origin = listener.origin(cast(tuple[str, int], server.bind_addr)[1])

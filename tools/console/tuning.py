@@ -10,10 +10,10 @@ from farwatch.edge.config.zones import MAX_ZONES
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.events.zones import OPEN_GROUND
 from farwatch.tools.console.edits import Draft, Edit
-from farwatch.tools.console.fleet_file import FleetFile
+from farwatch.tools.console.fleet_file import FleetEditor
 from farwatch.tools.console.offers import PastAlert, find_offers
-from farwatch.tools.console.replay import Replay
-from farwatch.tools.hub.filters import MOST_ENTRIES, Filter
+from farwatch.tools.console.replay import RuleReplay
+from farwatch.tools.hub.filters import MOST_ENTRIES, HistoryFilter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.hub.records import EventRecord
 
@@ -21,7 +21,7 @@ RECENT_ALERTS = 100
 
 
 class Tuner:
-    def __init__(self, hub: Hub, fleet_file: FleetFile) -> None:
+    def __init__(self, hub: Hub, fleet_file: FleetEditor) -> None:
         self._hub, self._fleet_file = hub, fleet_file
 
     def in_force(self, device: str) -> WatchSettings | None:
@@ -51,18 +51,18 @@ class Tuner:
 
     def preview(self, device: str, edit: Edit, time_zone: ZoneInfo) -> dict[str, Any]:
         settings = self._with_site(device, edit.draft)
-        replay = Replay(settings)
+        replay = RuleReplay(settings)
         alerts = [
             entry | {"kept_below": replay.kept_below(EventRecord.model_validate(entry))}
-            for entry in self._alerts(Filter(device=device, kind="alert", certain=True, limit=RECENT_ALERTS))
+            for entry in self._alerts(HistoryFilter(device=device, kind="alert", certain=True, limit=RECENT_ALERTS))
         ]
         return {"alerts": alerts, "offers": self.offers(device, time_zone, settings), "toml": edit.as_toml()}
 
     def offers(self, device: str, time_zone: ZoneInfo, settings: WatchSettings | None = None) -> list[dict[str, Any]]:
         entries = [
-            *self._alerts(Filter(device=device, mark="false", limit=RECENT_ALERTS)),
-            *self._alerts(Filter(device=device, mark="real", limit=MOST_ENTRIES)),
-            *self._alerts(Filter(device=device, mark="none", certain=True, limit=RECENT_ALERTS)),
+            *self._alerts(HistoryFilter(device=device, mark="false", limit=RECENT_ALERTS)),
+            *self._alerts(HistoryFilter(device=device, mark="real", limit=MOST_ENTRIES)),
+            *self._alerts(HistoryFilter(device=device, mark="none", certain=True, limit=RECENT_ALERTS)),
         ]
         alerts = [
             PastAlert(entry["number"], entry["mark"], entry["label"], EventRecord.model_validate(entry))
@@ -97,5 +97,5 @@ class Tuner:
         wanted = self._wanted(device)
         return draft.settings().model_copy(update={"site": wanted.site if wanted else None})
 
-    def _alerts(self, wanted: Filter) -> list[dict[str, Any]]:
+    def _alerts(self, wanted: HistoryFilter) -> list[dict[str, Any]]:
         return [entry for entry in self._hub.history.entries(wanted) if not entry["latest"]["test"]]

@@ -17,14 +17,14 @@ from farwatch.edge.protocol.commands import Index
 from farwatch.edge.protocol.payload import Seq
 from farwatch.tools.console import exports
 from farwatch.tools.console.edits import Edit
-from farwatch.tools.console.fleet_file import FleetFile
+from farwatch.tools.console.fleet_file import FleetEditor
 from farwatch.tools.console.incident_list import MOST_JUDGED, IncidentList
 from farwatch.tools.console.marks import MarkBatch, MarkWriter
 from farwatch.tools.console.overview import Overview
 from farwatch.tools.console.tuning import Tuner
 from farwatch.tools.console.viewfinder import Viewfinder
 from farwatch.tools.fleet.toml_editing import StaleFileError
-from farwatch.tools.hub.filters import Filter, Mark
+from farwatch.tools.hub.filters import HistoryFilter, Mark
 from farwatch.tools.hub.hub import JPEG_START, Hub
 from farwatch.tools.identify.labels import Label
 
@@ -59,7 +59,7 @@ class _Correction(BaseModel):
     label: Label
 
 
-def create_app(hub: Hub, fleet_file: FleetFile) -> Flask:
+def create_app(hub: Hub, fleet_file: FleetEditor) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.url_map.converters |= {"device": _Device, "number": _Number}
@@ -121,7 +121,9 @@ def _serve_alerts(app: Flask, hub: Hub, overview: Overview) -> None:
 
     @app.get("/api/alerts/<number:number>.zip")
     def alert_as_zip(number: int) -> Response:
-        (alert,) = history.entries(Filter.model_validate({"kind": "alert", "numbers": str(number)})) or abort(404)
+        (alert,) = history.entries(HistoryFilter.model_validate({"kind": "alert", "numbers": str(number)})) or abort(
+            404
+        )
         name = f"{alert['device']}-{datetime.fromtimestamp(alert['time'], timezone.utc):%Y%m%dT%H%M%SZ}.zip"
         return send_file(io.BytesIO(exports.as_zip(alert, history)), as_attachment=True, download_name=name)
 
@@ -165,7 +167,7 @@ def _serve_review(app: Flask, hub: Hub) -> None:
         return {}
 
 
-def _serve_tuning(app: Flask, tuner: Tuner, fleet_file: FleetFile) -> None:
+def _serve_tuning(app: Flask, tuner: Tuner, fleet_file: FleetEditor) -> None:
     @app.get("/api/cameras/<device:device>/zones")
     def zones(device: str) -> dict[str, Any]:
         settings = tuner.in_force(device)
@@ -197,9 +199,9 @@ def _serve_tuning(app: Flask, tuner: Tuner, fleet_file: FleetFile) -> None:
         return fleet_file.rollout(device, request.args.get("key"))
 
 
-def _filter() -> Filter:
+def _filter() -> HistoryFilter:
     try:
-        return Filter.model_validate({key: value for key, value in request.args.items() if key != "token"})
+        return HistoryFilter.model_validate({key: value for key, value in request.args.items() if key != "token"})
     except ValidationError as error:
         raise InputError(f"the filter “{error.errors()[0]['loc'][0]}” in this address makes no sense") from None
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 
 Scores = NDArray[np.float64]
 Labels = NDArray[np.int8]
@@ -49,9 +49,9 @@ class ChipGrid:
     def shape(self) -> tuple[int, int]:
         return len(self.y_edges) - 1, len(self.x_edges) - 1
 
-    def box(self, row: int, column: int) -> Box:
+    def box(self, row: int, column: int) -> TruthBox:
         (left, right), (top, bottom) = self.x_edges[column : column + 2], self.y_edges[row : row + 2]
-        return Box(int(left), int(top), int(right - left), int(bottom - top))
+        return TruthBox(int(left), int(top), int(right - left), int(bottom - top))
 
     def cell_spans(self, shape: tuple[int, ...], cell_px: float | None = None) -> tuple[list[slice], list[slice]]:
         """Return the rows and the columns of a map that each chip overlaps.
@@ -69,7 +69,7 @@ class ChipGrid:
     def wholly_inside(self, region: Mask) -> Mask:
         return ~self.maxima(~region).astype(bool)
 
-    def label(self, boxes: Iterable[Box], rule: Rule, inside: Mask | None = None) -> Labels:
+    def label(self, boxes: Iterable[TruthBox], rule: Rule, inside: Mask | None = None) -> Labels:
         """Label the chips of one frame. Chips outside `inside` cannot be negative."""
         positive = np.zeros(self.shape, bool)
         ignored = np.zeros(self.shape, bool) if inside is None else ~inside

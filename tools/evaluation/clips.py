@@ -20,7 +20,7 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.sources import open_footage
 from farwatch.tools.evaluation.chips import ChipGrid, Labels, Mask, Rule
 from farwatch.tools.evaluation.pictures import read_image
-from farwatch.tools.evaluation.truth import Box, read_truth
+from farwatch.tools.evaluation.truth import TruthBox, read_truth
 from farwatch.tools.terminal import path_text
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Clip:
     first_scored_frame: int
     last_scored_frame: int | None
     """None scores to the end."""
-    boxes: dict[int, list[Box]]
+    boxes: dict[int, list[TruthBox]]
     inside: Mask | None = None
     """The chips that can be false alarms: those wholly in the white of `roi.png`."""
     frame_limit: int | None = None
@@ -211,7 +211,7 @@ def _read_meta(path: Path | None) -> _Meta:
     return meta
 
 
-def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[Box]]:
+def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[TruthBox]]:
     if (path := _truth_file(folder)) is None:
         return {}
     boxes = read_truth(path)
@@ -223,13 +223,13 @@ def _read_boxes(folder: Path, grid: ChipGrid) -> dict[int, list[Box]]:
     return boxes
 
 
-def _between_key_frames(movers: list[_Mover]) -> dict[int, list[Box]]:
-    boxes: dict[int, list[Box]] = {}
+def _between_key_frames(movers: list[_Mover]) -> dict[int, list[TruthBox]]:
+    boxes: dict[int, list[TruthBox]] = {}
     for number, mover in enumerate(movers):
         key_frames, *sides = np.array(sorted(mover.boxes)).T
         frames = range(int(key_frames[0]), int(key_frames[-1]) + 1)
         for frame, *box in zip(frames, *(np.interp(frames, key_frames, side).tolist() for side in sides), strict=True):
-            boxes.setdefault(frame, []).append(Box._make([*box, number, True]))
+            boxes.setdefault(frame, []).append(TruthBox._make([*box, number, True]))
     return boxes
 
 

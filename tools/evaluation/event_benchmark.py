@@ -12,7 +12,7 @@ from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.tools.evaluation.chips import MARGIN_PX, ChipGrid
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.event_results import EventCounts, Key, Results
-from farwatch.tools.evaluation.watchers import DEFAULT, Report, Watcher, Watchers
+from farwatch.tools.evaluation.watchers import DEFAULT, EventReport, Watcher, Watchers
 from farwatch.tools.synthetic.intruders import COURSES, Intruder, placed
 from farwatch.tools.synthetic.sprites import Sprite
 from farwatch.tools.terminal import with_progress
@@ -56,7 +56,7 @@ class _Viewing:
     def is_shown(self, index: int, fps: float) -> bool:
         return index < _LEAD_FRAMES or index % max(round(self._clip_fps / fps), 1) == 0
 
-    def reports(self, index: int, frame: Frame) -> Iterator[tuple[Key, Report]]:
+    def reports(self, index: int, frame: Frame) -> Iterator[tuple[Key, EventReport]]:
         for (method, fps), watcher in self.watchers.items():
             for report in watcher(frame) if self.is_shown(index, fps) else ():
                 key = Key(method, report.setting, fps)

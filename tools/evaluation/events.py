@@ -13,7 +13,7 @@ from farwatch.edge.protocol.events import EventMessage
 from farwatch.tools.evaluation.chips import MARGIN_PX
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.summary import Table
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 from farwatch.tools.terminal import with_progress
 
 SetEvents = Mapping[str, Mapping[str, "EventFigures"]]
@@ -96,7 +96,7 @@ def score_events(clip: Clip, messages: Iterable[EventMessage], times: Mapping[in
         if message.type == "start" and not (message.frame in scored and _is_in_scored_area(message, clip)):
             excused.add(message.event)
         for box in boxes.get(message.frame, ()) if message.type != "end" else ():
-            if _gap(Box(*message.box), box) <= MARGIN_PX:
+            if _gap(TruthBox(*message.box), box) <= MARGIN_PX:
                 excused.add(message.event)
                 if box.scored:
                     hits.add((message.event, box.id))
@@ -150,10 +150,10 @@ def _row(name: str, figures: EventFigures) -> list[str]:
     ]
 
 
-def _with_identities(clip: Clip, scored: range) -> dict[int, list[Box]]:
+def _with_identities(clip: Clip, scored: range) -> dict[int, list[TruthBox]]:
     """A box with no id continues the nearest that it touches from the last second, or else is a new target."""
-    boxes: dict[int, list[Box]] = {}
-    recent: dict[int, tuple[int, Box]] = {}
+    boxes: dict[int, list[TruthBox]] = {}
+    recent: dict[int, tuple[int, TruthBox]] = {}
     new_ids = itertools.count(-2, -1)
     for number in scored:
         recent = {key: seen for key, seen in recent.items() if number - seen[0] <= max(clip.fps, 1)}
@@ -167,7 +167,7 @@ def _with_identities(clip: Clip, scored: range) -> dict[int, list[Box]]:
     return boxes
 
 
-def _gap(a: Box, b: Box) -> float:
+def _gap(a: TruthBox, b: TruthBox) -> float:
     return max(a.x - b.x - b.width, b.x - a.x - a.width, a.y - b.y - b.height, b.y - a.y - a.height)
 
 

@@ -57,7 +57,7 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PermutationTest:
     """The permutation test of two methods, on the mean of their differences in each run's AUC."""
 
     better: str
@@ -67,11 +67,11 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ExperimentResults:
     methods: dict[str, Summary]
     mean_auc: dict[str, float]
     """Over the runs that have both target chips and empty ones. The best method comes first."""
-    tests: list[Comparison]
+    tests: list[PermutationTest]
 
 
 def run_trials(
@@ -99,8 +99,8 @@ def _background(design: Design, backgrounds: Sequence[Clip], window: int) -> Bac
     return generate_background(design.fps, design.frames, design.chip, rng)
 
 
-def findings(runs: Sequence[Run], seed: int) -> Findings:
-    return Findings(_summaries(runs), *_comparisons(runs, seed))
+def findings(runs: Sequence[Run], seed: int) -> ExperimentResults:
+    return ExperimentResults(_summaries(runs), *_comparisons(runs, seed))
 
 
 def _summaries(runs: Sequence[Run]) -> dict[str, Summary]:
@@ -114,13 +114,15 @@ def pool_runs(runs: Sequence[Run]) -> dict[str, Sample]:
     return {name: metrics.pool([run.samples[name] for run in runs]) for name in runs[0].samples}
 
 
-def _comparisons(runs: Sequence[Run], seed: int) -> tuple[dict[str, float], list[Comparison]]:
+def _comparisons(runs: Sequence[Run], seed: int) -> tuple[dict[str, float], list[PermutationTest]]:
     usable = [run for run in runs if all(sample.has_both for sample in run.samples.values())]
     if not usable:
         return {}, []
     aucs = {name: np.array([metrics.auc(run.samples[name]) for run in usable]) for name in runs[0].samples}
     means = {name: float(aucs[name].mean()) for name in sorted(aucs, key=lambda name: -aucs[name].mean())}
     return means, [
-        Comparison(better, worse, means[better] - means[worse], metrics.permutation_p(aucs[better] - aucs[worse], seed))
+        PermutationTest(
+            better, worse, means[better] - means[worse], metrics.permutation_p(aucs[better] - aucs[worse], seed)
+        )
         for better, worse in itertools.combinations(means, 2)
     ]

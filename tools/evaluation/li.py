@@ -16,7 +16,7 @@ from farwatch.edge.frame import Pixels
 from farwatch.kernels.jit import inline, kernel
 from farwatch.tools.evaluation.chips import ChipGrid, Mask, Scores
 from farwatch.tools.evaluation.motion import densest_patch
-from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.pictures import SharedPicture
 
 BYTES_PER_PIXEL = 880  # with both tables full
 
@@ -26,7 +26,7 @@ _ENOUGH = 0.9
 _LEAST_AREA = 15
 
 
-class Table(NamedTuple):
+class FeatureTable(NamedTuple):
     """Entry by pixel, in falling frequency. Most pixels use few entries, so the rest of the memory is never touched."""
 
     features: Pixels
@@ -40,8 +40,8 @@ class Table(NamedTuple):
     tolerance: int
 
 
-def new_table(pixels: int, components: int, kept: int, used: int, tolerance: int) -> Table:
-    return Table(
+def new_table(pixels: int, components: int, kept: int, used: int, tolerance: int) -> FeatureTable:
+    return FeatureTable(
         features=np.zeros((kept, pixels, components), np.uint8),
         frequencies=np.zeros((kept, pixels, 2), np.float32),
         length=np.zeros(pixels, np.int8),
@@ -71,7 +71,7 @@ class Li:
         self._previous: Pixels | None = None
         self._reference = np.zeros((grid.height, grid.width, 3), np.float32)
 
-    def __call__(self, picture: Picture) -> Scores:
+    def __call__(self, picture: SharedPicture) -> Scores:
         now, grid = picture.bgr, self._grid
         if self._previous is None:
             self._previous, self._reference[:] = now, now
@@ -151,7 +151,7 @@ def _threshold(counts: NDArray[np.int64], least: int) -> int:
 
 
 @kernel
-def classify(table: Table, features: Pixels, chosen: Mask, probability: NDArray[np.float32]) -> None:
+def classify(table: FeatureTable, features: Pixels, chosen: Mask, probability: NDArray[np.float32]) -> None:
     """Write the probability of foreground at the chosen pixels whose table is trained."""
     known, frequencies, length, prior, trained, used, tolerance = table
     for pixel in range(chosen.size):
@@ -166,7 +166,7 @@ def classify(table: Table, features: Pixels, chosen: Mask, probability: NDArray[
 
 
 @kernel
-def learn(table: Table, features: Pixels, chosen: Mask, background: Mask) -> None:
+def learn(table: FeatureTable, features: Pixels, chosen: Mask, background: Mask) -> None:
     """Count the chosen pixels' features. It is one function because Numba is slow to hand arrays to another."""
     known, frequencies, length, prior, trained, used, tolerance = table
     kept, _, components = known.shape

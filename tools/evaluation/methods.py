@@ -9,12 +9,12 @@ from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.errors import InputError
 from farwatch.tools.evaluation import li, motion
 from farwatch.tools.evaluation.chips import ChipGrid, Scores
-from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.pictures import SharedPicture
 from farwatch.tools.evaluation.saliency import Saliency
 from farwatch.tools.parity.twin import FloatDetector
 from farwatch.tools.reference import REFERENCES
 
-Scorer = Callable[[Picture], Scores]
+Scorer = Callable[[SharedPicture], Scores]
 Method = Callable[[ChipGrid, float], Scorer]
 """Starts a scorer for one clip, from its grid and frame rate."""
 

@@ -11,7 +11,7 @@ from farwatch.edge.frame import Frame, Pixels
 from farwatch.tools.evaluation.chips import NEGATIVE, POSITIVE, Rule
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.scoring import ChipLog
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 
 SHOWN = 6
 FRAMES_APART = 30  # or one mistake would fill the page
@@ -77,7 +77,7 @@ def _picture(mistake: Mistake, frame: Frame, before: Frame) -> Pixels:
     method = cv2.INTER_NEAREST if side < SIDE_PX else cv2.INTER_AREA
     halves = [cv2.resize(half, (SIDE_PX, SIDE_PX), interpolation=method) for half in (now, change)]
 
-    def outline(box: Box, colour: tuple[int, int, int]) -> None:
+    def outline(box: TruthBox, colour: tuple[int, int, int]) -> None:
         corners = (np.array([[box.x, box.y], [box.x + box.width, box.y + box.height]]) - (left, top)) * SIDE_PX / side
         first, last = corners.clip(-2, SIDE_PX + 2).astype(int).tolist()
         for half in halves:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.tools.evaluation.chips import ChipGrid, Scores
-from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.pictures import SharedPicture
 
 WIDER_PATCHES = (25, 75)
 
@@ -20,7 +20,7 @@ class FrameDifference:
         self._grid, self._blur = grid, blur
         self._earlier: collections.deque[NDArray[Any]] = collections.deque(maxlen=gap)
 
-    def __call__(self, picture: Picture) -> Scores:
+    def __call__(self, picture: SharedPicture) -> Scores:
         now = _blurred(picture.grey, self._blur)
         change = cv2.absdiff(now, self._earlier[0] if self._earlier else now)
         self._earlier.append(now)
@@ -35,10 +35,10 @@ class RunningAverage:
         self._average: NDArray[Any] | None = None
         self._frames = 0
 
-    def __call__(self, picture: Picture) -> Scores:
+    def __call__(self, picture: SharedPicture) -> Scores:
         return self._grid.maxima(self.distance(picture))
 
-    def distance(self, picture: Picture) -> NDArray[Any]:
+    def distance(self, picture: SharedPicture) -> NDArray[Any]:
         now = _blurred(self._prepare(picture), self._blur)
         if self._average is None:
             self._average = now.copy()
@@ -48,7 +48,7 @@ class RunningAverage:
         cv2.accumulateWeighted(now, self._average, max(self._rate, 1 / self._frames))
         return distance
 
-    def _prepare(self, picture: Picture) -> NDArray[Any]:
+    def _prepare(self, picture: SharedPicture) -> NDArray[Any]:
         return picture.grey
 
 
@@ -64,7 +64,7 @@ class ShrunkAverage(RunningAverage):
         self._stretch = stretch
         self._ranges: collections.deque[NDArray[np.float64]] = collections.deque(maxlen=50)
 
-    def _prepare(self, picture: Picture) -> NDArray[Any]:
+    def _prepare(self, picture: SharedPicture) -> NDArray[Any]:
         small = cv2.resize(picture.grey, self._size, interpolation=self._interpolation)
         if not self._stretch:
             return small
@@ -80,7 +80,7 @@ class _Subtractor:
         self._grid, self._model, self._patch, self._colour = grid, model, patch, colour
         self._frames = 0
 
-    def __call__(self, picture: Picture) -> Scores:
+    def __call__(self, picture: SharedPicture) -> Scores:
         self._frames += 1
         cv2.setRNGSeed(self._frames)  # KNN draws from OpenCV's shared generator
         mask = self._model.apply(picture.bgr if self._colour else picture.grey)

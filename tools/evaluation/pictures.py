@@ -13,7 +13,7 @@ from farwatch.tools.synthetic.sprites import Sprite
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class SharedPicture:
     """A frame as grey and as BGR, each converted at most once however many methods ask. Do not write to them."""
 
     frame: Frame

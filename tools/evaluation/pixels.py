@@ -13,7 +13,7 @@ from farwatch.edge.frame import Frame
 from farwatch.kernels.planes import Plane
 from farwatch.tools.evaluation.chips import IGNORED, NEGATIVE, POSITIVE, Labels, Scores
 from farwatch.tools.evaluation.clips import Clip
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 
 PAPER_PERCENTILES = range(1, 100)
 FINE_PERCENTILES = (99.9, 99.99)
@@ -52,7 +52,7 @@ class PixelCounts:
         return float(self.rates[[*PAPER_PERCENTILES, *FINE_PERCENTILES].index(percentile), 1])
 
 
-def label_pixels(clip: Clip, boxes: Iterable[Box]) -> Labels:
+def label_pixels(clip: Clip, boxes: Iterable[TruthBox]) -> Labels:
     """Pixels that a box touches are positive. None is negative in a box marked as not scored, or outside the region."""
     labels = np.full((clip.grid.height, clip.grid.width), NEGATIVE, np.int8)
     if clip.inside is not None:

@@ -12,7 +12,7 @@ from farwatch.edge.detector.workers import Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels.jit import kernel
 from farwatch.tools.evaluation.chips import ChipGrid, Scores
-from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.pictures import SharedPicture
 
 FULL_SCALE = 1 << 15
 CELL_PX = 1 << MAP_LEVEL
@@ -30,7 +30,7 @@ class Saliency:
         self._cell_edges = [np.unique(-(-edges // CELL_PX)) for edges in (tiles.y_edges, tiles.x_edges)]
         self._front: AllMaps | None = None
 
-    def __call__(self, picture: Picture) -> Scores:
+    def __call__(self, picture: SharedPicture) -> Scores:
         if self._front is None:
             self._front = AllMaps(picture.grey.shape[:2], picture.frame.has_colour, Workers(1))
         pixels = picture.bgr if picture.frame.has_colour else picture.grey

@@ -10,8 +10,8 @@ from farwatch.tools.evaluation.chips import ChipGrid, Labels, Mask, Rule, Scores
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.methods import Method
 from farwatch.tools.evaluation.metrics import Sample, split_scores
-from farwatch.tools.evaluation.pictures import Picture
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.pictures import SharedPicture
+from farwatch.tools.evaluation.truth import TruthBox
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class ChipLog:
 
 
 def score_frames(
-    frames: Iterable[tuple[Frame, Iterable[Box]]],
+    frames: Iterable[tuple[Frame, Iterable[TruthBox]]],
     methods: Mapping[str, Method],
     grid: ChipGrid,
     fps: float,
@@ -38,7 +38,7 @@ def score_frames(
     scores: dict[str, list[Scores]] = {name: [] for name in methods}
     labels: dict[Rule, list[Labels]] = {rule: [] for rule in Rule}
     for number, (frame, boxes) in enumerate(frames, 1):
-        picture = Picture(frame)
+        picture = SharedPicture(frame)
         latest = {name: scorer(picture) for name, scorer in scorers.items()}
         if number >= first_scored_frame:
             for name in methods:

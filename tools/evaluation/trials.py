@@ -11,7 +11,7 @@ from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Frame, Pixels
 from farwatch.tools.evaluation.chips import ChipGrid
 from farwatch.tools.evaluation.clips import LEARNING_FRAMES, Clip
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 from farwatch.tools.synthetic.ground import add_noise, shimmering_ground
 from farwatch.tools.synthetic.sprites import Sprite, camouflage, paste, resize_sprite
 
@@ -55,7 +55,7 @@ def generate_background(fps: float, frames: int, chip: tuple[int, int], rng: np.
 
 def trial_frames(
     background: Background, sprite: Sprite, size: int, noise: float, seed: Sequence[int], offset: float = 0
-) -> Iterator[tuple[Frame, list[Box]]]:
+) -> Iterator[tuple[Frame, list[TruthBox]]]:
     """Yield each frame with its truth. One seed gives the same path at every size and level of noise.
 
     After the learning frames and a stretch with nothing in it, the target comes in at one side on a straight line.
@@ -74,7 +74,7 @@ def trial_frames(
     for index, (clean, (x, y)) in enumerate(zip(background.pictures, centres, strict=True)):
         picture = clean.copy()
         paste(picture, sprite, complex(x, y))
-        box = Box(x - sprite.shape[1] / 2, y - sprite.shape[0] / 2, sprite.shape[1], sprite.shape[0])
+        box = TruthBox(x - sprite.shape[1] / 2, y - sprite.shape[0] / 2, sprite.shape[1], sprite.shape[0])
         in_view = -box.width < box.x < width and -box.height < box.y < height
         yield Frame(add_noise(picture, noise, rng), index / background.fps), [box] if in_view else []
 

@@ -38,7 +38,7 @@ _HEADINGS = {
 _COLUMN_OF_HEADING = {heading: column for column, headings in _HEADINGS.items() for heading in headings.split()}
 
 
-class Box(NamedTuple):
+class TruthBox(NamedTuple):
     """A target in one frame, in pixels from the top left."""
 
     x: float
@@ -50,9 +50,9 @@ class Box(NamedTuple):
     """False for a target that counts neither as a hit nor as a false alarm: MOT's confidence of 0."""
 
 
-def read_truth(path: Path) -> dict[int, list[Box]]:
+def read_truth(path: Path) -> dict[int, list[TruthBox]]:
     """Return the boxes of each frame that has any. Frames count from 1."""
-    boxes: dict[int, list[Box]] = {}
+    boxes: dict[int, list[TruthBox]] = {}
     columns, titles = _MOT_COLUMNS, 0
     lines = with_plain_newlines(read_whole(path, MAX_BYTES).decode("utf-8-sig", errors="replace")).split("\n")
     decimal_mark = functools.cache(lambda: _decimal_mark(lines))
@@ -131,7 +131,9 @@ def _named_columns(fields: list[str]) -> dict[str, int] | None:
     return columns if all(name in columns for name in _REQUIRED) else None
 
 
-def _parse_row(fields: list[str], columns: dict[str, int], decimal_mark: Callable[[], str | None]) -> tuple[int, Box]:
+def _parse_row(
+    fields: list[str], columns: dict[str, int], decimal_mark: Callable[[], str | None]
+) -> tuple[int, TruthBox]:
     needed = 1 + max(columns[name] for name in _REQUIRED)
     if len(fields) < needed:
         raise ValueError(f"found {len(fields)} of the {needed} values that a box needs (frame, id, x, y, w, h)")
@@ -147,4 +149,4 @@ def _parse_row(fields: list[str], columns: dict[str, int], decimal_mark: Callabl
         raise ValueError(f"frame is {frame:g}, but frames are whole numbers from 1")
     if min(width, height) <= 0:
         raise ValueError(f"the box measures {width:g}x{height:g}, but both sides must be above 0")
-    return int(frame), Box(x, y, width, height, int(values["id"]), values["scored"] != 0)
+    return int(frame), TruthBox(x, y, width, height, int(values["id"]), values["scored"] != 0)

@@ -18,7 +18,7 @@ from farwatch.edge.pipeline import Pipeline
 from farwatch.tools.calibration.candidates import ANY_HOUR
 from farwatch.tools.evaluation.chips import ChipGrid
 from farwatch.tools.evaluation.motion import RunningAverage, ShrunkAverage
-from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.pictures import SharedPicture
 from farwatch.tools.options import load_settings
 
 DEFAULT = "default"
@@ -35,7 +35,7 @@ _TRACK = np.dtype(
 )
 
 
-class Report(NamedTuple):
+class EventReport(NamedTuple):
     """The start or an update of an event."""
 
     setting: str
@@ -52,7 +52,7 @@ class Watcher(Protocol):
     confidences: dict[str, float]
     """The highest of each event that reached `LEAST_CONFIDENCE`, if the method has any."""
 
-    def __call__(self, frame: Frame) -> Iterator[Report]: ...
+    def __call__(self, frame: Frame) -> Iterator[EventReport]: ...
 
 
 Watchers = Mapping[str, Callable[[ChipGrid, float], Watcher]]
@@ -65,12 +65,12 @@ class Farwatch:
         self.confidences: dict[str, float] = {}
         self._finders: dict[str, EventFinder] = {}
 
-    def __call__(self, frame: Frame) -> Iterator[Report]:
+    def __call__(self, frame: Frame) -> Iterator[EventReport]:
         """The default's reports are the pipeline's own. The others come from finders that share its looks."""
         step, settings = self._pipeline.process(frame), self._pipeline.settings
         for message in (message for message in step.events if message.type != "end"):
             is_confirmed = message.level == "confirmed"
-            yield Report(DEFAULT, message.event, message.type == "start", Box(*message.box), is_confirmed)
+            yield EventReport(DEFAULT, message.event, message.type == "start", Box(*message.box), is_confirmed)
         if not step.round:
             return
         for name in (name for name in _STRICTNESSES if name != DEFAULT):
@@ -80,7 +80,7 @@ class Farwatch:
             for change in self._finders[name].update(step.round, ANY_HOUR).changes:
                 if change.type != "end":
                     event = change.event
-                    yield Report(name, event.id, change.type == "start", event.box, event.is_confirmed)
+                    yield EventReport(name, event.id, change.type == "start", event.box, event.is_confirmed)
         for event in self._finders[_LENIENT].events:
             self.confidences[event.id] = max(event.track.confidence, self.confidences.get(event.id, LEAST_CONFIDENCE))
 
@@ -93,7 +93,7 @@ class TrackedMotion:
         self._tracks, self._frames, self._time = np.empty(0, _TRACK), 0, 0.0
         self.confidences: dict[str, float] = {}
 
-    def __call__(self, frame: Frame) -> Iterator[Report]:
+    def __call__(self, frame: Frame) -> Iterator[EventReport]:
         mask, now = self._foreground(frame), frame.time
         reach_px, self._time = _REACH_PX + _FASTEST_PX_PER_S * min(now - self._time, 1), now
         self._frames += 1
@@ -108,7 +108,7 @@ class TrackedMotion:
             is_event = (now - seen["born"] >= seconds - 1e-6) & (np.abs(seen["place"] - seen["origin"]) >= travel_px)
             for index in np.flatnonzero(is_event & (now - told >= _UPDATE_S)):
                 event, box = f"{seen['origin'][index]} {seen['born'][index]}", np.rint(boxes[index]).astype(int)
-                yield Report(name, event, bool(np.isinf(told[index])), Box(*box.tolist()))
+                yield EventReport(name, event, bool(np.isinf(told[index])), Box(*box.tolist()))
                 told[index] = now
 
     def _follow(self, places: np.ndarray, now: float, reach_px: float) -> np.ndarray:
@@ -143,7 +143,7 @@ def average(grid: ChipGrid, _fps: float) -> Watcher:
 
 
 def _averaged(model: RunningAverage, levels: float, least_area: int) -> Watcher:
-    return TrackedMotion(lambda frame: (model.distance(Picture(frame)) > levels).view(np.uint8), least_area)
+    return TrackedMotion(lambda frame: (model.distance(SharedPicture(frame)) > levels).view(np.uint8), least_area)
 
 
 BASELINES: Watchers = {"mog2": mog2, "frigate": frigate, "average": average}

@@ -31,7 +31,7 @@ _CONDITIONS = {
 }
 
 
-class Filter(BaseModel):
+class HistoryFilter(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     device: str | None = None

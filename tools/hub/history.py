@@ -10,7 +10,7 @@ from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.hub.alert import incident_id
 from farwatch.tools.hub.database import Database
-from farwatch.tools.hub.filters import IS_CERTAIN, MOST_ENTRIES, Filter, Mark
+from farwatch.tools.hub.filters import IS_CERTAIN, MOST_ENTRIES, HistoryFilter, Mark
 from farwatch.tools.hub.records import EventRecord, FiledEvent, SnapshotFacts, fold
 from farwatch.tools.identify.labels import UNKNOWN, Label
 from farwatch.tools.subscriber.progress import NO_STREAM, Gap
@@ -154,11 +154,11 @@ class History:
             self._run(f"DELETE FROM pictures WHERE (device, event) = ({event})", number)
         self._database.wipe_log()
 
-    def entries(self, wanted: Filter) -> list[dict[str, Any]]:
+    def entries(self, wanted: HistoryFilter) -> list[dict[str, Any]]:
         """Newest first."""
         return self._entries(*wanted.sql())
 
-    def every_alert(self, wanted: Filter) -> Iterator[dict[str, Any]]:
+    def every_alert(self, wanted: HistoryFilter) -> Iterator[dict[str, Any]]:
         """Newest first, with no limit. New events can be filed meanwhile."""
         where, values = wanted.model_copy(update={"kind": "alert", "limit": MOST_ENTRIES}).sql()
         last: dict[str, Any] = {"time": math.inf, "number": 0}

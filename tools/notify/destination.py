@@ -54,7 +54,7 @@ class Notification(NamedTuple):
 
 
 @dataclass
-class Progress:
+class PartsTaken:
     """What a service has taken of one notification. One with several recipients or parts takes several requests."""
 
     taken: set[Any] = field(default_factory=set)
@@ -85,7 +85,7 @@ class Destination:
         self._tap_attribute = tap if tap and not getattr(service, tap) else None
         self._service, self._apprise, self._secrets = service, Apprise(service, asset=_ASSET), _words_of(url)
 
-    def send(self, notification: Notification, progress: Progress) -> Failure | None:
+    def send(self, notification: Notification, progress: PartsTaken) -> Failure | None:
         """Send what `progress` lacks. Of several failures, return the one most likely to pass."""
         if self._sets_priority:  # below this, a sleeping phone may hear hours late
             self._service.priority = "high" if notification.is_urgent else "default"
@@ -106,7 +106,7 @@ class Destination:
         quotation = self._secrets.sub("*", failure.quotation)[:_MOST_QUOTED_LETTERS]
         return failure._replace(reason=f"{failure.reason}: {quotation}", quotation="")
 
-    def _notify(self, notification: Notification, progress: Progress) -> str | None:
+    def _notify(self, notification: Notification, progress: PartsTaken) -> str | None:
         # Apprise skips what these hold. By itself it keeps them only for the retries within one call.
         _delivery_tracker.set(progress.taken)
         _delivery_memo.set(progress.memo)

@@ -11,7 +11,7 @@ from typing import Literal
 
 from farwatch.edge.system.threads import Backoff, Worker
 from farwatch.tools.hub.database import Database, DatabaseError
-from farwatch.tools.notify.destination import Attachment, Destination, Notification, Progress
+from farwatch.tools.notify.destination import Attachment, Destination, Notification, PartsTaken
 from farwatch.tools.notify.failures import Failure
 from farwatch.tools.notify.machines import Machine
 from farwatch.tools.notify.news import Alert, Queue
@@ -113,7 +113,7 @@ class MachineSender(Retrier):
 @dataclass
 class _Delivery:
     notification: Notification
-    progress: Progress = field(default_factory=Progress)
+    progress: PartsTaken = field(default_factory=PartsTaken)
     failures: int = 0
 
 

@@ -114,10 +114,10 @@ def judge(pooled: int, random: Random, shape: Shape) -> Trial:
         return np.concatenate([mean.ravel(), np.sqrt(variance.ravel() + 1), 2 ** (found.ravel() / 2)])
 
     def expected() -> Image:
-        plain = far.Band(mean_q8 / 2**8, band.floor_q16 / 2**16, 2**pooled)
+        plain = far.FloatBand(mean_q8 / 2**8, band.floor_q16 / 2**16, 2**pooled)
         plain.variance = band.variance_q18 / 2**18
         value = far.limited(band.level_q8 / 2**8 - far.expand(band.coarser_q8 / 2**8, shape))
-        plain_rates = far.Rates(rates.mean_q16 / 2**16, rates.variance_q17 / 2**17, 1 / 8)
+        plain_rates = far.FloatRates(rates.mean_q16 / 2**16, rates.variance_q17 / 2**17, 1 / 8)
         found = plain.update(value, band.last_score_q11 / 2**11, repeat(band.light_q12 / 2**12, 4, grid), plain_rates)
         return joined(as_phases(plain.mean, pooled), plain.variance, found)
 

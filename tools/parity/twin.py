@@ -9,7 +9,7 @@ from farwatch.tools.reference import REFERENCES, picture
 from farwatch.tools.reference.filters import Image, chip_maxima
 
 
-def as_picture(frame: Frame) -> picture.Picture:
+def as_picture(frame: Frame) -> picture.FloatPicture:
     pixels = frame.pixels.astype(np.float64)
     if pixels.ndim == 3:
         return picture.from_bgr(pixels)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from farwatch.tools.reference import shake
 from farwatch.tools.reference.filters import L5, Image, reduce, repeat
-from farwatch.tools.reference.picture import Picture, chroma_of
+from farwatch.tools.reference.picture import FloatPicture, chroma_of
 
 FLOORS = {0: 2.25, 1: 0.375, 2: 0.5625, 3: 0.28125, 4: 0.140625}
 SHAPE = 50
@@ -55,18 +55,18 @@ def limited(difference: Image) -> Image:
     return np.clip(difference, -128, 128)
 
 
-class Rates(NamedTuple):
+class FloatRates(NamedTuple):
     mean: float
     variance: float
     least_gate: float
 
 
-class Band:
+class FloatBand:
     def __init__(self, value: Image, floor: float, pool: int) -> None:
         self.mean, self._floor, self._pool = value.copy(), floor, pool
         self.variance = np.zeros_like(fold(np.maximum, value, pool))
 
-    def update(self, value: Image, last_score: Image, light: Image, rates: Rates) -> Image:
+    def update(self, value: Image, last_score: Image, light: Image, rates: FloatRates) -> Image:
         change = limited(value - self.mean)
         miss, edge, edge_now = (fold(np.maximum, abs(each), self._pool) for each in (change, self.mean, value))
         residual = np.maximum(miss - np.minimum(light * edge, abs(edge_now - edge)), 0)
@@ -119,13 +119,15 @@ class Far:
         self._colour, self._finest, self._frames = colour, 0 if fine else 1, 0
         self.shake, self._steady = shake.Meter(), {name: shake.Steady() for name in ("luma", "u", "v")}
 
-    def update(self, picture: Picture, interval: float) -> Image:
+    def update(self, picture: FloatPicture, interval: float) -> Image:
         self._frames += 1
         self._colour &= self._frames > 1 or picture.bgr is not None
         values = self._band_pass(picture)
         luma = self.pyramids["luma"]
         if self._frames == 1:
-            self.bands = {key: Band(value, FLOORS[key[1]], 2 if key[1] < 2 else 1) for key, value in values.items()}
+            self.bands = {
+                key: FloatBand(value, FLOORS[key[1]], 2 if key[1] < 2 else 1) for key, value in values.items()
+            }
             self._brightness = {level: luma[level].copy() for level in (2, 4)}
             self.levels, self.trail = np.zeros((2, *luma[2].shape))
             self.light, self.habit, self.doubt = np.zeros((3, *luma[4].shape))
@@ -133,7 +135,7 @@ class Far:
 
         slowness = np.sqrt(np.clip(30 * interval, 1 / 4, 150))
         mean_rate, variance_rate = np.clip(slowness * np.array([0.03, 0.01]), 1 / self._frames, 0.5)
-        rates = Rates(mean_rate, variance_rate, 1 / 8 if self._frames > 30 else 1)
+        rates = FloatRates(mean_rate, variance_rate, 1 / 8 if self._frames > 30 else 1)
         last = {grid: fold(np.maximum, self.levels, 2 ** (grid - 2)) for grid in (2, 3, 4)}
         last[1] = repeat(self.levels, 2, luma[1].shape)
 
@@ -154,7 +156,7 @@ class Far:
         self.trail, self.levels = follow(evidence, self.doubt, reachable, self.trail, 0.2 * np.sqrt(slowness))
         return shake.move(surprise(self.levels), np.round(np.divide(self.shake.shift, 4)).astype(int), fill=0)
 
-    def _band_pass(self, picture: Picture) -> dict[tuple[str, int], Image]:
+    def _band_pass(self, picture: FloatPicture) -> dict[tuple[str, int], Image]:
         shift = np.array(self.shake.update(picture.luma))
         self.pyramids = {"luma": {0: self._steady["luma"](picture.luma, shift)}}
         levels = {"luma": range(self._finest, 5)}

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from farwatch.tools.reference.filters import L5, Image, blur, reduce
-from farwatch.tools.reference.picture import Picture
+from farwatch.tools.reference.picture import FloatPicture
 
 PERIODS = {"low": 16, "medium": 8, "high": 4}
 """In frames."""
@@ -90,7 +90,7 @@ class Fraim:
         self._past: deque[list[Image]] = deque(maxlen=32)
         self._frames = 0
 
-    def update(self, picture: Picture, interval: float) -> Image:
+    def update(self, picture: FloatPicture, interval: float) -> Image:
         """Return how far each cell's saliency exceeds its running mean."""
         self.saliency = self._saliency(picture.luma)
         if not self._frames:

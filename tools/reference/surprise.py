@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from farwatch.tools.reference import features, gamma
 from farwatch.tools.reference.features import Pyramid, pyramid
 from farwatch.tools.reference.filters import L9, Image
-from farwatch.tools.reference.picture import Picture
+from farwatch.tools.reference.picture import FloatPicture
 
 DECAY = 0.7
 OFFSET = 5.0
@@ -81,9 +81,9 @@ class Flicker:
     cell_px = 16
 
     def __init__(self) -> None:
-        self._previous: Picture | None = None
+        self._previous: FloatPicture | None = None
 
-    def update(self, picture: Picture, interval: float) -> Image:
+    def update(self, picture: FloatPicture, interval: float) -> Image:
         """Return the score of every cell."""
         self.pyramids = self._features(picture, self._previous or picture)
         self.maps = {
@@ -96,12 +96,12 @@ class Flicker:
         self._previous = picture
         return np.asarray(self.chain.update(samples).mean(axis=0))
 
-    def _features(self, now: Picture, before: Picture) -> dict[str, Pyramid]:
+    def _features(self, now: FloatPicture, before: FloatPicture) -> dict[str, Pyramid]:
         return {"flicker": pyramid(abs(now.luma - before.luma))}
 
 
 class Surprise(Flicker):
-    def _features(self, now: Picture, before: Picture) -> dict[str, Pyramid]:
+    def _features(self, now: FloatPicture, before: FloatPicture) -> dict[str, Pyramid]:
         intensity = pyramid(now.luma)
         earlier = intensity if before is now else self.pyramids["intensity"]
         found = super()._features(now, before) | {"intensity": intensity}

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from farwatch.edge.events.tracks import FEATURES
 from farwatch.tools.terminal import with_progress
-from farwatch.tools.train.model import JUDGES, Model, new_judge
+from farwatch.tools.train.model import JUDGES, TorchModel, new_judge
 from farwatch.tools.train.replay import LAMP_TRAVEL_PX, Replay
 from farwatch.tools.train.samples import EMPTY, REAL
 
@@ -41,7 +41,7 @@ class JudgeScore(NamedTuple):
     megapixel_seconds: float
 
 
-def teach_judging(model: Model, replays: Sequence[Replay], *, steps: int, random: np.random.Generator) -> None:
+def teach_judging(model: TorchModel, replays: Sequence[Replay], *, steps: int, random: np.random.Generator) -> None:
     """Several small judges learn apart, and are then averaged: each alone is erratic about what it has seldom seen."""
     if cases := [case for replay in replays for case in _cases_of(replay)]:
         model.seat_judges([_taught_judge(cases, steps, random) for _ in range(JUDGES)])
@@ -98,7 +98,7 @@ def _miss_loss(confidences: Tensor) -> Tensor:
     return functional.softplus(-confidences) + _CONFIRMED_MISS_WEIGHT * unconfirmed
 
 
-def score(model: Model, replays: Sequence[Replay], threshold: float) -> JudgeScore:
+def score(model: TorchModel, replays: Sequence[Replay], threshold: float) -> JudgeScore:
     found = false_events = 0
     for replay in replays:
         rows = replay.rows[_confidences(model, replay) >= threshold]
@@ -108,7 +108,7 @@ def score(model: Model, replays: Sequence[Replay], threshold: float) -> JudgeSco
     return JudgeScore(found, targets, false_events, footage)
 
 
-def set_threshold(model: Model, replays: Sequence[Replay], false_events_per_megapixel_s: float) -> None:
+def set_threshold(model: TorchModel, replays: Sequence[Replay], false_events_per_megapixel_s: float) -> None:
     """Make 0 the confidence at which these clips give so many false events."""
     highest = []
     for replay in replays:
@@ -121,7 +121,7 @@ def set_threshold(model: Model, replays: Sequence[Replay], false_events_per_mega
             model.verdict[-1].bias -= float(sorted(highest, reverse=True)[allowed]) + 1e-3
 
 
-def _confidences(model: Model, replay: Replay) -> NDArray[np.float32]:
+def _confidences(model: TorchModel, replay: Replay) -> NDArray[np.float32]:
     with torch.no_grad():
         confidences: NDArray[np.float32] = model.verdict(torch.tensor(replay.rows["features"]))[:, 0].numpy()
     return confidences

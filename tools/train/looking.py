@@ -11,7 +11,7 @@ from torch.nn import functional
 from farwatch.edge.events.crops import PLANES, network_inputs
 from farwatch.edge.frame import Pixels
 from farwatch.kernels.history import SIDE
-from farwatch.tools.train.model import Model
+from farwatch.tools.train.model import TorchModel
 from farwatch.tools.train.muon import Muon
 from farwatch.tools.train.samples import SAMPLE, Samples
 
@@ -64,7 +64,7 @@ class Lessons:
             each.step()
 
 
-def looking_loss(model: Model, crops: Pixels, facts: NDArray[np.void]) -> Tensor:
+def looking_loss(model: TorchModel, crops: Pixels, facts: NDArray[np.void]) -> Tensor:
     outputs = _forward(model, crops)
     is_target, lengths = (torch.tensor(facts[name].copy(), device=model.device) for name in ("is_target", "lengths"))
     surprises = functional.binary_cross_entropy_with_logits(outputs[:, 0], is_target.nan_to_num(), reduction="none")
@@ -72,7 +72,7 @@ def looking_loss(model: Model, crops: Pixels, facts: NDArray[np.void]) -> Tensor
     return (surprises * is_target.isfinite()).mean() + _LENGTHS_WEIGHT * (errors * lengths.isfinite()).mean()
 
 
-def _forward(model: Model, crops: Pixels) -> Tensor:
+def _forward(model: TorchModel, crops: Pixels) -> Tensor:
     is_brief = model.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # elsewhere, it is slower
     kind = torch.bfloat16 if is_brief else torch.float32
     chunks = [network_inputs(crops[first : first + _CHUNK]) for first in range(0, len(crops), _CHUNK)]

@@ -24,7 +24,7 @@ JUDGES = 3
 _FIRST_LOGIT = -4.0  # an untaught model sees nothing, so that the first passes do not follow every peak
 
 
-class Model(nn.Module):  # type: ignore[misc]
+class TorchModel(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.towers = nn.ModuleDict(
@@ -62,7 +62,7 @@ class Model(nn.Module):  # type: ignore[misc]
         )
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path) -> "TorchModel":
         """A model of version 1 brings its first network, and gets the shipped judge."""
         model, weights = cls(), _weights(path)
         if onnx.load_from_string(read_model(path)).graph.name == FIRST_FORMAT:

@@ -28,7 +28,7 @@ class RealTarget(NamedTuple):
     """Of its neighbours, its shadow and the frame's edge."""
 
 
-def real_targets(pictures: Pixels, boxes: Sequence[Sequence[truth.Box]]) -> list[list[RealTarget]]:
+def real_targets(pictures: Pixels, boxes: Sequence[Sequence[truth.TruthBox]]) -> list[list[RealTarget]]:
     background = _background(pictures)
     return [[_outlined(picture, background, box) for box in own] for picture, own in zip(pictures, boxes, strict=True)]
 
@@ -50,7 +50,7 @@ def _background(pictures: Pixels) -> Pixels:
     return np.array(np.sort(chosen, axis=0)[len(chosen) // 2], np.uint8)
 
 
-def _outlined(picture: Pixels, background: Pixels, box: truth.Box) -> RealTarget:
+def _outlined(picture: Pixels, background: Pixels, box: truth.TruthBox) -> RealTarget:
     label = Box(*(round(side) for side in box[:4])).within(*picture.shape[::-1])
     area, mask = _changed(picture, background, label)
     if np.count_nonzero(mask) < _LEAST_PIXELS:

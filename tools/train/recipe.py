@@ -19,7 +19,7 @@ from farwatch.tools.train.curriculum import Curriculum
 from farwatch.tools.train.gathering import begin_gathering, cores, prepare, processes
 from farwatch.tools.train.judging import JudgeScore, score, set_threshold, teach_judging
 from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
-from farwatch.tools.train.model import Model
+from farwatch.tools.train.model import TorchModel
 from farwatch.tools.train.replay import replay
 from farwatch.tools.train.samples import Record, Samples
 
@@ -71,13 +71,15 @@ class Recipe:
         torch.set_num_threads(max(cores() // 2, 1))  # the other cores gather the next pass meanwhile
         torch.manual_seed(self.seed)
 
-    def train(self, clips: Sequence[Clip]) -> tuple[Model, dict[Level, JudgeScore]]:
+    def train(self, clips: Sequence[Clip]) -> tuple[TorchModel, dict[Level, JudgeScore]]:
         """Return a new model, and how its judge does in the weather that was new to the network that looked."""
         random = np.random.default_rng(self.seed)
-        model, experience = self._learn(Model(), sorted(clips, key=lambda clip: clip.name), _NEW, random)
+        model, experience = self._learn(TorchModel(), sorted(clips, key=lambda clip: clip.name), _NEW, random)
         return model, self._teach_judge(model.cpu(), experience.unfamiliar, experience.latest)
 
-    def _teach_judge(self, model: Model, unfamiliar: list[Record], latest: list[Record]) -> dict[Level, JudgeScore]:
+    def _teach_judge(
+        self, model: TorchModel, unfamiliar: list[Record], latest: list[Record]
+    ) -> dict[Level, JudgeScore]:
         """Half of the plain, unfamiliar clips are kept from the judge too, and set its threshold."""
         random = np.random.default_rng(self.seed)
         torch.manual_seed(self.seed)
@@ -95,15 +97,15 @@ class Recipe:
         set_threshold(model, unseen, _FALSE_EVENTS_PER_MEGAPIXEL_S)
         return {"possible": score(model, unseen, 0), "confirmed": score(model, unseen, CONFIRMING_LOG_ODDS)}
 
-    def adapt(self, start: Path, site: Sequence[Clip], others: Sequence[Clip]) -> Model:
+    def adapt(self, start: Path, site: Sequence[Clip], others: Sequence[Clip]) -> TorchModel:
         """The judge stays as it is. Generated scenes and `others` keep it from forgetting."""
-        model, _ = self._learn(Model.load(start), [*site, *others], _ADAPTING, np.random.default_rng(self.seed))
+        model, _ = self._learn(TorchModel.load(start), [*site, *others], _ADAPTING, np.random.default_rng(self.seed))
         model.cpu()
         return model
 
     def _learn(
-        self, model: Model, clips: Sequence[Clip], plan: _Plan, random: np.random.Generator
-    ) -> tuple[Model, Experience]:
+        self, model: TorchModel, clips: Sequence[Clip], plan: _Plan, random: np.random.Generator
+    ) -> tuple[TorchModel, Experience]:
         """Each pass watches fresh clips with the newest model, while that learns from the passes before."""
         footages, figures = prepare(clips, self.work)
         curriculum = Curriculum(footages, [clip.source or clip.name for clip in clips], plan.passes, plan.joins)

@@ -14,7 +14,7 @@ from farwatch.kernels.temporal import TAPS_Q8, temporal_band
 from farwatch.kernels.vectors import new_plane
 
 
-class Band(NamedTuple):
+class FilterBand(NamedTuple):
     level: int
     """Of the frame's pyramid."""
     speed: str
@@ -23,7 +23,7 @@ class Band(NamedTuple):
 class TemporalBands:
     """Keeps as many past frames of each pyramid level as its slowest band needs."""
 
-    def __init__(self, shape: tuple[int, int], bands: Sequence[Band], workers: Workers) -> None:
+    def __init__(self, shape: tuple[int, int], bands: Sequence[FilterBand], workers: Workers) -> None:
         self._workers, self._frames = workers, 0
         self.planes_q5 = {band: new_plane(level_shape(shape, band.level), np.int16) for band in bands}
         self._begun = {band: new_plane(plane.shape, np.int32) for band, plane in self.planes_q5.items()}
@@ -56,13 +56,13 @@ def _copy(source: Plane, targets: Plane, start: int, stop: int) -> None:
 class OrientedFilters:
     """`energies_q15` has a plane for each orientation of each band, at half its size."""
 
-    def __init__(self, shape: tuple[int, int], bands: Sequence[Band], workers: Workers) -> None:
+    def __init__(self, shape: tuple[int, int], bands: Sequence[FilterBand], workers: Workers) -> None:
         self._workers = workers
         self.energies_q15 = {
             band: new_plane((ORIENTATIONS, *level_shape(shape, band.level + 1)), np.int32) for band in bands
         }
 
-    def update(self, planes_q5: Mapping[Band, I16]) -> None:
+    def update(self, planes_q5: Mapping[FilterBand, I16]) -> None:
         stages = [
             Stage(energies.shape[1], partial(oriented_energy, planes_q5[band], QUADRANT_TAPS_Q15, energies))
             for band, energies in self.energies_q15.items()

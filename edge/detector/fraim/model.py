@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.detector import DetectorSettings
-from farwatch.edge.detector.fraim.bands import Band, OrientedFilters, TemporalBands
+from farwatch.edge.detector.fraim.bands import FilterBand, OrientedFilters, TemporalBands
 from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
@@ -60,7 +60,7 @@ class InformationMaps:
             self._update_gains()
         self._workers.for_each(self._rate_maps, zip(range(self._sharers)))
 
-    def update_from_steps(self, steps: Mapping[Band, U16]) -> None:
+    def update_from_steps(self, steps: Mapping[FilterBand, U16]) -> None:
         """Do only the histograms, for a back end that has scaled each orientation's energies to their steps."""
 
         def rate(sharer: int) -> None:
@@ -162,8 +162,8 @@ class FraimModel:
         attention.habituate(self.saliency_q15, rate_q15, self._usual_q15, self._excess_q15, start, stop)
 
 
-def _bands(level: int, speeds: tuple[str, ...]) -> list[Band]:
-    return [Band(level + coarser, speed) for coarser in (0, 1) for speed in speeds]
+def _bands(level: int, speeds: tuple[str, ...]) -> list[FilterBand]:
+    return [FilterBand(level + coarser, speed) for coarser in (0, 1) for speed in speeds]
 
 
 def _planes(shape: tuple[int, int], grid: int, *count: int) -> I32:

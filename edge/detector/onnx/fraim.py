@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from farwatch.edge.detector.fraim.bands import Band
+from farwatch.edge.detector.fraim.bands import FilterBand
 from farwatch.edge.detector.fraim.model import InformationMaps
 from farwatch.edge.detector.onnx.graph import BATCH, CHANNELS, COLUMNS, ROWS, Graph, Tensor, join
 from farwatch.edge.frame import Frame
@@ -18,7 +18,7 @@ from farwatch.kernels.planes import level_shape
 from farwatch.kernels.temporal import TAPS_Q8
 
 
-def by_level(bands: Sequence[Band]) -> dict[int, list[Band]]:
+def by_level(bands: Sequence[FilterBand]) -> dict[int, list[FilterBand]]:
     """The bands of each batch."""
     return {level: list(batch) for level, batch in groupby(sorted(set(bands)), lambda band: band.level)}
 
@@ -48,7 +48,7 @@ def build(front: InformationMaps, like: Frame) -> Graph:
     return graph
 
 
-def _energies(history: Tensor, batch: Sequence[Band]) -> Tensor:
+def _energies(history: Tensor, batch: Sequence[FilterBand]) -> Tensor:
     """From a level in the latest frames, newest first, to speeds × orientations at half its size."""
     temporal = np.zeros((len(batch), history.shape[CHANNELS]))
     for taps, band in zip(temporal, batch, strict=True):

@@ -9,7 +9,7 @@ import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.delivery.database import OutboxDatabase
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
@@ -55,14 +55,14 @@ def test_the_console_and_tail_get_the_backlog_that_a_forgetful_broker_dropped(tm
         with watching() as (history, tail):
             send_test(1)
             seqs = [json.loads(tail.stdout.readline())["seq"] for _ in range(2)]
-            eventually(lambda: history.entries(Filter()))
+            eventually(lambda: history.entries(HistoryFilter()))
         broker.stop()
         send_test(30)
         broker.start()
         eventually(lambda: daemon._outbox.state.seq == 62 and not daemon._frames.uplink.waiting)
         with watching() as (history, tail):
             seqs += [json.loads(tail.stdout.readline())["seq"] for _ in range(60)]
-            eventually(lambda: [entry["kind"] for entry in history.entries(Filter(limit=99))] == ["alert"] * 31)
+            eventually(lambda: [entry["kind"] for entry in history.entries(HistoryFilter(limit=99))] == ["alert"] * 31)
     assert seqs == list(range(1, 63))
 
 

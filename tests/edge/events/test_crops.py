@@ -3,7 +3,7 @@ import pytest
 
 from farwatch.edge import Detector
 from farwatch.edge.events.attention import Attention
-from farwatch.edge.events.crops import SCALES, History
+from farwatch.edge.events.crops import SCALES, PictureHistory
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.events.zooms import zooms_for
 from farwatch.edge.frame import Box, Frame
@@ -25,7 +25,7 @@ def planes_of(crops, scale):
 
 
 def test_crops_hold_the_pictures_of_each_age():
-    history = History(320, 192, [1, 4])
+    history = PictureHistory(320, 192, [1, 4])
     for look in range(20):
         crops = history.advance(np.full((192, 320), 10 * look, np.uint8), 1, 0j, PLACE)
     for scale in SCALES:
@@ -34,7 +34,7 @@ def test_crops_hold_the_pictures_of_each_age():
 
 @pytest.mark.parametrize("shift", [0j, 7 - 3j, -12 + 9j])
 def test_a_crop_is_the_steady_picture_averaged_in_squares(shift):
-    picture, history = RANDOM.integers(0, 256, (193, 321), np.uint8), History(321, 193, [1, 4])
+    picture, history = RANDOM.integers(0, 256, (193, 321), np.uint8), PictureHistory(321, 193, [1, 4])
     shaken = np.roll(picture, (int(shift.imag), int(shift.real)), (0, 1))
     for each, moved in ((picture, 0j), (shaken, shift)):
         crops = history.advance(each, 1, moved, PLACE)
@@ -55,7 +55,7 @@ def test_a_colour_frame_gives_the_crops_of_its_luma():
 
 
 def test_eight_bits_learn_a_small_change_and_a_small_deviation():
-    history = History(320, 192, [1, 4])
+    history = PictureHistory(320, 192, [1, 4])
     for look in range(400):
         level = 100 if look < 100 else 105 + 2 * (-1) ** look
         crops = history.advance(np.full((192, 320), level, np.uint8), 1, 0j, PLACE)
@@ -65,7 +65,7 @@ def test_eight_bits_learn_a_small_change_and_a_small_deviation():
 
 
 def test_places_and_boxes_beyond_the_frame_are_harmless():
-    history = History(64, 64, [1, 4])
+    history = PictureHistory(64, 64, [1, 4])
     crops = history.advance(np.full((64, 64), 9, np.uint8), 1, 0j, peaks(-50 - 50j, 500 + 500j))
     assert crops[:, 0].max(axis=(1, 2)).tolist() == [9, 9]
     assert history.patches(Box(-40, -40, 10, 10))[0].size == 0
@@ -73,7 +73,7 @@ def test_places_and_boxes_beyond_the_frame_are_harmless():
 
 @pytest.mark.parametrize("width", [64, 70, 101])
 def test_what_lies_beyond_the_frame_stays_black_in_every_plane(width):
-    history = History(width, 66, [1, 4])
+    history = PictureHistory(width, 66, [1, 4])
     for _ in range(12):
         crops = history.advance(RANDOM.integers(100, 256, (66, width), np.uint8), 1, 0j, peaks(999 + 32j))
     assert crops[0, :-1, 8, 6].all()
@@ -82,7 +82,7 @@ def test_what_lies_beyond_the_frame_stays_black_in_every_plane(width):
 
 @pytest.mark.parametrize("zoom", [4, 16])
 def test_a_zoomed_crop_is_the_crop_of_a_smaller_picture(zoom):
-    small, large = History(320, 192, [1]), History(320 * zoom, 192 * zoom, [1, 4, 16])
+    small, large = PictureHistory(320, 192, [1]), PictureHistory(320 * zoom, 192 * zoom, [1, 4, 16])
     mixed = Peaks.joined([peaks(zoom * (160 + 96j), zoom=zoom), peaks(5j)])
     for _ in range(4):
         picture = RANDOM.integers(0, 256, (192, 320), np.uint8)

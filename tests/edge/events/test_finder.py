@@ -13,9 +13,9 @@ def test_a_walker_who_crosses_the_view_is_one_event_with_a_bounded_path():
     view.wait(10)
     (event,) = view.events
     assert view.endings == ["lost"]
-    assert 16 <= len(event.route.points) <= 32
-    assert abs(event.route.points[0] - (28 + 300j)) < 2
-    assert abs(event.route.points[-1] - end) < 2
+    assert 16 <= len(event.trail.points) <= 32
+    assert abs(event.trail.points[0] - (28 + 300j)) < 2
+    assert abs(event.trail.points[-1] - end) < 2
 
 
 @pytest.mark.parametrize(("fps", "lost_s", "wait_s"), [(50, 0.2, 0.2), (50, 1, 1), (50, 8, 8), (1, 0.2, 3)])
@@ -43,7 +43,7 @@ def test_an_event_starts_within_two_seconds_or_five_frames(fps, speed):
 def test_two_walkers_far_apart_are_two_events():
     view = StagedView()
     view.walk(100 + 100j, 100 + 300j)
-    assert sorted(round(event.route.points[-1].imag) for event in view.events) == [100, 300]
+    assert sorted(round(event.trail.points[-1].imag) for event in view.events) == [100, 300]
 
 
 def test_two_walkers_who_pass_each_other_stay_two_events():
@@ -66,7 +66,7 @@ def test_a_pause_or_a_bush_does_not_split_an_event(hidden_speed, seconds):
     view.wait(seconds)
     end = view.walk(place + hidden_speed * seconds)
     (event,) = view.events
-    assert abs(event.route.points[-1] - end) < 2
+    assert abs(event.trail.points[-1] - end) < 2
 
 
 def test_another_walker_elsewhere_does_not_continue_a_lost_one():

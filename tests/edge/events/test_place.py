@@ -153,7 +153,7 @@ def test_one_size_in_metres_serves_near_and_far(rule, rows):
     """One size in pixels is about 4 m at row 300, and 0.5 m at row 650. Row 100 is sky, so it has no size."""
     view = StagedView(site=MAST, zones={"all": {"polygon": WHOLE_VIEW, **rule}})
     view.walk(200 + 100j, 500 + 300j, 800 + 650j)
-    assert sorted(round(event.route.points[0].imag / 50) * 50 for event in view.events) == rows
+    assert sorted(round(event.trail.points[0].imag / 50) * 50 for event in view.events) == rows
 
 
 def test_every_message_of_an_event_has_a_position_with_a_site_and_none_without():

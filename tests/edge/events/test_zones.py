@@ -22,7 +22,7 @@ CORNER = [[0, 0], [0.25, 0], [0.25, 0.5], [0, 0.5]]
 
 def sides_with_events(view, **looks):
     view.walk(view.width * 0.1 + 100j, view.width * 0.7 + 100j, **looks)
-    return sorted("left" if event.route.points[0].real < view.width / 2 else "right" for event in view.events)
+    return sorted("left" if event.trail.points[0].real < view.width / 2 else "right" for event in view.events)
 
 
 def sides_watched(size, zones):

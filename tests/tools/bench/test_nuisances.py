@@ -9,7 +9,7 @@ from farwatch.edge.config.profiles import DEFAULT_PROFILE
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.sources import open_footage
-from farwatch.tools.bench.nuisances import Trial, generated_background, recorded_background
+from farwatch.tools.bench.nuisances import NuisanceTrial, generated_background, recorded_background
 from farwatch.tools.cli import main
 from farwatch.tools.evaluation.clips import load_clips
 from farwatch.tools.evaluation.events import watch_clip
@@ -54,7 +54,7 @@ def background(name):
 )
 def test_a_nuisance_starts_no_event_and_hides_no_target(name, seed, nuisance):
     """Each background has a seed of its own, and training has seen none of them."""
-    outcome = Trial(nuisance, *background(name), seed, CONTRASTS.get(name, 70)).run(WatchSettings())
+    outcome = NuisanceTrial(nuisance, *background(name), seed, CONTRASTS.get(name, 70)).run(WatchSettings())
     assert [(message.frame, message.box) for message in outcome.false_events] == []
     if name != "bg_trees_fall":  # inside a thrashing crown, about half of the targets are missed
         during, after = outcome.found

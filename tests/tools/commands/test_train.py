@@ -50,13 +50,13 @@ def test_adapting_starts_from_the_shipped_model_and_reports_before_and_after(tmp
     printed = capsys.readouterr().out
     assert "This test cannot show a cure" in printed
     rows = [line.split("|")[1].strip() for line in printed.splitlines() if line.startswith("| ")]
-    assert rows == ["Model", "before", "after"]
+    assert rows == ["TorchModel", "before", "after"]
 
 
 def test_the_first_network_learns_to_tell_targets_from_clutter():
     from farwatch.tools.train.footage import generated_footage
     from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
-    from farwatch.tools.train.model import Model
+    from farwatch.tools.train.model import TorchModel
     from farwatch.tools.train.samples import watch
     from farwatch.tools.train.training_clip import TrainingClip
 
@@ -64,7 +64,7 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
     for samples in [taught] * 14 + [unseen] * 8:
         samples.add(watch(TrainingClip(generated_footage(random), random, [], []), Network(), random)[1])
     torch.manual_seed(0)
-    model, facts = Model(), unseen.facts[: unseen.count]
+    model, facts = TorchModel(), unseen.facts[: unseen.count]
     inputs = {name: torch.from_numpy(planes) for name, planes in network_inputs(unseen.crops[: unseen.count]).items()}
 
     def share_ranked_rightly():
@@ -80,7 +80,7 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
 
 def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_tracks_by():
     from farwatch.tools.train.judging import score, set_threshold, teach_judging
-    from farwatch.tools.train.model import Model
+    from farwatch.tools.train.model import TorchModel
     from farwatch.tools.train.replay import ROW, Replay
 
     def clips(seed):
@@ -92,25 +92,25 @@ def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_trac
         return [Replay(each, targets=1, megapixel_seconds=1) for each in rows]
 
     torch.manual_seed(0)
-    teach_judging(model := Model(), clips(0), steps=150, random=np.random.default_rng(0))
+    teach_judging(model := TorchModel(), clips(0), steps=150, random=np.random.default_rng(0))
     set_threshold(model, clips(1), 0.05)
     found, targets, false_events, _ = score(model, clips(1), 0)
     assert (found, targets, false_events) == (100, 100, 5)
 
 
 def test_pytorch_and_the_integer_kernels_run_the_same_network():
-    from farwatch.tools.train.model import Model
+    from farwatch.tools.train.model import TorchModel
 
     inputs = {name: torch.from_numpy(planes) for name, planes in network_inputs(CROPS).items()}
-    expected = Model.load(Network().path)(inputs).detach()
+    expected = TorchModel.load(Network().path)(inputs).detach()
     np.testing.assert_allclose(Network().look(CROPS), expected, atol=0.5)
 
 
 def test_adapting_a_model_of_the_last_release_starts_from_its_first_network():
-    from farwatch.tools.train.model import Model
+    from farwatch.tools.train.model import TorchModel
 
     weights = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load(OLD_MODEL).graph.initializer}
-    loaded = Model.load(OLD_MODEL).state_dict()
+    loaded = TorchModel.load(OLD_MODEL).state_dict()
     assert {"towers.near.0.weight", "head.5.bias"} <= weights.keys() & loaded.keys()
     for name in weights.keys() & loaded.keys():
         np.testing.assert_array_equal(loaded[name], weights[name])

@@ -6,7 +6,7 @@ from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.incident_list import IncidentList
 from farwatch.tools.console.marks import MarkBatch, MarkWriter
 from farwatch.tools.hub.database import Database
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.history import History
 from support.messages import event
 
@@ -30,7 +30,10 @@ def add(history, name, incident, label="unknown", **fields):
 
 def test_each_incident_is_listed_once_by_its_last_arrival_through_pages_and_filters(database, history):
     def listed(**filters):
-        return [(item["incident"], item["number"]) for item in IncidentList(database, history).page(Filter(**filters))]
+        return [
+            (item["incident"], item["number"])
+            for item in IncidentList(database, history).page(HistoryFilter(**filters))
+        ]
 
     add(history, "e1", "a", "bird")
     add(history, "e2", "b")
@@ -49,7 +52,7 @@ def test_one_person_stands_for_an_incident_however_many_animals_follow(database,
     for number in range(20):
         add(history, f"e{number}", "herd", "animal" if number else "person", box=(0, 0, 9 + number, 9))
         history.add_picture("cam", f"e{number}", "snapshot", 1, b"jpeg")
-    (incident,) = IncidentList(database, history).page(Filter())
+    (incident,) = IncidentList(database, history).page(HistoryFilter())
     assert (incident["label"], incident["best"]["latest"]["event"]) == ("person", "e0")
     assert (incident["event_count"], len(incident["judged"]), len(incident["events"])) == (20, 20, 12)
 
@@ -58,7 +61,7 @@ def test_the_model_does_not_undo_a_correction(history):
     add(history, "e1", "a", "person")
     history.correct_labels([1], "unknown")
     assert history.set_label("cam", "e1", "person") is None
-    assert history.entries(Filter())[0]["label"] == "unknown"
+    assert history.entries(HistoryFilter())[0]["label"] == "unknown"
 
 
 def test_a_request_that_was_given_up_does_not_overwrite_a_later_one(history):
@@ -66,4 +69,4 @@ def test_a_request_that_was_given_up_does_not_overwrite_a_later_one(history):
     writer = MarkWriter(history)
     for page, attempt, sent, stored in [("p", 2, None, None), ("p", 1, "false", None), ("q", 1, "real", "real")]:
         writer.store(MarkBatch(marks={1: sent, 99: sent}, page=page, attempt=attempt))
-        assert history.entries(Filter())[0]["mark"] == stored
+        assert history.entries(HistoryFilter())[0]["mark"] == stored

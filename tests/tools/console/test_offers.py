@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.offers import PastAlert, find_offers
-from farwatch.tools.console.replay import Replay
+from farwatch.tools.console.replay import RuleReplay
 from farwatch.tools.console.spots import find_spots
 from farwatch.tools.hub.records import fold
 from support.messages import event
@@ -96,7 +96,7 @@ ALERTS = st.builds(
 @given(st.lists(ALERTS, min_size=8, max_size=20), st.sampled_from([{}, {"yard": YARD | {"min_size_px": 5}}]))
 def test_an_offer_does_what_it_says_once_it_is_applied(alerts, zones):
     def kept(under):
-        return {alert.number for alert in alerts if (Replay(watch(**under)).kept_below(alert.record) or 0) > 1}
+        return {alert.number for alert in alerts if (RuleReplay(watch(**under)).kept_below(alert.record) or 0) > 1}
 
     for offer in find_offers(alerts, watch(**zones), OSLO):
         assert kept(zones) - kept(zones | {offer["name"] or "new": offer["zone"]}) == set(offer["numbers"])

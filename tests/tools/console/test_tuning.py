@@ -7,7 +7,7 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline
 from farwatch.edge.protocol.events import MarkedEvent
 from farwatch.tools.console.edits import Draft, Edit
-from farwatch.tools.console.replay import Replay, sizes_px
+from farwatch.tools.console.replay import RuleReplay, sizes_px
 from farwatch.tools.hub.records import fold
 from farwatch.tools.synthetic.walk import walk
 
@@ -19,7 +19,7 @@ def settings(threshold=None, profile="flicker", **zones):
 
 
 def kept_below(alert, watch_settings):
-    return Replay(watch_settings).kept_below(alert)
+    return RuleReplay(watch_settings).kept_below(alert)
 
 
 def alerts_under(watch_settings):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from farwatch.tools.evaluation.chips import ChipGrid, Rule
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 
 GRID = ChipGrid(150, 100, (64, 64))
 
@@ -10,14 +10,14 @@ GRID = ChipGrid(150, 100, (64, 64))
 @pytest.mark.parametrize(
     ("box", "centre", "paper"),
     [
-        (Box(20, 20, 10, 10), [1, 0, 0], [1, 0, 0]),
-        (Box(46, 20, 10, 10), [1, 0, 0], [1, 0, 0]),  # 8 clear pixels before the next chip
-        (Box(47, 20, 10, 10), [1, -1, 0], [1, 0, 0]),
-        (Box(49, 20, 20, 10), [1, -1, 0], [1, 1, 0]),  # a quarter of its width in the next chip
-        (Box(48.9, 20, 20, 10), [1, -1, 0], [1, 0, 0]),
-        (Box(54, 20, 20, 10), [-1, 1, 0], [1, 1, 0]),  # the centre is on the seam
-        (Box(140, 20, 30, 10), [0, 0, -1], [0, 0, 1]),  # the centre is out of view
-        (Box(20, 20, 10, 10, scored=False), [-1, 0, 0], [-1, 0, 0]),
+        (TruthBox(20, 20, 10, 10), [1, 0, 0], [1, 0, 0]),
+        (TruthBox(46, 20, 10, 10), [1, 0, 0], [1, 0, 0]),  # 8 clear pixels before the next chip
+        (TruthBox(47, 20, 10, 10), [1, -1, 0], [1, 0, 0]),
+        (TruthBox(49, 20, 20, 10), [1, -1, 0], [1, 1, 0]),  # a quarter of its width in the next chip
+        (TruthBox(48.9, 20, 20, 10), [1, -1, 0], [1, 0, 0]),
+        (TruthBox(54, 20, 20, 10), [-1, 1, 0], [1, 1, 0]),  # the centre is on the seam
+        (TruthBox(140, 20, 30, 10), [0, 0, -1], [0, 0, 1]),  # the centre is out of view
+        (TruthBox(20, 20, 10, 10, scored=False), [-1, 0, 0], [-1, 0, 0]),
     ],
 )
 def test_rules(box, centre, paper):
@@ -28,7 +28,7 @@ def test_rules(box, centre, paper):
 def test_the_region_removes_negatives_but_not_positives():
     region = np.ones((100, 150), bool)
     region[0, 0] = region[99, 149] = False
-    labels = GRID.label([Box(20, 20, 4, 4)], Rule.CENTRE, GRID.wholly_inside(region))
+    labels = GRID.label([TruthBox(20, 20, 4, 4)], Rule.CENTRE, GRID.wholly_inside(region))
     assert labels.tolist() == [[1, 0, 0], [0, 0, -1]]
 
 

@@ -9,7 +9,7 @@ from farwatch.tools.cli import main
 from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.event_benchmark import run_benchmark
 from farwatch.tools.evaluation.event_results import EventCounts, Key
-from farwatch.tools.evaluation.watchers import DEFAULT, LEAST_CONFIDENCE, Report
+from farwatch.tools.evaluation.watchers import DEFAULT, LEAST_CONFIDENCE, EventReport
 from farwatch.tools.synthetic.sprites import generated_sprites
 from farwatch.tools.synthetic.walk import FPS, walk, walker_in
 from support.clips import write_clip
@@ -31,7 +31,7 @@ class Everywhere:
         self.settings, self.confidences, self.box = [DEFAULT], {}, Box(0, 0, grid.width, grid.height)
 
     def __call__(self, frame):
-        yield Report(DEFAULT, str(frame.time), True, self.box, is_confirmed=frame.time < 0.25)
+        yield EventReport(DEFAULT, str(frame.time), True, self.box, is_confirmed=frame.time < 0.25)
 
 
 def test_every_start_is_false_and_a_box_that_engulfs_a_target_has_not_found_it(empty):

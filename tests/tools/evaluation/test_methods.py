@@ -8,7 +8,7 @@ from farwatch.tools.evaluation.chips import ChipGrid, Rule
 from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.methods import BASELINES, check_memory, choose_methods
 from farwatch.tools.evaluation.metrics import auc
-from farwatch.tools.evaluation.pictures import Picture
+from farwatch.tools.evaluation.pictures import SharedPicture
 from farwatch.tools.evaluation.scoring import score_clip
 from support.clips import write_clip
 
@@ -53,7 +53,7 @@ def test_li_learns_a_flicker_but_not_a_new_colour():
     def score(level):
         picture = np.full((64, 64, 3), 100, np.uint8)
         picture[20:30, 20:22] = level  # too thin to survive the clean-up, so it is learned as background
-        return scorer(Picture(Frame(picture, 0)))[0, 0]
+        return scorer(SharedPicture(Frame(picture, 0)))[0, 0]
 
     scores = [score(200 if index % 2 else 100) for index in range(80)]
     assert scores[1] == pytest.approx(10 / 25, abs=0.01)

@@ -12,7 +12,7 @@ from farwatch.tools.cli import main
 from farwatch.tools.evaluation.chips import IGNORED, NEGATIVE, POSITIVE
 from farwatch.tools.evaluation.clips import load_clip
 from farwatch.tools.evaluation.pixels import FINE_PERCENTILES, PAPER_PERCENTILES, count_frame, label_pixels
-from farwatch.tools.evaluation.truth import Box
+from farwatch.tools.evaluation.truth import TruthBox
 from support.clips import write_clip
 
 
@@ -43,7 +43,7 @@ def test_auc_of_a_perfect_a_flat_and_a_backward_map(sign, auc):
 def test_labels_follow_boxes_and_the_region(clip):
     inside = np.ones((3, 4), bool)
     inside[:, 3] = False
-    boxes = [Box(-2, -2, 6, 5.5), Box(0, 0, 10, 10, scored=False), Box(100, 0, 2, 2)]
+    boxes = [TruthBox(-2, -2, 6, 5.5), TruthBox(0, 0, 10, 10, scored=False), TruthBox(100, 0, 2, 2)]
     labels = label_pixels(dataclasses.replace(load_clip(clip), inside=inside), boxes)
     assert (labels == POSITIVE).sum() == 16 + 4
     assert (labels == IGNORED).sum() == 100 - 16 + 32 * 96 - 4

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farwatch.edge.errors import InputError
-from farwatch.tools.evaluation.truth import Box, read_truth
+from farwatch.tools.evaluation.truth import TruthBox, read_truth
 
-EXPECTED = {1: [Box(10.5, 20, 4, 6, 7)], 12: [Box(-3, 2.25, 30, 40, -1)]}
+EXPECTED = {1: [TruthBox(10.5, 20, 4, 6, 7)], 12: [TruthBox(-3, 2.25, 30, 40, -1)]}
 CLEAN = "1,7,10.5,20,4,6\n12,-1,-3,2.25,30,40\n"
 
 

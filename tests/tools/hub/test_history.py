@@ -19,7 +19,7 @@ from farwatch.edge.privacy.mask import MaskedFrame
 from farwatch.edge.protocol.events import MarkedEvent, Notice
 from farwatch.tools.console.exports import as_csv
 from farwatch.tools.hub.database import Database
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.history import History
 from farwatch.tools.hub.records import fold
 from farwatch.tools.subscriber.progress import Gap
@@ -41,7 +41,7 @@ def filled(messages, path=Path(":memory:"), quota_mb=10):
 
 
 def names(history, **wanted):
-    entries = history.entries(Filter(**wanted))
+    entries = history.entries(HistoryFilter(**wanted))
     return [(e["first"], e["last"]) if e["kind"] == "gap" else e["latest"]["event"] for e in entries]
 
 
@@ -53,7 +53,7 @@ def test_an_event_is_one_alert_in_any_order_and_however_often_it_is_sent(order):
         3: heard(3, "update", event="e"),
         4: heard(4, "end", event="e", box=(0, 0, 4, 4), reason="left"),
     }
-    (alert,) = filled(messages[seq] for seq in order).entries(Filter(kind="alert"))
+    (alert,) = filled(messages[seq] for seq in order).entries(HistoryFilter(kind="alert"))
     assert (alert["time"], alert["peak"], alert["zones"]) == (NOW - 8999, 9, ["gate", "yard"])
     assert (alert["latest"]["reason"], alert["size"], alert["camera_time"]) == ("left", [8, 20], NOW - 8999)
 
@@ -75,7 +75,7 @@ def test_a_gap_shows_until_messages_of_its_own_stream_fill_it(stream):
 @pytest.mark.parametrize(("year", "trusted"), [(1970, False), (9999, True)])
 def test_a_wrong_clock_gives_way_to_the_time_of_arrival(year, trusted):
     message = heard(1, time=datetime(year, 1, 1, tzinfo=timezone.utc), time_trusted=trusted)
-    assert filled([message]).entries(Filter())[0]["time"] == NOW
+    assert filled([message]).entries(HistoryFilter())[0]["time"] == NOW
 
 
 def test_filters_and_pages():
@@ -83,15 +83,15 @@ def test_filters_and_pages():
     assert names(history, device="cam") == ["e2", "e1"]
     assert names(history, zone="a'b") == ["e3", "e1"]
     assert names(history, since=NOW - 8998, until=NOW - 8997) == ["e2"]
-    assert names(history, before=history.entries(Filter(limit=1))[0]["number"], limit=1) == ["e2"]
+    assert names(history, before=history.entries(HistoryFilter(limit=1))[0]["number"], limit=1) == ["e2"]
     assert history.last_alerts() == {"cam": NOW - 8998, "other": NOW - 8997}
 
 
 def test_a_zone_hides_no_notice():
     history = filled([heard(1)])
     history.add_notice(Notice(device="cam", time=NOW, time_trusted=True, frame=1, type="flood", text="Flood"), NOW)
-    assert [entry["kind"] for entry in history.entries(Filter(zone="gate"))] == ["notice"]
-    assert [entry["kind"] for entry in history.entries(Filter(mark="none"))] == ["alert"]
+    assert [entry["kind"] for entry in history.entries(HistoryFilter(zone="gate"))] == ["notice"]
+    assert [entry["kind"] for entry in history.entries(HistoryFilter(mark="none"))] == ["alert"]
 
 
 def test_a_mark_outlasts_later_messages_and_is_tallied():
@@ -108,7 +108,7 @@ def test_the_export_has_every_alert_and_no_formula():
     texts = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "a;=1", 'a;"=1', "a\n=1", 'Ærø, "a-b"']
     place = {"position": {"bearing_deg": 1, "longitude": -116.5}, "time": datetime.fromtimestamp(NOW, timezone.utc)}
     history = filled(heard(seq, zones=(texts[seq % 10],), **place) for seq in range(410))
-    text = "".join(as_csv(history.every_alert(Filter())))
+    text = "".join(as_csv(history.every_alert(HistoryFilter())))
     rows = [*csv.DictReader(io.StringIO(text.removeprefix("\ufeff")))]
     assert [row["event"] for row in rows] == [f"e{seq}" for seq in reversed(range(410))]
     assert (rows[0]["zones"], rows[0]["longitude"], rows[0]["time_utc"]) == (texts[-1], "-116.5", "2027-01-15 08:00:00")
@@ -123,7 +123,7 @@ def test_everything_survives_a_restart(tmp_path):
         first.add_event(heard(1), NOW)
     second = filled([heard(1), heard(3)], tmp_path / "history")
     assert names(second) == ["e3", "e1"]
-    assert second.picture(second.entries(Filter())[-1]["snapshot"]) == b"before its event"
+    assert second.picture(second.entries(HistoryFilter())[-1]["snapshot"]) == b"before its event"
 
 
 def test_the_quota_takes_old_pictures_and_then_old_alerts(tmp_path):
@@ -133,8 +133,11 @@ def test_the_quota_takes_old_pictures_and_then_old_alerts(tmp_path):
         history.add_event(heard(seq), NOW)
         history.add_picture("cam", f"e{seq}", "snapshot", 1, bytes(20_000))
         if seq == 50:
-            assert [bool(entry["snapshot"]) for entry in history.entries(Filter(limit=200))][::49] == [True, False]
-    assert history.entries(Filter())[0]["snapshot"]
+            assert [bool(entry["snapshot"]) for entry in history.entries(HistoryFilter(limit=200))][::49] == [
+                True,
+                False,
+            ]
+    assert history.entries(HistoryFilter())[0]["snapshot"]
     assert names(history, until=NOW - 8990) == []
     database.close()
     assert 0.5e6 < (tmp_path / "history").stat().st_size <= 0.61e6
@@ -170,7 +173,7 @@ def test_an_alert_that_the_first_release_stored_is_shown_and_continued():
     body = {"latest": latest | {"test": False}, "peak": 9.5, "zones": [], "updated": 1.0, "inset": None, "view": None}
     history = filled([heard(4)])
     history._ask("UPDATE entries SET body = ?", json.dumps(body))
-    assert history.entries(Filter())[0].items() >= body.items()
+    assert history.entries(HistoryFilter())[0].items() >= body.items()
     history.add_event(heard(5, "end", event="e4"), NOW)
-    (alert,) = history.entries(Filter())
+    (alert,) = history.entries(HistoryFilter())
     assert (alert["latest"]["type"], alert["peak"]) == ("end", 9.5)

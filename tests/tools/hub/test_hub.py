@@ -7,7 +7,7 @@ import pytest
 
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.tools.console.viewfinder import Viewfinder
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.mqtt.parsing import MAX_MESSAGE_BYTES
 from support.broker import Subscriber, eventually, mosquitto
@@ -38,7 +38,7 @@ def listening(broker, folder):
 
 
 def events_of(hub):
-    return [entry["latest"]["event"] for entry in hub.history.entries(Filter(kind="alert"))]
+    return [entry["latest"]["event"] for entry in hub.history.entries(HistoryFilter(kind="alert"))]
 
 
 def test_what_was_sent_while_the_console_was_off_is_collected(broker, device, tmp_path):

@@ -14,7 +14,7 @@ import tomlkit
 from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import InputError
 from farwatch.tools.hub import hub as hub_module
-from farwatch.tools.hub.filters import Filter
+from farwatch.tools.hub.filters import HistoryFilter
 from farwatch.tools.hub.hub import Hub
 from farwatch.tools.notify import pacing, sender
 from farwatch.tools.notify.audience import Audience
@@ -77,7 +77,9 @@ def site(tmp_path, broker, heard):
 
 
 def judged(hub):
-    return {entry["latest"]["event"]: (entry["level"], entry["label"]) for entry in hub.history.entries(Filter())}
+    return {
+        entry["latest"]["event"]: (entry["level"], entry["label"]) for entry in hub.history.entries(HistoryFilter())
+    }
 
 
 def test_an_incident_is_told_once_and_published_with_all_its_events(site, heard):
@@ -88,8 +90,8 @@ def test_an_incident_is_told_once_and_published_with_all_its_events(site, heard)
         site.send("start", "other", **ELSEWHERE)
         assert site.titles(2) == ["Movement at mast, 840 m east", "Movement at mast"]
         eventually(lambda: len(heard.json("alert")) == 4)
-        incidents = {entry["latest"]["event"]: entry["incident"] for entry in hub.history.entries(Filter())}
-        assert len(hub.history.entries(Filter(incident=incidents["a"]))) == 3
+        incidents = {entry["latest"]["event"]: entry["incident"] for entry in hub.history.entries(HistoryFilter())}
+        assert len(hub.history.entries(HistoryFilter(incident=incidents["a"]))) == 3
     alerts = heard.json("alert")
     assert [(alert["type"], alert["events"], alert["incident"]) for alert in alerts] == [
         ("start", ["a"], incidents["a"]),

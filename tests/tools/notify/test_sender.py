@@ -19,7 +19,7 @@ from farwatch.tools.bench.loopback import HOST, free_port
 from farwatch.tools.hub.database import Database
 from farwatch.tools.hub.history import History
 from farwatch.tools.notify import pacing, sender
-from farwatch.tools.notify.destination import Destination, Notification, Progress, share_daily_caps
+from farwatch.tools.notify.destination import Destination, Notification, PartsTaken, share_daily_caps
 from farwatch.tools.notify.news import Bulletin
 from farwatch.tools.notify.sender import Sender
 from farwatch.tools.notify.store import Store
@@ -256,6 +256,6 @@ def test_a_wrong_password_is_tried_once_in_half_an_hour_and_loses_nothing(outbox
         with owed.sending() as running:
             eventually(lambda: "it refused the login with SMTP's 535" in str(running.fault))
         assert (len(connections), owed.waiting()) == (1, 1)
-        assert Destination(url, "the test").send(Notification("a", "b"), Progress()).retry_after_s == 1800
+        assert Destination(url, "the test").send(Notification("a", "b"), PartsTaken()).retry_after_s == 1800
     finally:
         server.stop()
