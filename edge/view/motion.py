@@ -21,6 +21,7 @@ STEP_S = 0.5
 _LEAST_STEP, _JOLT = 0.004, 0.01
 _CRAWL = 0.015  # of steps in one direction
 _TURN = 0.02
+_FAR = 0.11  # slid back further, what has left the view would pass for a cover
 _WIDEST_SWING = 0.043  # from end to end, of shake that counts as compensated
 
 _JOLT_S, _SHAKE_S, _REST_S = 10.0, 8.0, 3.0
@@ -38,6 +39,7 @@ _SHAKING_SWINGS = 3
 _FAMILIAR = 0.45  # open water never looks like itself, so nothing can be told from it
 _UNLIKE_SHARE = 0.45  # of the usual likeness
 _UNMOVED_LIKENESS = 0.7  # to the step before
+_RESTING_LIKENESS = 0.45  # the same after a turn, when few landmarks are left and heat shimmer moves them
 _LEAST_STORED_LIKENESS = 0.4
 _BLURRED_DETAIL = 0.4
 _FAMILIARITY_STEPS, _FIRST_STEPS, _FAMILIARITY_EVERY_STEPS = 15, 8, 4
@@ -122,7 +124,8 @@ class Motion:
             move = self._move_before if known.match(summary, _offset(self._move_before)).holds else None
         if move is None and not hidden and (planted or self._probes(frame, summary, now)):
             move = _move_from(known, summary) if self._home is None else self._tracked_move(self._home, frame, now)
-        if move is not None and move is not _IN_PLACE and (planted or self.is_swinging(now)):
+        is_near = move is not None and move is not _IN_PLACE and _length(_offset(move) * self._in_widths) < _FAR
+        if move is not None and is_near and (planted or self.is_swinging(now)):
             match = max(match, known.match(summary, _offset(move)), key=lambda one: one.agreement.mean())
 
         has_shifts = move is shaken and self._shaken_before is not None
@@ -189,7 +192,8 @@ class Motion:
         if move is None or before is None:
             return None
         # A view that creeps stays in place for a while, and then shows all of its way at once.
-        if move is before or correlation(summary.marks, self._before.marks) > _UNMOVED_LIKENESS:
+        least_likeness = _RESTING_LIKENESS if self.displaced else _UNMOVED_LIKENESS
+        if move is before or correlation(summary.marks, self._before.marks) > least_likeness:
             return np.zeros(2)
         return np.asarray((placed(_RIGHT_EDGE, move) - placed(_RIGHT_EDGE, before))[0] * self._in_widths)
 
