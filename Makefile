@@ -21,7 +21,7 @@ test-home-assistant: .venv/dev
 # Leaves the NEON listings in build/arm.
 test-arm: .venv/dev build/source/farwatch
 	rm -rf build/arm
-	$(BIN)/pytest -n 2 -m arm tests/kernels/test_machine_code.py tests/edge/events/test_network.py
+	$(BIN)/pytest -n 2 -m arm tests/kernels/test_machine_code.py tests/kernels/test_integer_network.py tests/edge/events/test_network.py
 
 lint: .venv/dev build/source/farwatch
 	$(BIN)/ruff check .

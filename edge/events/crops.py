@@ -131,7 +131,8 @@ class _Pictures:
         self.mean = self._slots[-1]
         deviation = new_plane((rows // 2 + _MARGIN + 1, columns // 2 + _MARGIN + 1), np.uint8)  # at half the size
         self._padded_deviation = deviation
-        self._deviation = deviation[_MARGIN // 2 :, _MARGIN // 2 :][: rows // 2, : columns // 2]
+        # To Numba, a plane of one row is of another type, so there may be a spare one.
+        self._deviation = deviation[_MARGIN // 2 :, _MARGIN // 2 :][: max(rows // 2, 2), : columns // 2]
 
     def picture(self, age: int) -> Pixels:
         return self._slots[(self._rounds - age) % self._kept]

@@ -19,10 +19,12 @@ class PictureLabel(BaseModel, frozen=True):
     """The part of the frame that is shown enlarged, unless that has been painted out."""
     masked: frozenset[str]
     """The keys of the privacy zones that are blank in it."""
+    spared: frozenset[str] = frozenset()
+    """In a snapshot that was masked afterwards, the event's other pictures that it showed clear of those zones."""
 
     @property
     def text(self) -> str:
-        return f"{_MARK.decode()}{self.model_dump_json()}"
+        return f"{_MARK.decode()}{self.model_dump_json(exclude=None if self.spared else {'spared'})}"
 
     def on_jpeg(self, jpeg: bytes) -> bytes:
         comment = self.text.encode()

@@ -66,16 +66,20 @@ def remask(folder: Path, zones: TiedZones) -> None:
     """
     labels = {path: label_of(path.read_bytes()) for path in pictures_in(folder)}
     stale = {path: label for path, label in labels.items() if label is None or not zones.keys <= label.masked}
+    # A snapshot that has been masked has fewer landmarks, and could no longer vouch for what it spared.
+    spared = {name for path, label in labels.items() if label and path not in stale for name in label.spared}
+    stale = {path: label for path, label in stale.items() if path.name not in spared}
     if not stale:
         return
     snapshots = {path: StoredSnapshot.read(path, labels[path], zones) for path in labels if path.match("snapshot-*")}
-    for path, label in stale.items():
-        is_clear = bool(snapshots) and all(one and one.is_clear(label) for one in snapshots.values())
-        if path not in snapshots and not is_clear:
+    for path in stale.keys() - snapshots.keys():
+        if snapshots and all(one and one.is_clear(stale[path]) for one in snapshots.values()):
+            spared.add(path.name)
+        else:
             path.unlink()
     for path, snapshot in snapshots.items():
         if path in stale:
-            _replace(path, snapshot.masked(stale[path], zones.keys) if snapshot else None)
+            _replace(path, snapshot.masked(stale[path], zones.keys, frozenset(spared)) if snapshot else None)
 
 
 def _replace(path: Path, masked: bytes | None) -> None:
@@ -112,14 +116,16 @@ class StoredSnapshot:
         x, y, width, height = (round(scale * value) for value in label.close_up)
         return bool(self._view.public(Box(x - spare, y - spare, width + 2 * spare, height + 2 * spare)).all())
 
-    def masked(self, label: PictureLabel | None, keys: frozenset[str]) -> bytes | None:
+    def masked(self, label: PictureLabel | None, keys: frozenset[str], spared: frozenset[str]) -> bytes | None:
         (width, height), picture = self._view.size, self._picture.copy()
         is_clear = self.is_clear(label)
         if not (is_clear or blank_inset(picture)):
             return None
         picture[:height, :width] &= self._view.public(self._view.whole)[..., None]
         close_up = label.close_up if label and is_clear else None
-        relabelled = PictureLabel(frame_size=self._frame_size, rotation=self._rotation, close_up=close_up, masked=keys)
+        relabelled = PictureLabel(
+            frame_size=self._frame_size, rotation=self._rotation, close_up=close_up, masked=keys, spared=spared
+        )
         return relabelled.on_jpeg(to_jpeg(picture, 90))
 
 

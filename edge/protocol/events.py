@@ -69,7 +69,7 @@ class EventMessage(Message):
     margin: float | None = None
     """Times `threshold`, about the highest camera threshold that keeps this event. A faint target's is large."""
     box: tuple[int, int, int, int]
-    """x, y, width and height in source pixels, around the surprise itself."""
+    """x, y, width and height in source pixels, of the whole target as the second look estimates it."""
     chips: tuple[ChipScore, ...]
     """The chips that the box touches; of a large box, the 16 that score highest."""
     frame_size: tuple[Side, Side] | None = None

@@ -81,7 +81,7 @@ def main(
     identify_model: options.IdentifyModel = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Count right and wrong labels on real footage, by the size of the mover."""
+    """Count right and wrong labels on real movers, by size."""
     folders = sorted(path.parent for path in corpus.glob("*/*/meta.json"))
     if not folders:
         raise InputError(f"{corpus}: found no SET/CLIP/meta.json")

@@ -24,7 +24,10 @@ def main(
     seconds: Annotated[float, typer.Option(min=1, help="For how long to measure, once all are watching.")] = 60,
     as_json: AsJson = False,
 ) -> None:
-    """Measure the CPU time and memory of each part of `farwatch up`, without the model for labels."""
+    """Measure the CPU time and memory of `farwatch up`.
+
+    It gives each part, without the model for labels.
+    """
     with tempfile.TemporaryDirectory() as folder:
         command = [str(FARWATCH), "up", *sources, "--port=0", f"--state-dir={folder}", "--no-identify"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as up:

@@ -37,11 +37,11 @@ def bgr(grey, time):
 
 
 for form in (Frame, yuv, read_only, bgr):
-    pipeline, paths = Pipeline(settings, fps=5), 0
+    pipeline, tracks = Pipeline(settings, fps=5), 0
     for index, grey in enumerate(walk(70, range(50, 70))):
         step = pipeline.process(form(np.roll(grey, 15 * (index in (45, 46)), axis=1), index / 5))
-        paths += len(step.round.paths) if step.round else 0
-    assert paths, "the second look never ran"
+        tracks += len(step.round.tracks) if step.round else 0
+    assert tracks, "the second look never ran"
 """
 OTHERS = [pytest.param([name], marks=pytest.mark.slow) for name in PROFILES if name != "far"]
 

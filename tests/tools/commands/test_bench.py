@@ -71,7 +71,7 @@ def test_footage_is_split_by_stage_at_any_rate(capsys, tmp_path):
     (every,) = figures(capsys, f"{tmp_path} --fps 10")
     slower, _, median, _ = figures(capsys, f"--rate 5 {tmp_path} {tmp_path} --fps 10")
     assert (every["frames"], slower["frames"], median["input"]) == (64 - 16, 32 - 16, "median")
-    stages = [every[stage] for stage in ("detector", "sight", "second look", "paths", "other")]
+    stages = [every[stage] for stage in ("detector", "sight", "second look", "tracks", "other")]
     assert min(*stages, every["decoding"], every["pictures"]) > 0
     assert every["times as fast as MOG2"] == pytest.approx(every["MOG2"] / sum(stages))
     assert main(["bench", str(tmp_path), "--fps", "10", "--seconds", "1"]) == 2

@@ -14,7 +14,9 @@ def test_the_demo_finds_the_walker_saves_a_picture_and_publishes(tmp_path, capsy
     printed = capsys.readouterr().out
     assert "with 0 false events" in printed
     assert re.findall(r"^(start|update|end) ", printed, re.M) == [m["type"] for m in subscriber.json("event")]
-    assert len(subscriber.payloads("snapshot")) == 1
+    assert subscriber.json("event")[-1]["level"] == "confirmed"
+    rises = sum("confirms" in message for message in subscriber.json("event"))
+    assert len(subscriber.payloads("snapshot")) == 1 + rises
     assert cv2.imread(str(tmp_path / "demo.jpg")).shape[1] >= 960
 
 
