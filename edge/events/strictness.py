@@ -15,7 +15,7 @@ from farwatch.edge.events.tracks import Track
 
 Score = TypeVar("Score", float, NDArray[np.float64])
 
-CONFIRMING_LOG_ODDS = 4.75
+CONFIRMING_LOG_ODDS = 3.0
 """How much more confidence an event needs to be confirmed than to start."""
 
 _FREE_OF_SURPRISE = 2.0

@@ -19,9 +19,10 @@ _TRACKS_A_STEP, _FEATURE_NOISE = 700, 0.1
 _FALSE_WEIGHT, _UNFAMILIAR_WEIGHT, _LAMP_WEIGHT = 5.0, 4.0, 2.0
 _FLAKE_WEIGHT, _FLAKE_PX = 4.0, 6.5
 _STROBE_WEIGHT, _STROBE_ROUNDS = 8.0, 3
-_COMPANION_WEIGHT, _RELIT_SHARE = 4.0, 0.4
-_LOOKALIKE_LENIENCE, _LENIENT_LOG_ODDS = 0.85, 3.0
-_AIM_LOG_ODDS = 4.5  # for a target: about what it takes to be confirmed
+_REAL_WEIGHT, _COMPANION_WEIGHT, _RELIT_SHARE = 10.0, 4.0, 0.4
+_LOOKALIKE_WEIGHT, _ALARM_WEIGHT, _ALARM_LOG_ODDS = 0.05, 30.0, 4.5
+_OLD_ROUNDS, _OLD_WEIGHT = 18, 0.02
+_AIM_LOG_ODDS = 4.5  # for a target: more than it takes to be confirmed
 _CONFIRMED_MISS_WEIGHT, _CLEAR_LOGIT, _CLEAR_WEIGHT = 0.1, 4.0, 0.01
 
 
@@ -30,8 +31,8 @@ class _Case(NamedTuple):
 
     rows: NDArray[np.void]
     weight: float
-    lenience: float = 0.0
-    """The share of a false track's cost that it bears only if it comes near to being confirmed."""
+    alarm_weight: float = 0.0
+    """Of a false track's further cost, if it comes near to being confirmed."""
 
 
 class JudgeScore(NamedTuple):
@@ -52,7 +53,9 @@ def _cases_of(replay: Replay) -> Iterator[_Case]:
     keys = np.where(replay.rows["target"] >= 0, replay.rows["target"], -1 - replay.rows["track"])
     for key in np.unique(keys).tolist():
         rows, weight = replay.rows[keys == key], _FALSE_WEIGHT * (_UNFAMILIAR_WEIGHT if replay.is_unfamiliar else 1)
-        if key >= 0:
+        if key >= REAL:
+            yield _Case(rows, _REAL_WEIGHT)
+        elif key >= 0:
             is_strobe = np.median(rows["gap_rounds"]) >= _STROBE_ROUNDS
             yield _Case(rows, _STROBE_WEIGHT if is_strobe else _COMPANION_WEIGHT if key in replay.companions else 1)
         elif replay.is_plain or rows["share_relit"].max() > _RELIT_SHARE:
@@ -61,18 +64,21 @@ def _cases_of(replay: Replay) -> Iterator[_Case]:
             yield _Case(rows, weight * _LAMP_WEIGHT)
         elif rows["size_px"].min() < _FLAKE_PX:
             yield _Case(rows, weight * _FLAKE_WEIGHT)
-        else:  # generated dust and drops are far commoner here than in life, and must not make it doubt every walker
-            yield _Case(rows, weight, _LOOKALIKE_LENIENCE)
+        else:  # dust and drops are far commoner here than in life. They must wake nobody, nor make it doubt every walker
+            yield _Case(rows, weight * _LOOKALIKE_WEIGHT, weight * _ALARM_WEIGHT)
 
 
 def _taught_judge(cases: Sequence[_Case], steps: int, random: np.random.Generator) -> nn.Sequential:
     """What counts is a track's highest confidence: once is enough to find a target, or to raise a false event."""
     rows, lengths = np.concatenate([case.rows for case in cases]), np.array([len(case.rows) for case in cases])
     starts, features = lengths.cumsum() - lengths, torch.tensor(rows["features"])
-    weights, lenience = torch.tensor([(case.weight, case.lenience) for case in cases]).T
+    weights, alarm_weights = torch.tensor([(case.weight, case.alarm_weight) for case in cases]).T
     is_false = torch.tensor(rows["target"][starts] == EMPTY)
     # A target that is plain to the first network must not have to wait.
     is_clear = torch.tensor((rows["target"] >= 0) & (rows["lately"] > _CLEAR_LOGIT))
+    # One that has been followed for long must be confirmed in the end, however faint it is.
+    ages = np.arange(len(rows)) - starts.repeat(lengths)
+    is_old = torch.tensor((rows["target"] >= 0) & (ages >= _OLD_ROUNDS))
     judge = new_judge()
     optimiser = torch.optim.AdamW(judge.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, steps, cycle_momentum=False)
@@ -82,12 +88,12 @@ def _taught_judge(cases: Sequence[_Case], steps: int, random: np.random.Generato
         indices = (starts[drawn] - lengths[drawn].cumsum() + lengths[drawn])[own] + np.arange(own.size)
         confidences = judge(features[indices] + _FEATURE_NOISE * torch.randn(own.size, FEATURES))[:, 0]
         highest = torch.zeros(drawn.size).scatter_reduce(0, torch.tensor(own), confidences, "amax", include_self=False)
-        strict, lenient = functional.softplus(highest), functional.softplus(highest - _LENIENT_LOG_ODDS)
-        false_loss = strict.lerp(lenient, lenience[drawn])
-        losses = weights[drawn] * torch.where(is_false[drawn], false_loss, _miss_loss(highest))
-        waiting = _miss_loss(confidences[is_clear[indices]]).sum()
+        losses = weights[drawn] * torch.where(is_false[drawn], functional.softplus(highest), _miss_loss(highest))
+        losses += alarm_weights[drawn] * functional.softplus(highest - _ALARM_LOG_ODDS)
+        waiting = _CLEAR_WEIGHT * _miss_loss(confidences[is_clear[indices]]).sum()
+        waiting += _OLD_WEIGHT * functional.softplus(_AIM_LOG_ODDS - confidences[is_old[indices]]).sum()
         optimiser.zero_grad()
-        torch.autograd.backward((losses.sum() + _CLEAR_WEIGHT * waiting) / drawn.size)
+        torch.autograd.backward((losses.sum() + waiting) / drawn.size)
         optimiser.step()
         schedule.step()
     return judge

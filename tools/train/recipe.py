@@ -29,7 +29,7 @@ _SAMPLES_KEPT_A_CLIP, _PASSES_KEPT = 380, 4
 _JUDGED_PASSES = 8  # the last, besides the unfamiliar clips
 _MOST_STRANGENESS = 1.5  # real snow or dust will fool the network by more logits than the generated kind that it knows
 _GLARE_SHARE, _GLARES = 0.35, (4, 12)
-_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.03
+_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.035
 
 
 @dataclass(frozen=True)
