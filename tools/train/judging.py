@@ -64,7 +64,7 @@ def _cases_of(replay: Replay) -> Iterator[_Case]:
             yield _Case(rows, weight * _LAMP_WEIGHT)
         elif rows["size_px"].min() < _FLAKE_PX:
             yield _Case(rows, weight * _FLAKE_WEIGHT)
-        else:  # dust and drops are far commoner here than in life. They must wake nobody, nor make it doubt every walker
+        else:  # dust and drops are commoner here than in life. They must wake nobody, nor make it doubt every walker
             yield _Case(rows, weight * _LOOKALIKE_WEIGHT, weight * _ALARM_WEIGHT)
 
 

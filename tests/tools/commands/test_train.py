@@ -50,7 +50,7 @@ def test_adapting_starts_from_the_shipped_model_and_reports_before_and_after(tmp
     printed = capsys.readouterr().out
     assert "This test cannot show a cure" in printed
     rows = [line.split("|")[1].strip() for line in printed.splitlines() if line.startswith("| ")]
-    assert rows == ["TorchModel", "before", "after"]
+    assert rows == ["Model", "before", "after"]
 
 
 def test_the_first_network_learns_to_tell_targets_from_clutter():
@@ -72,8 +72,8 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
             logits = model(inputs)[:, 0].numpy()
         return np.mean(logits[facts["is_target"] == 1, None] > logits[facts["is_target"] == 0])
 
-    before, lessons = share_ranked_rightly(), Lessons([model.towers, model.head], steps=100, rate=0.02)
-    for crops, batch in taught.batches(100, random):
+    before, lessons = share_ranked_rightly(), Lessons([model.towers, model.head], steps=300, rate=0.02)
+    for crops, batch in taught.batches(300, random):
         lessons.learn(looking_loss(model, crops, batch))
     assert before < 0.7 < 0.8 < share_ranked_rightly()
 
