@@ -137,9 +137,13 @@ def test_memory_does_not_grow_with_the_number_of_events():
     events_in(range(2))
     tracemalloc.start()
     try:
-        events_in(range(2, 4))
-        before = traced_bytes()
-        assert events_in(range(4, 24)) >= 10
-        assert traced_bytes() - before < 50_000
+        pipeline = watching(events={"lost_s": 1})  # so that all that it will ever replace is traced
+        events, sizes = 0, []
+        for number in range(36):
+            events += events_in([number])
+            sizes.append(traced_bytes())
+        assert events >= 18
+        # The view's first keyframe comes after a minute, and its clearest copy at times shares its arrays.
+        assert max(sizes[28:]) - max(sizes[8:16]) < 50_000, sizes
     finally:
         tracemalloc.stop()
