@@ -203,4 +203,4 @@ def _masked(picture: _Exposed, zones: TiedZones) -> bytes | None:
     if label is None or pixels is None or np.less(pixels.shape[1::-1], view_size(label.frame_size)).any():
         return None
     snapshot = StoredSnapshot(pixels, label.frame_size, label.rotation, _missing_from(label, zones))
-    return snapshot.masked(label, label.masked | zones.keys, label.spared)
+    return snapshot.masked(label, label.masked | zones.keys, spared=frozenset())
