@@ -54,6 +54,7 @@ def test_adapting_starts_from_the_shipped_model_and_reports_before_and_after(tmp
 
 
 def test_the_first_network_learns_to_tell_targets_from_clutter():
+    """An older model picks the looks, since the shipped one keeps only the clutter that is hardest for itself."""
     from farwatch.tools.train.footage import generated_footage
     from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
     from farwatch.tools.train.model import TorchModel
@@ -61,21 +62,22 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
     from farwatch.tools.train.training_clip import TrainingClip
 
     random, (taught, unseen) = np.random.default_rng(0), (RecentSamples(8000) for _ in range(2))
-    for samples in [taught] * 14 + [unseen] * 8:
-        samples.add(watch(TrainingClip(generated_footage(random), random, [], []), Network(), random)[1])
+    for samples in [taught] * 20 + [unseen] * 12:
+        samples.add(watch(TrainingClip(generated_footage(random), random, [], []), Network(OLD_MODEL), random)[1])
     torch.manual_seed(0)
-    model, facts = TorchModel(), unseen.facts[: unseen.count]
-    inputs = {name: torch.from_numpy(planes) for name, planes in network_inputs(unseen.crops[: unseen.count]).items()}
+    model = TorchModel()
 
-    def share_ranked_rightly():
+    def share_ranked_rightly(samples):
+        is_target, inputs = samples.facts["is_target"][: samples.count], network_inputs(samples.crops[: samples.count])
         with torch.no_grad():
-            logits = model(inputs)[:, 0].numpy()
-        return np.mean(logits[facts["is_target"] == 1, None] > logits[facts["is_target"] == 0])
+            logits = model({name: torch.from_numpy(planes) for name, planes in inputs.items()})[:, 0].numpy()
+        return np.mean(logits[is_target == 1, None] > logits[is_target == 0])
 
-    before, lessons = share_ranked_rightly(), Lessons([model.towers, model.head], steps=300, rate=0.02)
-    for crops, batch in taught.batches(300, random):
+    before, lessons = share_ranked_rightly(unseen), Lessons([model.towers, model.head], steps=150, rate=0.02)
+    for crops, batch in taught.batches(150, random):
         lessons.learn(looking_loss(model, crops, batch))
-    assert before < 0.7 < 0.8 < share_ranked_rightly()
+    assert share_ranked_rightly(taught) > 0.9
+    assert before < 0.6 < 0.7 < share_ranked_rightly(unseen)  # twenty clips hold few of the kinds of target
 
 
 def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_tracks_by():
