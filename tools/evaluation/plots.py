@@ -54,7 +54,7 @@ def plot_events(results: Results, suffix: str) -> bytes:
         upper[0].yaxis.set_major_formatter(_PERCENT)
         lower[0].set(ylim=(0.01, None), ylabel="False events that reach it")
         figure.legend(*upper[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(methods))
-        figure.supxlabel(f"In {results.seconds:.0f} s of empty footage. Dashes follow the tail to the higher level.")
+        figure.supxlabel(f"In {results.seconds:.0f} s of empty footage.\nDashes extend the tail.")
         return _saved(figure, suffix)
 
 
