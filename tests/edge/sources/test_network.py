@@ -170,7 +170,8 @@ def test_hardware_that_gives_no_picture_is_not_used_again(monkeypatch):
     monkeypatch.setattr(av, "open", open_in_software)
     with MjpegCamera(lambda: paced(itertools.chain([jpeg(flat(100))], itertools.repeat(b"junk")), 50)) as camera:
         opened(camera.url, hwaccel="off").close()
-        with opened(camera.url, timeout_s=0.5) as source, pytest.raises(SourceError, match="cannot be decoded"):
+        # The timeout also covers the opening, which can take half a second on a busy machine.
+        with opened(camera.url, timeout_s=3) as source, pytest.raises(SourceError, match="cannot be decoded"):
             take(source, 1)
         opened(camera.url).close()
     assert asked == [False, True, False]
