@@ -18,10 +18,11 @@ test-slow: .venv/dev
 test-home-assistant: .venv/dev
 	$(BIN)/pytest $(HOME_ASSISTANT_TESTS)
 
-# Leaves the NEON listings in build/arm.
+# Leaves the NEON listings in build/arm. Its two long tests run alone, or one worker would be given both.
 test-arm: .venv/dev build/source/farwatch
 	rm -rf build/arm
-	$(BIN)/pytest -n 2 -m arm tests/kernels/test_machine_code.py tests/kernels/test_integer_network.py tests/edge/events/test_network.py
+	$(BIN)/pytest -n 2 -m arm tests/kernels/test_machine_code.py
+	$(BIN)/pytest -n 2 -m arm tests/kernels/test_integer_network.py tests/edge/events/test_network.py
 
 lint: .venv/dev build/source/farwatch
 	$(BIN)/ruff check .
