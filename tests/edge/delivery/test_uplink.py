@@ -212,6 +212,7 @@ def test_a_message_that_is_too_large_goes_in_a_shorter_form(tmp_path, limit, ver
     ):
         uplink.send([large, event(id="wordy", zones=["x" * 60] * 5), event(id="small")])
         eventually(lambda: "small" in [got["id"] for got in heard.json("event")])
+        eventually(lambda: not uplink.waiting and uplink.outbox.is_stored)
         assert not any(uplink.outbox.health.dropped.values())
     short, shorter, whole = heard.json("event")
     assert (short["short"], short["zones"], shorter["id"], "short" in whole) == (True, ["gate"], "wordy", False)
@@ -226,6 +227,7 @@ def test_what_still_does_not_fit_is_set_aside_and_reported(tmp_path):
     ):
         uplink.send([event(id="x" * 128, event="e" * 128), event(id="next")])
         assert eventually(lambda: heard.json("event"))[0]["id"] == "next"
+        eventually(lambda: not uplink.waiting and uplink.outbox.is_stored)  # another thread counts what is dropped
         assert (uplink.outbox.health.dropped["start"], "set aside" in uplink.problems[0]) == (1, True)
 
 
