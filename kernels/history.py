@@ -12,10 +12,15 @@ from farwatch.kernels.vectors import LANES, across, new_plane, new_row, prefetch
 
 Places = NDArray[np.complex128]
 """x + yj, in source pixels."""
+Indices = NDArray[np.intp]
+Looks = tuple[Places, Indices]
+"""Each with its zoom."""
 
 SIDE = 16
 DEVIATION_GAIN = 4
 """A deviation is kept in quarters of a grey level."""
+MEAN, DEVIATION = -1, -2
+"""In place of a picture's age."""
 
 _DETAIL_PX = 2 * SIDE
 
@@ -81,40 +86,44 @@ def learn(picture: U8, mean: U8, deviation: U8, rate_q14: int, dither_q14: int) 
                 deviations[x] = min(_moved(deviations[x], change, rate_q14, dither_q14), 255)
 
 
-@inline
-def _corner(place: complex, step_px: int, shape: tuple[int, ...]) -> tuple[int, int]:
-    """Of a crop, in a plane that has half a crop of zeros all round."""
-    top, left = round(place.imag / step_px), round(place.real / step_px)
-    return clamp(top, 0, shape[-2] - SIDE), clamp(left, 0, shape[-1] - SIDE)
-
-
 @kernel_without_allocation
-def cut(planes: U8, slots: NDArray[np.intp], step_px: int, places: Places, crops: U8, first: int) -> None:
-    """Fill `crops[:, first:]` from planes with a sample every `step_px`, and half a crop of zeros all round."""
-    for index in range(len(slots)):
-        for place in range(len(places)):
-            top, left = _corner(places[place], step_px, planes.shape)
-            source, target = planes[slots[index], top:], crops[place, first + index]
+def cut(planes: U8, deviation: U8, step_px: int, newest: int, cuts: Indices, looks: Looks, crops: U8) -> None:
+    """Fill some planes of the crops. Each of `cuts` has a zoom, a plane of its crops, and the age of its picture.
+
+    `planes` is a ring of pictures with a sample every `step_px`, and then their mean. All have half a crop of zeros all
+    round. `deviation` has half their size.
+    """
+    places, zooms = looks
+    kept, line = len(planes) - 1, run_at(0, SIDE)
+    for index in range(len(cuts)):
+        zoom, plane, age = cuts[index, 0], cuts[index, 1], cuts[index, 2]
+        source = planes[kept if age == MEAN else (newest - age) % kept]
+        for look in range(places.size):
+            if zooms[look] != zoom:
+                continue
+            top = clamp(round(places[look].imag / step_px), 0, planes.shape[1] - SIDE)
+            left = clamp(round(places[look].real / step_px), 0, planes.shape[2] - SIDE)
+            target = crops[look, plane]
             for y in range(SIDE):
-                target[y][run_at(0, SIDE)] = source[y][run_at(left, SIDE)]
-
-
-@kernel_without_allocation
-def cut_doubled(plane: U8, shape: tuple[int, ...], step_px: int, places: Places, crops: U8, index: int) -> None:
-    """As `cut`, for one plane that stands for another of `shape`, and has half its size."""
-    for place in range(len(places)):
-        top, left = _corner(places[place], step_px, shape)
-        for y in range(SIDE):
-            crops[place, index, y][run_at(0, SIDE)] = plane[top // 2 + y // 2, left // 2 :][run_at(0, SIDE) >> 1]
+                if age == DEVIATION:
+                    target[y][line] = deviation[top // 2 + y // 2, left // 2 :][line >> 1]
+                else:
+                    target[y][line] = source[top + y][run_at(left, SIDE)]
 
 
 @kernel
-def cut_detail(source: PaddedRows, shift: complex, places: Places, crops: U8) -> None:
-    """Fill `crops[:, -1]` with the range of each 2×2 pixels, moved by `shift`. A border's last pixel repeats."""
+def cut_detail(source: PaddedRows, zoom: int, shift: complex, looks: Looks, crops: U8) -> None:
+    """Fill the last plane of the crops of one zoom with the range of each 2×2 pixels of `source`, moved by `shift`.
+
+    `source` has a sample every `zoom` pixels. A border's last pixel repeats.
+    """
+    places, zooms = looks
     pixels, whole, half = np.empty((2, _DETAIL_PX), np.uint8), run_at(0, _DETAIL_PX), run_at(0, SIDE)
     for place in range(len(places)):
-        top = 2 * round(places[place].imag / 2) + round(shift.imag) - SIDE
-        left = 2 * round(places[place].real / 2) + round(shift.real) - SIDE
+        if zooms[place] != zoom:
+            continue
+        top = 2 * round(places[place].imag / (2 * zoom)) + round(shift.imag) - SIDE
+        left = 2 * round(places[place].real / (2 * zoom)) + round(shift.real) - SIDE
         for y in range(_DETAIL_PX):
             row = row_of(source, clamp(top + y, 0, source.height - 1))
             if 0 <= left <= source.width - _DETAIL_PX:
@@ -128,13 +137,9 @@ def cut_detail(source: PaddedRows, shift: complex, places: Places, crops: U8) ->
 
 
 def compile_all() -> None:
-    planes, crops, nowhere = (
-        new_plane((2, 2, 2), np.uint8),
-        np.empty((0, 1, SIDE, SIDE), np.uint8),
-        np.empty(0, complex),
-    )
+    planes, crops = new_plane((2, 2, 2), np.uint8), np.empty((0, 1, SIDE, SIDE), np.uint8)
+    nowhere = np.empty(0, complex), np.empty(0, np.intp)
     shrink(PaddedRows.of(planes[0]), 1, planes[1])
     learn(planes[0], planes[1], planes[1, :, :1], 0, 0)
-    cut(planes, np.zeros(1, np.intp), 1, nowhere, crops, 0)
-    cut_doubled(planes[0], planes.shape, 1, nowhere, crops, 0)
-    cut_detail(PaddedRows.of(planes[0]), 0j, nowhere, crops)
+    cut(planes, planes[0], 1, 0, np.empty((0, 3), np.intp), nowhere, crops)
+    cut_detail(PaddedRows.of(planes[0]), 1, 0j, nowhere, crops)

@@ -3,27 +3,36 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.kernels.history import Places
-from farwatch.kernels.jit import kernel, kernel_without_allocation
+from farwatch.kernels.detections import Numbers
+from farwatch.kernels.history import Indices, Places
+from farwatch.kernels.jit import inline, kernel
 from farwatch.kernels.lanes import past
 from farwatch.kernels.planes import Plane
 from farwatch.kernels.vectors import side_by_side
 
-Indices = NDArray[np.intp]
+Keys = NDArray[np.int64]
+"""Each holds minus a cell's height, its row and its column, so that the highest cell sorts first."""
+Peaks = tuple[Places, Numbers, Indices]
+"""Places, scores and zooms."""
 
-NEAR_TRACK_PX = 7  # times the zoom
+ALL_CELLS = np.empty((0, 0), bool)
+"""In place of the cells that are watched."""
+_NEAR_TRACK_PX, _COMFORTABLE_PX = 7, 48  # each times the zoom
 
 
 @kernel
-def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_]) -> None:
-    """Mark the cells over `least` that none within `reach` exceeds. `is_peak` starts false, and no cell is negative.
+def find_peaks(cells: Plane, least: int, reach: int, watched: NDArray[np.bool_]) -> Keys:
+    """The watched cells over `least` that none within `reach` exceeds. No cell is negative.
 
-    Of a plateau, only a corner is marked. Most rows have no cell over `least`, and are read only once.
+    Of a plateau, only a corner counts. Most rows have no cell over `least`, and are read only once.
     """
     height, width = cells.shape
     padded, highest = np.zeros(width + 2 * reach, cells.dtype), np.empty(width, cells.dtype)
     columns, tops = padded[reach : reach + width], np.zeros(width + 1, np.bool_)
     above, above_y = np.zeros(width, np.bool_), -2
+    eights = np.zeros((width + 7) // 8, np.uint64)
+    marks = eights.view(np.bool_)
+    keys, count = np.empty(height * ((width + 1) // 2), np.int64), 0  # no two lie side by side
     for y in range(height):
         row, most = side_by_side(cells[y]), cells[y, 0]
         for x in range(width):
@@ -41,18 +50,30 @@ def mark_peaks(cells: Plane, least: int, reach: int, is_peak: NDArray[np.bool_])
                 highest[x] = max(highest[x], padded[past(x, k)])
         for x in range(width):
             tops[past(x, 1)] = (row[x] == highest[x]) & (row[x] > least)
-        marks, adjoins = is_peak[y], above_y == y - 1
+        adjoins = above_y == y - 1
         for x in range(width):
             is_leftmost = tops[past(x, 1)] > tops[x]
             marks[x], above[x] = is_leftmost > (above[x] & adjoins), is_leftmost
         above_y = y
+        for eight in range(eights.size):
+            for x in range(8 * eight, 8 * eight + 8 * (eights[eight] != 0)):
+                if marks[x] and (not watched.size or watched[y, x]):
+                    keys[count] = -(np.int64(row[x]) << 32) + (y << 16) + x
+                    count += 1
+    return keys[:count]
+
+
+def marked(keys: Keys, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    is_peak = np.zeros(shape, bool)
+    is_peak[keys >> 16 & 0xFFFF, keys & 0xFFFF] = True
+    return is_peak
 
 
 @kernel
 def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> None:
     """Fill `means` from squares of cells, rounding down. Those at the right and bottom may be partial.
 
-    Unless `watched` is empty, the cells that it leaves out count as 0.
+    The cells that are not watched count as 0.
     """
     height, width = cells.shape
     sums = np.empty(width, np.int64)
@@ -75,47 +96,74 @@ def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> N
             means[top // side, square] = total / (rows * columns)
 
 
-@kernel_without_allocation
-def sort_keys(cells: Plane, indices: NDArray[np.int64]) -> None:
-    """Turn flat indices into keys that sort the highest cell first: minus its height, its row and its column."""
-    for at in range(indices.size):
-        row, column = divmod(indices[at], cells.shape[1])
-        indices[at] = -(np.int64(cells[row, column]) << 32) + (row << 16) + column
+@kernel
+def read_peaks(keys: Keys, counts: Indices, levels: Indices) -> tuple[Places, NDArray[np.int64], Indices]:
+    """Places, heights and zooms. So many keys come from each level, which has a zoom and its cells' side in pixels."""
+    places, heights, zooms = np.empty(keys.size, np.complex128), np.empty_like(keys), np.empty(keys.size, np.intp)
+    first = 0
+    for level in range(counts.size):
+        for at in range(first, first + counts[level]):
+            row, column = keys[at] >> 16 & 0xFFFF, keys[at] & 0xFFFF
+            places[at] = complex(column + 0.5, row + 0.5) * levels[level, 1]
+            heights[at], zooms[at] = -(keys[at] >> 32), levels[level, 0]
+        first += counts[level]
+    return places, heights, zooms
+
+
+@inline
+def _nearest_peak(peaks: Peaks, place: complex, zoom: int) -> int:
+    """Its index, or -1 if none is near."""
+    places, _, zooms = peaks
+    nearest, least = -1, np.inf
+    for peak in range(places.size):
+        square = (places[peak].real - place.real) ** 2 + (places[peak].imag - place.imag) ** 2
+        if zooms[peak] == zoom and square < least and square <= (_NEAR_TRACK_PX * zoom) ** 2:
+            nearest, least = peak, square
+    return nearest
 
 
 @kernel
-def choose(places: Places, zooms: Indices, expected: int, budgets: Indices) -> Indices:
-    """The indices of the looks, by zoom. The first places are where tracks are expected, and the rest are peaks.
+def choose(
+    peaks: Peaks, awaited: tuple[Places, Numbers], view: tuple[complex, complex], least_score: float, budgets: Indices
+) -> Peaks:
+    """The looks, by zoom. `budgets` has each zoom and its most looks, and `view` two corners of the frame.
 
-    Each expected place gets a look: at the nearest peak or, since a faint or slow target soon surprises no more, at
-    the place itself. The other peaks follow in their order. `budgets` has each zoom and its most looks.
+    Up to half of them go to the awaited places, each at the zoom that suits its size: to the nearest peak or, since a
+    faint or slow target soon surprises no more, to the place itself. The other peaks follow in their order.
     """
-    turns = np.full(places.size, 2, np.int8)
-    for track in range(expected):
-        nearest, least = track, np.inf
-        for peak in range(expected, places.size):
-            apart = places[peak] - places[track]
-            square = apart.real**2 + apart.imag**2
-            if zooms[peak] == zooms[track] and square < least and square <= (NEAR_TRACK_PX * zooms[track]) ** 2:
-                nearest, least = peak, square
-        turns[track] = -1
-        turns[nearest] = nearest != track
-    chosen, count = np.empty(places.size, np.intp), 0
-    for row in range(len(budgets)):
-        zoom, stop = budgets[row, 0], count + budgets[row, 1]
-        for turn in range(3):
-            for index in range(places.size):
-                if count < stop and zooms[index] == zoom and turns[index] == turn:
-                    chosen[count] = index
+    most = budgets[:, 1].sum()
+    places, scores, zooms = np.empty(most, np.complex128), np.empty(most), np.empty(most, np.intp)
+    is_awaited, count, smallest_px = np.zeros(peaks[0].size, np.bool_), 0, 0.0
+    for level in range(len(budgets)):
+        zoom, budget, tracks = budgets[level, 0], budgets[level, 1], 0
+        stop, largest_px = count + budget, _COMFORTABLE_PX * zoom if level + 1 < len(budgets) else np.inf
+        for track in range(awaited[0].size):
+            place, size = awaited[0][track], awaited[1][track]
+            is_in_view = view[0].real <= place.real < view[1].real and view[0].imag <= place.imag < view[1].imag
+            if is_in_view and smallest_px < size <= largest_px and 2 * tracks + 1 < budget:
+                tracks += 1
+                nearest = _nearest_peak(peaks, place, zoom)
+                if nearest >= 0:
+                    is_awaited[nearest] = True
+                else:
+                    places[count], scores[count], zooms[count] = place, least_score, zoom
                     count += 1
-    return chosen[:count]
+        for wanted in (True, False):
+            for peak in range(is_awaited.size):
+                if count < stop and peaks[2][peak] == zoom and is_awaited[peak] == wanted:
+                    places[count], scores[count], zooms[count] = peaks[0][peak], peaks[1][peak], zoom
+                    count += 1
+        smallest_px = largest_px
+    return places[:count], scores[:count], zooms[:count]
 
 
 def compile_for(cells: Plane) -> None:
     """Each profile has cells of its own type."""
-    pool(cells, np.empty((0, 0), bool), 1, cells)  # which leaves them as they are
-    sort_keys(cells, np.empty(0, np.int64))
+    pool(cells, ALL_CELLS, 1, cells)  # which leaves them as they are
+    find_peaks(cells, 0, 1, ALL_CELLS)
 
 
 def compile_all() -> None:
-    choose(np.empty(0, complex), np.empty(0, np.intp), 0, np.empty((0, 2), np.intp))
+    places, numbers, indices, table = np.empty(0, complex), np.empty(0), np.empty(0, np.intp), np.empty((0, 2), np.intp)
+    read_peaks(np.empty(0, np.int64), indices, table)
+    choose((places, numbers, indices), (places, numbers), (0j, 0j), 0.0, table)

@@ -1,55 +1,52 @@
-"""From the network's outputs to detections, and what joins those from round to round.
-
-A round has a few dozen of each, for which NumPy's calls would cost ten times as much as the arithmetic. Places are
-x + yj in source pixels.
-"""
+"""Joining detections from round to round. Each track has a slot of one array, which holds all that is known of it."""
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from farwatch.kernels.history import Places
-from farwatch.kernels.jit import anywhere, inline, kernel, kernel_without_allocation
-from farwatch.kernels.network import Floats
+from farwatch.kernels.detections import DETECTION, LIKELY_LOGIT, Numbers, Records, capped, size_of
+from farwatch.kernels.history import Indices, Places
+from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 
-Records = NDArray[np.void]
-Numbers = NDArray[np.float64]
-
-DETECTION = np.dtype(
-    [(name, np.complex128) for name in ("place", "extent", "step")]
-    + [(name, np.float64) for name in ("logit", "shade", "score")]
-    + [(name, np.intp) for name in ("zoom", "look")]
-)
 TRACK = np.dtype(
-    [(name, np.complex128) for name in ("place", "expected")]
-    + [(name, np.float64) for name in ("size", "shade", "lately", "detections", "missed_rounds")]
+    [(name, np.int64) for name in ("number", "detections", "rounds", "missed_rounds", "gap_rounds")]
+    + [(name, np.float64) for name in ("first_seen_at", "seen_at", "gap_s")]
+    # Its latest detection
+    + [(name, np.complex128) for name in ("place", "last_extent", "step")]
+    + [(name, np.float64) for name in ("logit", "shade", "zoom", "surprise")]
+    # What the network has made of it
+    + [(name, np.float64) for name in ("before", "lately", "usually", "best", "fading_sum", "sum", "sum_in_favour")]
+    # Its course
+    + [(name, np.complex128) for name in ("origin", "velocity", "usual_stride", "usual_step")]
+    + [(name, np.float64) for name in ("travel_px", "length_px", "stray_px", "usual_stray_px", "usual_misstep_px")]
+    + [(name, np.float64) for name in ("usual_stride_px", "usual_step_px", "usual_swerve_px")]
+    # Its looks
+    + [("extent", np.complex128)]
+    + [(name, np.float64) for name in ("unlikeness", "usual_growth", "usual_fading", "first_shade", "deepest_shade")]
+    + [("usual_surprise", np.float64)]
 )
-PAST_DETECTION = np.dtype(
-    [("place", np.complex128), ("logit", np.float64)]
-    + [(name, np.intp) for name in ("zoom", "track", "round", "is_first")]
+"""A *stride* is the way from one detection to the next, and a *step* is the way that the network saw in its crops."""
+SIGHTING = np.dtype(
+    [("slot", np.intp), ("detections", np.int64), ("velocity", np.complex128), ("extent", np.complex128)]
+    + [(name, np.float64) for name in ("travel_px", "lately")]
 )
+"""What a detection has made of its track."""
 
-LEAST_LOGIT, LIKELY_LOGIT, SURE_LOGIT = -2.0, -1.5, 8.0
-UNIT_PX = 4.0
-"""The network gives a length as asinh(pixels / this)."""
-SMALLEST_PX, LARGEST_PX = 9, 64
-"""A look speaks for things of these sizes in its own picture. The first zoom has no least, and the last no most."""
-CROWD_RADII_PX, CROWD_KINDS = (32, 96, 288), 4  # beyond the last, a tree in one corner deafens nothing
+FREE = 0
+"""The number of a slot that has no track."""
+MOST_TRACKS = 512
+"""About twice as many as a round has looks."""
 
-_SAME_PX = 3
-_PART_SHARE, _PART_LEAD = 0.5, 4.0  # a part has at most this share of its whole's size, and this much more logit
+_PATIENCE_ROUNDS, _PATIENCE_S = 2, 2.3  # the longer one is for a likely target: a strobe is dark for up to 2 s
+_FOLLOWED_LOGIT = -1.0
 _SLACK_PX, _JUMP_PX, _JUMP_SIZES = 8.0, 110.0, 3.0
 _DART_PX, _DART_RIVALS = 420.0, 4  # with so few rivals, a bird may have come this far since the round before
+_LONG_MEMORY = 0.08  # the least weight of the newest detection, in a mean over a whole life
+_MOST_SURPRISE = 1.6
 
 
-@anywhere
-def capped(logit: float) -> float:
-    return min(max(logit, -SURE_LOGIT), SURE_LOGIT)
-
-
-@anywhere
+@inline
 def unlikeness(size: float, shade: float, other_size: float, other_shade: float) -> float:
     """0 for the same looks, and about 1 for three times the size or the opposite shade."""
     by_size = 2 * abs(size - other_size) / (size + other_size + 4)
@@ -57,129 +54,198 @@ def unlikeness(size: float, shade: float, other_size: float, other_shade: float)
 
 
 @inline
-def _size(extent: complex) -> float:
-    return max(extent.real, extent.imag)
-
-
-@inline
-def _length(output: float) -> float:
-    return UNIT_PX * math.sinh(min(max(np.float64(output), -5.0), 5.0))
-
-
-@kernel_without_allocation
-def read_looks(
-    peaks: tuple[Places, Numbers, NDArray[np.intp]],
-    outputs: Floats,
-    shades: Floats,
-    last_zoom: int,
-    plain_score: float,
-    found: Records,
-) -> int:
-    """Fill `found` with the looks that may hold a target or score over `plain_score`, and return how many."""
-    places, scores, zooms = peaks
-    count = 0
-    for look in range(places.size):
-        own, zoom = outputs[look], zooms[look]
-        logit: float = np.float64(own[0])
-        extent = complex(max(_length(own[3]), 2.0), max(_length(own[4]), 2.0))
-        if (_size(extent) < SMALLEST_PX and zoom > 1) or (_size(extent) > LARGEST_PX and zoom < last_zoom):
-            logit = min(logit, LEAST_LOGIT)
-        if logit > LEAST_LOGIT or (zoom == 1 and scores[look] > plain_score):
-            row: Any = found[count]
-            # Where there is no target, the way to its middle means nothing.
-            offset = complex(_length(own[1]), _length(own[2])) if logit > LEAST_LOGIT else 0j
-            row.place, row.extent = places[look] + zoom * offset, zoom * extent
-            row.step = zoom * complex(_length(own[5]), _length(own[6]))
-            row.logit, row.shade, row.score, row.zoom, row.look = logit, shades[look], scores[look], zoom, look
-            count += 1
-    return count
-
-
-@inline
-def _covers(whole: Any, other: Any) -> bool:
-    apart, reach = whole.place - other.place, whole.extent / 2
-    return bool(abs(apart.real) <= reach.real + _SAME_PX and abs(apart.imag) <= reach.imag + _SAME_PX)
-
-
-@inline
-def _dwarfs(whole: Any, other: Any) -> bool:
-    return _PART_SHARE * _size(whole.extent) > _size(other.extent)
+def _expected(track: Any, now: float) -> Any:
+    if track.detections == 1:
+        return track.place + track.step * (track.missed_rounds + 1)
+    return track.place + track.velocity * (now - track.seen_at)
 
 
 @kernel
-def group(looks: Records) -> NDArray[np.bool_]:
-    """Mark one look for each thing, and give it the thing's highest score. The looks come likeliest first.
-
-    Each that is still free begins a thing, with the free ones that it covers. A leg can look more like a target than
-    its owner does, so the parts of a likely whole wait until last.
-    """
-    is_part, is_taken, is_first = np.zeros((3, looks.size), np.bool_)
-    for index in range(looks.size):
-        part: Any = looks[index]
-        for whole in looks:
-            if whole.logit > max(part.logit - _PART_LEAD, 0) and _dwarfs(whole, part) and _covers(whole, part):
-                is_part[index] = True
-    for turn in range(2 * looks.size):
-        index = turn % looks.size
-        if is_taken[index] or is_part[index] != (turn >= looks.size):
-            continue
-        first: Any = looks[index]
-        is_first[index] = True
-        for other in range(looks.size):
-            part = looks[other]
-            if not is_taken[other] and _covers(first, part) and (part.logit <= LEAST_LOGIT or not _dwarfs(part, first)):
-                is_taken[other], first.score = True, max(first.score, part.score)
-    return is_first
+def awaited(tracks: Records, now: float) -> tuple[Places, Numbers]:
+    """Where the tracks are expected that are worth a look with or without a peak, and their sizes. Likeliest first."""
+    places, sizes, logits, count = np.empty(tracks.size, np.complex128), np.empty(tracks.size), np.empty(tracks.size), 0
+    for track in tracks:
+        if track.number != FREE and track.missed_rounds <= _PATIENCE_ROUNDS and track.lately > _FOLLOWED_LOGIT:
+            at = count
+            while at and logits[at - 1] < track.lately:
+                places[at], sizes[at], logits[at] = places[at - 1], sizes[at - 1], logits[at - 1]
+                at -= 1
+            places[at], sizes[at], logits[at] = _expected(track, now), size_of(track.extent), track.lately
+            count += 1
+    return places[:count], sizes[:count]
 
 
 @kernel_without_allocation
-def pairing_costs(tracks: Records, detections: Records, is_slow: bool, costs: Numbers) -> None:
+def pairing_costs(tracks: Records, detections: Records, now: float, is_slow: bool, costs: Numbers) -> None:
     """Fill tracks × detections, with infinity where one cannot continue the other."""
     rivals = 0
     for detection in detections:
         rivals += detection.logit > LIKELY_LOGIT
-    for row in range(tracks.size):
-        track: Any = tracks[row]
-        is_new, rounds = track.detections == 1, track.missed_rounds
+    for slot in range(tracks.size):
+        track: Any = tracks[slot]
+        is_new, rounds, expected = track.detections == 1, track.missed_rounds + 1, _expected(track, now)
         jump_px = _DART_PX if is_new and rounds == 1 and rivals <= _DART_RIVALS else _JUMP_PX
-        way_px = abs(track.expected - track.place)
+        last_size, way_px = size_of(track.last_extent), length_of(expected - track.place)
         for column in range(detections.size):
             seen: Any = detections[column]
-            size, logit, stray = _size(seen.extent), capped(seen.logit), abs(seen.place - track.expected)
-            unlike = unlikeness(track.size, track.shade, size, seen.shade)
+            size, logit, stray = size_of(seen.extent), capped(seen.logit), length_of(seen.place - expected)
+            unlike = unlikeness(last_size, track.shade, size, seen.shade)
             # It is where the track was heading, or the network says that it came from where the track was.
-            cost = min(stray, abs(seen.place - seen.step * rounds - track.place) + 1)
-            cost /= _SLACK_PX + 0.3 * min(size, track.size) + 0.3 * way_px
+            cost = min(stray, length_of(seen.place - seen.step * rounds - track.place) + 1)
+            cost /= _SLACK_PX + 0.3 * min(size, last_size) + 0.3 * way_px
             if cost > 1:
                 # With no course to go by, or a long time between frames, a thing that looks the same may have jumped.
                 may_jump = (is_new or is_slow) and min(track.lately, logit) > LIKELY_LOGIT and unlike < 1
                 jump = stray / (jump_px + _JUMP_SIZES * size)
                 cost = 2 + jump if may_jump and jump <= 1 else np.inf
-            costs[row, column] = cost + unlike / 2 + rounds / 8 + 0.5 / track.detections - (track.lately + logit) / 10
+            cost += unlike / 2 + rounds / 8 + 0.5 / track.detections - (track.lately + logit) / 10
+            costs[slot, column] = np.inf if track.number == FREE else cost
+
+
+@inline
+def length_of(way: complex) -> float:
+    """As `abs`, whose guard against overflow takes ten times as long."""
+    return math.sqrt(way.real**2 + way.imag**2)
+
+
+@inline
+def _note(track: Any, seen: Any, surprise_scale: tuple[float, float, float], now: float) -> None:
+    """In every profile, surprise is 0 at the least score that gets a look, and 1 at the threshold."""
+    resting, least, threshold = surprise_scale
+    rise, full_rise = max((seen.score - resting) / (least - resting), 1.0), (threshold - resting) / (least - resting)
+    track.surprise = min(math.log(rise) / math.log(full_rise), _MOST_SURPRISE)
+    track.place, track.last_extent, track.step = seen.place, seen.extent, seen.step
+    track.logit, track.shade, track.zoom = capped(seen.logit), seen.shade, seen.zoom
+    track.seen_at, track.missed_rounds = now, 0
+
+
+@inline
+def _begin(track: Any, number: int) -> None:
+    """From its first detection, which has been noted."""
+    track.number, track.first_seen_at, track.origin, track.extent = (
+        number,
+        track.seen_at,
+        track.place,
+        track.last_extent,
+    )
+    track.detections = track.rounds = track.gap_rounds = 1
+    track.before = track.lately = track.usually = track.best = track.fading_sum = track.sum = track.logit
+    track.sum_in_favour = max(track.logit, 0.0)
+    track.first_shade = track.deepest_shade = abs(track.shade)
+    track.usual_step, track.usual_step_px, track.usual_surprise = track.step, length_of(track.step), track.surprise
+    track.velocity = track.usual_stride = 0j
+    track.gap_s = track.travel_px = track.length_px = track.stray_px = track.usual_stray_px = 0.0
+    track.usual_misstep_px = track.usual_stride_px = track.usual_swerve_px = 0.0
+    track.unlikeness = track.usual_growth = track.usual_fading = 0.0
+
+
+@inline
+def _extend_course(track: Any, seen: Any, now: float) -> None:
+    stride, count = seen.place - track.place, track.detections
+    recent, lasting = max(1 / count, 0.25), max(1 / count, _LONG_MEMORY)
+    track.gap_s, track.gap_rounds = now - track.seen_at, track.missed_rounds + 1
+    track.stray_px = length_of(seen.place - _expected(track, now))
+    track.usual_stray_px += max(1 / max(count - 1, 1), 0.25) * (track.stray_px - track.usual_stray_px)
+    misstep_px = length_of(stride * (1 / track.gap_rounds) - seen.step)
+    track.usual_misstep_px += recent * (misstep_px - track.usual_misstep_px)
+    track.velocity += max(recent, 0.4) * (stride * (1 / track.gap_s) - track.velocity)
+    track.length_px += length_of(stride)
+    track.travel_px = max(track.travel_px, length_of(seen.place - track.origin))
+    track.usual_stride += lasting * (stride - track.usual_stride)
+    track.usual_stride_px += lasting * (length_of(stride) - track.usual_stride_px)
+    track.usual_swerve_px += lasting * (length_of(stride - track.usual_stride) - track.usual_swerve_px)
+    track.usual_step += lasting * (seen.step - track.usual_step)
+    track.usual_step_px += lasting * (length_of(seen.step) - track.usual_step_px)
+
+
+@inline
+def _extend_looks(track: Any, seen: Any) -> None:
+    recent, lasting = max(1 / track.detections, 0.25), max(1 / track.detections, _LONG_MEMORY)
+    unlike = unlikeness(size_of(track.last_extent), track.shade, size_of(seen.extent), seen.shade)
+    track.unlikeness += recent * (unlike - track.unlikeness)
+    is_glimpse = capped(seen.logit) < track.usually - 2  # of a part, which must not shrink the whole
+    track.extent += (0.05 if is_glimpse else 0.4) * (seen.extent - track.extent)
+    growth = length_of(seen.extent - track.last_extent) / (length_of(track.last_extent) + 4)
+    track.usual_growth += lasting * (min(growth, 2.0) - track.usual_growth)
+    fading = abs(seen.shade - track.shade) / (abs(seen.shade) + abs(track.shade) + 5)
+    track.usual_fading += lasting * (fading - track.usual_fading)
+    track.deepest_shade = max(track.deepest_shade, abs(seen.shade))
+
+
+@inline
+def _extend_evidence(track: Any, before: float) -> None:
+    """With its latest detection, which has been noted."""
+    logit = track.logit
+    track.detections, track.rounds = track.detections + 1, track.rounds + track.gap_rounds
+    track.before, track.best = before, max(track.best, logit)
+    track.lately += 0.4 * (logit - track.lately)
+    track.usually += max(1 / track.detections, 0.12) * (logit - track.usually)
+    track.fading_sum = 0.9**track.gap_rounds * track.fading_sum + logit
+    track.sum = max(track.sum, 0.0) + logit  # a poor start is not held against it for ever
+    track.sum_in_favour += max(logit, 0.0)
+    track.usual_surprise += max(1 / track.detections, _LONG_MEMORY) * (track.surprise - track.usual_surprise)
+
+
+@inline
+def _slot_for_new(tracks: Any, now: float) -> int:
+    """The first that is free, or else that of the least likely track that has not been seen in this round."""
+    slot, least = 0, np.inf
+    for other in range(tracks.size):
+        if tracks[other].number == FREE:
+            return other
+        if tracks[other].seen_at < now and tracks[other].lately < least:
+            slot, least = other, tracks[other].lately
+    return slot
 
 
 @kernel_without_allocation
-def count_crowds(past: Records, weights: Numbers, own: Records, counts: Numbers) -> None:
-    """Add to `own` × radii × kinds the weights of other tracks' detections at the same zoom.
+def advance(
+    tracks: Records,
+    detections: Records,
+    pairs: Indices,
+    surprise_scale: tuple[float, float, float],
+    now: float,
+    first_number: int,
+    sightings: Records,
+) -> int:
+    """Take one round, and fill a sighting for each detection. Return how many slots lie up to the last in use.
 
-    The kinds are faint, doubtful, sure, and the first of a track. `weights` are by age in rounds.
+    `pairs` are flat indices into tracks × detections, the likeliest first. `tracks` has a slot to spare for each
+    detection, unless it has `MOST_TRACKS`. A new track's number is `first_number` plus its detection's index.
     """
-    for row in range(own.size):
-        here: Any = own[row]
-        for other in past:
-            if other.zoom != here.zoom or other.track == here.track:
-                continue
-            apart = (other.place - here.place) / here.zoom
-            weight = weights[min(here.round - other.round, weights.size - 1)]
-            for radius in range(len(CROWD_RADII_PX)):
-                if apart.real**2 + apart.imag**2 <= CROWD_RADII_PX[radius] ** 2:
-                    counts[row, radius, (other.logit > -1) + (other.logit > 2)] += weight
-                    counts[row, radius, 3] += weight * (other.is_first and other.logit > -1)
+    for sighting in sightings:
+        sighting.slot = -1
+    for pair in pairs:
+        slot, index = divmod(pair, detections.size)
+        track: Any = tracks[slot]
+        if track.seen_at < now and sightings[index]["slot"] < 0:
+            sightings[index]["slot"], before = slot, track.logit
+            _extend_course(track, detections[index], now)
+            _extend_looks(track, detections[index])
+            _note(track, detections[index], surprise_scale, now)
+            _extend_evidence(track, before)
+    used = 0
+    for slot in range(tracks.size):
+        track = tracks[slot]
+        track.missed_rounds += track.seen_at < now
+        is_awaited = track.lately > LIKELY_LOGIT and now - track.seen_at < _PATIENCE_S
+        if track.missed_rounds > _PATIENCE_ROUNDS and not is_awaited:
+            track.number = FREE
+        used = used if track.number == FREE else slot + 1
+    for index in range(detections.size):
+        sighting = sightings[index]
+        if sighting.slot < 0:
+            sighting.slot = _slot_for_new(tracks, now)
+            _note(tracks[sighting.slot], detections[index], surprise_scale, now)
+            _begin(tracks[sighting.slot], first_number + index)
+        track, used = tracks[sighting.slot], max(used, sighting.slot + 1)
+        sighting.detections, sighting.velocity, sighting.extent = track.detections, track.velocity, track.extent
+        sighting.travel_px, sighting.lately = track.travel_px, track.lately
+    return used
 
 
 def compile_all() -> None:
-    peaks, found = (np.empty(0, complex), np.empty(0), np.empty(0, np.intp)), np.empty(0, DETECTION)
-    read_looks(peaks, np.empty((0, 7), np.float32), np.empty(0, np.float32), 1, 0.0, found)
-    group(found)
-    pairing_costs(np.empty(0, TRACK), found, False, np.empty((0, 0)))
-    count_crowds(np.empty(0, PAST_DETECTION), np.empty(0), np.empty(0, PAST_DETECTION), np.empty((0, 0, 0)))
+    tracks, detections = np.empty(0, TRACK), np.empty(0, DETECTION)
+    awaited(tracks, 0.0)
+    pairing_costs(tracks, detections, 0.0, False, np.empty((0, 0)))
+    advance(tracks, detections, np.empty(0, np.intp), (0.0, 1.0, 2.0), 0.0, 1, np.empty(0, SIGHTING))

@@ -150,9 +150,8 @@ class Detector:
 
     def peaks_above(self, score: float, reach: int) -> NDArray[np.bool_]:
         """Those of `cells_above` that no cell within `reach` exceeds. One corner stands for a plateau."""
-        is_peak = np.zeros(self.model.cells.shape, bool)
-        looks.mark_peaks(self.model.cells, self.model.highest_cell(score), reach, is_peak)
-        return is_peak
+        keys = looks.find_peaks(self.model.cells, self.model.highest_cell(score), reach, looks.ALL_CELLS)
+        return looks.marked(keys, self.model.cells.shape)
 
     def adopt(self, settings: DetectorSettings) -> bool:
         """Take on a new `threshold` or `threads`, and keep the scene. Return false if anything else differs."""
@@ -178,7 +177,6 @@ class Detector:
             rehearsal = self.from_settings(MIN_SIDE, height, self.fps, settings)
             rehearsal.update(bgr)
             rehearsal.update(Frame(bgr[..., 0], 1.0, (chroma, chroma), limited_range=True))
-            rehearsal.peaks_above(self.threshold, 1)
             looks.compile_for(rehearsal.model.cells)
         Picture.compile()
 

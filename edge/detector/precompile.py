@@ -7,7 +7,7 @@ import sys
 from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.frame import MIN_SIDE
-from farwatch.kernels import cache, history, inputs, looks, network, tracking
+from farwatch.kernels import cache, detections, history, inputs, looks, network, track_features, tracking
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,11 @@ def precompile(settings: DetectorSettings) -> None:
     if not os.path.isdir(cache.FOLDER):  # noqa: PTH112 (Path's raises where a folder cannot be entered)
         log.info("compiling the kernels, once; on a Pi that takes minutes")
     Detector.from_settings(MIN_SIDE, MIN_SIDE, 1, settings).compile()
-    for kernels in (history, inputs, looks, network, tracking):
+    compile_second_look()
+
+
+def compile_second_look() -> None:
+    for kernels in (detections, history, inputs, looks, network, track_features, tracking):
         kernels.compile_all()
 
 

@@ -10,10 +10,10 @@ from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.crops import PictureHistory
 from farwatch.edge.events.peaks import NO_PEAKS, PeakFinder, Peaks
-from farwatch.edge.events.tracks import Track
-from farwatch.edge.events.zooms import best_zoom
 from farwatch.edge.frame import Box, Frame, Pixels
 from farwatch.kernels import looks
+from farwatch.kernels.detections import Numbers
+from farwatch.kernels.history import Places
 
 ROUND_S = 0.2
 """The time from one round of looks to the next, if frames come that fast."""
@@ -34,8 +34,8 @@ class Attention:
         budget = budget or min(max(round(_LOOKS_PER_MEGAPIXEL * megapixels), _FEWEST_LOOKS), _MOST_LOOKS)
         self.zooms = zooms
         budgets = [budget, round(_SHARE_OF_SECOND_ZOOM * budget), *[_LOOKS_OF_HIGHER_ZOOMS] * len(zooms)]
-        self._budgets = dict(zip(zooms, budgets, strict=False))
-        self._budget_table, self._peak_finder = np.array([*self._budgets.items()], np.intp), PeakFinder(detector, zooms)
+        self._budgets = np.array([*zip(zooms, budgets, strict=False)], np.intp)
+        self._peak_finder = PeakFinder(detector, zooms)
         self._histories: list[PictureHistory] = []
         self._frame_at = self._looked_at = self._flashed_at = -math.inf
         self._last_scores, self._was_calm = np.zeros(1), False
@@ -69,23 +69,13 @@ class Attention:
             return NO_PEAKS
         is_quiet = chip_scores.max() <= self._least_score
         found = NO_PEAKS if is_quiet else self._peak_finder.find(self._least_score, watched)
-        self._was_calm = found.finest.places.size <= _CALM_PEAKS
+        self._was_calm = found.finest_count <= _CALM_PEAKS
         return found._replace(places=found.places - self.shift) if self.shift else found
 
-    def choose(self, peaks: Peaks, tracks: list[Track], now: float) -> Peaks:
-        """Spend each zoom's budget. Up to half of it goes where these tracks are expected, in their order."""
-        shift, places, zooms = self.shift, list[complex](), list[int]()
-        for track in tracks:
-            place, zoom = track.expected(now), best_zoom(track.size, self.zooms)
-            x, y = (place + shift).real, (place + shift).imag
-            is_in_view = 0 <= x < self._detector.width and 0 <= y < self._detector.height
-            if is_in_view and 2 * zooms.count(zoom) + 1 < self._budgets[zoom]:
-                places.append(place)
-                zooms.append(zoom)
-        if places:
-            expected = Peaks(np.array(places), np.full(len(places), self._least_score), np.array(zooms, np.intp))
-            peaks = Peaks.joined([expected, peaks])
-        return peaks.where(looks.choose(peaks.places, peaks.zooms, len(places), self._budget_table))
+    def choose(self, peaks: Peaks, places: Places, sizes: Numbers) -> Peaks:
+        """Spend each zoom's budget. Up to half of it goes where tracks of these sizes are expected, in their order."""
+        view = -self.shift, complex(self._detector.width, self._detector.height) - self.shift
+        return Peaks(*looks.choose(tuple(peaks), (places, sizes), view, float(self._least_score), self._budgets))
 
     def crops(self, frame: Frame, peaks: Peaks) -> list[Pixels]:
         """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""

@@ -3,16 +3,14 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.frame import Box, Pixels
 from farwatch.kernels import history
-from farwatch.kernels.history import SIDE, Places
+from farwatch.kernels.history import SIDE
 from farwatch.kernels.inputs import scale_inputs
 from farwatch.kernels.network import INPUT_STEP, INPUT_ZERO, WORD, Floats
 from farwatch.kernels.planes import I32
@@ -48,49 +46,43 @@ _GOLDEN = 0.6180339887  # its multiples are spread more evenly than those of any
 
 
 class _Cut(NamedTuple):
-    """Some planes of some crops."""
+    """One plane of the crops of one zoom."""
 
-    scale: Scale
-    places: Places
-    crops: Pixels
+    zoom: int
+    plane: int
+    age: int
 
 
 class PictureHistory:
     """The recent past of one plane at every zoom, held still against shake."""
 
     def __init__(self, width: int, height: int, zooms: Sequence[int]) -> None:
-        self._zooms, oldest = zooms, dict[int, int]()
+        self._zooms, cuts = zooms, defaultdict[int, list[_Cut]](list)
         for zoom, scale in itertools.product(zooms, SCALES):
-            step_px = zoom * scale.step_px
-            oldest[step_px] = max(oldest.get(step_px, 0), scale.ages[-1])
-        self._pictures = {step_px: _Pictures(step_px, oldest[step_px], width, height) for step_px in sorted(oldest)}
+            ages = *scale.ages, history.MEAN, history.DEVIATION
+            cuts[zoom * scale.step_px] += [_Cut(zoom, plane, age) for plane, age in enumerate(ages, scale.first)]
+        self._pictures = {step_px: _Pictures(step_px, cuts[step_px], width, height) for step_px in sorted(cuts)}
 
     def advance(self, plane: Pixels, step_px: int, shift: complex, peaks: Peaks) -> Pixels:
         """Take the next picture, with a sample every `step_px`. Return peaks × `PLANES` × `SIDE`²."""
-        crops = np.zeros((peaks.zooms.size, PLANES, SIDE, SIDE), np.uint8)
-        runs = _runs_of(peaks, crops)
-        cuts = defaultdict[int, list[_Cut]](list)
-        for (zoom, places, own_crops), scale in itertools.product(runs, SCALES):
-            cuts[zoom * scale.step_px].append(_Cut(scale, places, own_crops))
-        for pictures in self._pictures.values():
-            source_px = _source_step(pictures.step_px)
-            if source_px == 1:
-                pictures.advance(plane, pictures.step_px // step_px, shift / step_px, cuts[pictures.step_px])
-            else:
-                source = self._pictures[source_px].picture(0)
-                pictures.advance(source, pictures.step_px // source_px, 0j, cuts[pictures.step_px])
+        crops, looks = np.zeros((peaks.zooms.size, PLANES, SIDE, SIDE), np.uint8), (peaks.places, peaks.zooms)
+        finest, *coarser = self._pictures.values()
+        finest.advance(plane, finest.step_px // step_px, shift / step_px, looks, crops)
+        for pictures in coarser:
+            source = self._pictures[pictures.source_step_px]
+            pictures.advance(source.newest, pictures.step_px // source.step_px, 0j, looks, crops)
 
-        for zoom, places, own_crops in runs:  # detail tells a solid edge from a blur
-            if zoom > 1:
-                history.cut_detail(PaddedRows.of(self._pictures[zoom].picture(0)), 0j, places / zoom, own_crops)
-            elif step_px == 1:
-                history.cut_detail(PaddedRows.of(plane), shift, places, own_crops)
+        # Detail tells a solid edge from a blur.
+        if step_px == 1:
+            history.cut_detail(PaddedRows.of(plane), 1, shift, looks, crops)
+        for zoom in self._zooms[1:]:
+            history.cut_detail(PaddedRows.of(self._pictures[zoom].newest), zoom, 0j, looks, crops)
         return crops
 
     def share_changed(self, grey_levels: int) -> float:
         """How much of the view is further than that from its usual picture."""
         pictures = self._pictures[SCALES[-1].step_px]
-        changes = np.abs(np.subtract(pictures.picture(0)[::2, ::2], pictures.mean[::2, ::2], dtype=np.int16))
+        changes = np.abs(np.subtract(pictures.newest[::2, ::2], pictures.mean[::2, ::2], dtype=np.int16))
         return np.count_nonzero(changes > grey_levels) / changes.size
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:
@@ -98,73 +90,49 @@ class PictureHistory:
         pictures = self._pictures[SCALES[0].step_px]
         x, y, width, height = (side // pictures.step_px for side in box)
         area = slice(max(y, 0), max(y + height + 1, 0)), slice(max(x, 0), max(x + width + 1, 0))
-        return pictures.picture(0)[area].copy(), pictures.mean[area].copy()
-
-
-def _runs_of(peaks: Peaks, crops: Pixels) -> list[tuple[int, Places, Pixels]]:
-    """Each run of peaks with one zoom: that zoom, their places, and a view of their crops."""
-    runs, start = [], 0
-    for zoom, run in itertools.groupby(peaks.zooms.tolist()):
-        stop = start + len([*run])
-        runs.append((zoom, peaks.places[start:stop], crops[start:stop]))
-        start = stop
-    return runs
-
-
-def _source_step(step_px: int) -> int:
-    """Of the picture that another is shrunk from: 1, 2, and then the power of 4 below."""
-    if step_px <= 4:
-        return step_px // 2
-    return step_px // 4 if step_px.bit_length() % 2 else step_px // 2
+        return pictures.newest[area].copy(), pictures.mean[area].copy()
 
 
 class _Pictures:
     """The last few pictures at one size, with their mean and their deviation from it."""
 
-    def __init__(self, step_px: int, kept: int, width: int, height: int) -> None:
-        self.step_px, self._kept, self._rounds = step_px, kept, 0
+    def __init__(self, step_px: int, cuts: Sequence[_Cut], width: int, height: int) -> None:
+        self.step_px, self._kept, self._rounds = step_px, max(cut.age for cut in cuts), 0
+        is_power_of_4 = step_px.bit_length() % 2
+        self.source_step_px = step_px // 4 if is_power_of_4 and step_px > 4 else step_px // 2
+        """Of the picture that this one is shrunk from."""
+        self._new_cuts = np.array([cut for cut in cuts if cut.age == 0], np.intp)
+        self._old_cuts = np.array([cut for cut in cuts if cut.age != 0], np.intp)
         rows, columns = height // step_px, width // step_px
         # The newest picture takes the place of the oldest, once that has been cropped and learned. The mean is last.
-        self._planes = new_plane((kept + 1, rows + SIDE, columns + SIDE), np.uint8)
+        self._planes = new_plane((self._kept + 1, rows + SIDE, columns + SIDE), np.uint8)
         self._inside = self._planes[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
         self._slots: list[Pixels] = [*self._inside]
-        self.mean = self._slots[-1]
+        self.newest, self.mean = self._slots[0], self._slots[-1]
         deviation = new_plane((rows // 2 + _MARGIN + 1, columns // 2 + _MARGIN + 1), np.uint8)  # at half the size
         self._padded_deviation = deviation
         # To Numba, a plane of one row is of another type, so there may be a spare one.
         self._deviation = deviation[_MARGIN // 2 :, _MARGIN // 2 :][: max(rows // 2, 2), : columns // 2]
+        self._is_blank = min(rows, columns) < 2
+        """So little says nothing, and stays black like all that lies beyond the frame."""
 
-    def picture(self, age: int) -> Pixels:
-        return self._slots[(self._rounds - age) % self._kept]
-
-    def advance(self, source: Pixels, factor: int, shift: complex, cuts: list[_Cut]) -> None:
-        if min(self.mean.shape) < 2:  # so little says nothing, and stays black like all that lies beyond the frame
+    def advance(self, source: Pixels, factor: int, shift: complex, looks: history.Looks, crops: Pixels) -> None:
+        if self._is_blank:
             return
         self._rounds += 1
         if self._rounds == 1:
             _shrink(source, factor, 0j, self.mean)
             self._inside[:-1] = self.mean
-        for scale, places, crops in cuts:
-            older = _slots_of(scale.ages, self._rounds % self._kept, self._kept)[1:]
-            history.cut(self._planes, older, self.step_px, places, crops, scale.first + 1)
-            last = scale.first + scale.planes - 1
-            history.cut_doubled(self._padded_deviation, self._planes.shape, self.step_px, places, crops, last)
+        slot = self._rounds % self._kept
+        history.cut(self._planes, self._padded_deviation, self.step_px, slot, self._old_cuts, looks, crops)
         # An old picture teaches, so that the mean holds nothing of a target that has just come.
-        picture, rate = self.picture(0), max(_LEARNING_RATE, 1 / max(self._rounds - self._kept, 1))
+        self.newest, rate = self._slots[slot], max(_LEARNING_RATE, 1 / max(self._rounds - self._kept, 1))
         dither = 0.01 + 0.98 * (self._rounds * _GOLDEN % 1)
-        history.learn(picture, self.mean, self._deviation, round(rate * 2**14), round(dither * 2**14))
+        history.learn(self.newest, self.mean, self._deviation, round(rate * 2**14), round(dither * 2**14))
         if shift:  # the strip that has left the view looks as it usually does
-            picture[:] = self.mean
-        _shrink(source, factor, shift, picture)
-        for scale, places, crops in cuts:
-            newest = _slots_of(scale.ages, self._rounds % self._kept, self._kept)[:1]
-            history.cut(self._planes, newest, self.step_px, places, crops, scale.first)
-
-
-@cache
-def _slots_of(ages: tuple[int, ...], newest: int, kept: int) -> NDArray[np.intp]:
-    """Where the pictures of these ages lie, and then the mean."""
-    return np.array([*((newest - age) % kept for age in ages), kept], np.intp)
+            self.newest[:] = self.mean
+        _shrink(source, factor, shift, self.newest)
+        history.cut(self._planes, self._padded_deviation, self.step_px, slot, self._new_cuts, looks, crops)
 
 
 def _shrink(source: Pixels, factor: int, shift: complex, target: Pixels) -> None:

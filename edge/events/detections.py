@@ -9,7 +9,8 @@ from farwatch.edge.config.profiles import Profile
 from farwatch.edge.events.crops import SCALES
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.frame import Pixels
-from farwatch.kernels import inputs, tracking
+from farwatch.kernels import detections, inputs
+from farwatch.kernels.detections import Records, size_of
 from farwatch.kernels.history import Places
 
 OUTPUTS = 7
@@ -31,7 +32,7 @@ class Looks(NamedTuple):
 
 
 class Detection(NamedTuple):
-    """Places are x + yj in the steady picture. The fields are those of `tracking.DETECTION`."""
+    """Places are x + yj in the steady picture. The fields are those of `detections.DETECTION`."""
 
     place: complex
     extent: complex
@@ -48,12 +49,12 @@ class Detection(NamedTuple):
 
     @property
     def size(self) -> float:
-        return max(self.extent.real, self.extent.imag)
+        return size_of(self.extent)
 
 
 def to_outputs(lengths: Places) -> NDArray[np.float32]:
     """As the network gives lengths: x and y on a scale that is linear near 0 and logarithmic beyond."""
-    return np.arcsinh(np.stack([lengths.real, lengths.imag], axis=-1) / tracking.UNIT_PX, dtype=np.float32)
+    return np.arcsinh(np.stack([lengths.real, lengths.imag], axis=-1) / detections.UNIT_PX, dtype=np.float32)
 
 
 def shades_of(crops: Pixels) -> NDArray[np.float32]:
@@ -63,12 +64,10 @@ def shades_of(crops: Pixels) -> NDArray[np.float32]:
     return found
 
 
-def detections_of(looks: Looks, plain_score: float = np.inf) -> list[Detection]:
+def detections_of(looks: Looks, plain_score: float = np.inf) -> Records:
     """One for each thing, the likeliest first. A peak over `plain_score` is kept whatever the network says."""
-    found = np.empty(looks.shades.size, tracking.DETECTION)
+    found = np.empty(looks.shades.size, detections.DETECTION)
     peaks = looks.peaks.places, looks.peaks.scores, looks.peaks.zooms
-    count = tracking.read_looks(peaks, looks.outputs, looks.shades, looks.last_zoom, float(plain_score), found)
-    if not count:
-        return []
-    found = found[(-found["logit"][:count]).argsort(kind="stable")]
-    return [*map(Detection._make, found[tracking.group(found)].tolist())]
+    count = detections.read_looks(peaks, looks.outputs, looks.shades, looks.last_zoom, float(plain_score), found)
+    found = found.take((-found["logit"][:count]).argsort(kind="stable"))
+    return found.compress(detections.group(found))

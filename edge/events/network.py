@@ -9,9 +9,9 @@ from farwatch.edge.events.detections import OUTPUTS
 from farwatch.edge.events.layers import Layers
 from farwatch.edge.events.model_file import graph_of, read_model
 from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
-from farwatch.edge.events.tracks import COURSE_FEATURES, LIFE_FEATURES
 from farwatch.edge.frame import Pixels
 from farwatch.kernels.network import Floats
+from farwatch.kernels.track_features import FEATURES, LIFE
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ FORMAT = "farwatch second look, version 2"
 """The graph's name. It changes with the meaning of any input or output."""
 FIRST_FORMAT = "farwatch second look, version 1"
 """Such a model reads no `life`, and was taught at a zoom of 1 alone."""
-JUDGE_INPUTS = {"path": (COURSE_FEATURES,), "life": (LIFE_FEATURES,)}
+JUDGE_INPUTS = {"path": (LIFE,), "life": (FEATURES - LIFE,)}
 
 _FIRST_CONFIRMING_LOG_ODDS = 2.0  # that judge forgets after two seconds, so it is never as sure
 

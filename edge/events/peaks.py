@@ -12,7 +12,6 @@ from farwatch.kernels.history import Places
 from farwatch.kernels.planes import Plane
 from farwatch.kernels.vectors import new_plane
 
-_ALL = np.empty((0, 0), bool)
 _APART_PX, _SQUARE_PX = 8, 4  # each times the zoom
 _MOST_PEAKS = 4096  # sorted in one frame
 
@@ -32,12 +31,14 @@ class Peaks(NamedTuple):
         return cls(*map(np.concatenate, zip(*each, strict=True)))
 
     @property
-    def finest(self) -> "Peaks":
-        """Those with a zoom of 1, if they come first."""
-        return self.where(slice(self.zooms.searchsorted(1, "right")))
+    def finest_count(self) -> int:
+        """How many have a zoom of 1, if those come first."""
+        return int(self.zooms.searchsorted(1, "right"))
 
-    def where(self, which: NDArray[np.bool_ | np.intp] | slice) -> "Peaks":
-        return Peaks(self.places[which], self.scores[which], self.zooms[which])
+    @property
+    def finest(self) -> "Peaks":
+        count = self.finest_count
+        return Peaks(self.places[:count], self.scores[:count], self.zooms[:count])
 
 
 NO_PEAKS = Peaks.at_zoom(1, np.empty(0, complex), np.empty(0))
@@ -47,8 +48,9 @@ class PeakFinder:
     """A mean favours what is large, so the few looks of a high zoom are not spent on specks."""
 
     def __init__(self, detector: Detector, zooms: Sequence[int]) -> None:
-        self._detector, self._zooms = detector, np.array(zooms, np.intp)
+        self._detector = detector
         self._squares_px = [detector.cell_px, *(_SQUARE_PX * zoom for zoom in zooms[1:])]
+        self._levels = np.array([*zip(zooms, self._squares_px, strict=True)], np.intp)
         # To Numba, a plane of one row is of another type, so each has a spare one.
         shapes = [(-(-detector.height // px) + 1, -(-detector.width // px)) for px in self._squares_px[1:]]
         self._means = [new_plane(shape, detector.model.cells.dtype) for shape in shapes]
@@ -56,22 +58,23 @@ class PeakFinder:
     def find(self, least_score: float, watched: NDArray[np.bool_] | None) -> Peaks:
         """By zoom, and then the strongest first. `watched` says which cells count."""
         model, squares_px = self._detector.model, self._squares_px
-        cells, least = model.cells, model.highest_cell(least_score)
+        cells, least, watched = (
+            model.cells,
+            model.highest_cell(least_score),
+            looks.ALL_CELLS if watched is None else watched,
+        )
         keys = [_sorted_peaks(cells, least, max(_APART_PX // squares_px[0], 1), watched)]
         for means, finer_px, px in zip(self._means, squares_px, squares_px[1:], strict=False):
-            looks.pool(cells, _ALL if watched is None else watched, px // finer_px, means)
-            cells, watched = means, None
-            keys.append(_sorted_peaks(cells, least, _APART_PX // _SQUARE_PX, None))
-        counts, joined = [each.size for each in keys], np.concatenate(keys)
-        places = ((joined & 0xFFFF) + 1j * (joined >> 16 & 0xFFFF) + (0.5 + 0.5j)) * np.repeat(squares_px, counts)
-        return Peaks(places, model.scores((-(joined >> 32)).astype(cells.dtype)), self._zooms.repeat(counts))
+            looks.pool(cells, watched, px // finer_px, means)
+            cells, watched = means, looks.ALL_CELLS
+            keys.append(_sorted_peaks(cells, least, _APART_PX // _SQUARE_PX, watched))
+        counts = np.array([each.size for each in keys], np.intp)
+        places, heights, zooms = looks.read_peaks(np.concatenate(keys), counts, self._levels)
+        return Peaks(places, model.scores(heights.astype(cells.dtype)), zooms)
 
 
-def _sorted_peaks(cells: Plane, least: int, reach: int, watched: NDArray[np.bool_] | None) -> NDArray[np.int64]:
-    is_peak = np.zeros(cells.shape, bool)
-    looks.mark_peaks(cells, least, reach, is_peak)
-    keys = np.flatnonzero(is_peak if watched is None else is_peak & watched)
-    looks.sort_keys(cells, keys)
+def _sorted_peaks(cells: Plane, least: int, reach: int, watched: NDArray[np.bool_]) -> NDArray[np.int64]:
+    keys = looks.find_peaks(cells, least, reach, watched)
     if keys.size > _MOST_PEAKS:
         keys = np.partition(keys, _MOST_PEAKS)[:_MOST_PEAKS]
     keys.sort()

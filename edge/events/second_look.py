@@ -1,6 +1,5 @@
 """From a detector's cells to judged tracks. Surprise says where to look, and the network says what is there."""
 
-import itertools
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,16 +11,15 @@ from numpy.typing import NDArray
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.events.attention import Attention
-from farwatch.edge.events.detections import Looks, detections_of, shades_of
+from farwatch.edge.events.detections import Looks, shades_of
+from farwatch.edge.events.following import Follower
 from farwatch.edge.events.network import Network
 from farwatch.edge.events.peaks import NO_PEAKS, Peaks
 from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
-from farwatch.edge.events.tracks import Track, Tracker
+from farwatch.edge.events.tracks import Track
 from farwatch.edge.events.zones import IGNORED, ZoneMap
 from farwatch.edge.events.zooms import zooms_for
 from farwatch.edge.frame import Box, Frame, Pixels
-from farwatch.kernels.history import Places
-from farwatch.kernels.network import Floats
 
 
 @dataclass(frozen=True)
@@ -62,12 +60,13 @@ class SecondLook:
         """With `explain`, ignored zones get looks of their own, only to say what was rejected there."""
         self._detector, self._explain, self._budget, self._frames = detector, explain, budget, 0
         self._zooms = zooms_for(detector.width, detector.height)
+        self._profile = PROFILES[detector.settings.profile]
         self._attention: Attention
         self._learned: Callable[[], object] = lambda: None
 
     def forget_tracks(self) -> None:
         """Nothing is followed across a break in the stream."""
-        self._tracker, self._ignored_tracker = Tracker(), Tracker()
+        self._watched, self._ignored = Follower(self._profile), Follower(self._profile)
 
     def update(
         self, frame: Frame, now: float, chip_scores: NDArray[np.float64], network: Network, interest: Interest
@@ -87,24 +86,22 @@ class SecondLook:
         spare = NO_PEAKS
         if self._explain:
             ignored_peaks = attention.peaks(chip_scores, zones.layers == IGNORED)
-            spare = attention.choose(ignored_peaks, self._ignored_tracker.awaited(), now)
+            spare = attention.choose(ignored_peaks, *self._ignored.tracker.awaited(now))
         peaks = attention.peaks(chip_scores, zones.watched)
-        chosen = attention.choose(peaks, self._tracker.awaited(), now)
-        crops, count = (
-            attention.crops(frame, Peaks.joined([chosen, spare]) if self._explain else chosen),
-            chosen.places.size,
-        )
+        chosen = attention.choose(peaks, *self._watched.tracker.awaited(now))
+        crops = attention.crops(frame, Peaks.joined([chosen, spare]) if self._explain else chosen)
         if self._detector.learning:
             return None
 
+        count = chosen.places.size
         # A look can lie just outside a zone, and its target inside.
         are_watched = None if zones.watched is None else zones.are_watched
         looks = self._look(now, chosen, [planes[:count] for planes in crops], network)
-        tracks = follow(self._tracker, looks, interest.plain_score, network.judge, are_watched)
+        tracks = self._watched.follow(looks, interest.plain_score, network.judge, are_watched)
         ignored = []
         if self._explain:
             spare_looks = self._look(now, spare, [planes[count:] for planes in crops], network)
-            ignored = follow(self._ignored_tracker, spare_looks, interest.plain_score, network.judge, zones.are_ignored)
+            ignored = self._ignored.follow(spare_looks, interest.plain_score, network.judge, zones.are_ignored)
         finest = peaks.finest
         return Round(
             now=now,
@@ -114,7 +111,7 @@ class SecondLook:
             tracks=tracks,
             ignored=ignored,
             peaks=finest,
-            skipped=max(finest.places.size - chosen.finest.places.size, 0),
+            skipped=max(finest.places.size - chosen.finest_count, 0),
             shift=attention.shift,
             confirming_log_odds=network.confirming_log_odds,
             samples=(looks, crops[0][:count]),
@@ -127,27 +124,6 @@ class SecondLook:
             own_outputs, own_shades = network.look(planes), shades_of(planes)
             is_better = own_outputs[:, 0] > outputs[:, 0]
             outputs[is_better], shades[is_better] = own_outputs[is_better], own_shades[is_better]
-        attention, profile = self._attention, PROFILES[self._detector.settings.profile]
-        conditions = attention.zooms[-1], profile, attention.shift, attention.share_relit()
+        attention = self._attention
+        conditions = attention.zooms[-1], self._profile, attention.shift, attention.share_relit()
         return Looks(now, peaks, outputs, shades, *conditions)
-
-
-def follow(
-    tracker: Tracker,
-    looks: Looks,
-    plain_score: float,
-    judge: Callable[[Floats], Floats],
-    are_wanted: Callable[[Places], NDArray[np.bool_]] | None = None,
-) -> list[Track]:
-    """The second half of a round, which needs no pixels. Return the tracks that were seen, the likeliest first."""
-    detections = detections_of(looks, plain_score)
-    if detections and are_wanted:
-        places = np.array([detection.place for detection in detections]) + looks.shift
-        detections = [*itertools.compress(detections, are_wanted(places))]
-    tracker.conditions.update(looks, detections)
-    seen = tracker.update(detections, looks.now)
-    if likely := tracker.describe(seen):
-        confidences = judge(np.array([track.features for track in likely]))
-        for track, confidence in zip(likely, confidences.tolist(), strict=True):
-            track.confidence = confidence
-    return sorted(seen, key=lambda track: -track.confidence)

@@ -1,9 +1,8 @@
 """A thing is looked at in a picture that is zoomed out until it is small: 1, 4, 16 or more times."""
 
-from farwatch.kernels.tracking import LARGEST_PX
+from farwatch.kernels.detections import LARGEST_PX
 
 ZOOM_STEP = 4
-_COMFORTABLE_PX = 48
 _LARGEST_SHARE = 0.5  # of the frame's longer side, which the last zoom must speak for
 _LEAST_SIDE_PX = 4
 
@@ -15,7 +14,3 @@ def zooms_for(width: int, height: int) -> list[int]:
             break
         zooms.append(ZOOM_STEP * zooms[-1])
     return zooms
-
-
-def best_zoom(size_px: float, zooms: list[int]) -> int:
-    return next((zoom for zoom in zooms if size_px <= _COMFORTABLE_PX * zoom), zooms[-1])

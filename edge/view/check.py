@@ -1,4 +1,4 @@
-"""Whether the camera can see, judged twice a second against what it has seen before."""
+"""Whether the camera can see, judged once or twice a second against what it has seen before."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +27,7 @@ from farwatch.edge.view.summary import LEAST_STRUCTURE, FrameSummary, agreement,
 from farwatch.edge.view.tracker import ViewTracker
 
 _HOLD_S = 3.0  # a bird on the housing, or a lorry's lights, pass sooner
+_CALM_STEP_S = 1.0
 _RECENT_S, _USUAL_S, _FOGGY_USUAL_S = 30.0, 3600.0, 86400.0
 _HIDDEN_S = 600.0  # for how long a small cover is remembered, in case it grows
 _FIRST_CHECKS = 8  # are averaged, since the very first frame may have a lorry in it
@@ -66,7 +67,7 @@ class ViewCheck:
     def update(self, frame: Frame, now: float, shift: tuple[int, int] | None = None) -> ViewState:
         """`shift` is the detector's, if it has found one in this frame."""
         self._frames, self.spoilt = self._frames + 1, False
-        is_due = now - self._checked_at >= STEP_S
+        is_due = now - self._checked_at >= (_CALM_STEP_S if self._is_calm(now, shift) else STEP_S)
         if self._motion.wants_look(now, locked=shift is not None) or is_due:
             summary = FrameSummary.at(frame)
             if self._settled == LEARNING:  # chosen each time, since a camera's first frames are badly exposed
@@ -78,6 +79,10 @@ class ViewCheck:
                 self._check(frame, summary, match, now)
             self.state = self._with_motion(now)
         return self.state
+
+    def _is_calm(self, now: float, shift: tuple[int, int] | None) -> bool:
+        """While the detector finds its tiles in place in every frame, a clear view needs fewer checks."""
+        return shift == (0, 0) and self.state == self._suspected == CLEAR and self._motion.is_firm(now)
 
     def _check(self, frame: Frame, summary: FrameSummary, match: Match, now: float) -> None:
         # However long the gap, one frame must not replace what is known of the view.

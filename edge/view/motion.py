@@ -84,6 +84,11 @@ class Motion:
         """To and fro, whether or not that is compensated."""
         return sum(now - at < _SHAKE_S for at in self._swings) >= 2
 
+    def is_firm(self, now: float) -> bool:
+        """Whether the detector has held its lock for a while, and the camera has long been at rest."""
+        has_rested = now >= self._grown_at and now - self.jolted_at >= _JOLT_S
+        return self._locked_frames >= _FIRM_LOCK_FRAMES and has_rested
+
     def trouble(self, now: float, reported: ViewState) -> ViewState | None:
         """It takes less to go on with what is `reported` than to begin."""
         swings = sum(now - at < _SHAKE_S for at in self._wild_swings)

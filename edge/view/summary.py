@@ -133,9 +133,9 @@ def quantile(values: NDArray[np.floating], share: float) -> float:
 def _patches(frame: Frame) -> Plane:
     tops, lefts = _starts(frame.height, _TILES_DOWN, _PATCH_PX), _starts(frame.width, _TILES_ACROSS, _PATCH_PX)
     tiles = [[frame.pixels[top : top + _PATCH_PX, left : left + _PATCH_PX] for left in lefts] for top in tops]
-    mosaic = _luma(frame, np.concatenate([np.concatenate(row, axis=1) for row in tiles]))
+    mosaic = np.concatenate([np.concatenate(row, axis=1) for row in tiles])
     # Halving first leaves little of the sensor's noise, which a blurred lens would not remove.
-    halved = cv2.resize(mosaic, None, fx=0.5, fy=0.5).astype(np.float32)
+    halved = _luma(frame, cv2.resize(mosaic, None, fx=0.5, fy=0.5)).astype(np.float32)
     side = _PATCH_PX // 2
     patches = band_pass(halved, 0.7, 1.2).reshape(_TILES_DOWN, side, _TILES_ACROSS, side)[:, 4:-4, :, 4:-4]
     return patches.swapaxes(1, 2).reshape(_TILES_DOWN, _TILES_ACROSS, -1)

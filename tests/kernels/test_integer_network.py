@@ -14,7 +14,7 @@ import hashlib
 import numpy as np
 from farwatch.edge.events.crops import PLANES
 from farwatch.edge.events.network import Network
-from farwatch.edge.events.tracks import FEATURES
+from farwatch.kernels.track_features import FEATURES
 from farwatch.kernels.network import layer
 
 random, network = np.random.RandomState(0), Network()

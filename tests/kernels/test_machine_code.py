@@ -35,7 +35,7 @@ GROUPS = {
         "evidence.add_coarse": (2, 2),
         "evidence.gather": (2, 2),
         "evidence.follow": (2, 2),
-        "looks.mark_peaks": (4, 3),
+        "looks.find_peaks": (4, 3),
         "inputs.scale_inputs": (1, 1),
         "history.shrink": (3, 3),
         "history.learn": (2, 2),

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.events.detections import Detection
 from farwatch.edge.events.finder import EventFinder
@@ -11,6 +12,7 @@ from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.events.second_look import Round
 from farwatch.edge.events.tracks import Tracker
 from farwatch.edge.system.clock import WallTime
+from farwatch.kernels.detections import DETECTION
 
 MONDAY_NOON = datetime(2026, 6, 1, 12, tzinfo=timezone.utc)
 
@@ -23,7 +25,7 @@ class StagedView:
     def __init__(self, size=(1280, 720), fps=5, start=MONDAY_NOON, **settings):
         (self.width, self.height), self.fps, self.start = size, fps, start
         watched = WatchSettings.model_validate(settings)
-        self.finder, self.tracker = EventFinder(self, watched, watched.threshold), Tracker()
+        self.finder, self.tracker = EventFinder(self, watched, watched.threshold), Tracker(PROFILES["far"])
         self.frame, self.armed, self.trusted = 0, True, True
         self.standing = []
         """Where things stand that are in the picture, but surprise no more."""
@@ -39,7 +41,7 @@ class StagedView:
         now, scores = self.frame / self.fps, 3 * np.broadcast_to(strength, len(places))
         facts = zip(places, np.broadcast_to(logit, len(places)), scores, strict=True)
         detections = [Detection(place, size * (1 + 1j), step, own, 50, score) for place, own, score in facts]
-        tracks = self.tracker.update(detections, now)
+        tracks = self.tracker.update(np.array(detections, DETECTION), now)
         for track in tracks:
             track.confidence = track.detection.logit if track.detections > 1 else -np.inf
         peaks = Peaks.at_zoom(1, np.array([*places, *clutter], complex), np.array([*scores, *[6.0] * len(clutter)]))

@@ -18,9 +18,8 @@ from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.detector.detector import Detector
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.finder import EventFinder
-from farwatch.edge.events.network import Network
+from farwatch.edge.events.following import Follower
 from farwatch.edge.events.second_look import SecondLook
-from farwatch.edge.events.tracks import Tracker
 from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Pipeline, Step
 from farwatch.edge.sources import open_footage
@@ -37,7 +36,7 @@ _METHODS: dict[str, list[tuple[type, str]]] = {
     "detector": [(Detector, "update")],
     "sight": [(ViewMonitor, "look")],
     "second look": [(SecondLook, "update")],
-    "tracks": [(Tracker, "update"), (Tracker, "describe"), (Network, "judge"), (EventFinder, "update")],
+    "tracks": [(Follower, "follow"), (EventFinder, "update")],
 }
 _TO_EVENTS = *_METHODS, "other"
 _PEERS = "MOG2", "running average"

@@ -18,8 +18,9 @@ from numba.core.registry import CPUDispatcher, cpu_target
 
 from farwatch.edge import Detector
 from farwatch.edge.detector.picture import Picture
+from farwatch.edge.detector.precompile import compile_second_look
 from farwatch.edge.frame import Frame
-from farwatch.kernels import history, inputs, looks, network, tracking
+from farwatch.kernels import looks
 from farwatch.tools.parity.stages import Tally
 from farwatch.tools.synthetic import integer_scene
 
@@ -54,9 +55,8 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
 def main(folder: Path, profiles: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     Picture.compile()  # first, so that no other kernel has compiled its helpers for it
-    for kernels in (history, inputs, looks, network, tracking):
-        kernels.compile_all()
-    looks.mark_peaks(np.zeros((1, 1), np.uint16), 0, 1, np.zeros((1, 1), bool))
+    compile_second_look()
+    looks.find_peaks(np.zeros((1, 1), np.uint16), 0, 1, looks.ALL_CELLS)
     print(json.dumps({profile: digest(profile) for profile in profiles}))
     # Names each block, which tells a loop from its remainder.
     cpu_target.target_context.codegen()._tm.set_asm_verbosity(True)

@@ -1,18 +1,16 @@
 """The second look's kernels, and the shipped model as they run it, beside plain NumPy."""
 
-from functools import partial
-
 import numpy as np
 
 from farwatch.edge.events.crops import PLANES, network_inputs
 from farwatch.edge.events.detections import shades_of
 from farwatch.edge.events.network import SHIPPED_MODEL, Network
-from farwatch.edge.events.tracks import COURSE_FEATURES, FEATURES
 from farwatch.kernels import history, looks
 from farwatch.kernels.history import SIDE, Places
 from farwatch.kernels.network import INPUT_STEP, Floats
 from farwatch.kernels.planes import U8
 from farwatch.kernels.rows import PaddedRows
+from farwatch.kernels.track_features import FEATURES, LIFE
 from farwatch.kernels.vectors import new_plane, with_margins
 from farwatch.tools.parity.tolerance import Tolerance
 from farwatch.tools.parity.trial import Case, Random, Shape, Trial, hard_values
@@ -22,11 +20,12 @@ from farwatch.tools.reference import second_look as reference
 def peaks(random: Random, shape: Shape) -> Trial:
     cells = hard_values(random, shape, 0, 40_000, np.uint16 if random.random() < 0.5 else np.int32)
     cells[random.random(len(cells)) < 0.3] = 0
-    least, reach, is_peak = int(random.integers(30_000)), int(random.integers(1, 5)), np.zeros(shape, bool)
+    least, reach, found = int(random.integers(30_000)), int(random.integers(1, 5)), list[looks.Keys]()
+    watched = random.random(shape) < 0.8
     return Trial(
-        lambda: looks.mark_peaks(cells, least, reach, is_peak),
-        lambda: is_peak.astype(float),
-        lambda: reference.peaks(cells.astype(float), least, reach).astype(float),
+        lambda: found.append(looks.find_peaks(cells, least, reach, watched)),
+        lambda: looks.marked(found[-1], shape).astype(float),
+        lambda: (reference.peaks(cells.astype(float), least, reach) & watched).astype(float),
     )
 
 
@@ -58,18 +57,19 @@ def learn(random: Random, shape: Shape) -> Trial:
     )
 
 
-def cut(enlarged: int, random: Random, shape: Shape) -> Trial:
+def cut(random: Random, shape: Shape) -> Trial:
+    """The older of two pictures, their mean and the deviation."""
     padded, places = (shape[0] + SIDE, shape[1] + SIDE), _places(random, shape, step_px=4)
-    planes = new_plane((2, padded[0] // enlarged + enlarged - 1, padded[1] // enlarged + enlarged - 1), np.uint8)
-    planes[1] = hard_values(random, planes.shape[1:], 0, 255, np.uint8)
+    planes = with_margins(np.array([hard_values(random, padded, 0, 255, np.uint8) for _ in range(3)]))
+    deviation = with_margins(hard_values(random, (padded[0] // 2 + 1, padded[1] // 2 + 1), 0, 255, np.uint8))
     corners = np.rint(np.column_stack([places.imag, places.real]) / 4).clip(0, shape).astype(np.intp)
-    crops = np.empty((len(places), 2, SIDE, SIDE), np.uint8)
-    own = partial(history.cut, planes, np.ones(1, np.intp))
-    kernel = own if enlarged == 1 else partial(history.cut_doubled, planes[1], (2, *padded))
+    cuts = np.array([(1, 0, 1), (1, 1, history.MEAN), (1, 2, history.DEVIATION), (4, 0, 0)], np.intp)
+    wanted, crops = (places, np.ones(places.size, np.intp)), np.empty((len(places), 3, SIDE, SIDE), np.uint8)
+    sources = (planes[1], 1), (planes[2], 1), (deviation, 2)
     return Trial(
-        lambda: kernel(4, places, crops, 1),
-        lambda: crops[:, 1],
-        lambda: reference.squares(planes[1].astype(float), corners, SIDE, enlarged),
+        lambda: history.cut(planes, deviation, 4, 0, cuts, wanted, crops),
+        lambda: crops.swapaxes(0, 1),
+        lambda: [reference.squares(plane.astype(float), corners, SIDE, enlarged) for plane, enlarged in sources],
     )
 
 
@@ -77,8 +77,9 @@ def detail(random: Random, shape: Shape) -> Trial:
     picture, places = hard_values(random, shape, 0, 255, np.uint8), _places(random, shape, step_px=1)
     corners = 2 * np.rint(np.column_stack([places.imag, places.real]) / 2).astype(np.intp) + (-2, 3) - SIDE
     rows, crops = PaddedRows.of(picture), np.empty((len(places), 2, SIDE, SIDE), np.uint8)
+    wanted = 4 * places, np.full(places.size, 4, np.intp)
     return Trial(
-        lambda: history.cut_detail(rows, 3 - 2j, places, crops),
+        lambda: history.cut_detail(rows, 4, 3 - 2j, wanted, crops),
         lambda: crops[:, 1],
         lambda: reference.detail(picture.astype(float), corners, SIDE),
     )
@@ -117,7 +118,7 @@ def look(random: Random, shape: Shape) -> Trial:
 
 def judge(random: Random, shape: Shape) -> Trial:
     features, network = random.uniform(-1, 2, (_count(shape), FEATURES)).astype(np.float32), Network()
-    inputs = {"path": features[:, :COURSE_FEATURES].astype(float), "life": features[:, COURSE_FEATURES:].astype(float)}
+    inputs = {"path": features[:, :LIFE].astype(float), "life": features[:, LIFE:].astype(float)}
     found = list[Floats]()
     return Trial(
         lambda: found.append(network.judge(features)),
@@ -141,8 +142,7 @@ KERNELS = {
     "peaks": Case(peaks),
     "shrink": Case(shrink, Tolerance(0.5)),
     "usual picture": Case(learn, Tolerance(1)),
-    "crops": Case(partial(cut, 1)),
-    "doubled crops": Case(partial(cut, 2)),
+    "crops": Case(cut),
     "detail": Case(detail),
     "network inputs": Case(inputs, Tolerance(INPUT_STEP / 2 + 1e-6)),
     "shades": Case(shades, Tolerance(0, 1e-7)),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from farwatch.edge.events.tracks import FEATURES
+from farwatch.kernels.track_features import FEATURES
 from farwatch.tools.terminal import with_progress
 from farwatch.tools.train.model import JUDGES, TorchModel, new_judge
 from farwatch.tools.train.replay import LAMP_TRAVEL_PX, Replay

@@ -15,7 +15,7 @@ from farwatch.edge.events.crops import INPUT_SHAPES
 from farwatch.edge.events.detections import OUTPUTS
 from farwatch.edge.events.model_file import read_model, sealed
 from farwatch.edge.events.network import FIRST_FORMAT, FORMAT, JUDGE_INPUTS, SHIPPED_MODEL
-from farwatch.edge.events.tracks import FEATURES
+from farwatch.kernels.track_features import FEATURES
 
 # The channels and the stride of each 3×3 convolution. Every tower ends at 4×4.
 _TOWERS = {"near": [(16, 1), (32, 2), (32, 2)], "around": [(32, 2), (32, 2)], "wide": [(16, 2), (16, 2)]}

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.edge.config.events import EventSettings
-from farwatch.edge.events.second_look import follow
-from farwatch.edge.events.tracks import FEATURES, Tracker
+from farwatch.edge.events.following import Follower
+from farwatch.kernels.track_features import FEATURES
 from farwatch.tools.train.samples import EMPTY, Record
 
 ROW = np.dtype(
@@ -37,12 +37,21 @@ def replay(record: Record, is_unfamiliar: bool, strangeness: float, glare: float
 
     The network cannot tell every lamp from a pale thing that has just come. The judge can, since a lamp never stirs.
     """
-    tracker, last_seen, last_on_target, rows = Tracker(), dict[int, int](), dict[int, int](), []
+    last_seen, last_on_target, rows = dict[int, int](), dict[int, int](), []
+    told: list[NDArray[np.float32]] = []
+
+    def note(features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """In place of a confidence, give each track the index of what was told of it."""
+        told[:] = features
+        return np.arange(len(features), dtype=np.float32)
+
     for number, (looks, targets) in enumerate(record.rounds):
+        if number == 0:
+            follower = Follower(looks.profile)
         outputs = looks.outputs.copy()
         outputs[targets == EMPTY, 0] += strangeness
         outputs[(targets == EMPTY) & (looks.shades > _BRIGHT_LEVELS), 0] += glare
-        for track in follow(tracker, looks._replace(outputs=outputs), looks.profile.threshold, _no_verdicts):
+        for track in follower.follow(looks._replace(outputs=outputs), looks.profile.threshold, note):
             target = targets[track.detection.look]
             gap_rounds, last_seen[track.number] = number - last_seen.get(track.number, number), number
             if target != EMPTY:
@@ -51,13 +60,9 @@ def replay(record: Record, is_unfamiliar: bool, strangeness: float, glare: float
             is_false &= not glare or track.travel_px < LAMP_TRAVEL_PX
             seconds = looks.now - track.first_seen_at
             has_lasted = track.detections >= _RULES.min_frames and seconds > _RULES.min_duration_s - 0.01
-            if track.features is not None and has_lasted and (target >= 0 or is_false):
+            if track.confidence >= 0 and has_lasted and (target >= 0 or is_false):
                 facts = track.size, track.travel_px, gap_rounds, looks.share_relit
-                rows.append((track.features, target, track.number, track.lately, *facts))
+                rows.append((told[int(track.confidence)], target, track.number, track.lately, *facts))
     sizes = record.sizes_px
     companions = frozenset(target for target, size in enumerate(sizes) if sizes.count(size) > 1)
     return Replay(np.array(rows, ROW), len(sizes), record.megapixel_seconds, record.is_plain, companions, is_unfamiliar)
-
-
-def _no_verdicts(features: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.zeros(len(features), np.float32)

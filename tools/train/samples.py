@@ -15,8 +15,8 @@ from farwatch.edge.events.network import Network
 from farwatch.edge.events.second_look import Interest, SecondLook
 from farwatch.edge.events.zones import ZoneMap
 from farwatch.edge.frame import Box, Pixels
+from farwatch.kernels.detections import LARGEST_PX, SMALLEST_PX
 from farwatch.kernels.history import SIDE, Places
-from farwatch.kernels.tracking import LARGEST_PX, SMALLEST_PX
 from farwatch.tools.synthetic.intruders import Intruder
 from farwatch.tools.train.training_clip import TrainingClip, TrainingFrame
 

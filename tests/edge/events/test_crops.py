@@ -7,8 +7,8 @@ from farwatch.edge.events.crops import SCALES, PictureHistory
 from farwatch.edge.events.peaks import Peaks
 from farwatch.edge.events.zooms import zooms_for
 from farwatch.edge.frame import Box, Frame
+from farwatch.kernels.detections import LARGEST_PX
 from farwatch.kernels.history import SIDE
-from farwatch.kernels.tracking import LARGEST_PX
 
 RANDOM = np.random.default_rng(0)
 

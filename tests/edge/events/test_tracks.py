@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.events.conditions import Conditions
 from farwatch.edge.events.detections import Detection, Looks, detections_of, to_outputs
 from farwatch.edge.events.peaks import Peaks
-from farwatch.edge.events.tracks import COURSE_FEATURES, FEATURES, Tracker
-from farwatch.edge.events.zooms import best_zoom
+from farwatch.edge.events.tracks import Tracker
+from farwatch.kernels.detections import DETECTION
 from farwatch.kernels.looks import choose
+from farwatch.kernels.track_features import FEATURES, LIFE
 
 
 def seen(place, logit=5.0, size=12, shade=50):
@@ -16,7 +18,7 @@ def seen(place, logit=5.0, size=12, shade=50):
 
 
 def follow(rounds, interval=0.2):
-    tracker = Tracker()
+    tracker, rounds = Tracker(PROFILES["far"]), [np.array(detections, DETECTION) for detections in rounds]
     return tracker, [tracker.update(detections, interval * index) for index, detections in enumerate(rounds)]
 
 
@@ -43,16 +45,17 @@ def test_a_crowd_counts_only_for_its_neighbours():
     leaves = 180 + 40 * (random.standard_normal((20, 5, 2)) @ [1, 1j]) + 200j
     tracker, tracks = follow([[*map(seen, targets), *(seen(leaf, -1.8) for leaf in each)] for each in leaves])
     alone, lone_tracks = follow([[*map(seen, targets)]] * 20)
-    near, far = (track.features for track in tracker.describe(tracks[-1][:2]))
-    quiet = alone.describe(lone_tracks[-1])[1].features
+    near, far = tracker.describe(tracks[-1][:2], Conditions().view)
+    quiet = alone.describe(lone_tracks[-1], Conditions().view)[1]
     assert far.shape == (FEATURES,)
     np.testing.assert_array_equal(far, quiet)
-    assert (near - quiet)[:COURSE_FEATURES].max() > 1
+    assert (near - quiet)[:LIFE].max() > 1
 
 
-def test_there_are_never_more_than_512_tracks():
-    tracker, _ = follow([[seen(complex(400 * x, 400 * y)) for x in range(192)] for y in range(8)])
-    assert len(tracker.tracks) == 512
+def test_there_are_never_more_than_512_tracks_and_the_least_likely_give_way():
+    rounds = [[seen(complex(400 * x, 400 * y), logit=5 - y / 2) for x in range(192)] for y in range(8)]
+    _, tracks = follow(rounds)
+    assert [sum(not track.is_lost for track in each) for each in tracks] == [192, 128, 0, 0, 0, 0, 0, 192]
 
 
 def detected(*looks, last_zoom=16):
@@ -61,7 +64,8 @@ def detected(*looks, last_zoom=16):
     lengths = (middles - places) / zooms, extents / zooms, 0j * zooms
     outputs = np.column_stack([logits, *map(to_outputs, lengths)]).astype(np.float32)
     peaks = Peaks(places, 9 / (1 + np.arange(len(looks))), zooms)
-    return detections_of(Looks(0, peaks, outputs, np.zeros(len(looks), np.float32), last_zoom, PROFILES["far"]))
+    found = detections_of(Looks(0, peaks, outputs, np.zeros(len(looks), np.float32), last_zoom, PROFILES["far"]))
+    return [Detection(*fields) for fields in found.tolist()]
 
 
 def test_the_peaks_of_one_thing_are_one_detection():
@@ -87,7 +91,10 @@ def test_a_look_speaks_only_for_the_sizes_of_its_zoom(zoom, last_zoom, size, cou
 
 def test_one_track_follows_a_target_from_zoom_to_zoom():
     sizes = np.geomspace(20, 500, 30)
-    rounds = [[seen(400 + 300j + size / 4, size=size)._replace(zoom=best_zoom(size, [1, 4, 16]))] for size in sizes]
+    rounds = [
+        [seen(400 + 300j + size / 4, size=size)._replace(zoom=1 if size < 48 else 4 if size < 192 else 16)]
+        for size in sizes
+    ]
     assert follow(rounds)[1][-1][0].detections == 30
 
 
@@ -99,7 +106,7 @@ def test_a_dart_across_the_view_is_followed_only_where_little_else_moves(rivals,
 
 
 def test_an_expected_target_gets_its_look_first_with_or_without_a_peak():
-    expected, peaks = [88, 200, 400], [10, 50, 90, 420, 20]
-    zooms, budgets = np.array([1, 1, 4, 1, 1, 1, 4, 4]), np.array([[1, 3], [4, 1]])
-    places = np.array([*expected, *peaks], complex)
-    assert places[choose(places, zooms, len(expected), budgets)].tolist() == [200, 90, 10, 420]
+    peaks = np.array([10, 50, 90, 420, 20], complex), np.ones(5), np.array([1, 1, 1, 4, 4])
+    awaited, budgets = (np.array([88, 200, 400, 70], complex), np.array([9.0, 9, 99, 9])), np.array([[1, 4], [4, 2]])
+    places, _, zooms = choose(peaks, awaited, (0j, 999 + 9j), 0.0, budgets)
+    assert (places.tolist(), zooms.tolist()) == ([200, 90, 10, 50, 420, 20], [1, 1, 1, 1, 4, 4])

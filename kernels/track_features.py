@@ -1,0 +1,153 @@
+"""What the judge is told of a track: its last few seconds, the crowd around it, its whole life, and the view.
+
+Every feature is of the order of 1. Sums, counts and lengths are capped where the training clips end.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from farwatch.kernels.detections import LEAST_LOGIT, Numbers, Records, size_of
+from farwatch.kernels.history import Indices
+from farwatch.kernels.jit import inline, kernel_without_allocation
+from farwatch.kernels.network import Floats
+from farwatch.kernels.tracking import SIGHTING, TRACK, length_of
+
+PAST_DETECTION = np.dtype(
+    [("place", np.complex128), ("logit", np.float64), ("zoom", np.float64)]
+    + [(name, np.int64) for name in ("track", "round", "is_first")]
+)
+
+CROWD_RADII_PX, CROWD_KINDS = (32, 96, 288), 4  # beyond the last, a tree in one corner deafens nothing
+CROWD, LIFE, VIEW, FEATURES = 21, 34, 50, 58
+"""Where each part begins, and how many there are in all."""
+
+_KEPT_A_ROUND = 0.96
+_WEIGHTS = np.append(_KEPT_A_ROUND ** np.arange(300), 0)  # of a past detection, by its age in rounds
+
+
+@inline
+def _put(features: Any, first: int, values: Any) -> None:
+    for index in range(len(values)):
+        features[first + index] = values[index]
+
+
+@inline
+def _squashed(length_px: float, zoom: float) -> float:
+    return math.log1p(length_px / zoom) / 2
+
+
+@inline
+def _course(track: Any) -> tuple[float, ...]:
+    zoom, stride_px = track.zoom, length_of(track.velocity) * track.gap_s
+    return (
+        track.logit / 4,
+        track.before / 4,
+        track.lately / 4,
+        track.usually / 4,
+        track.best / 4,
+        track.fading_sum / 20,
+        _squashed(min(track.travel_px, 200 * zoom), zoom),
+        _squashed(size_of(track.extent), zoom),
+        _squashed(stride_px, zoom),
+        _squashed(track.stray_px, zoom),
+        _squashed(track.usual_stray_px, zoom),
+        _squashed(track.usual_misstep_px, zoom),
+        math.log(min(track.detections, 30)) / 2,
+        1 / track.detections,
+        track.detections / track.rounds,
+        math.log(track.gap_rounds),
+        math.log(min(max(track.gap_s / track.gap_rounds, 0.15), 3.0)) / 2,
+        track.travel_px / (track.length_px + 4 * zoom),
+        track.usual_stray_px / (stride_px + 2 * zoom),
+        track.unlikeness,
+        math.asinh(track.shade / 30),
+    )
+
+
+@inline
+def _life(track: Any) -> tuple[float, ...]:
+    """Evidence that goes on adding up. A walker keeps a course and a shape for longer than any gust does."""
+    zoom = track.zoom
+    return (
+        min(math.log2(zoom) / 2, 2.0),
+        math.log(track.extent.real / track.extent.imag),
+        math.asinh(min(track.sum, 500.0) / 8) / 2,
+        2 * track.first_shade / (track.deepest_shade + 5),  # dust swells into sight, and a walker does not
+        track.sum_in_favour / track.detections / 4,
+        math.log(min(track.detections, 100)) / 3,
+        math.log1p(min(track.seen_at - track.first_seen_at, 30.0)) / 2,
+        math.log1p(min(track.travel_px / size_of(track.extent), 30.0)) / 2,
+        length_of(track.usual_stride) / (track.usual_stride_px + 0.2 * zoom),
+        length_of(track.usual_step) / (track.usual_step_px + 0.2 * zoom),
+        track.usual_swerve_px / (track.usual_stride_px + zoom),
+        _squashed(length_of(track.usual_stride), zoom),
+        3 * track.usual_growth,
+        3 * track.usual_fading,
+        track.surprise,
+        track.usual_surprise,
+    )
+
+
+@kernel_without_allocation
+def describe(tracks: Records, slots: Indices, view: Numbers, features: Floats) -> None:
+    """Fill all but the crowd. `view` ends with the usual log size and logit of all that looks like a target.
+
+    The last two features say how far a track stands out from those, as a walker does in snow.
+    """
+    for row in range(slots.size):
+        track: Any = tracks[slots[row]]
+        _put(features[row], 0, _course(track))
+        _put(features[row], LIFE, _life(track))
+        _put(features[row], VIEW, view[:-2])
+        features[row, -2] = math.log1p(size_of(track.extent)) - view[-2]
+        features[row, -1] = (track.lately - view[-1]) / 2
+
+
+@kernel_without_allocation
+def remember(tracks: Records, sightings: Records, round_: int, past: Records, count: int) -> int:
+    """Add what looked like a target to the ring `past`, which has had `count` so far. Return the new count."""
+    for sighting in sightings:
+        track: Any = tracks[sighting.slot]
+        if track.logit > LEAST_LOGIT:
+            record: Any = past[count % past.size]
+            record.place, record.logit, record.zoom = track.place, track.logit, track.zoom
+            record.track, record.round, record.is_first = track.number, round_, track.detections == 1
+            count += 1
+    return count
+
+
+@kernel_without_allocation
+def count_crowds(tracks: Records, slots: Indices, round_: int, past: Records, count: int, features: Floats) -> None:
+    """Fill in how often other tracks had each kind of detection at this zoom within each radius, and how well known.
+
+    The kinds are faint, doubtful, sure, and the first of a track. One drop could be a person, and fifty cannot.
+    """
+    forgotten = past[count % past.size]["round"] - 1 if count > past.size else 0
+    memory = 1 - _KEPT_A_ROUND ** (round_ - forgotten)
+    for row in range(slots.size):
+        track: Any = tracks[slots[row]]
+        counts = features[row, CROWD : LIFE - 1]
+        for index in range(counts.size):
+            counts[index] = 0
+        for other in past[:count]:
+            if other.zoom != track.zoom or other.track == track.number:
+                continue
+            apart_px = length_of(other.place - track.place) / track.zoom
+            weight = _WEIGHTS[min(round_ - other.round, _WEIGHTS.size - 1)]
+            for radius in range(len(CROWD_RADII_PX)):
+                if apart_px <= CROWD_RADII_PX[radius]:
+                    counts[CROWD_KINDS * radius + (other.logit > -1) + (other.logit > 2)] += weight
+                    counts[CROWD_KINDS * radius + 3] += weight * (other.is_first and other.logit > -1)
+        for index in range(counts.size):
+            counts[index] = math.log1p(counts[index] / memory) / 2
+        features[row, LIFE - 1] = min(memory, 0.85)
+
+
+def compile_all() -> None:
+    tracks, past, slots = np.empty(0, TRACK), np.zeros(1, PAST_DETECTION), np.empty(0, np.intp)
+    features = np.empty((0, FEATURES), np.float32)
+    describe(tracks, slots, np.empty(0), features)
+    remember(tracks, np.empty(0, SIGHTING), 0, past, 0)
+    count_crowds(tracks, slots, 0, past, 0, features)
