@@ -86,7 +86,7 @@ def _mapped(path: Path, shape: tuple[int, int]) -> Pixels:
 
 def generated_footage(random: np.random.Generator) -> Footage:
     """A desert, still ground of any roughness, a blank field or a night sky."""
-    kinds = {"desert": 0.08, "ground": 0.37, "grit": 0.2, "blank": 0.17, "sky": 0.18}
+    kinds = {"desert": 0.13, "ground": 0.32, "grit": 0.2, "blank": 0.17, "sky": 0.18}
     shape, kind = _GENERATED_SIZE[::-1], random.choice([*kinds], p=[*kinds.values()])
     if kind == "desert":
         desert = Desert(*_GENERATED_SIZE, seed=int(random.integers(1 << 30)), walker_frames=range(0))

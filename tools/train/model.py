@@ -32,12 +32,12 @@ class TorchModel(nn.Module):  # type: ignore[misc]
         )
         joining = _convolutions(sum(plan[-1][0] for plan in _TOWERS.values()), [(_JOINED, 2)])
         self.head = nn.Sequential(*joining, nn.Flatten(), *_dense(4 * _JOINED, _HIDDEN, OUTPUTS))
-        self.verdict = _dense(FEATURES, JUDGES * _JUDGE_HIDDEN, JUDGES * _JUDGE_HIDDEN, 1)
-        """The judge. That of version 1 has another name, and other inputs."""
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight)
         nn.init.constant_(self.head[-1].bias[:1], _FIRST_LOGIT)
+        self.verdict = _dense(FEATURES, JUDGES * _JUDGE_HIDDEN, JUDGES * _JUDGE_HIDDEN, 1)
+        """The judge. That of version 1 has another name, and other inputs."""
 
     @property
     def device(self) -> torch.device:

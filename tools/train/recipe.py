@@ -43,7 +43,7 @@ class _Plan:
     rate: float
 
 
-_NEW = _Plan(passes=24, joins=(0, 7, 12, 16), clips=340, steps=1350, rate=0.02)
+_NEW = _Plan(passes=24, joins=(0, 7, 12, 16), clips=560, steps=2100, rate=0.02)
 _ADAPTING = _Plan(passes=4, joins=(0,), clips=60, steps=250, rate=0.003)
 
 

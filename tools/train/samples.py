@@ -39,7 +39,7 @@ SAMPLE = np.dtype(
 _ON_PX, _BESIDE_PX = 3, 10
 _LEAST_CHANGE = 40  # one pixel by 40 grey levels, or 25 by eight
 _SIZE_OVERLAP = 1.3  # a zoom is taught sizes a little beyond those that it speaks for
-_FLICKER_SHARE = 0.06  # of the clips, so that the network also knows peaks that are placed to 16 pixels
+_PROFILE_SHARES = {"far": 0.92, "flicker": 0.05, "fraim": 0.03}  # the others place their peaks less well
 _BUDGETS = 16, 49  # the looks of a small frame lie closer together than a large frame's
 _LEAST_INTEREST, _INTEREST_GAIN = 0.025, 2.5
 _UNKNOWN = complex(math.nan, math.nan)
@@ -67,7 +67,7 @@ class Samples(NamedTuple):
 
 
 def watch(clip: TrainingClip, network: Network, random: np.random.Generator) -> tuple[Record, Samples]:
-    profile = "flicker" if random.random() < _FLICKER_SHARE else "far"
+    profile = str(random.choice([*_PROFILE_SHARES], p=[*_PROFILE_SHARES.values()]))
     detector = Detector(clip.width, clip.height, clip.fps, profile)
     second_look = SecondLook(detector, budget=int(random.integers(*_BUDGETS)))
     interest = Interest(ZoneMap({}, clip.width, clip.height, detector.cell_px), PROFILES[profile].threshold)

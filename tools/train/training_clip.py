@@ -26,9 +26,9 @@ _ROUNDS = {48: 90, 130: 10}
 _RATES = {0.1: 2, 0.3: 2, 1: 7, 2: 4, 3: 13, 5: 52, 7: 3, 10: 11, 15: 3, 30: 3}
 _WINDOWS = {(320, 240): 50, (544, 224): 30, (640, 400): 20}
 _FLIPS = {None: 4, 1: 4, 0: 1, -1: 1}  # as OpenCV numbers them: sideways, upside down and both
-_EFFECTS = dict.fromkeys(NUISANCES.values(), 1) | dict.fromkeys(LOOKALIKES.values(), 4)
+_EFFECTS = dict.fromkeys(NUISANCES.values(), 2) | dict.fromkeys(LOOKALIKES.values(), 4)
 _EFFECTS |= {LOOKALIKES[name]: 7 for name in ("drifting-snow", "dust", "caption", "broken-cloud")}
-_EFFECTS |= {NUISANCES[name]: 3 for name in ("cloud-shadows", "headlights", "shake", "clock")}
+_EFFECTS |= {NUISANCES[name]: 5 for name in ("cloud-shadows", "headlights", "shake")}
 
 _BEHIND = LOOKALIKES["broken-cloud"], LOOKALIKES["surf"]
 _IN_COLOUR = NUISANCES["infrared"], NUISANCES["keyframes"]
@@ -69,7 +69,7 @@ class TrainingClip:
 
         self._behind: list[Effect] = []
         self._effects: list[Effect] = []
-        has_nuisance = is_empty and random.random() < (0.75 if footage.is_generated else 0.24)
+        has_nuisance = is_empty and random.random() < (0.75 if footage.is_generated else 0.27)
         if has_nuisance:
             make = _choice(random, _EFFECTS)
             (self._behind if make in _BEHIND else self._effects).append(self._nuisance(make))
@@ -206,7 +206,7 @@ class TrainingClip:
         intruders = [intruder for _ in range(random.integers(most + 1)) for intruder in cast.party()]
         if is_calm and self.fps >= 3 and random.random() < 0.5:
             intruders.append(cast.strobe())
-        if self.fps >= 5 and random.random() < (0.5 if is_calm else 0.06):
+        if self.fps >= 5 and random.random() < (0.5 if is_calm else 0.1):
             intruders += [cast.bird() for _ in range(2)]
         return intruders
 
