@@ -1,6 +1,6 @@
 """A training clip is a window on some footage for a few seconds, varied at random, with figures pasted in."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -26,12 +26,12 @@ _ROUNDS = {48: 90, 130: 10}
 _RATES = {0.1: 2, 0.3: 2, 1: 7, 2: 4, 3: 13, 5: 52, 7: 3, 10: 11, 15: 3, 30: 3}
 _WINDOWS = {(320, 240): 50, (544, 224): 30, (640, 400): 20}
 _FLIPS = {None: 4, 1: 4, 0: 1, -1: 1}  # as OpenCV numbers them: sideways, upside down and both
-_EFFECTS = dict.fromkeys(NUISANCES.values(), 2) | dict.fromkeys(LOOKALIKES.values(), 4)
-_EFFECTS |= {LOOKALIKES[name]: 7 for name in ("drifting-snow", "dust", "caption", "broken-cloud")}
-_EFFECTS |= {NUISANCES[name]: 5 for name in ("cloud-shadows", "headlights", "shake")}
+_EFFECTS = dict.fromkeys(NUISANCES, 2) | dict.fromkeys(LOOKALIKES, 4)
+_EFFECTS |= dict.fromkeys(("drifting-snow", "dust", "caption", "broken-cloud"), 7)
+_EFFECTS |= dict.fromkeys(("cloud-shadows", "headlights", "shake"), 5)
 
-_BEHIND = LOOKALIKES["broken-cloud"], LOOKALIKES["surf"]
-_IN_COLOUR = NUISANCES["infrared"], NUISANCES["keyframes"]
+_BEHIND = "broken-cloud", "surf"
+_IN_COLOUR = "infrared", "keyframes"
 _SPARE_PX, _LEAST_SIDE_PX = 64, 176
 _WEATHER_PICTURES = 50
 
@@ -70,9 +70,9 @@ class TrainingClip:
         self._behind: list[Effect] = []
         self._effects: list[Effect] = []
         has_nuisance = is_empty and random.random() < (0.75 if footage.is_generated else 0.27)
-        if has_nuisance:
-            make = _choice(random, _EFFECTS)
-            (self._behind if make in _BEHIND else self._effects).append(self._nuisance(make))
+        self.nuisance = _choice(random, _EFFECTS) if has_nuisance else None
+        if self.nuisance:
+            (self._behind if self.nuisance in _BEHIND else self._effects).append(self._effect_of(self.nuisance))
         is_relit = is_empty and random.random() < 0.07
         if is_relit:
             self._effects.append(camera.relighting(random, self.seconds))
@@ -173,14 +173,15 @@ class TrainingClip:
         more = (0, 0), (0, self.height - changes.shape[1]), (0, self.width - changes.shape[2])
         return np.pad(changes, more, "reflect")
 
-    def _nuisance(self, make: Callable[[Episode], Effect]) -> Effect:
+    def _effect_of(self, nuisance: str) -> Effect:
         random = self._random
         # Its own clock runs faster or slower than the clip's, and much slower at the lowest rates.
         pace = log_uniform(random, 0.6, 1.5) * min(self.fps, 1)
         onset_s, is_brief = random.uniform(-0.1, 0.35) * self.seconds, random.random() < 0.3
         seconds = pace * self.seconds * (random.uniform(0.25, 0.5) if is_brief else 1.2)
-        effect = make(Episode(self.width, self.height, max(self.fps / pace, 1), seconds, random))
-        if make in _IN_COLOUR:
+        episode = Episode(self.width, self.height, max(self.fps / pace, 1), seconds, random)
+        effect = (NUISANCES | LOOKALIKES)[nuisance](episode)
+        if nuisance in _IN_COLOUR:
             return lambda picture, time: effect(np.dstack([picture] * 3), pace * (time - onset_s))[..., 1]
         return lambda picture, time: effect(picture, pace * (time - onset_s))
 
