@@ -42,6 +42,7 @@ _PATIENCE_ROUNDS, _PATIENCE_S = 2, 2.3  # the longer one is for a likely target:
 _FOLLOWED_LOGIT = -1.0
 _SLACK_PX, _JUMP_PX, _JUMP_SIZES = 8.0, 110.0, 3.0
 _DART_PX, _DART_RIVALS = 420.0, 4  # with so few rivals, a bird may have come this far since the round before
+_MOST_GROWTH, _SIZE_SLACK_PX = 4.0, 24.0  # a walker under the shadow of a cloud is not that shadow
 _LONG_MEMORY = 0.08  # the least weight of the newest detection, in a mean over a whole life
 _MOST_SURPRISE = 1.6
 
@@ -99,7 +100,8 @@ def pairing_costs(tracks: Records, detections: Records, now: float, is_slow: boo
                 jump = stray / (jump_px + _JUMP_SIZES * size)
                 cost = 2 + jump if may_jump and jump <= 1 else np.inf
             cost += unlike / 2 + rounds / 8 + 0.5 / track.detections - (track.lately + logit) / 10
-            costs[slot, column] = np.inf if track.number == FREE else cost
+            is_other_size = max(size, last_size) > _MOST_GROWTH * min(size, last_size) + _SIZE_SLACK_PX
+            costs[slot, column] = np.inf if track.number == FREE or is_other_size else cost
 
 
 @inline

@@ -16,10 +16,6 @@ def precompile(settings: DetectorSettings) -> None:
     if not os.path.isdir(cache.FOLDER):  # noqa: PTH112 (Path's raises where a folder cannot be entered)
         log.info("compiling the kernels, once; on a Pi that takes minutes")
     Detector.from_settings(MIN_SIDE, MIN_SIDE, 1, settings).compile()
-    compile_second_look()
-
-
-def compile_second_look() -> None:
     for kernels in (detections, history, inputs, looks, network, track_features, tracking):
         kernels.compile_all()
 

@@ -13,6 +13,7 @@ from farwatch.kernels.history import Places
 _BLOCK_PX = 32  # the peaks of one target share a few blocks
 _BLOCKS_PER_OPEN_EVENT, _ERUPTING_SHARE = 3, 0.1
 _STANDS_OUT = 3.0  # times the crowd's strength
+_HALF_LIFE_S = 4.0  # of that bar, since the detector gets used to a crowd sooner than to each of its members
 _ERUPTION_ROUNDS, _ERUPTION_S = 5, 2.0  # anything briefer is not worth a notice, unless it held an event back
 _CALM_S = 10.0
 
@@ -33,7 +34,7 @@ class FloodGate:
         self._blocks = width * height / _BLOCK_PX**2
         self._starts: deque[tuple[float, bool]] = deque()
         """When each recent event started, and whether it was confirmed then."""
-        self._least_strength = 0.0
+        self._least_strength, self._observed_at = 0.0, -math.inf
         self._erupting_rounds, self._erupting_since = 0, math.inf
         self._held_back, self._troubled_at = 0, -math.inf
 
@@ -46,7 +47,8 @@ class FloodGate:
         if crowd <= 1:
             self._least_strength, self._erupting_rounds, self._erupting_since = 0.0, 0, math.inf
             return
-        self._least_strength = _STANDS_OUT * crowd
+        faded = self._least_strength * 0.5 ** ((now - self._observed_at) / _HALF_LIFE_S)
+        self._least_strength, self._observed_at = max(_STANDS_OUT * crowd, faded), now
         self._erupting_rounds, self._erupting_since = self._erupting_rounds + 1, min(self._erupting_since, now)
         if self._erupting_rounds >= _ERUPTION_ROUNDS and now - self._erupting_since >= _ERUPTION_S:
             self._troubled_at = now

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from farwatch.edge.config.profiles import PROFILES
-from farwatch.tools.bench.machine_code import digest
+from farwatch.tools.bench.machine_code import SECOND_LOOK, digest
 from farwatch.tools.bench.vector_loops import vector_loops
 from support.arm import ARM_SOURCE, ROOT, arm_python
 
@@ -35,11 +35,6 @@ GROUPS = {
         "evidence.add_coarse": (2, 2),
         "evidence.gather": (2, 2),
         "evidence.follow": (2, 2),
-        "looks.find_peaks": (4, 3),
-        "inputs.scale_inputs": (1, 1),
-        "history.shrink": (3, 3),
-        "history.learn": (2, 2),
-        "network.layer": (1, 1),
         "shake.outlines": (3, 3),
         "temporal._filter_ring": (3, 3),
         "log_gabor._fold_down": (1, 1),
@@ -47,7 +42,7 @@ GROUPS = {
         "attention.enlarge": (2, 2),
         "attention.add_information": (3, 3),
     },
-    ("flicker", "surprise"): {
+    ("flicker", "surprise", SECOND_LOOK): {
         "flicker.reduce_change": (2, 1),
         "colour.bgr_from_yuv": (2, 2),
         "colour._oppose": (2, 2),
@@ -64,6 +59,11 @@ GROUPS = {
         "poisson._learn": (2, 2),
         "poisson._find_terms": (1, 1),
         "poisson._add_scores": (2, 2),
+        "looks.find_peaks": (4, 3),
+        "inputs.scale_inputs": (1, 1),
+        "history.shrink": (3, 3),
+        "history.learn": (2, 2),
+        "network.layer": (1, 1),
     },
 }
 AVX2, NEON = 0, 1
@@ -79,7 +79,7 @@ def test_this_machine_computes_the_pinned_bits(profile):
 def check(python, unit, profiles, listings, **environment):
     command = [*python, "-m", "farwatch.tools.bench.machine_code", listings, *profiles]
     printed = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
-    assert json.loads(printed) == {profile: DIGESTS[profile] for profile in profiles}
+    assert json.loads(printed) == {profile: DIGESTS[profile] for profile in profiles if profile != SECOND_LOOK}
     found = {name: len(vector_loops((listings / f"{name}.s").read_text())) for name in GROUPS[profiles]}
     assert not {name: count for name, count in found.items() if count < GROUPS[profiles][name][unit]}
 

@@ -2,7 +2,8 @@
 
     NUMBA_CACHE_DIR=$(mktemp -d) python -m farwatch.tools.bench.machine_code FOLDER PROFILE...
 
-Numba has no listing of a kernel that it loaded from its cache, hence the empty one.
+`second-look` in place of a profile adds its kernels of pixels. Numba has no listing of a kernel that it loaded from its
+cache, hence the empty one.
 """
 
 import gc
@@ -18,12 +19,12 @@ from numba.core.registry import CPUDispatcher, cpu_target
 
 from farwatch.edge import Detector
 from farwatch.edge.detector.picture import Picture
-from farwatch.edge.detector.precompile import compile_second_look
 from farwatch.edge.frame import Frame
-from farwatch.kernels import looks
+from farwatch.kernels import history, inputs, looks, network
 from farwatch.tools.parity.stages import Tally
 from farwatch.tools.synthetic import integer_scene
 
+SECOND_LOOK = "second-look"
 _WIDTH, _HEIGHT = 171, 139
 
 
@@ -52,12 +53,14 @@ def _own_code(kernel: Any) -> Iterator[tuple[str, str]]:
             yield f"{name}-{forms}".rstrip("-"), code
 
 
-def main(folder: Path, profiles: list[str]) -> None:
+def main(folder: Path, parts: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     Picture.compile()  # first, so that no other kernel has compiled its helpers for it
-    compile_second_look()
-    looks.find_peaks(np.zeros((1, 1), np.uint16), 0, 1, looks.ALL_CELLS)
-    print(json.dumps({profile: digest(profile) for profile in profiles}))
+    if SECOND_LOOK in parts:
+        for kernels in (history, inputs, network):
+            kernels.compile_all()
+        looks.find_peaks(np.zeros((1, 1), np.uint16), 0, 1, looks.ALL_CELLS)
+    print(json.dumps({profile: digest(profile) for profile in parts if profile != SECOND_LOOK}))
     # Names each block, which tells a loop from its remainder.
     cpu_target.target_context.codegen()._tm.set_asm_verbosity(True)
     for kernel in [each for each in gc.get_objects() if isinstance(each, CPUDispatcher)]:

@@ -80,7 +80,8 @@ def pairing_costs(tracks: Records, detections: Records, now: float, is_slow: boo
     may_dart = (count == 1) & (rounds == 1) & (np.count_nonzero(logit > -1.5) <= 4)
     jump = abs(place - ahead) / (np.where(may_dart, 420, 110) + 3 * size)
     cost = np.where(cost <= 1, cost, np.where(may_jump & (jump <= 1), 2 + jump, np.inf))
-    return np.where(tracks["number"], cost + unlike / 2 + rounds / 8 + 0.5 / count - (lately + logit) / 10, np.inf)
+    fits = (tracks["number"] > 0) & (size <= 4 * last_size + 24) & (last_size <= 4 * size + 24)
+    return np.where(fits, cost + unlike / 2 + rounds / 8 + 0.5 / count - (lately + logit) / 10, np.inf)
 
 
 def crowds(past: Records, rounds: Whole, round_: int, own: Records) -> Values:

@@ -79,10 +79,7 @@ def test_a_large_near_target_is_one_event(fps):
 
 @each_rate
 @pytest.mark.parametrize("cause", ["static", "swarm"])
-def test_an_eruption_is_one_notice_and_no_flood_of_events(fps, cause, request):
-    if (fps, cause) == (25, "swarm"):
-        fault = "as the detector gets used to the swarm, one of its walkers stands out from it and starts an event"
-        request.applymarker(pytest.mark.xfail(reason=fault, raises=AssertionError, strict=True))
+def test_an_eruption_is_one_notice_and_no_flood_of_events(fps, cause):
     random = np.random.default_rng(2)
     places, velocities = random.uniform(0, SIZE, (150, 2)), random.normal(0, 20, (150, 2))
 

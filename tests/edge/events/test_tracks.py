@@ -34,6 +34,12 @@ def test_a_track_does_not_jump_to_what_looks_different():
     assert tracks[-1][0].detections == 1
 
 
+@pytest.mark.parametrize(("size", "detections"), [(12, 1), (120, 4)])
+def test_what_is_far_smaller_does_not_continue_a_track(size, detections):
+    _, tracks = follow([*[[seen(300 + 100j, size=350)]] * 3, [seen(300 + 100j, size=size)]])
+    assert tracks[-1][0].detections == detections
+
+
 @pytest.mark.parametrize(("logit", "detections"), [(2, 3), (-1.8, 1)])
 def test_only_a_likely_track_waits_for_the_next_flash(logit, detections):
     _, tracks = follow([[seen(100j + index, logit)] * (index % 8 == 0) for index in range(17)])
