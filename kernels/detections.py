@@ -94,7 +94,9 @@ def group(looks: Records) -> NDArray[np.bool_]:
     Each that is still free begins a thing, with the free ones that it covers. A leg can look more like a target than
     its owner does, so the parts of a likely whole wait until last.
     """
-    is_part, is_taken, is_first = np.zeros((3, looks.size), np.bool_)
+    is_part = np.zeros(looks.size, np.bool_)
+    is_taken = np.zeros(looks.size, np.bool_)
+    is_first = np.zeros(looks.size, np.bool_)
     for index in range(looks.size):
         part: Any = looks[index]
         for whole in looks:

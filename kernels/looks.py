@@ -99,7 +99,7 @@ def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> N
 @kernel
 def read_peaks(keys: Keys, counts: Indices, levels: Indices) -> tuple[Places, NDArray[np.int64], Indices]:
     """Places, heights and zooms. So many keys come from each level, which has a zoom and its cells' side in pixels."""
-    places, heights, zooms = np.empty(keys.size, np.complex128), np.empty_like(keys), np.empty(keys.size, np.intp)
+    places, heights, zooms = np.empty(keys.size, np.complex128), np.empty(keys.size, np.int64), np.empty(keys.size, np.intp)
     first = 0
     for level in range(counts.size):
         for at in range(first, first + counts[level]):
@@ -131,7 +131,7 @@ def choose(
     Up to half of them go to the awaited places, each at the zoom that suits its size: to the nearest peak or, since a
     faint or slow target soon surprises no more, to the place itself. The other peaks follow in their order.
     """
-    most = budgets[:, 1].sum()
+    most = peaks[0].size + awaited[0].size
     places, scores, zooms = np.empty(most, np.complex128), np.empty(most), np.empty(most, np.intp)
     is_awaited, count, smallest_px = np.zeros(peaks[0].size, np.bool_), 0, 0.0
     for level in range(len(budgets)):

@@ -81,8 +81,9 @@ class ViewCheck:
         return self.state
 
     def _is_calm(self, now: float, shift: tuple[int, int] | None) -> bool:
-        """While the detector finds its tiles in place in every frame, a clear view needs fewer checks."""
-        return shift == (0, 0) and self.state == self._suspected == CLEAR and self._motion.is_firm(now)
+        """While the detector finds its tiles in place in every frame, a well-known view needs fewer checks."""
+        is_clear = self.state == self._suspected == CLEAR
+        return shift == (0, 0) and is_clear and self._checks >= _FIRST_CHECKS and self._motion.is_firm(now)
 
     def _check(self, frame: Frame, summary: FrameSummary, match: Match, now: float) -> None:
         # However long the gap, one frame must not replace what is known of the view.

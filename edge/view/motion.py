@@ -86,8 +86,7 @@ class Motion:
 
     def is_firm(self, now: float) -> bool:
         """Whether the detector has held its lock for a while, and the camera has long been at rest."""
-        has_rested = now >= self._grown_at and now - self.jolted_at >= _JOLT_S
-        return self._locked_frames >= _FIRM_LOCK_FRAMES and has_rested
+        return self._locked_frames >= _FIRM_LOCK_FRAMES and now - self.jolted_at >= _JOLT_S
 
     def trouble(self, now: float, reported: ViewState) -> ViewState | None:
         """It takes less to go on with what is `reported` than to begin."""
