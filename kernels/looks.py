@@ -71,15 +71,17 @@ def marked(keys: Keys, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 @kernel
 def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> None:
-    """Fill `means` from squares of cells, rounding down. Those at the right and bottom may be partial.
+    """Fill `means` from squares of cells, rounding down. Their side is a power of two.
 
-    The cells that are not watched count as 0.
+    Those at the right and bottom may be partial. The cells that are not watched count as 0.
     """
     height, width = cells.shape
-    sums = np.empty(width, np.int64)
+    sums, halved = np.empty(width + side, np.int64), np.empty(width + side, np.int64)
+    squares = -(-width // side)
     for top in range(0, height, side):
         rows = min(side, height - top)
-        sums[:] = 0
+        for x in range(sums.size):
+            sums[x] = 0
         for y in range(top, top + rows):
             row = side_by_side(cells[y])
             if watched.size:
@@ -88,18 +90,25 @@ def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> N
             else:
                 for x in range(width):
                     sums[x] += row[x]
-        for square in range(-(-width // side)):
-            left, total = square * side, 0
-            columns = min(side, width - left)
-            for x in range(columns):
-                total += sums[past(x, left)]
-            means[top // side, square] = total / (rows * columns)
+        count = squares * side
+        while count > squares:
+            count //= 2
+            for x in range(count):
+                halved[x] = sums[2 * x] + sums[2 * x + 1]
+            sums, halved = halved, sums
+        target = side_by_side(means[top // side])
+        for x in range(squares):
+            target[x] = sums[x] / (rows * min(side, width - x * side))
 
 
 @kernel
 def read_peaks(keys: Keys, counts: Indices, levels: Indices) -> tuple[Places, NDArray[np.int64], Indices]:
     """Places, heights and zooms. So many keys come from each level, which has a zoom and its cells' side in pixels."""
-    places, heights, zooms = np.empty(keys.size, np.complex128), np.empty(keys.size, np.int64), np.empty(keys.size, np.intp)
+    places, heights, zooms = (
+        np.empty(keys.size, np.complex128),
+        np.empty(keys.size, np.int64),
+        np.empty(keys.size, np.intp),
+    )
     first = 0
     for level in range(counts.size):
         for at in range(first, first + counts[level]):

@@ -75,7 +75,8 @@ class Attention:
     def choose(self, peaks: Peaks, places: Places, sizes: Numbers) -> Peaks:
         """Spend each zoom's budget. Up to half of it goes where tracks of these sizes are expected, in their order."""
         view = -self.shift, complex(self._detector.width, self._detector.height) - self.shift
-        return Peaks(*looks.choose(tuple(peaks), (places, sizes), view, float(self._least_score), self._budgets))
+        offered = peaks.places, peaks.scores, peaks.zooms
+        return Peaks(*looks.choose(offered, (places, sizes), view, float(self._least_score), self._budgets))
 
     def crops(self, frame: Frame, peaks: Peaks) -> list[Pixels]:
         """Call it once in every round. It gives crops of luma and, with `colour`, of U and V."""

@@ -74,7 +74,7 @@ class Layers:
                 self._values[self._inputs, : len(batch)] = batch.T
             for layer in self._layers.values():
                 network.layer(self._values, self._words, *layer)
-            outputs[first : first + CASES] = self._values[self._output, : len(batch)].T
+            outputs[first : first + CASES] = self._values.take(self._output, axis=0).T[: len(batch)]
         return outputs
 
     def _new_input(self, channels: int, *sides: int) -> I32:

@@ -49,7 +49,7 @@ class PeakFinder:
 
     def __init__(self, detector: Detector, zooms: Sequence[int]) -> None:
         self._detector = detector
-        self._squares_px = [detector.cell_px, *(_SQUARE_PX * zoom for zoom in zooms[1:])]
+        self._squares_px = [detector.cell_px, *(max(_SQUARE_PX * zoom, detector.cell_px) for zoom in zooms[1:])]
         self._levels = np.array([*zip(zooms, self._squares_px, strict=True)], np.intp)
         # To Numba, a plane of one row is of another type, so each has a spare one.
         shapes = [(-(-detector.height // px) + 1, -(-detector.width // px)) for px in self._squares_px[1:]]

@@ -93,7 +93,7 @@ class Tracker:
         self._round, self._round_at = self._round + 1, now
         self._past_count = track_features.remember(states, sightings, self._round, self._past, self._past_count)
 
-        seen = []
+        seen: list[Track] = []
         for fields, (slot, count, *course) in zip(detections.tolist(), sightings.tolist(), strict=True):
             detection = Detection(*fields)
             if count == 1:

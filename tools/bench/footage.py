@@ -16,6 +16,7 @@ import typer
 
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.detector.detector import Detector
+from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import InputError
 from farwatch.edge.events.finder import EventFinder
 from farwatch.edge.events.following import Follower
@@ -60,6 +61,7 @@ def main(
             raise InputError(f"{option} must be above 0, not {value:g}")
     settings, rows = options.load_settings(config, profile=profile, threads=1), list[Row]()
     cv2.setNumThreads(1)
+    precompile(settings.detector)  # as the daemon does, or the first input would pay for loading kernels
     for path in inputs:
         with open_footage(path, fps) as source:
             frames = iter(source)

@@ -37,7 +37,8 @@ def read_peaks(random: Random, shape: Shape) -> Trial:
     def expected() -> NDArray[np.float64]:
         rows, columns = np.nonzero(peaks_of(cells.astype(float), 0, 1))
         order = (-1.0 * cells[rows, columns]).argsort(kind="stable")
-        return np.column_stack([16 * columns + 8, 16 * rows + 8, cells[rows, columns], 4.0 + 0 * rows])[order]
+        rows, columns = rows[order], columns[order]
+        return np.column_stack([16 * columns + 8, 16 * rows + 8, cells[rows, columns], np.full(rows.size, 4.0)])
 
     return Trial(
         lambda: found.append(looks.read_peaks(keys, counts, levels)),

@@ -4,7 +4,7 @@ import pytest
 from farwatch.edge import Detector
 from farwatch.edge.events.attention import Attention
 from farwatch.edge.events.crops import SCALES, PictureHistory
-from farwatch.edge.events.peaks import Peaks
+from farwatch.edge.events.peaks import PeakFinder, Peaks
 from farwatch.edge.events.zooms import zooms_for
 from farwatch.edge.frame import Box, Frame
 from farwatch.kernels.detections import LARGEST_PX
@@ -90,6 +90,15 @@ def test_a_zoomed_crop_is_the_crop_of_a_smaller_picture(zoom):
         found = large.advance(picture.repeat(zoom, 0).repeat(zoom, 1), 1, 0j, mixed)
     pictures = [scale.first + age for scale in SCALES for age in range(3)]
     np.testing.assert_allclose(found[0, [*pictures, -1]].astype(int), expected[0, [*pictures, -1]], atol=1)
+
+
+def test_peaks_are_found_at_every_zoom_in_cells_that_are_larger_than_its_squares():
+    detector = Detector(2048, 1024, 5, "fraim", fraim={"max_megapixels": 0.01})
+    detector.update(np.zeros((1024, 2048), np.uint8))
+    detector.model.cells[:] = 0
+    detector.model.cells[10, 20] = detector.model.highest_cell(9)
+    found = PeakFinder(detector, [1, 4, 16]).find(1, None)
+    assert (detector.cell_px, found.places.tolist()) == (32, [656 + 336j, 656 + 336j, 672 + 352j])
 
 
 @pytest.mark.parametrize("size", [(80, 60), (320, 240), (1920, 1080), (4864, 3248), (9248, 6944)])
