@@ -11,7 +11,7 @@ from farwatch.kernels.fixed import shift_rounded
 from farwatch.kernels.jit import kernel, kernel_without_allocation
 from farwatch.kernels.lanes import i32, i64
 from farwatch.kernels.planes import I32, U32
-from farwatch.kernels.poisson import BLOCK, STAGES, follow, sample_from_map
+from farwatch.kernels.poisson import BLOCK, Q11_TO_Q15, sample_from_map
 from farwatch.kernels.vectors import LANES, across, new_row, new_rows, run_at, with_margins
 
 _REACH = 6  # blocks; beyond it every weight is under 1% of the largest
@@ -32,7 +32,7 @@ def _sum_blocks(map_q11: I32, samples_q15: I32, sums_q15: U32) -> None:
     for x in across(width):
         column_q15 = i32(0)
         for y in range(len(map_q11)):
-            column_q15 += sample_from_map(map_q11[y][x])
+            column_q15 += sample_from_map(map_q11[y][x], Q11_TO_Q15)
         samples_q15[x] = column_q15
     samples_q15[run_at(width)] = 0
     for x in across(sums_q15.size):
@@ -56,19 +56,14 @@ def _convolve(sums_q15: U32, quadrant_q16: U32, shares_q32: NDArray[np.int64], f
 
 
 @kernel
-def _update_priors(map_q11: I32, quadrant_q16: U32, shares_q32: NDArray[np.int64], priors_q15: I32) -> None:
+def _fill(map_q11: I32, quadrant_q16: U32, shares_q32: NDArray[np.int64], priors_q15: I32) -> None:
     rows, columns = shares_q32.shape
     samples_q15, folds = new_row(map_q11.shape[1], np.int32), new_rows(_REACH + 1, columns + 2 * _REACH, np.uint32)
     sums_q15 = new_rows(rows + 2 * _REACH, columns + 2 * _REACH + LANES, np.uint32)
     for y in range(rows):
         _sum_blocks(map_q11[BLOCK * y : BLOCK * (y + 1)], samples_q15, sums_q15[_REACH + y, _REACH : _REACH + columns])
     for y in range(rows):
-        _convolve(sums_q15[y:], quadrant_q16, shares_q32[y], folds, priors_q15[0, y])
-        # The ring and the chain are both linear, so the ring of a later stage's input follows from the earlier ring.
-        for stage in range(1, STAGES):
-            earlier, later = priors_q15[stage - 1, y], priors_q15[stage, y]
-            for x in across(columns):
-                later[x] = follow(later[x], earlier[x])
+        _convolve(sums_q15[y:], quadrant_q16, shares_q32[y], folds, priors_q15[y])
 
 
 class Ring:
@@ -77,13 +72,15 @@ class Ring:
     def __init__(self, shape: tuple[int, int]) -> None:
         rows, columns = (np.bincount(np.arange(side) // BLOCK) for side in shape)
         self.blocks = rows.size, columns.size
-        weights_q16 = _ring_weights_q16()
+        self.weights_q16 = weights_q16 = _ring_weights_q16()
         if self.blocks == (1, 1):
             weights_q16[_REACH, _REACH] = 1 << 16  # no neighbours: the prior is the plain mean
         self._quadrant_q16 = weights_q16[_REACH:, _REACH:].astype(np.uint32)
         cells_around = sliding_window_view(np.pad(np.outer(rows, columns), _REACH), weights_q16.shape)
-        self._shares_q32 = with_margins((1 << 48) // np.einsum("...ij,ij", cells_around, weights_q16))
+        self.totals_q16 = np.einsum("...ij,ij", cells_around, weights_q16)
+        """For each block, the sum of the weights of the cells around it."""
+        self._shares_q32 = with_margins((1 << 48) // self.totals_q16)
 
-    def update(self, map_q11: I32, priors_q15: I32) -> None:
-        """Bring one map's priors (stages × block rows × block columns) up to this frame."""
-        _update_priors(map_q11, self._quadrant_q16, self._shares_q32, priors_q15)
+    def fill(self, map_q11: I32, priors_q15: I32) -> None:
+        """Give each block the mean of one map's samples around it."""
+        _fill(map_q11, self._quadrant_q16, self._shares_q32, priors_q15)

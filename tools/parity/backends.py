@@ -8,10 +8,8 @@ import numpy as np
 from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.profiles import FRAIM_PROFILES
 from farwatch.edge.detector.onnx.fraim import by_level
-from farwatch.edge.detector.surprise.feature_maps import SCALES
 from farwatch.edge.errors import FarwatchError
 from farwatch.edge.frame import Frame
-from farwatch.kernels.features import MAP_BITS
 from farwatch.tools.parity import fraim
 from farwatch.tools.parity.stages import Comparison, Stages
 from farwatch.tools.parity.tolerance import Tolerance
@@ -58,8 +56,7 @@ class BackendComparison(Comparison):
 
 
 def _surprise_stages(is_planar: bool, model: Any, reference: Any) -> Stages:
-    for index, name in enumerate(model.front.features):
+    for name, maps in zip(model.front.features, model.front.result.grey_levels, strict=True):
         kind = name.split()[0]
         kind = "colour from U and V" if kind == "colour" and is_planar else kind
-        maps = model.front.maps[len(SCALES) * index : len(SCALES) * (index + 1)] / 2**MAP_BITS
         yield f"maps of {kind}", MAPS.get(kind, OTHER_MAPS), maps, reference.maps[name]

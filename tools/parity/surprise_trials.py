@@ -139,13 +139,19 @@ def divergence(random: Random, shape: Shape) -> Trial:
 
 def ring(random: Random, shape: Shape) -> Trial:
     map_q11, kernel = _maps_q11(random, shape), Ring(shape)
-    priors_q15 = _at_rest_q15(poisson.STAGES, *kernel.blocks)
+    priors_q15 = _at_rest_q15(1, poisson.STAGES, *kernel.blocks)
 
     def expected() -> list[Image]:
         inputs = accumulate(range(4), lambda sample, _: 5 + 0.3 * (sample - 5), initial=_samples(map_q11))
         return [surprise.ring_of_blocks(sample) for sample in inputs]
 
-    return Trial(lambda: kernel.update(map_q11, priors_q15), lambda: priors_q15 / 2**15, expected)
+    return Trial(lambda: _update_priors(kernel, map_q11, priors_q15), lambda: priors_q15[0] / 2**15, expected)
+
+
+def _update_priors(kernel: Ring, map_q11: I32, priors_q15: I32) -> None:
+    rings_q15 = _at_rest_q15(1, *kernel.blocks)
+    kernel.fill(map_q11, rings_q15[0])
+    poisson.pass_down(rings_q15, priors_q15)
 
 
 def chain(random: Random, shape: Shape) -> Trial:
@@ -155,13 +161,13 @@ def chain(random: Random, shape: Shape) -> Trial:
     priors_q15 = _at_rest_q15(1, poisson.STAGES, *kernel.blocks)
 
     def run(maps_q11: I32 = frames[1]) -> None:
-        poisson.chain(maps_q11, means_q15, priors_q15, cells_q20, 0, shape[0])
+        poisson.chain(maps_q11[None], poisson.Q11_TO_Q15, means_q15, priors_q15, cells_q20, 0, shape[0])
 
     def expected() -> Image:
         reference = surprise.Chain(shape)
         return [reference.update(_samples(maps_q11[0])) for maps_q11 in frames][-1]
 
-    kernel.update(frames[0][0], priors_q15[0])
+    _update_priors(kernel, frames[0][0], priors_q15)
     run(frames[0])
-    kernel.update(frames[1][0], priors_q15[0])
+    _update_priors(kernel, frames[1][0], priors_q15)
     return Trial(run, lambda: cells_q20 / 2**poisson.SCORE_BITS, expected)

@@ -59,7 +59,7 @@ def replay(record: Record, is_unfamiliar: bool, strangeness: float, glare: float
             is_false = record.is_empty and number - last_on_target.get(track.number, -99) > _BESIDE_ROUNDS
             is_false &= not glare or track.travel_px < LAMP_TRAVEL_PX
             seconds = looks.now - track.first_seen_at
-            has_lasted = track.detections >= _RULES.min_frames and seconds > _RULES.min_duration_s - 0.01
+            has_lasted = seconds > _RULES.min_duration_s - 0.01  # at a high rate, two rounds have enough frames
             if track.confidence >= 0 and has_lasted and (target >= 0 or is_false):
                 facts = track.size, track.travel_px, gap_rounds, looks.share_relit
                 rows.append((told[int(track.confidence)], target, track.number, track.lately, *facts))

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farwatch.edge.detector.far.pyramids import Pyramids
 from farwatch.edge.detector.fraim.model import InformationMaps
 from farwatch.edge.detector.onnx import fraim, surprise
 from farwatch.edge.detector.onnx.graph import Graph
 from farwatch.edge.detector.picture import Picture
+from farwatch.edge.detector.surprise.feature_maps import FlickerMaps
 from farwatch.edge.frame import Frame
 from farwatch.kernels.planes import U8, Plane
 
@@ -34,12 +36,16 @@ def bank_for(front: Any) -> Bank:
         return Bank(partial(_far_graph, front), _far_feeds, partial(_deliver_far, levels_q8), levels_q8.copy, 0.001)
     if isinstance(front, InformationMaps):  # the sparse histograms of the smallest frames amplify rounding to 0.14
         return Bank(partial(fraim.build, front), _feeds, partial(fraim.deliver, front), partial(_bits, front), 0.25)
-    return Bank(partial(surprise.build, front), _feeds, partial(surprise.deliver, front), lambda: [*front.maps], 0.02)
+    return Bank(partial(surprise.build, front), _feeds, partial(surprise.deliver, front), partial(_maps, front), 0.02)
 
 
 def _feeds(luma: Picture, frame: Frame) -> Mapping[str, U8]:
     colour = {"u": frame.chroma[0], "v": frame.chroma[1]} if frame.chroma else {"bgr": frame.pixels}
     return {"luma": luma.whole()} | colour
+
+
+def _maps(front: FlickerMaps) -> list[NDArray[Any]]:
+    return [*front.result.grey_levels, front.rings_q15 / 2**15]
 
 
 def _bits(front: InformationMaps) -> list[Plane]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import shutil
 import time
@@ -18,6 +19,7 @@ from farwatch.edge.detector.onnx.graph import Graph, Tensor
 from farwatch.edge.errors import FarwatchError
 from farwatch.kernels import cache
 from farwatch.kernels.planes import U8
+from farwatch.kernels.vectors import new_row
 
 _NAMES = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
 _CUDA = _NAMES["cuda"], {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}  # DEFAULT is a slow fallback
@@ -70,7 +72,8 @@ class Session:
 
 
 def _zeros(tensor: Tensor) -> NDArray[Any]:
-    return np.zeros(tensor.shape, tensor.dtype)
+    """With margins at both ends, so that a kernel can read it where it lies."""
+    return new_row(math.prod(tensor.shape), tensor.dtype).reshape(tensor.shape)
 
 
 def _new_ring(tensor: Tensor, length: int, device: str) -> deque[Any]:

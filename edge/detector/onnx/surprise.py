@@ -8,29 +8,28 @@ import numpy as np
 
 from farwatch.edge.detector.onnx.graph import BATCH, CHANNELS, COLUMNS, ROWS, Graph, Tensor, join
 from farwatch.edge.detector.surprise import feature_maps
-from farwatch.edge.detector.surprise.feature_maps import FADE_DEPTH, LEVELS, MAP_LEVEL, FlickerMaps
+from farwatch.edge.detector.surprise.feature_maps import FADE_DEPTH, LEVELS, MAP_LEVEL, FlickerMaps, Result
 from farwatch.edge.frame import Frame
-from farwatch.kernels.features import GABOR_RADIANS_PER_PIXEL, LEAST_MOTION_Q15, MAP_BITS, fade_of
+from farwatch.kernels.features import GABOR_RADIANS_PER_PIXEL, LEAST_MOTION_Q15, fade_of
 from farwatch.kernels.fixed import ONE_Q15
+from farwatch.kernels.poisson import BLOCK, LARGEST_SAMPLE_Q15, LEAST_SAMPLE_Q15
 from farwatch.kernels.pyramid import FIVE_TAPS, NINE_TAPS
+from farwatch.kernels.ring import Ring
 
 Pyramid = dict[int, Tensor]
 
 _THIRDS = (1 / 3,) * 3
-_KINDS = ("flicker", "intensity", "colour", "motion", "orientation")
+_INTENSITY = 1  # its channel
 _SHEETS = ((2,), (3,), (4, 5, 6, 7, 8))  # small levels are filtered as one sheet, each below the one before
 _REACH = len(NINE_TAPS) // 2  # of the widest filter, and so the rows of zeros between a sheet's levels
 
 
-def _channels(front: FlickerMaps) -> list[str]:
-    """The front's features, in the order of the graph's channels."""
-    return sorted(front.features, key=lambda name: _KINDS.index(name.split()[0]))
-
-
 def deliver(front: FlickerMaps, results: Mapping[str, Any]) -> None:
-    maps_q11 = dict(zip(front.features, np.split(front.maps, len(front.features)), strict=True))
-    for channel, name in enumerate(_channels(front)):
-        np.multiply(results["maps"][:, channel], np.float32(1 << MAP_BITS), out=maps_q11[name], casting="unsafe")
+    """The maps are read where they lie."""
+    front.result = Result(results["maps"].swapaxes(BATCH, CHANNELS), np.float32(1 << 15))
+    rings = results["rings"].swapaxes(BATCH, CHANNELS).reshape(front.rings_q15.shape)
+    samples_q15 = (rings * np.float32(1 << 15) + LEAST_SAMPLE_Q15).clip(LEAST_SAMPLE_Q15, LARGEST_SAMPLE_Q15)
+    np.copyto(front.rings_q15, samples_q15, casting="unsafe")
 
 
 def build(front: FlickerMaps, like: Frame) -> Graph:
@@ -46,9 +45,20 @@ def build(front: FlickerMaps, like: Frame) -> Graph:
     levels = _pyramid(join(CHANNELS, plain))
     if "intensity" in front.features:
         levels = dict(_with_motion_and_orientation(levels, _pyramid(_level_2(luma, NINE_TAPS), NINE_TAPS)))
-    slopes = [[[0 if front.features[name].rectify else -1]] for name in _channels(front)]
-    graph.outputs["maps"] = join(BATCH, [_centre_surround(levels, centre, slopes) for centre in FADE_DEPTH])
+    slopes = [[[0 if feature.rectify else -1]] for feature in front.features.values()]
+    maps = graph.outputs["maps"] = join(BATCH, [_centre_surround(levels, centre, slopes) for centre in FADE_DEPTH])
+    graph.outputs["rings"] = _rings(maps, front.ring)
     return graph
+
+
+def _rings(maps: Tensor, ring: Ring) -> Tensor:
+    """The mean of each map around each block."""
+    each = maps.shape[CHANNELS], 1, 1, 1
+    sums = maps.convolve(
+        np.tile(np.ones((BLOCK, BLOCK)), each), BLOCK, (0, 0, *(-side % BLOCK for side in maps.shape[ROWS:]))
+    )
+    weighted = sums.convolve(np.tile(ring.weights_q16 / 2**16, each), pads=(len(ring.weights_q16) // 2,) * 4)
+    return weighted * (2**16 / ring.totals_q16)
 
 
 def _level_2(planes: Tensor, taps: Sequence[int] = FIVE_TAPS) -> Tensor:
@@ -97,7 +107,7 @@ def _with_motion_and_orientation(plain: Pyramid, smooth: Pyramid) -> Iterator[tu
     for levels in _SHEETS:
         shapes = [plain[level].shape[ROWS:] for level in levels]
         sheet = _as_sheet([plain[level] for level in levels])
-        now = sheet.crop((1, *sheet.shape[ROWS:]), starts=(0, _KINDS.index("intensity"), 0, 0))
+        now = sheet.crop((1, *sheet.shape[ROWS:]), starts=(0, _INTENSITY, 0, 0))
         (before,) = sheet.graph.keep(f"intensity_from_{levels[0]}", now, frames=1)
         oriented = _orientation(_as_sheet([smooth[level] for level in levels]), shapes)
         features, top = join(CHANNELS, [sheet, _motion(now, before), oriented]), 0

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.surprise.opponents import Opponents
@@ -13,7 +15,9 @@ from farwatch.edge.detector.workers import Job, Scratch, Stage, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import features, flicker
 from farwatch.kernels.planes import I32, U8, Plane, level_shape
+from farwatch.kernels.poisson import Q11_TO_Q15, Maps
 from farwatch.kernels.pyramid import Filter, blur9, reduce5, reduce9
+from farwatch.kernels.ring import Ring
 from farwatch.kernels.vectors import new_plane
 
 LEVELS = range(2, 9)
@@ -34,6 +38,16 @@ class Feature:
     levels: Pyramid
     gain: int = 1
     rectify: bool = False
+
+
+class Result(NamedTuple):
+    maps: Maps
+    """Features × scales × rows × columns."""
+    to_q15: np.int32 | np.float32
+
+    @property
+    def grey_levels(self) -> NDArray[np.float64]:
+        return np.multiply(self.maps, self.to_q15 / 2**15, dtype=np.float64)
 
 
 def _new_pyramid(shape: tuple[int, int], more_rows: int = 0) -> Pyramid:
@@ -69,6 +83,11 @@ class FlickerMaps:
         self._level_3 = Scratch(partial(new_plane, level_shape(shape, 3), np.int32))
         self.features = {"flicker": Feature(_new_pyramid(self.shape))} | self._more_features()
         self.maps = new_plane((len(SCALES) * len(self.features), *level_shape(shape, MAP_LEVEL)), np.int32)
+        self.ring = Ring(level_shape(shape, MAP_LEVEL))
+        self.rings_q15 = new_plane((len(self.maps), *self.ring.blocks), np.int32)
+        self._own_result = Result(self.maps.reshape(-1, len(SCALES), *self.maps.shape[1:]), Q11_TO_Q15)
+        self.result = self._own_result
+        """Of the latest frame. A back end that runs in place of `update` sets this, and fills `rings_q15`."""
         self._flicker_jobs = self._plan(
             [
                 partial(flicker.reduce_change, self._previous_luma, self._level_1),
@@ -77,17 +96,15 @@ class FlickerMaps:
             (self._level_1, self.features["flicker"].levels),
         )
         fades = {level: features.fade_of(level_shape(shape, level), depth) for level, depth in FADE_DEPTH.items()}
-        maps = sorted(
-            zip(product(self.features.values(), SCALES), self.maps, strict=True), key=lambda each: each[0][1][0]
-        )
+        maps = zip(product(self.features.values(), SCALES), self.maps, self.rings_q15, strict=True)
         self._map_jobs = [
-            Job(_update_map, (self._level_3, *scale, feature, fades[scale[0]], map_q11))
-            for (feature, scale), map_q11 in maps
+            Job(_update_map, (self._level_3, *scale, feature, fades[scale[0]], map_q11, self.ring, ring_q15))
+            for (feature, scale), map_q11, ring_q15 in sorted(maps, key=lambda each: each[0][1][0])
         ]
 
     def update(self, luma: Picture, frame: Frame) -> None:
         self._update_features(luma.whole(), frame)
-        self._first_frame = False
+        self._first_frame, self.result = False, self._own_result
         self._workers.run(self._map_jobs)
 
     def _more_features(self) -> dict[str, Feature]:
@@ -112,7 +129,14 @@ class FlickerMaps:
 
 
 def _update_map(
-    level_3: Scratch[I32], centre: int, surround: int, feature: Feature, fade: features.Fade, map_q11: I32
+    level_3: Scratch[I32],
+    centre: int,
+    surround: int,
+    feature: Feature,
+    fade: features.Fade,
+    map_q11: I32,
+    ring: Ring,
+    ring_q15: I32,
 ) -> None:
     contrast = feature.levels[centre], feature.levels[surround], surround - centre, feature.gain, feature.rectify, fade
     if centre == MAP_LEVEL:
@@ -122,6 +146,7 @@ def _update_map(
     else:
         features.reduced_centre_surround(*contrast, _odd(3), level_3.own)
         reduce9(level_3.own, map_q11, 0, len(map_q11), top=_odd(MAP_LEVEL), left=_odd(MAP_LEVEL))
+    ring.fill(map_q11, ring_q15)
 
 
 class AllMaps(FlickerMaps):
@@ -146,8 +171,8 @@ class AllMaps(FlickerMaps):
             self._colour_jobs = self._plan([opponents.fill], *zip(opponents.level_1, pyramids, strict=True))
 
     def _more_features(self) -> dict[str, Feature]:
-        plain = ["intensity", *(f"motion {name}" for name in DIRECTIONS)]
-        plain += ["colour red-green", "colour blue-yellow"] if self._has_colour else []
+        colours = ["colour red-green", "colour blue-yellow"] if self._has_colour else []
+        plain = ["intensity", *colours, *(f"motion {name}" for name in DIRECTIONS)]
         oriented = {f"orientation {each}": Feature(_new_pyramid(self.shape), GABOR_GAIN, True) for each in ORIENTATIONS}
         return {name: Feature(_new_pyramid(self.shape)) for name in plain} | oriented
 

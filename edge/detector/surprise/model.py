@@ -1,7 +1,6 @@
 """The `surprise` and `flicker` profiles: Voorhies, Elazary and Itti's chains of Poisson surprise over feature maps."""
 
 import math
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,6 @@ from farwatch.edge.detector.workers import Job, Workers
 from farwatch.edge.frame import Frame
 from farwatch.kernels import poisson
 from farwatch.kernels.planes import Plane
-from farwatch.kernels.ring import Ring
 from farwatch.kernels.vectors import new_plane
 
 LEARNING_FRAMES = 30  # beliefs start from an empty scene, and the fifth stage needs this long to forget it
@@ -26,20 +24,15 @@ class _ChainModel:
         self.front, self._workers = front, workers
         self.run_front = front.update
         count, rows, columns = front.maps.shape
-        ring = Ring((rows, columns))
         self.means_q15 = new_plane((count, rows, poisson.STAGES, columns), np.int32)
-        priors_q15 = new_plane((count, poisson.STAGES, *ring.blocks), np.int32)
-        self.means_q15[:] = priors_q15[:] = poisson.LEAST_SAMPLE_Q15
+        self._priors_q15 = new_plane((count, poisson.STAGES, *front.ring.blocks), np.int32)
+        self.means_q15[:] = self._priors_q15[:] = poisson.LEAST_SAMPLE_Q15
         self._frames = 0
-        cells_q20 = new_plane((rows, columns), np.int32)
-        self.cells: Plane = cells_q20
-        self._chain = partial(poisson.chain, front.maps, self.means_q15, priors_q15, cells_q20)
-        self._rings = [Job(ring.update, pair) for pair in zip(front.maps, priors_q15, strict=True)]
+        self.cells: Plane = new_plane((rows, columns), np.int32)
         self.plan_jobs()
 
     def plan_jobs(self) -> None:
-        strips = self._workers.strips(len(self.cells), self.means_q15.size)
-        self._jobs = self._rings + [Job(self._chain, strip, range(len(self._rings))) for strip in strips]
+        self._jobs = [Job(poisson.chain, strip) for strip in self._workers.strips(len(self.cells), self.means_q15.size)]
 
     @property
     def learning(self) -> bool:
@@ -48,7 +41,8 @@ class _ChainModel:
     def update(self, luma: Picture, frame: Frame, interval: float) -> None:
         """The decay is per frame, whatever `interval` is: the resting score and the table both depend on it."""
         self.run_front(luma, frame)
-        self._workers.run(self._jobs)
+        poisson.pass_down(self.front.rings_q15, self._priors_q15)
+        self._workers.run(self._jobs, *self.front.result, self.means_q15, self._priors_q15, self.cells)
         self._frames += 1
 
     def scores(self, cells: Plane) -> NDArray[np.float64]:

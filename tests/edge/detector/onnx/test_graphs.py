@@ -268,9 +268,9 @@ def test_the_exported_model_takes_the_colour_that_is_asked_for(options, pixels, 
     assert main([*command, *options]) == 0
     runner = session.onnxruntime.InferenceSession(tmp_path / "m")
     outputs = {each.name: each.shape for each in runner.get_outputs()}
-    pasts = {f"{name}_1_ago" for name in outputs if name != "maps"}
+    pasts = {f"{name}_1_ago" for name in outputs if name not in ("maps", "rings")}
     assert {each.name for each in runner.get_inputs()} == pixels | pasts
-    assert outputs["maps"] == [6, features, 6, 4]
+    assert (outputs["maps"], outputs["rings"]) == ([6, features, 6, 4], [6, features, 2, 1])
 
 
 @pytest.mark.parametrize(
