@@ -15,14 +15,17 @@ from farwatch.kernels.network import Floats
 from farwatch.kernels.tracking import SIGHTING, TRACK, length_of
 
 PAST_DETECTION = np.dtype(
-    [("place", np.complex128), ("logit", np.float64), ("zoom", np.float64)]
+    [("place", np.complex128)]
+    + [(name, np.float64) for name in ("logit", "surprise", "zoom")]
     + [(name, np.int64) for name in ("track", "round", "is_first")]
 )
 
 CROWD_RADII_PX, CROWD_KINDS = (32, 96, 288), 4  # beyond the last, a tree in one corner deafens nothing
-CROWD, LIFE, VIEW, FEATURES = 21, 34, 50, 58
+CROWD, LIFE, VIEW, RIVALS, FEATURES = 21, 34, 50, 58, 61
 """Where each part begins, and how many there are in all."""
+USUAL_SURPRISE = VIEW - 1
 
+_RIVALS_PX, _NEARLY_AS_SURPRISING = 400, 0.25
 _KEPT_A_ROUND = 0.96
 _WEIGHTS = np.append(_KEPT_A_ROUND ** np.arange(300), 0)  # of a past detection, by its age in rounds
 
@@ -92,17 +95,17 @@ def _life(track: Any) -> tuple[float, ...]:
 
 @kernel_without_allocation
 def describe(tracks: Records, slots: Indices, view: Numbers, features: Floats) -> None:
-    """Fill all but the crowd. `view` ends with the usual log size and logit of all that looks like a target.
+    """Fill all but the crowd and the rivals. `view` ends with the usual log size and logit of likely detections.
 
-    The last two features say how far a track stands out from those, as a walker does in snow.
+    The last two features of the view say how far a track stands out from those, as a walker does in snow.
     """
     for row in range(slots.size):
         track: Any = tracks[slots[row]]
         _put(features[row], 0, _course(track))
         _put(features[row], LIFE, _life(track))
         _put(features[row], VIEW, view[:-2])
-        features[row, -2] = math.log1p(size_of(track.extent)) - view[-2]
-        features[row, -1] = (track.lately - view[-1]) / 2
+        features[row, RIVALS - 2] = math.log1p(size_of(track.extent)) - view[-2]
+        features[row, RIVALS - 1] = (track.lately - view[-1]) / 2
 
 
 @kernel_without_allocation
@@ -112,17 +115,37 @@ def remember(tracks: Records, sightings: Records, round_: int, past: Records, co
         track: Any = tracks[sighting.slot]
         if track.logit > LEAST_LOGIT:
             record: Any = past[count % past.size]
-            record.place, record.logit, record.zoom = track.place, track.logit, track.zoom
+            record.place, record.logit, record.surprise, record.zoom = (
+                track.place,
+                track.logit,
+                track.surprise,
+                track.zoom,
+            )
             record.track, record.round, record.is_first = track.number, round_, track.detections == 1
             count += 1
     return count
 
 
+@inline
+def _rivals(track: Any, round_: int, past: Any, memory: float) -> tuple[float, ...]:
+    """Whether much else has been as surprising. Every leaf of a gust is, and no ghost of a change of light."""
+    rivals = surprises = weights = 0.0
+    for other in past:
+        apart_px = length_of(other.place - track.place)
+        if other.track != track.number and size_of(track.extent) < apart_px < _RIVALS_PX * track.zoom:
+            weight = _WEIGHTS[min(round_ - other.round, _WEIGHTS.size - 1)]
+            rivals += weight * (other.surprise > track.usual_surprise - _NEARLY_AS_SURPRISING)
+            surprises, weights = surprises + weight * other.surprise, weights + weight
+    over_threshold = max(track.usual_surprise - 1, 0.0)
+    return math.log1p(3 * rivals / memory) / 2, track.usual_surprise - surprises / (weights + 1), 3 * over_threshold
+
+
 @kernel_without_allocation
 def count_crowds(tracks: Records, slots: Indices, round_: int, past: Records, count: int, features: Floats) -> None:
-    """Fill in how often other tracks had each kind of detection at this zoom within each radius, and how well known.
+    """Fill in the crowd and the rivals. One drop on the glass could be a person, and fifty cannot.
 
-    The kinds are faint, doubtful, sure, and the first of a track. One drop could be a person, and fifty cannot.
+    The crowd is how often other tracks had each kind of detection at this zoom within each radius, and how well that is
+    known. The kinds are faint, doubtful, sure, and the first of a track.
     """
     forgotten = past[count % past.size]["round"] - 1 if count > past.size else 0
     memory = 1 - _KEPT_A_ROUND ** (round_ - forgotten)
@@ -143,6 +166,7 @@ def count_crowds(tracks: Records, slots: Indices, round_: int, past: Records, co
         for index in range(counts.size):
             counts[index] = math.log1p(counts[index] / memory) / 2
         features[row, LIFE - 1] = min(memory, 0.85)
+        _put(features[row], RIVALS, _rivals(track, round_, past[:count], memory))
 
 
 def compile_all() -> None:

@@ -41,6 +41,7 @@ MOST_TRACKS = 512
 _PATIENCE_ROUNDS, _PATIENCE_S = 2, 2.3  # the longer one is for a likely target: a strobe is dark for up to 2 s
 _FOLLOWED_LOGIT = -1.0
 _SLACK_PX, _JUMP_PX, _JUMP_SIZES = 8.0, 110.0, 3.0
+_STROBE_PX = 9  # a larger thing does not vanish, and then turn up elsewhere
 _DART_PX, _DART_RIVALS = 420.0, 4  # with so few rivals, a bird may have come this far since the round before
 _MOST_GROWTH, _SIZE_SLACK_PX = 4.0, 24.0  # a walker under the shadow of a cloud is not that shadow
 _LONG_MEMORY = 0.08  # the least weight of the newest detection, in a mean over a whole life
@@ -96,7 +97,8 @@ def pairing_costs(tracks: Records, detections: Records, now: float, is_slow: boo
             cost /= _SLACK_PX + 0.3 * min(size, last_size) + 0.3 * way_px
             if cost > 1:
                 # With no course to go by, or a long time between frames, a thing that looks the same may have jumped.
-                may_jump = (is_new or is_slow) and min(track.lately, logit) > LIKELY_LOGIT and unlike < 1
+                has_reason = is_slow or (is_new and (rounds == 1 or size < _STROBE_PX))
+                may_jump = has_reason and min(track.lately, logit) > LIKELY_LOGIT and unlike < 1
                 jump = stray / (jump_px + _JUMP_SIZES * size)
                 cost = 2 + jump if may_jump and jump <= 1 else np.inf
             cost += unlike / 2 + rounds / 8 + 0.5 / track.detections - (track.lately + logit) / 10

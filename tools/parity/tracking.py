@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from farwatch.kernels import detections, looks, track_features, tracking
 from farwatch.kernels.detections import Records
 from farwatch.kernels.history import Places
-from farwatch.kernels.track_features import CROWD, LIFE, VIEW
+from farwatch.kernels.track_features import CROWD, LIFE, RIVALS, VIEW
 from farwatch.kernels.vectors import new_plane, with_margins
 from farwatch.tools.parity.tolerance import Tolerance
 from farwatch.tools.parity.trial import Case, Random, Shape, Trial, hard_values
@@ -136,6 +136,7 @@ def crowds(random: Random, shape: Shape) -> Trial:
     """Each of some tracks is seen in one of ten rounds."""
     tracks, features = _tracks(random, shape), np.empty((5, track_features.FEATURES), np.float32)
     tracks["logit"], rounds = random.normal(0, 3, tracks.size), np.sort(random.integers(1, 11, tracks.size))
+    tracks["surprise"], tracks["usual_surprise"] = random.uniform(0, 1.6, (2, tracks.size))
     past, slots = np.zeros(64, track_features.PAST_DETECTION), np.arange(min(tracks.size, 5))
     sightings = np.zeros(tracks.size, tracking.SIGHTING)
     sightings["slot"] = np.arange(tracks.size)
@@ -146,7 +147,11 @@ def crowds(random: Random, shape: Shape) -> Trial:
             count = track_features.remember(tracks, sightings[rounds == number], number, past, count)
         track_features.count_crowds(tracks, slots, 10, past, count, features)
 
-    return Trial(run, lambda: features[slots, CROWD:LIFE], lambda: reference.crowds(tracks, rounds, 10, tracks[slots]))
+    return Trial(
+        run,
+        lambda: np.hstack([features[slots, CROWD:LIFE], features[slots, RIVALS:]]),
+        lambda: reference.crowds(tracks, rounds, 10, tracks[slots]),
+    )
 
 
 def _tracks(random: Random, shape: Shape) -> Records:

@@ -76,7 +76,9 @@ def pairing_costs(tracks: Records, detections: Records, now: float, is_slow: boo
     stray = np.minimum(abs(place - ahead), abs(place - detections["step"] * rounds - last) + 1)
     cost = stray / (8 + 0.3 * np.minimum(size, last_size) + 0.3 * abs(ahead - last))
     unlike = _unlikeness(size, shade, last_size, last_shade)
-    may_jump = ((count == 1) | is_slow) & (np.minimum(lately, logit) > -1.5) & (unlike < 1)
+    may_jump = (
+        (((count == 1) & ((rounds == 1) | (size < 9))) | is_slow) & (np.minimum(lately, logit) > -1.5) & (unlike < 1)
+    )
     may_dart = (count == 1) & (rounds == 1) & (np.count_nonzero(logit > -1.5) <= 4)
     jump = abs(place - ahead) / (np.where(may_dart, 420, 110) + 3 * size)
     cost = np.where(cost <= 1, cost, np.where(may_jump & (jump <= 1), 2 + jump, np.inf))
@@ -92,7 +94,12 @@ def crowds(past: Records, rounds: Whole, round_: int, own: Records) -> Values:
     weights = ((here["zoom"] == past["zoom"]) & (here["number"] != past["number"])) * 0.96 ** (round_ - rounds)
     distances = abs(here["place"] - past["place"]) / here["zoom"]
     counts = np.hstack([(weights * (distances <= radius)) @ np.transpose(kinds) for radius in (32, 96, 288)])
-    return np.column_stack([np.log1p(counts / memory) / 2, np.full(own.size, min(memory, 0.85))])
+    is_apart = (distances * here["zoom"] > _sizes(here["extent"])) & (distances < 400)
+    weights = (is_apart & (logits > -2) & (here["number"] != past["number"])) * 0.96 ** (round_ - rounds)
+    rivals = (weights * (past["surprise"] > here["usual_surprise"] - 0.25)).sum(axis=1)
+    lead = own["usual_surprise"] - weights @ past["surprise"] / (weights.sum(axis=1) + 1)
+    crowd = np.log1p(counts / memory) / 2, np.full(own.size, min(memory, 0.85))
+    return np.column_stack([*crowd, np.log1p(3 * rivals / memory) / 2, lead, 3 * (own["usual_surprise"] - 1).clip(0)])
 
 
 def features(seen: Records, times: Values, rounds: Whole, surprises: Values) -> Values:

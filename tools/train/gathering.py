@@ -48,11 +48,17 @@ def _prepare(clip: Clip, path: Path) -> tuple[StoredFootage, list[list[Sprite]]]
 
 
 def begin_gathering(
-    pool: ProcessPoolExecutor, indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]
+    pool: ProcessPoolExecutor,
+    indices: Sequence[int],
+    weathers: Sequence[int],
+    model: Path,
+    seed: list[int],
+    *,
+    are_drills: bool = False,
 ) -> Iterator[tuple[Record, Samples]]:
     """Start on one training clip from each of these footages. The result does not depend on the cores."""
     jobs = [indices[first : first + _CLIPS_A_JOB] for first in range(0, len(indices), _CLIPS_A_JOB)]
-    futures = [pool.submit(_run, job, weathers, model, [*seed, number]) for number, job in enumerate(jobs)]
+    futures = [pool.submit(_run, job, weathers, model, [*seed, number], are_drills) for number, job in enumerate(jobs)]
     return (clip for _ in jobs for clip in futures.pop(0).result())
 
 
@@ -77,10 +83,12 @@ def _open(stored: Sequence[StoredFootage], figures: Figures) -> None:
     _figures.extend(figures)
 
 
-def _run(indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int]) -> list[tuple[Record, Samples]]:
+def _run(
+    indices: Sequence[int], weathers: Sequence[int], model: Path, seed: list[int], are_drills: bool
+) -> list[tuple[Record, Samples]]:
     random, network, harvest = np.random.default_rng(seed), Network(model), []
     for index in indices:
         footage = generated_footage(random) if index == GENERATED else _footages[index]
-        clip = TrainingClip(footage, random, [_footages[each] for each in weathers], _figures)
+        clip = TrainingClip(footage, random, [_footages[each] for each in weathers], _figures, is_drill=are_drills)
         harvest.append(watch(clip, network, random))
     return harvest

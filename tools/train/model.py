@@ -19,7 +19,7 @@ from farwatch.kernels.track_features import FEATURES
 
 # The channels and the stride of each 3×3 convolution. Every tower ends at 4×4.
 _TOWERS = {"near": [(16, 1), (32, 2), (32, 2)], "around": [(32, 2), (32, 2)], "wide": [(16, 2), (16, 2)]}
-_JOINED, _HIDDEN, _JUDGE_HIDDEN = 48, 96, 32
+_JOINED, _HIDDEN, _JUDGE_HIDDEN = 48, 96, 56
 JUDGES = 3
 _FIRST_LOGIT = -4.0  # an untaught model sees nothing, so that the first passes do not follow every peak
 

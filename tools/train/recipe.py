@@ -16,20 +16,20 @@ from farwatch.edge.protocol.events import Level
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.terminal import with_progress
 from farwatch.tools.train.curriculum import Curriculum
-from farwatch.tools.train.gathering import begin_gathering, cores, prepare, processes
+from farwatch.tools.train.gathering import GENERATED, begin_gathering, cores, prepare, processes
 from farwatch.tools.train.judging import JudgeScore, score, set_threshold, teach_judging
 from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
 from farwatch.tools.train.model import TorchModel
 from farwatch.tools.train.replay import replay
 from farwatch.tools.train.samples import Record, Samples
+from farwatch.tools.train.twists import Twist, twists_for
 
 log = logging.getLogger(__name__)
 
 _SAMPLES_KEPT_A_CLIP, _PASSES_KEPT = 380, 4
 _JUDGED_PASSES = 8  # the last, besides the unfamiliar clips
-_MOST_STRANGENESS = 1.5  # real snow or dust will fool the network by more logits than the generated kind that it knows
-_GLARE_SHARE, _GLARES = 0.35, (4, 12)
-_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.035
+_JUDGE_STEPS = 6000
+_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.04
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ class _Plan:
     steps: int
     """Both are for one pass."""
     rate: float
+    drills: int = 0
+    """Clips for the judge alone, which the passes give too few of each nuisance."""
 
 
-_NEW = _Plan(passes=24, joins=(0, 7, 12, 16), clips=560, steps=2100, rate=0.02)
+_NEW = _Plan(passes=24, joins=(0, 7, 12, 16), clips=560, steps=2100, rate=0.02, drills=2400)
 _ADAPTING = _Plan(passes=4, joins=(0,), clips=60, steps=250, rate=0.003)
 
 
@@ -83,16 +85,14 @@ class Recipe:
         """Half of the plain, unfamiliar clips are kept from the judge too, and set its threshold."""
         random = np.random.default_rng(self.seed)
         torch.manual_seed(self.seed)
-        records, is_unfamiliar = [*unfamiliar, *latest], [True] * len(unfamiliar) + [False] * len(latest)
-        may_be_strange = [False] * len(unfamiliar) + [not record.is_plain for record in latest]
-        strangeness = random.uniform(0, _MOST_STRANGENESS, len(records)) * may_be_strange
-        glare = random.uniform(*_GLARES, len(records)) * may_be_strange * (random.random(len(records)) < _GLARE_SHARE)
+        jobs = [(record, Twist(), True) for record in unfamiliar]
+        jobs += [(record, twist, False) for record in latest for twist in twists_for(record, random)]
         with processes() as pool:
-            replaying = pool.map(replay, records, is_unfamiliar, strangeness, glare, chunksize=20)
-            replays = [*with_progress(replaying, "Following tracks", len(records))]
+            replaying = pool.map(replay, *zip(*jobs, strict=True), chunksize=20)
+            replays = [*with_progress(replaying, "Following tracks", len(jobs))]
         kept_back = set([index for index, record in enumerate(unfamiliar) if record.is_plain][::2])
         lessons = [each for index, each in enumerate(replays) if index not in kept_back]
-        teach_judging(model, lessons, steps=self._scaled(1200), random=random)
+        teach_judging(model, lessons, steps=self._scaled(_JUDGE_STEPS), random=random)
         unseen = [replays[index] for index in sorted(kept_back)]
         set_threshold(model, unseen, _FALSE_EVENTS_PER_MEGAPIXEL_S)
         return {"possible": score(model, unseen, 0), "confirmed": score(model, unseen, CONFIRMING_LOG_ODDS)}
@@ -140,7 +140,20 @@ class Recipe:
                 log.info(
                     "pass %d: %d looks so far, %d of them kept", number + 1, experience.looks, experience.samples.count
                 )
+            if plan.drills:
+                experience.latest += self._drills(settled.module, pool, curriculum, plan)
         return settled.module, experience
+
+    def _drills(
+        self, model: TorchModel, pool: ProcessPoolExecutor, curriculum: Curriculum, plan: _Plan
+    ) -> list[Record]:
+        path, seed, last = self.work / "looking.onnx", [self.seed, plan.passes], plan.passes - 1
+        path.write_bytes(model.to_onnx())
+        weathers = curriculum.weathers(last)
+        drawn = curriculum.draw(last, self._scaled(plan.drills), np.random.default_rng(seed))
+        indices = [index for index in drawn if index in (GENERATED, *weathers)]
+        gathered = begin_gathering(pool, indices, weathers, path, seed, are_drills=True)
+        return [record for record, _ in with_progress(gathered, "Watching nuisances", len(indices))]
 
     def _scaled(self, count: int) -> int:
         return max(round(self.effort * count), 1)

@@ -1,5 +1,6 @@
 """The stored looks of a training clip, followed again by the daemon's own code, as lessons for the judge."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,18 @@ from numpy.typing import NDArray
 
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.following import Follower
+from farwatch.kernels.network import Floats
 from farwatch.kernels.track_features import FEATURES
 from farwatch.tools.train.samples import EMPTY, Record
+from farwatch.tools.train.twists import Twist
 
 ROW = np.dtype(
     [("features", np.float32, FEATURES), ("target", np.int32), ("track", np.int32)]
     + [(name, np.float32) for name in ("lately", "size_px", "travel_px", "gap_rounds", "share_relit")]
 )
-LAMP_TRAVEL_PX, _BRIGHT_LEVELS = 4.0, 50
+LAMP_TRAVEL_PX = 4.0
 _BESIDE_ROUNDS = 3  # so soon after a target, its track is neither true nor false
-_RULES = EventSettings()
+_LEAST_S = EventSettings().min_duration_s - 0.01  # at a high rate, two rounds have enough frames for an event
 
 
 class Replay(NamedTuple):
@@ -26,43 +29,43 @@ class Replay(NamedTuple):
     """How many were pasted."""
     megapixel_seconds: float
     is_plain: bool = True
+    nuisance: str | None = None
+    is_generated: bool = False
     companions: frozenset[int] = frozenset()
     """The targets that go in a group."""
     is_unfamiliar: bool = False
     """Whether its footage was new to the network that looked."""
 
 
-def replay(record: Record, is_unfamiliar: bool, strangeness: float, glare: float) -> Replay:
-    """The logits of empty places are raised by `strangeness`, and those of bright ones also by `glare`.
+def replay(record: Record, twist: Twist, is_unfamiliar: bool) -> Replay:
+    rows, sizes = np.array([*_rows(record, twist)], ROW), record.sizes_px
+    companions = frozenset(target for target, size in enumerate(sizes) if sizes.count(size) > 1)
+    if twist.leader is not None:  # its clutter is taught once, with the whole clip
+        rows, companions = rows[rows["target"] == twist.leader], frozenset([twist.leader])
+    kind = record.is_plain, record.nuisance, record.is_generated
+    return Replay(rows, len(sizes), record.megapixel_seconds, *kind, companions, is_unfamiliar)
 
-    The network cannot tell every lamp from a pale thing that has just come. The judge can, since a lamp never stirs.
-    """
-    last_seen, last_on_target, rows = dict[int, int](), dict[int, int](), []
-    told: list[NDArray[np.float32]] = []
 
-    def note(features: NDArray[np.float32]) -> NDArray[np.float32]:
+def _rows(record: Record, twist: Twist) -> Iterator[tuple[object, ...]]:
+    if not record.rounds:
+        return
+    follower, last_seen, last_on_target = Follower(record.rounds[0][0].profile), dict[int, int](), dict[int, int]()
+    told: list[Floats] = []
+
+    def note(features: Floats) -> Floats:
         """In place of a confidence, give each track the index of what was told of it."""
         told[:] = features
         return np.arange(len(features), dtype=np.float32)
 
-    for number, (looks, targets) in enumerate(record.rounds):
-        if number == 0:
-            follower = Follower(looks.profile)
-        outputs = looks.outputs.copy()
-        outputs[targets == EMPTY, 0] += strangeness
-        outputs[(targets == EMPTY) & (looks.shades > _BRIGHT_LEVELS), 0] += glare
-        for track in follower.follow(looks._replace(outputs=outputs), looks.profile.threshold, note):
+    for number, round_ in enumerate(record.rounds):
+        looks, targets = twist.applied(*round_)
+        for track in follower.follow(looks, looks.profile.threshold, note):
             target = targets[track.detection.look]
             gap_rounds, last_seen[track.number] = number - last_seen.get(track.number, number), number
             if target != EMPTY:
                 last_on_target[track.number] = number
             is_false = record.is_empty and number - last_on_target.get(track.number, -99) > _BESIDE_ROUNDS
-            is_false &= not glare or track.travel_px < LAMP_TRAVEL_PX
-            seconds = looks.now - track.first_seen_at
-            has_lasted = seconds > _RULES.min_duration_s - 0.01  # at a high rate, two rounds have enough frames
-            if track.confidence >= 0 and has_lasted and (target >= 0 or is_false):
-                facts = track.size, track.travel_px, gap_rounds, looks.share_relit
-                rows.append((told[int(track.confidence)], target, track.number, track.lately, *facts))
-    sizes = record.sizes_px
-    companions = frozenset(target for target, size in enumerate(sizes) if sizes.count(size) > 1)
-    return Replay(np.array(rows, ROW), len(sizes), record.megapixel_seconds, record.is_plain, companions, is_unfamiliar)
+            is_false &= not twist.glare or track.travel_px < LAMP_TRAVEL_PX  # a lamp never stirs
+            if track.confidence >= 0 and looks.now - track.first_seen_at > _LEAST_S and (target >= 0 or is_false):
+                facts = track.lately, track.size, track.travel_px, gap_rounds, looks.share_relit
+                yield told[int(track.confidence)], target, track.number, *facts

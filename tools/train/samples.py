@@ -58,6 +58,7 @@ class Record(NamedTuple):
     is_empty: bool
     """In footage with targets of its own, a look beside them may be at a bird or a shadow that has no label."""
     nuisance: str | None = None
+    is_generated: bool = False
 
 
 class Samples(NamedTuple):
@@ -88,7 +89,16 @@ def watch(clip: TrainingClip, network: Network, random: np.random.Generator) -> 
             crops.append(own_crops[is_kept])
     megapixel_seconds = clip.width * clip.height / 1e6 * len(rounds) * ROUND_S
     sizes_px, is_empty = [intruder.size_px for intruder in clip.intruders], not clip.footage.targets
-    record = Record(clip.footage.name, megapixel_seconds, rounds, sizes_px, clip.is_plain, is_empty, clip.nuisance)
+    record = Record(
+        clip.footage.name,
+        megapixel_seconds,
+        rounds,
+        sizes_px,
+        clip.is_plain,
+        is_empty,
+        clip.nuisance,
+        clip.footage.is_generated,
+    )
     return record, Samples(_facts(np.concatenate(truths), np.concatenate(logits)), np.concatenate(crops))
 
 

@@ -29,6 +29,7 @@ _FLIPS = {None: 4, 1: 4, 0: 1, -1: 1}  # as OpenCV numbers them: sideways, upsid
 _EFFECTS = dict.fromkeys(NUISANCES, 2) | dict.fromkeys(LOOKALIKES, 4)
 _EFFECTS |= dict.fromkeys(("drifting-snow", "dust", "caption", "broken-cloud"), 7)
 _EFFECTS |= dict.fromkeys(("cloud-shadows", "headlights", "shake"), 5)
+_DRILLS = {name: _EFFECTS[name] for name in (*NUISANCES, "broken-cloud")}
 
 _BEHIND = "broken-cloud", "surf"
 _IN_COLOUR = "infrared", "keyframes"
@@ -46,9 +47,15 @@ class TrainingFrame(NamedTuple):
 
 class TrainingClip:
     def __init__(
-        self, footage: Footage, random: np.random.Generator, empty_footage: Sequence[Footage], figures: Figures
+        self,
+        footage: Footage,
+        random: np.random.Generator,
+        empty_footage: Sequence[Footage],
+        figures: Figures,
+        *,
+        is_drill: bool = False,
     ) -> None:
-        """The weather of any of `empty_footage` may be laid over it."""
+        """The weather of any of `empty_footage` may be laid over it. A drill has one of the everyday nuisances."""
         self.footage, self._random, is_empty = footage, random, not footage.targets
         self.fps = _choice(random, _RATES) if footage.is_generated else min(_choice(random, _RATES), 2 * footage.fps)
         self.seconds = _choice(random, _ROUNDS) * max(ROUND_S, 1 / self.fps)
@@ -69,8 +76,8 @@ class TrainingClip:
 
         self._behind: list[Effect] = []
         self._effects: list[Effect] = []
-        has_nuisance = is_empty and random.random() < (0.75 if footage.is_generated else 0.27)
-        self.nuisance = _choice(random, _EFFECTS) if has_nuisance else None
+        has_nuisance = is_empty and (is_drill or random.random() < (0.75 if footage.is_generated else 0.27))
+        self.nuisance = _choice(random, _DRILLS if is_drill else _EFFECTS) if has_nuisance else None
         if self.nuisance:
             (self._behind if self.nuisance in _BEHIND else self._effects).append(self._effect_of(self.nuisance))
         is_relit = is_empty and random.random() < 0.07

@@ -34,6 +34,12 @@ def test_a_track_does_not_jump_to_what_looks_different():
     assert tracks[-1][0].detections == 1
 
 
+@pytest.mark.parametrize(("size", "detections"), [(4, 2), (14, 1)])
+def test_only_what_is_as_small_as_a_strobe_may_turn_up_elsewhere_after_a_gap(size, detections):
+    _, tracks = follow([[seen(100j, size=size)], [], [], [seen(30 + 100j, size=size)]])
+    assert tracks[-1][0].detections == detections
+
+
 @pytest.mark.parametrize(("size", "detections"), [(12, 1), (120, 4)])
 def test_what_is_far_smaller_does_not_continue_a_track(size, detections):
     _, tracks = follow([*[[seen(300 + 100j, size=350)]] * 3, [seen(300 + 100j, size=size)]])

@@ -73,10 +73,7 @@ def test_a_camera_that_never_stops_panning_is_blind():
     assert watch(lambda time: (0.03 * (time - ONSET_S), 0, 0), 5, 16)[-1] == ("blind", "moving")
 
 
-SPECK_FAULT = pytest.mark.xfail(reason="the shipped judge starts an event on a speck", strict=True)
-
-
-@pytest.mark.parametrize("fps", [3, pytest.param(10, marks=[pytest.mark.slow, SPECK_FAULT])])
+@pytest.mark.parametrize("fps", [3, pytest.param(10, marks=pytest.mark.slow)])
 def test_shake_of_2_percent_in_changing_light_is_watched_through(fps):
     assert watch(gale(0.02), fps, 12, light=lambda time: 0.6 if 7 < time < 9 else 1) == [LEARNING, CLEAR]
 

@@ -30,13 +30,6 @@ CONTRASTS = {
 KNOWN_MISSES = {
     ("bg_clouds_overcast", "exposure-step"),  # the sky burns out, and no round is taken while the view is lost
 }
-# Faults of the shipped judge. Each is reported as an expected failure, and must leave the list once it is mended.
-OPEN_FAULTS = {
-    (101, "exposure-hunting"): "a speck of scrub starts a possible event",
-    (102, "duplicated-frames"): "two specks of sand, 100 pixels apart, pass for a darting bird and are confirmed",
-    (103, "cloud-shadows"): "the first target's event follows a shadow, and swallows the second target",
-    (106, "headlights"): "the edge of the beam starts a possible event",
-}
 
 
 @lru_cache(maxsize=1)
@@ -54,10 +47,8 @@ def background(name):
         *(pytest.param(name, seed, marks=pytest.mark.slow) for seed, name in enumerate((3, 10, *CONTRASTS), 101)),
     ],
 )
-def test_a_nuisance_starts_no_event_and_hides_no_target(name, seed, nuisance, request):
+def test_a_nuisance_starts_no_event_and_hides_no_target(name, seed, nuisance):
     """Each background has a seed of its own, and training has seen none of them."""
-    if fault := OPEN_FAULTS.get((seed, nuisance)):
-        request.applymarker(pytest.mark.xfail(reason=fault, raises=AssertionError, strict=True))
     outcome = NuisanceTrial(nuisance, *background(name), seed, CONTRASTS.get(name, 70)).run(WatchSettings())
     assert [(message.frame, message.box) for message in outcome.false_events] == []
     if name != "bg_trees_fall":  # inside a thrashing crown, about half of the targets are missed

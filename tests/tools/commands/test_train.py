@@ -7,8 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
+from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.events.crops import PLANES, network_inputs
+from farwatch.edge.events.detections import Looks
 from farwatch.edge.events.network import Network
+from farwatch.edge.events.peaks import Peaks
 from farwatch.kernels.history import SIDE
 from farwatch.tools.cli import main
 from farwatch.tools.synthetic.walk import walk
@@ -61,8 +64,8 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
     from farwatch.tools.train.samples import watch
     from farwatch.tools.train.training_clip import TrainingClip
 
-    random, (taught, unseen) = np.random.default_rng(0), (RecentSamples(8000) for _ in range(2))
-    for samples in [taught] * 20 + [unseen] * 12:
+    random, (taught, unseen) = np.random.default_rng(0), (RecentSamples(24_000) for _ in range(2))
+    for samples in [taught] * 70 + [unseen] * 20:
         samples.add(watch(TrainingClip(generated_footage(random), random, [], []), Network(OLD_MODEL), random)[1])
     torch.manual_seed(0)
     model = TorchModel()
@@ -73,11 +76,10 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
             logits = model({name: torch.from_numpy(planes) for name, planes in inputs.items()})[:, 0].numpy()
         return np.mean(logits[is_target == 1, None] > logits[is_target == 0])
 
-    before, lessons = share_ranked_rightly(unseen), Lessons([model.towers, model.head], steps=150, rate=0.02)
-    for crops, batch in taught.batches(150, random):
+    before, lessons = share_ranked_rightly(unseen), Lessons([model.towers, model.head], steps=300, rate=0.02)
+    for crops, batch in taught.batches(300, random):
         lessons.learn(looking_loss(model, crops, batch))
-    assert share_ranked_rightly(taught) > 0.9
-    assert before < 0.6 < 0.7 < share_ranked_rightly(unseen)  # twenty clips hold few of the kinds of target
+    assert before < 0.6 < 0.8 < share_ranked_rightly(unseen)
 
 
 def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_tracks_by():
@@ -98,6 +100,18 @@ def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_trac
     set_threshold(model, clips(1), 0.05)
     found, targets, false_events, _ = score(model, clips(1), 0)
     assert (found, targets, false_events) == (100, 100, 5)
+
+
+def test_a_twist_copies_one_target_into_a_group_and_leaves_the_stored_looks_alone():
+    from farwatch.tools.train.twists import Twist
+
+    peaks = Peaks.at_zoom(1, np.array([10, 200, 400], complex), np.array([9.0, 9, 9]))
+    looks = Looks(0, peaks, np.full((3, 7), 5, np.float32), np.zeros(3, np.float32), 1, PROFILES["far"])
+    twist = Twist(strangeness=1, doubt=0.5, leader=1, offsets=(0, 50j))
+    twisted, targets = twist.applied(looks, np.array([0, 1, -1]))
+    assert (twisted.peaks.places.tolist(), targets.tolist()) == ([400, 200, 200 + 50j], [-1, 1, 1])
+    assert twisted.outputs[:, 0].tolist() == [6, 2, 2]
+    assert (looks.outputs == 5).all()
 
 
 def test_pytorch_and_the_integer_kernels_run_the_same_network():

@@ -153,7 +153,7 @@ def test_parity_on_real_footage(profile):
     [
         "bg_clouds_overcast",
         "bg_field_treeline",
-        pytest.param("bg_trees_fall", marks=pytest.mark.xfail(reason="a gust starts a possible event", strict=True)),
+        "bg_trees_fall",
         "bg_turbulence_building",
         "bg_twigs_wind",
         "bg_water_canoe",
