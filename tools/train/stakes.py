@@ -15,8 +15,8 @@ _RELIT_SHARE, _RELIT_GAIN = 0.4, 2.0
 
 # A pasted target counts 1.
 _REAL_WEIGHT = 10.0
-_STROBE_WEIGHT, _STROBE_ROUNDS = 4.0, 3
-_OBVIOUS_GROUP_WEIGHT, _OBVIOUS_SURPRISE = 40.0, 1.3  # or five people who come down the picture would pass for snow
+_STROBE_WEIGHT, _STROBE_ROUNDS, _STROBE_PX = 14.0, 3, 7.0
+_OBVIOUS_GROUP_WEIGHT, _OBVIOUS_SURPRISE = 50.0, 1.3  # or five people who come down the picture would pass for snow
 _THROUGH_NUISANCE_GAIN, _IN_NEW_WEATHER_GAIN = 4.0, 4.0
 _GHOST_TRAVEL_PX, _GHOST_LOGIT = 6.0, 3.0
 
@@ -57,9 +57,10 @@ def _target_weight(rows: NDArray[np.void], target: int, replay: Replay) -> float
     if target in replay.companions and rows["features"][:, USUAL_SURPRISE].max() > _OBVIOUS_SURPRISE:
         return _OBVIOUS_GROUP_WEIGHT
     weight = 1.0
+    is_flashing = np.median(rows["gap_rounds"]) >= _STROBE_ROUNDS and rows["size_px"].min() < _STROBE_PX
     if target >= REAL:
         weight = _REAL_WEIGHT
-    elif np.median(rows["gap_rounds"]) >= _STROBE_ROUNDS and not replay.nuisance:
+    elif is_flashing and not replay.nuisance:
         weight = _STROBE_WEIGHT
     if replay.nuisance in NUISANCES and not replay.is_generated:
         weight *= _THROUGH_NUISANCE_GAIN

@@ -58,7 +58,8 @@ def _rings(maps: Tensor, ring: Ring) -> Tensor:
         np.tile(np.ones((BLOCK, BLOCK)), each), BLOCK, (0, 0, *(-side % BLOCK for side in maps.shape[ROWS:]))
     )
     weighted = sums.convolve(np.tile(ring.weights_q16 / 2**16, each), pads=(len(ring.weights_q16) // 2,) * 4)
-    return weighted * (2**16 / ring.totals_q16)
+    shares: np.ndarray = 2**16 / ring.totals_q16
+    return weighted * shares
 
 
 def _level_2(planes: Tensor, taps: Sequence[int] = FIVE_TAPS) -> Tensor:
