@@ -93,10 +93,11 @@ def set_threshold(model: TorchModel, replays: Sequence[Replay], false_events_per
         confidences, is_false = _confidences(model, replay), replay.rows["target"] == EMPTY
         tracks = replay.rows["track"]
         highest += [confidences[is_false & (tracks == track)].max() for track in np.unique(tracks[is_false])]
-    allowed = int(false_events_per_megapixel_s * sum(replay.megapixel_seconds for replay in replays))
+    allowed = false_events_per_megapixel_s * sum(replay.megapixel_seconds for replay in replays)
     if len(highest) > allowed:
+        threshold = np.interp(allowed, range(len(highest)), sorted(highest, reverse=True))
         with torch.no_grad():
-            model.verdict[-1].bias -= float(sorted(highest, reverse=True)[allowed]) + 1e-3
+            model.verdict[-1].bias -= float(threshold) + 1e-3
 
 
 def _confidences(model: TorchModel, replay: Replay) -> NDArray[np.float32]:

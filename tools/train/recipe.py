@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _SAMPLES_KEPT_A_CLIP, _PASSES_KEPT = 380, 4
 _JUDGED_PASSES = 8  # the last, besides the unfamiliar clips
 _JUDGE_STEPS = 6000
-_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.02
+_FALSE_EVENTS_PER_MEGAPIXEL_S = 0.0192
 
 
 @dataclass(frozen=True)
