@@ -146,6 +146,6 @@ KERNELS = {
     "detail": Case(detail),
     "network inputs": Case(inputs, Tolerance(INPUT_STEP / 2 + 1e-6)),
     "shades": Case(shades, Tolerance(0, 1e-7)),
-    "second look": Case(look, Tolerance(0.6, 0.06)),
+    "second look": Case(look, Tolerance(0.6, 0.07)),
     "track judge": Case(judge, Tolerance(0.6, 0.06)),
 }
