@@ -64,8 +64,8 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
     from farwatch.tools.train.samples import watch
     from farwatch.tools.train.training_clip import TrainingClip
 
-    random, (taught, unseen) = np.random.default_rng(0), (RecentSamples(24_000) for _ in range(2))
-    for samples in [taught] * 70 + [unseen] * 20:
+    random, (taught, unseen) = np.random.default_rng(0), (RecentSamples(50_000) for _ in range(2))
+    for samples in [taught] * 150 + [unseen] * 40:
         samples.add(watch(TrainingClip(generated_footage(random), random, [], []), Network(OLD_MODEL), random)[1])
     torch.manual_seed(0)
     model = TorchModel()
@@ -79,7 +79,8 @@ def test_the_first_network_learns_to_tell_targets_from_clutter():
     before, lessons = share_ranked_rightly(unseen), Lessons([model.towers, model.head], steps=300, rate=0.02)
     for crops, batch in taught.batches(300, random):
         lessons.learn(looking_loss(model, crops, batch))
-    assert before < 0.6 < 0.8 < share_ranked_rightly(unseen)
+    assert share_ranked_rightly(taught) > 0.9
+    assert before < 0.6 < 0.7 < share_ranked_rightly(unseen)  # of clutter, mostly what fooled the older model is kept
 
 
 def test_the_judge_learns_and_its_threshold_lets_the_chosen_number_of_false_tracks_by():
