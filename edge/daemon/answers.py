@@ -16,7 +16,6 @@ from farwatch.edge.frame import Frame
 from farwatch.edge.pipeline import Step
 from farwatch.edge.privacy.privacy import Privacy
 from farwatch.edge.protocol.commands import MAX_ANSWER_BYTES, LogAnswer, WhyAnswer
-from farwatch.edge.protocol.health import Health
 from farwatch.edge.protocol.payload import Payload
 from farwatch.edge.system import logbook
 from farwatch.edge.system.threads import JobQueue
@@ -30,10 +29,12 @@ _SMALL_SHARE = MAX_ANSWER_BYTES // 8
 class AnswerService:
     """Belongs to the frame loop. Answers are made on a thread of their own."""
 
-    def __init__(self, device: DeviceConfig, privacy: Privacy, public_keys: Callable[[], Collection[str]]) -> None:
+    def __init__(
+        self, device: DeviceConfig, privacy: Privacy, healths: HealthHistory, public_keys: Callable[[], Collection[str]]
+    ) -> None:
         self.requests = SignedRequests(public_keys)
         self._privacy, self._public_keys, self._jobs = privacy, public_keys, JobQueue("answers")
-        self._healths, self._misses = HealthHistory(), NearMissRing(self._jobs)
+        self._healths, self._misses = healths, NearMissRing(self._jobs)
         self._began, self._masked, self._has_pictures = time.monotonic(), privacy.keys, device.config.evidence.pictures
         self._restart: Request | None = None
 
@@ -55,10 +56,8 @@ class AnswerService:
             self._misses.clear()
         self._masked, self._has_pictures = keys, has_pictures
 
-    def tend(self, device: DeviceConfig, health: Health | None, *, knows_zones: bool) -> None:
+    def tend(self, device: DeviceConfig, *, knows_zones: bool) -> None:
         """`knows_zones` says that no config waits to be read, which might bring a privacy zone."""
-        if health:
-            self._healths.add(health)
         for request in self.requests.take():
             if request.document.action == "restart":
                 request.answer(Payload())

@@ -38,7 +38,7 @@ _LULL_S = 2.0  # while events keep coming, each shows a subscriber its gaps; aft
 
 class Reporter:
     def __init__(self, device: DeviceConfig, clock: WallClock, watchdog: Watchdog, arming: Arming) -> None:
-        self.meter, self._arming = FrameMeter(), arming
+        self.meter, self.history, self._arming = FrameMeter(), HealthHistory(), arming
         self._device, self._clock, self._watchdog = device.id, clock, watchdog
         self._version, self._began = version("farwatch"), time.monotonic()
         self._volatility = state.volatility(device.state_dir)
@@ -72,6 +72,7 @@ class Reporter:
 
     def report(self, watch: Watch, uplink: Uplink | None, problems: Sequence[str | None], interval_s: float) -> None:
         health = self.latest = self._gather(watch, uplink, problems)
+        self.history.add(health)  # before it is sent, or whoever hears it and asks why would be told the one before
         if uplink and self._pacer.is_due(health, interval_s):
             uplink.report_health(health.model_dump_json().encode())
         summary = ": ".join(filter(None, (health.state, health.reason)))

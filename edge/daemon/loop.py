@@ -78,7 +78,9 @@ class Daemon:
         self._reloader = Reloader(good, self)
         self._evidence = EvidenceService(device.state_dir, self._reloader.privacy, self._store, self._send_picture)
         self._views = ViewMemory(device.state_dir)
-        self._answers = AnswerService(device, self._evidence.privacy, self._reloader.fleet.public_keys)
+        self._answers = AnswerService(
+            device, self._evidence.privacy, self._reporter.history, self._reloader.fleet.public_keys
+        )
         self._upgrader = Upgrader(device, self._reloader.fleet)
         watch = self._open_watch(device)
         self._frames = FrameLoop(watch, self._reporter.meter, self._arming, self._evidence, self._answers)
@@ -182,7 +184,7 @@ class Daemon:
         self._views.protect(self._evidence.privacy.keys)
         self._evidence.tend(expects_frames=not watch.outage)
         self._report_health()
-        self._answers.tend(device, self._reporter.latest, knows_zones=self._reloader.fleet.has_caught_up)
+        self._answers.tend(device, knows_zones=self._reloader.fleet.has_caught_up)
         if self.wants_restart:
             self.stop()
 

@@ -5,12 +5,14 @@ import contextlib
 import json
 import logging
 import signal
+import time
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 from farwatch.edge.config import Config
 from farwatch.edge.config.remote import redactor
+from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.errors import InputError
 from farwatch.edge.protocol.commands import MAX_ANSWER_BYTES
 from farwatch.edge.system import logbook
@@ -113,7 +115,9 @@ def test_a_camera_that_cannot_answer_is_told_from_one_that_does_not(ann, heard):
     assert "is offline" in complaint()
 
 
-def test_why_gives_the_health_of_that_time(ann, config, heard):
+def test_why_gives_the_health_of_that_time(ann, config, heard, monkeypatch):
+    send = Uplink.report_health
+    monkeypatch.setattr(Uplink, "report_health", lambda *arguments: (send(*arguments), time.sleep(0.3)))  # a busy board
     with running(config()):
         until_state(heard, "watching")
         now, long_ago = ask(ann, "why"), ask(ann, "why", "--at", "2h ago")
