@@ -29,7 +29,9 @@ def find_mosquitto() -> str:
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
+    """The system gives it to nobody else for a minute, since it is left in TIME_WAIT. Bind it with SO_REUSEADDR."""
+    with socket.create_server((HOST, 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
