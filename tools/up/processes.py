@@ -91,9 +91,11 @@ class Process:
         sys.stdout.flush()
         gc.collect()
         gc.freeze()  # or the child's collector would write to every shared page
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # until the child has dropped our handlers
         parent, self._pid = os.getpid(), os.fork()
         if self._pid == 0:
             self._be_child(parent)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         os.close(self._stdout.inlet)
         os.close(self._stderr.inlet)
 
@@ -102,6 +104,7 @@ class Process:
         try:
             for number in STOP_SIGNALS:
                 signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             os.setsid()  # Ctrl-C must reach only `up`, which stops its children in order
             _LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(self._if_orphaned))
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
