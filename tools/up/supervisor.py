@@ -80,9 +80,14 @@ class Supervisor:
             with contextlib.suppress(_Stopped):
                 self._run(announce)
         finally:
-            processes.stop(self._cameras.values(), _CAMERAS_STOP_S)
-            processes.stop(self._services.values(), _HUB_STOP_S)
-            processes.stop(self._mosquitto, _BROKER_STOP_S)
+            deadline = time.monotonic()  # what one part leaves of its share goes to the next, for a busy machine
+            for part, share_s in (
+                ([*self._cameras.values()], _CAMERAS_STOP_S),
+                ([*self._services.values()], _HUB_STOP_S),
+                (self._mosquitto, _BROKER_STOP_S),
+            ):
+                deadline = max(deadline, time.monotonic()) + share_s
+                processes.stop(part, deadline - time.monotonic())
 
     def _run(self, announce: Callable[[str], None]) -> NoReturn:
         fleet = self._load()
