@@ -20,7 +20,7 @@ from farwatch.tools.fleet.simulation import Simulation, write_device
 from farwatch.tools.fleet.survey import Survey
 from support import needs
 from support.broker import eventually, mosquitto
-from support.fleet import Operator, public_key_of, signed
+from support.fleet import Operator, caught_up, public_key_of, signed
 
 BLIND = {"source": {"url": "picamera2://9"}}
 
@@ -43,7 +43,7 @@ def bob(tmp_path, capsys, broker):
 def online(tmp_path, broker, ann, heard):
     @contextlib.contextmanager
     def online(names, keys=None, probation_s=20):
-        count, more = len(heard.payloads("reported")), {"fleet": {"probation_s": probation_s}}
+        count, more = len(caught_up(heard).payloads("reported")), {"fleet": {"probation_s": probation_s}}
         with Simulation(
             write_device(tmp_path, n, broker.url, keys or [ann.public_key], more) for n in names
         ) as running:
@@ -54,7 +54,8 @@ def online(tmp_path, broker, ann, heard):
 
 
 def sent(heard):
-    return "".join(message.topic.split("/")[1] for message in heard.messages if message.topic.endswith("desired"))
+    topics = [message.topic for message in caught_up(heard).messages]
+    return "".join(topic.split("/")[1] for topic in topics if topic.endswith("desired"))
 
 
 def lost_s(devices):
@@ -166,7 +167,7 @@ def test_another_operator_rolls_back_the_last_change_and_no_more(ann, bob, onlin
         assert (bob.results("rollback"), sent(heard)) == ((0, {"d": "offline"}), "abcd" + "abd" + "adb")
         assert (ann.run("apply"), "was rolled back; nothing was sent" in ann.err) == (1, True)
         assert (ann.run("apply", "--force"), lost_s(devices)) == (0, [2, 2, 2])
-    assert json.loads(heard.json("desired")[-5]["document"])["config"] == lost_after(1)
+    assert json.loads(caught_up(heard).json("desired")[-5]["document"])["config"] == lost_after(1)
 
 
 def test_a_rollback_does_not_restore_a_config_that_never_passed(ann, online):
@@ -213,8 +214,8 @@ def test_a_key_is_replaced_without_stranding_an_offline_device(ann, bob, online,
         assert bob.results("apply", defaults=lost_after(2)) == (0, {"a": "confirmed", "b": "offline"})
         assert "does not trust" in ann.ask("apply", "--device", "a", defaults=lost_after(3))[1]["a"]["detail"]
     with online("b") as devices:
-        eventually(lambda: lost_s(devices) == [2] and heard.json("reported")[-1]["state"] == "applied")
-        assert bob.results("keys") == (0, {"b": "confirmed"})
+        eventually(lambda: heard.json("reported")[-1].items() >= {"revision": 2, "state": "applied"}.items())
+        assert (lost_s(devices), bob.results("keys")) == ([2], (0, {"b": "confirmed"}))
 
 
 def test_plan_warns_of_an_old_version_and_shows_no_control_code(ann, online, heard):

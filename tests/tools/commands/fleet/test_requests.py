@@ -20,7 +20,7 @@ from farwatch.tools.commands.fleet.requests import parse_time
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
 from support.daemon import farwatch, running, write_config
-from support.fleet import Operator, signed
+from support.fleet import Operator, caught_up, signed
 from support.garden import MAGENTA, magenta, passing
 from support.video import write_video
 
@@ -57,13 +57,15 @@ def test_the_log_outlasts_a_hang_and_a_restart_and_an_idle_camera_writes_nothing
 
     with farwatch("run", "-c", config()) as process:
         until_state(heard, "watching")
+        eventually(lambda: "watching" in str(logbook.read(tmp_path / "state")))  # it is logged after it is sent
         process.send_signal(signal.SIGABRT)  # as the watchdog does
         process.wait()
+    eventually(lambda: heard.payloads("availability")[-1] == b"offline")  # the will follows its last health
     count = len(heard.json("health"))
     with farwatch("run", "-c", config(health={"interval_s": 1})) as process:
         until_state(heard, "watching", count)
         assert (ann.run("restart", "--device", "cam"), ann.out, process.poll()) == (0, "cam has restarted.\n", None)
-        until_state(heard, "watching", len(heard.json("health")))
+        until_state(heard, "watching", len(caught_up(heard).json("health")))
         log = "\n".join(ask(ann, "logs")["lines"])
         before, count = files(), len(heard.json("health"))
         eventually(lambda: len(heard.json("health")) > count + 2)
@@ -80,7 +82,7 @@ def test_a_request_needs_a_trusted_key_and_works_once(ann, config, heard, tmp_pa
         stranger = Operator(tmp_path / "bob", capsys, ann.tables["mqtt"]["url"])
         assert (stranger.run("restart", "--device", "cam"), "does not trust" in stranger.err) == (1, True)
         ask(ann, "logs")
-        genuine = heard.json("signed")[-1]
+        genuine = caught_up(heard).json("signed")[-1]
         for name in (genuine["id"], "another"):  # with its old id, and with a challenge of its own
             if name == "another":
                 heard.publish("farwatch/cam/command/challenge", json.dumps({"id": name}))
@@ -97,7 +99,7 @@ def test_a_long_log_comes_in_parts_within_the_limit_and_holds_no_secret(ann, con
         told = ask(ann, "logs", "-n", 2000)["lines"]
     assert 0.9 * MAX_ANSWER_BYTES < len(json.dumps(told, separators=",:")) < MAX_ANSWER_BYTES
     assert told[-1].split()[::2] == ["1999", "rtsp://cam", 200 * "."]
-    assert ("hunter2" in str(told), heard.json("reply")[-1]["parts"] > 1) == (False, True)
+    assert ("hunter2" in str(told), caught_up(heard).json("reply")[-1]["parts"] > 1) == (False, True)
 
 
 def test_a_camera_that_cannot_answer_is_told_from_one_that_does_not(ann, heard):
@@ -128,8 +130,8 @@ def test_why_gives_the_health_of_that_time(ann, config, heard, monkeypatch):
 
 @pytest.mark.slow
 def test_why_shows_a_near_miss_masked_and_forgets_it_at_a_new_privacy_zone(ann, config, heard, tmp_path):
-    def pictures():
-        return [base64.b64decode(miss["jpeg"]) for miss in ask(ann, "why")["near_misses"]]
+    def pictures(reason=""):
+        return [base64.b64decode(miss["jpeg"]) for miss in ask(ann, "why")["near_misses"] if reason in miss["reason"]]
 
     def scene():
         for picture in passing():
@@ -139,7 +141,7 @@ def test_why_shows_a_near_miss_masked_and_forgets_it_at_a_new_privacy_zone(ann, 
     zones = {"garden": {"polygon": [[0, 0.55], [1, 0.55], [1, 1], [0, 1]], "privacy": True}}
     with running(config(scene(), events={"min_travel_px": 5000})):
         eventually(lambda: heard.json("reported"))
-        eventually(lambda: any(map(magenta, pictures())), timeout=60)
+        eventually(lambda: any(map(magenta, pictures("min_travel_px"))), timeout=60)
         ann.run("why", "--device", "cam", "--out", tmp_path / "why")
         assert ("less than min_travel_px" in ann.out, str(tmp_path / "why/near-miss-01.jpg") in ann.out) == (True, True)
         heard.publish("farwatch/cam/config/desired", signed(ann.key, 1, {"zones": zones}), retain=True)

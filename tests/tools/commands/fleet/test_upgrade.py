@@ -6,6 +6,8 @@ import os
 import random
 import subprocess
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,7 +25,7 @@ from farwatch.tools.fleet.simulation import SimulatedDevice, Simulation, write_d
 from support import needs
 from support.board import Board
 from support.broker import Subscriber, eventually, mosquitto
-from support.fleet import Operator
+from support.fleet import Operator, caught_up
 from support.wheels import tiny_wheel
 
 RELEASED_ACL = """
@@ -63,7 +65,9 @@ class Camera(SimulatedDevice):
             self.board.serve()
 
     def close(self):
-        self._upgrader._downloader.want(None, (), "")
+        if download := self._upgrader._downloader._download:
+            download.close()
+            download._worker.join()  # as at the end of a process, it must store nothing more
         super().close()
 
 
@@ -79,7 +83,7 @@ class Site:
             reports = [report for report in self.heard.json("reported")[count:] if report["device"] == name]
             return reports and ("software" in reports[-1] or not allowed)
 
-        count, more = len(self.heard.json("reported")), {"fleet": {"allow_upgrade": allowed}}
+        count, more = len(caught_up(self.heard).json("reported")), {"fleet": {"allow_upgrade": allowed}}
         urls = {name: self.broker.url.replace("//", f"//{name}:pw@") for name in names}
         with Simulation(write_device(self.folder, n, urls[n], [self.ann.public_key], more) for n in names) as running:
             eventually(lambda: all(map(has_reported, names)))
@@ -91,7 +95,7 @@ class Site:
 
     def pieces(self):
         """The latest payload of each piece's topic."""
-        return {m.topic: m.payload for m in list(self.heard.messages) if m.topic.count("/") == 5}
+        return {m.topic: m.payload for m in list(caught_up(self.heard).messages) if m.topic.count("/") == 5}
 
 
 @pytest.fixture
@@ -129,7 +133,7 @@ def test_a_wheel_goes_out_in_waves_with_only_the_missing_dependencies(site):
         assert site.upgrade("--skip", "c", requires=requires) == (0, {})
     with site.online("c"):
         eventually(lambda: site.boards["c"].version_of() == "2.0")
-    sent = [m.topic.split("/")[1] for m in site.heard.messages if m.topic.endswith("command/upgrade")]
+    sent = [m.topic.split("/")[1] for m in caught_up(site.heard).messages if m.topic.endswith("command/upgrade")]
     versions = [site.boards["b"].version_of(name) for name in ("farwatch", "old", "new", "deep")]
     assert (sent, versions, len(site.pieces())) == (["a", "b", "c"], ["2.0", "1.0", "1.5", "1.0"], 9)
     assert {topic.split("/")[1] for topic, piece in site.pieces().items() if piece} == {"c"}
@@ -153,14 +157,18 @@ def test_a_transfer_resumes_after_a_break_and_the_broker_holds_little_of_it(site
         taken.extend([1] * (took := real(self, connection, file)))
         return took
 
+    def monotonic():
+        """The operator's second lasts a minute until the break, and is then over."""
+        return time.monotonic() / (60 if len(taken) < 40 else 1)
+
     taken, mended = [], threading.Event()
+    monkeypatch.setattr(rollout, "time", SimpleNamespace(monotonic=monotonic, sleep=time.sleep))
     monkeypatch.setattr(Download, "_take_piece", take_piece)
     monkeypatch.setattr(feeding, "AHEAD_BYTES", 36 * PIECE_BYTES)
     large = {"files": {"farwatch/noise": random.Random(0).randbytes(80 * PIECE_BYTES)}}
     with site.online("a"):
         assert "goes on from there" in site.upgrade("--device", "a", "--timeout", 1, **large)[1]["a"]
-        eventually(lambda: len(taken) >= 36)
-    assert sum(map(bool, site.pieces().values())) == 36
+    assert (len(taken), sum(map(bool, site.pieces().values()))) == (40, 36)
     with next(site.folder.glob("a/upgrade/*.part")).open("ab") as partial:
         partial.write(b"torn by a power cut")
     mended.set()
@@ -197,7 +205,7 @@ def test_each_device_that_cannot_be_upgraded_says_why_and_a_bad_wheel_sends_noth
         assert "not for its Python" in site.upgrade(tag="cp39-cp39-win_amd64")[1]["c"]
         (wheel := tiny_wheel(site.folder)).write_bytes(wheel.read_bytes()[:-30])
         assert (site.ann.run("upgrade", "--wheel", wheel), "cut short" in site.ann.err) == (2, True)
-    assert not site.heard.payloads("upgrade")
+    assert not caught_up(site.heard).payloads("upgrade")
 
 
 def test_a_sites_own_model_travels_with_its_config_and_a_rollback_needs_no_file(site):
