@@ -80,7 +80,7 @@ def test_footage_is_split_by_stage_at_any_rate(capsys, tmp_path):
 
 def test_scan_is_timed_beside_the_decoder(capsys, tmp_path):
     video = write_video(tmp_path / "a.mp4", walk(12), 10, "libx264", "yuv420p")
-    wall, cpu = figures(capsys, f"scan {video} --rounds 1")
+    wall, cpu = figures(capsys, f"scan {video} --rounds 3")  # a garbage collection can outweigh one
     assert (wall["clock"], 0 < cpu["FFmpeg, ms"] < cpu["scan, ms"]) == ("wall", True)
 
 

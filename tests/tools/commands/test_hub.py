@@ -86,10 +86,11 @@ def test_kills_at_any_moment_lose_no_alert(tmp_path, broker, heard):
         routes = f'mqtt.url = "{broker.url}"\n[routes.a]\nto = ["{phone}"]\nwebhook = "{url}"\nfaults = false'
         (tmp_path / "routes.toml").write_text(routes)
         arguments = "hub", f"--routes={tmp_path}/routes.toml", "--port=0", f"--state-dir={tmp_path}/hub"
-        for _ in range(3):
+        for least in (4, 8, 12):
             with started(*arguments) as hub:
                 is_done.clear()
-                (camera := threading.Thread(target=keep_sending)).start()
+                (camera := threading.Thread(target=keep_sending, daemon=True)).start()
+                eventually(lambda least=least: len(names) >= least)
                 time.sleep(chance.uniform(0.1, 0.5))
                 hub.kill()
                 is_done.set()

@@ -7,7 +7,7 @@ import pytest
 from farwatch.tools.bench.loopback import HOST, free_port
 from farwatch.tools.cli import main
 from farwatch.tools.synthetic.walk import walk
-from support.broker import eventually
+from support.broker import Subscriber, eventually
 from support.daemon import farwatch, running, write_config
 from support.people import Cameras, MailServer, ntfy_server
 from support.video import write_video
@@ -15,14 +15,17 @@ from support.video import write_video
 
 @contextlib.contextmanager
 def relay_process(folder, broker, *options):
+    """Pictures have a connection of their own. Its complaint about a retained one shows that it listens too."""
     log = folder / "relay.log"
+    with Subscriber(broker) as camera:
+        camera.publish("farwatch/probe/clip/none", "no video", retain=True)
     with (
         log.open("w") as file,
         farwatch(
             "notify", broker.url, "--no-identify", "--state-dir", folder / "relay", *options, stderr=file
         ) as process,
     ):
-        eventually(lambda: "listening to" in log.read_text(), timeout=60)
+        eventually(lambda: all(words in log.read_text() for words in ("listening to", "probe/clip")), timeout=60)
         yield process
 
 
@@ -98,8 +101,8 @@ def test_a_walker_reaches_ntfy_with_its_picture_and_a_map(tmp_path, broker, hear
     config = write_config(tmp_path, write_video(tmp_path / "walk.mkv", walk()), broker.url, site=site)
     with ntfy_server(tmp_path) as ntfy, relay_process(tmp_path, broker, "--to", ntfy.url("all")), running(config):
         (message,) = eventually(lambda: ntfy.messages("all"), timeout=120)
-        assert ntfy.picture(message) == heard.payloads("snapshot")[0]
-    start = heard.json("event")[0]
+        assert ntfy.picture(message) == eventually(lambda: heard.payloads("snapshot"))[0]
+    start = eventually(lambda: heard.json("event"))[0]
     assert start["event"][:8] in message["message"]
     assert f"mlat={start['position']['latitude']:.6f}" in message["message"]
 
