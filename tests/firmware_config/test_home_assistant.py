@@ -56,6 +56,10 @@ class HomeAssistant:
         """As a phone fetches it: over HTTP, and only now."""
         return self.request(notification["data"]["image"]) if "image" in notification["data"] else None
 
+    def wait_until_kept(self, file):
+        """That it exists is not enough: a blueprint disowns it if the next picture comes before its last check."""
+        eventually(lambda: f"farwatch/{file}" in (self.folder / "kept").read_text().split())
+
     def publish(self, level, payload, retain=False):
         self.heard.publish(f"farwatch/mast/{level}", payload, retain)
 
@@ -107,6 +111,7 @@ def home(tmp_path_factory):
     shutil.copytree(files("farwatch.firmware_config") / "home_assistant", folder / "blueprints/automation/farwatch")
     (folder / "media").mkdir()
     (folder / "phone.jsonl").touch()
+    (folder / "kept").touch()
     (folder / "configuration.yaml").write_text(yaml.dump(configuration(folder, port)))
     with (
         mosquitto(folder) as broker,
@@ -138,9 +143,11 @@ def told(home, names):
 def test_events_a_second_apart_each_carry_their_own_picture(home):
     names = [new_id() for _ in range(8)]
     for index, name in enumerate(names):
+        next_due = time.monotonic() + 1
         for send in (home.snapshot, home.start) if index % 3 == 2 else (home.start, home.snapshot):
             send(name)
-        time.sleep(1)
+        home.wait_until_kept(f"mast/{name}.jpg")
+        time.sleep(max(0, next_due - time.monotonic()))
     assert [*map(home.picture, told(home, names))] == [*map(jpeg_of, names)]
 
 
@@ -175,12 +182,13 @@ def test_a_possible_event_is_told_only_once_it_is_confirmed_unless_that_is_asked
     for name in (doubtful, confirmed):
         home.start(name, device=device, level="possible")
         home.snapshot(name, device)
-        eventually((home.folder / f"media/farwatch/{device}/{name}.jpg").exists)
+        home.wait_until_kept(f"{device}/{name}.jpg")
     home.start(confirmed, "update", device, confirms=True)
     home.start(confirmed, "update", device)
     home.start(last := new_id(), device=device)
     home.snapshot(last, device)
     told(home, [confirmed, last])
+    eventually(lambda: len(home.phone(doubtful) + home.phone(confirmed)) >= count)  # each run has its own pace
     assert len(home.phone(doubtful) + home.phone(confirmed)) == count
 
 
@@ -205,7 +213,7 @@ def test_an_incident_is_told_only_of_news_that_is_not_ignored_with_its_latest_pi
     name = new_id()
     for frame in (1, 2):
         home.snapshot(name, "north-gate", frame)
-        eventually((home.folder / f"media/farwatch/north-gate/{name}-{frame}.jpg").exists)
+        home.wait_until_kept(f"north-gate/{name}-{frame}.jpg")
     home.alert(name, label="animal")
     home.alert(name, type="update", news=[], label="vehicle")
     home.alert(name, type="end", news=[], label="vehicle")

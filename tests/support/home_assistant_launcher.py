@@ -1,6 +1,7 @@
 """Runs the real Home Assistant on loopback alone, under its own Python: launcher.py CONFIG_DIR BROKER_PORT.
 
 A stand-in for a phone's `notify.phone` appends each call to phone.jsonl. Once all is up, a token is written to `token`.
+The name of each picture's file is appended to `kept` when a blueprint announces it.
 """
 
 import asyncio
@@ -23,7 +24,13 @@ async def main(folder, broker_port):
         with (folder / "phone.jsonl").open("a") as file:
             file.write(json.dumps(call.data) + "\n")
 
+    def keep(event):
+        with (folder / "kept").open("a") as file:
+            file.write(event.data["file"] + "\n")
+
     hass.services.async_register("notify", "phone", phone)
+    for kind in ("farwatch_picture_saved", "farwatch_picture_ready"):
+        hass.bus.async_listen(kind, keep)
     assert await async_setup_component(hass, "mqtt", {})
     flow = await hass.config_entries.flow.async_init("mqtt", context={"source": "user"})
     others = {"set_client_cert": False, "set_ca_cert": "off"}
@@ -33,7 +40,8 @@ async def main(folder, broker_port):
     await hass.async_start()
     user = await hass.auth.async_create_system_user("phone", group_ids=["system-admin"])
     token = hass.auth.async_create_access_token(await hass.auth.async_create_refresh_token(user))
-    await asyncio.to_thread((folder / "token").write_text, token)
+    await asyncio.to_thread((folder / "token.new").write_text, token)
+    (folder / "token.new").rename(folder / "token")  # so that it is never seen empty
     await asyncio.Event().wait()
 
 
