@@ -80,7 +80,7 @@ class AlertSubscriber(Subscription):
     def close(self, timeout_s: float = 2) -> None:
         super().close(timeout_s)
         if isinstance(self._tables, ProgressFile) and not self._worker.is_alive():
-            self._tables.close()
+            self._tables.close(timeout_s)
 
     def _greet(self, connection: Connection) -> None:
         self._fetches = {}

@@ -184,8 +184,13 @@ class ProgressFile:
                     failed.backup(self._database)
             return self._database.execute(query, values).fetchall()
 
-    def close(self) -> None:
-        self._database.close()
+    def close(self, timeout_s: float) -> None:
+        """A message that is being handed over must still be noted, or the next run would repeat it."""
+        if self._lock.acquire(timeout=timeout_s):
+            try:
+                self._database.close()
+            finally:
+                self._lock.release()
 
     def _warn(self, error: Exception) -> None:
         log.warning("%s cannot be used (%s), so the next run will not know what this one missed", self._path, error)

@@ -8,7 +8,7 @@ from farwatch.edge.config.delivery import MqttSettings
 from farwatch.edge.errors import FarwatchError
 from farwatch.tools.subscriber import alerts
 from farwatch.tools.subscriber.alerts import AlertSubscriber
-from farwatch.tools.subscriber.progress import Gap
+from farwatch.tools.subscriber.progress import Gap, Progress, ProgressFile
 from support.broker import Subscriber, eventually, mosquitto
 from support.delivery import ends, linked, report_health
 from support.messages import event
@@ -145,6 +145,15 @@ def test_a_message_that_is_refused_comes_again(broker, heard, listener):
         eventually(lambda: subscriber.connected)
         heard.publish("farwatch/cam/event", event(id="m1", seq=1, stream="a").model_dump_json())
         assert eventually(lambda: listener.ids) == ["m1"]
+
+
+def test_a_stop_does_not_close_the_state_file_under_a_message_that_is_being_handed_over(tmp_path):
+    tables = ProgressFile(tmp_path / "progress")
+    with tables.transaction():
+        tables.close(0)
+        Progress(tables).note_seen("cam", "m1")
+    tables.close(0)
+    assert Progress(ProgressFile(tmp_path / "progress")).has_seen("cam", "m1")
 
 
 def test_a_state_file_that_cannot_be_used_is_named_and_stops_nothing(broker, heard, listener, caplog):
