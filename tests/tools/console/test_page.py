@@ -48,11 +48,13 @@ def test_from_the_fleet_to_an_alert_and_a_close_look(page, console, camera):
     expect(row).to_contain_text("own file")
     assert fits(page)
     eventually(
-        lambda: any(entry.get("clip") and entry["crops"] for entry in ask(console.with_token, "/api/alerts").json)
+        lambda: any(entry.get("clip") and entry["crops"] for entry in ask(console.with_token, "/api/alerts").json),
+        180,  # the kernels may have to be compiled first
     )
     row.get_by_text("just now").click()
     alert = page.locator(".alert", has=page.locator(".crops img")).filter(has=page.locator("video")).last
-    alert.scroll_into_view_if_needed()
+    # Each update replaces the card, and Playwright's own scrolling fails on one that goes while it waits.
+    eventually(lambda: alert.evaluate("card => (card.scrollIntoView({block: 'nearest'}), card.isConnected)"))
     expect(alert.locator("video.started")).to_have_js_property("videoWidth", 320)
     expect(alert.locator(".tag", has_text="yard")).to_be_visible()
     expect(alert.get_by_label("The target, enlarged")).to_be_visible()
@@ -151,6 +153,8 @@ def test_the_plan_puts_alerts_in_their_cameras_field_of_view(page, console):
     position = Geometry(SiteSettings(**site), 1600, 1200).position(Box(1400, 600, 10, 20))
     console.cam.alert("walker", position=position)
     console.cam.alert("bird", position={"bearing_deg": 85})
+    # The plan is drawn anew for whatever comes later, which must not be while it is measured.
+    eventually(lambda: len(ask(console.with_token, "/api/alerts").json) == 2)
     page.get_by_role("link", name="Plan").click()
     expect(page.locator(".place")).to_have_count(2)
     expect(page.locator(".camera text")).to_have_text("cam")
@@ -186,7 +190,8 @@ def test_a_link_to_an_alert_leads_through_the_login(page, tmp_path):
     listener = Listener(port := free_port(), "127.0.0.2", f"https://cameras.test:{port}", *self_signed(tmp_path, "tls"))
     with mosquitto(tmp_path) as broker, Subscriber(broker) as others, console_at(broker, tmp_path, listener) as url:
         page.set_content(f'<a href="{url}#/alerts/e7">A notification</a>')
-        page.get_by_role("link").click()
+        with page.expect_navigation():
+            page.get_by_role("link").click()
         for password in ("wrong", "a long password"):
             assert fits(page)
             page.get_by_label("Password").fill(password)

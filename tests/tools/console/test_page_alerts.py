@@ -97,7 +97,9 @@ def test_an_incident_has_its_label_and_best_picture_and_possible_events_are_a_cl
     expect(page.locator(".label")).to_have_text(["Possible movement", "Movement"])
     page.get_by_role("button", name="Possible movement").click()
     page.get_by_role("button", name="Bird").click()
+    expect(page.locator(".label")).to_have_text(["Bird", "Movement"])
     page.get_by_label("Possible events too").uncheck()
+    page.reload()  # or the list from before would pass for the new one
     expect(page.locator(".label")).to_have_text(["Bird", "Movement"])
     page.get_by_label("Label").select_option("unknown")
     expect(page.locator(".label")).to_have_text(["Movement"])
@@ -155,7 +157,8 @@ def test_marks_lead_to_a_rule_that_is_applied_only_when_asked(page, console):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     expect(page.locator(".review")).to_contain_text("Marked as real.")
     page.get_by_text("Copy link").click()
-    assert page.evaluate("navigator.clipboard.readText()") == page.url == f"{console.url}#/alerts/walker"
+    copied = eventually(lambda: page.evaluate("navigator.clipboard.readText()"))
+    assert copied == page.url == f"{console.url}#/alerts/walker"
 
     page.goto(f"{console.url}#/alerts/e6")
     page.get_by_label("Clear the mark").click()

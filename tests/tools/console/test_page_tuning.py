@@ -21,6 +21,8 @@ TRIANGLE, OTHER = [(0.1, 0.1), (0.5, 0.1), (0.1, 0.5)], [(0.6, 0.1), (0.9, 0.1),
 
 def tune(page, console):
     console.cam.health()
+    # The page asks for a picture only once, and a camera that has not been heard yet gives none.
+    eventually(lambda: ask(console.with_token, "/api/cameras/cam").json["state"] == "watching")
     page.goto(f"{console.url}#/tuning/cam")
     expect(page.get_by_alt_text("The camera's view")).to_be_visible()
     return page
@@ -292,6 +294,7 @@ def test_a_new_privacy_zone_says_what_it_costs_and_then_shows_in_no_picture(page
         console.cam.snapshot(console.cam.alert(name, box=box))
     close_up = PictureLabel(frame_size=FRAME, rotation=0, close_up=(300, 200, 40, 40), masked=())
     console.cam.send("crop/left/1", close_up.on_jpeg(to_jpeg(np.ones((40, 40), np.uint8))))
+    eventually(lambda: ask(console.with_token, "/api/pictures/3").status == 200)
     draw(tune(page, console), TRIANGLE)
     page.get_by_label("Rule").select_option("privacy")
     save(page)
