@@ -60,8 +60,9 @@ def test_an_upgraded_daemon_sends_what_waited_stays_disarmed_and_leaves_the_evid
     def sent():
         return [(message.topic.removeprefix("farwatch/cam/"), message.payload) for message in list(heard.messages)]
 
-    with running(site / "cam.toml"):
-        eventually(lambda: set(before) <= set(sent()) and heard.json("health") and heard.json("reported"), 60)
+    with running(site / "cam.toml") as daemon:
+        eventually(lambda: set(before) <= set(sent()) and heard.json("health") and heard.json("reported"), 120)
+        eventually(lambda: not daemon._frames.uplink.waiting)  # a picture's file has another name until it is answered
     health, report = heard.json("health")[-1], heard.json("reported")[-1]
     assert (health["armed"], health["seq"], health["problems"], report["revision"]) == (False, 4, [], 3)
     assert (len(before), heard.payloads("event")) == (4, [payload for topic, payload in before if topic == "event"])

@@ -104,7 +104,7 @@ def test_viewers_share_pictures_and_take_turns_within_the_cameras_allowance(brok
         camera, viewfinder = StandIn(others), Viewfinder(hub)
         camera.health()
         camera.report(config={"commands": {"pictures_per_minute": 200}})
-        eventually(lambda: hub.cameras["cam"].report)
+        eventually(lambda: hub.cameras["cam"].report and hub.cameras["cam"].health)  # each on its own connection
         began, chips = time.monotonic(), [None, None, None, (1, 1)]
         watched = viewers.map(lambda chip: [viewfinder.picture("cam", chip).ok for _ in range(3)], chips)
         assert [*watched] == [[True] * 3] * 4

@@ -288,7 +288,8 @@ def test_with_an_old_login_people_are_told_and_the_log_names_the_line_of_the_acl
     assert caplog.text.count("`topic write farwatch/+/alert`") == 1
 
 
-def test_a_route_follows_the_sun_of_each_camera(site, heard):
+def test_a_route_follows_the_sun_of_each_camera(site, heard, monkeypatch):
+    monkeypatch.setattr(pacing, "_QUIET_S", 0)
     places = {"day": {"latitude": 0, "longitude": 0}, "night": {"latitude": 0, "longitude": 179}, "nowhere": None}
     with site.running(schedule=["sunset-sunrise"], time_zone="UTC") as hub:
         for device, place in places.items():

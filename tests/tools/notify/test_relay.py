@@ -119,6 +119,7 @@ def test_nothing_is_lost_or_told_twice_through_each_restart(relay, ntfy, cameras
     with relay(ntfy.url("all")) as running:
         names = [cameras.alert()]
         awaited(ntfy, names[-1])
+        eventually(lambda: not waiting(running))  # ntfy lists a message before it answers for it
         ntfy.stop()
         names.append(cameras.alert())
         eventually(lambda: "cannot be reached" in str(running.faults))
@@ -139,6 +140,7 @@ def test_nothing_is_lost_or_told_twice_through_each_restart(relay, ntfy, cameras
 @pytest.mark.slow
 def test_a_backlog_is_one_digest_that_names_each_event_and_says_it_is_late(relay, ntfy, cameras, monkeypatch):
     monkeypatch.setattr(pacing, "_QUIET_S", 600)
+    monkeypatch.setattr(pacing, "_LONGEST_GATHERING_S", 600)
     with relay(ntfy.url("all")) as running:
         names = [cameras.alert(time=datetime.now(timezone.utc) - timedelta(hours=3)) for _ in range(100)]
         eventually(lambda: sum(owed.has_picture for owed in waiting(running)) == 100)
@@ -257,8 +259,10 @@ def test_people_hear_of_a_lost_broker_and_of_alerts_that_cannot_be_had(relay, nt
 
 def test_the_daily_line_comes_once_a_day_and_a_misspelt_camera_is_named(relay, ntfy, cameras, caplog):
     cameras.report()
+    at_noon = f"Etc/GMT{datetime.now(timezone.utc).hour - 12:+d}"  # so that no day begins between the two runs
+    route = {"to": [ntfy.url("all")], "daily": "0:00", "time_zone": at_noon, "cameras": ["mast", "mats"]}
     for _ in range(2):
-        with relay(routes={"me": {"to": [ntfy.url("all")], "daily": "0:00", "cameras": ["mast", "mats"]}}) as running:
+        with relay(routes={"me": route}) as running:
             running.tend(5)
             awaited(ntfy, cameras.alert())
     assert [message["title"] for message in ntfy.messages("all")].count("Daily check: all is well") == 1

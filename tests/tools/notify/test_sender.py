@@ -208,9 +208,10 @@ class ChoosyMailServer(MailServer):
 
     async def handle_RCPT(self, _server, _session, envelope, address, _options):  # noqa: N802
         self.asked.append(mailbox := address.partition("@")[0])
-        if mailbox not in self.answers:
+        refusal = self.answers.get(mailbox)  # read once, since a test may change them meanwhile
+        if not refusal:
             envelope.rcpt_tos.append(mailbox)
-        return self.answers.get(mailbox, "250 OK")
+        return refusal or "250 OK"
 
     async def handle_DATA(self, _server, _session, envelope):  # noqa: N802
         self.received += envelope.rcpt_tos
