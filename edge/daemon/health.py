@@ -96,6 +96,7 @@ class Reporter:
         outbox = uplink.outbox.health if uplink else OutboxHealth()
         now = self._clock.now()
         view_state, reason = watch.state
+        skipped_looks = watch.pipeline.skipped_looks  # once, since the frame loop goes on counting
         return Health(
             device=self._device,
             time=now.time,
@@ -109,8 +110,8 @@ class Reporter:
             disarmed_until=None if watch.pipeline.armed else self._arming.until,
             problems=tuple(filter(None, problems)),
             dropped_frames=watch.capture.dropped,
-            skipped_looks=watch.pipeline.skipped_looks,
-            look_budget_spent=self._is_budget_spent(watch.pipeline.skipped_looks),
+            skipped_looks=skipped_looks,
+            look_budget_spent=self._is_budget_spent(skipped_looks),
             source=watch.capture.in_force(),
             stream=latest.stream if latest else None,
             seq=latest.seq if latest else 0,
