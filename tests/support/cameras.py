@@ -14,6 +14,7 @@ import numpy as np
 
 from farwatch.edge.config.source import SourceSettings
 from farwatch.edge.sources import open_source
+from farwatch.edge.sources.capture import Capture
 from farwatch.tools.bench.loopback import HOST, free_port, wait_for_port
 from support import needs
 
@@ -34,6 +35,26 @@ def paced(items, fps):
     for item in items:
         yield item
         time.sleep(1 / fps)
+
+
+def shorten_timeout(source, timeout_s):
+    """Of a camera that is open, since opening can take seconds on a busy machine."""
+    camera = source._source
+    camera._settings = camera._settings.model_copy(update={"timeout_s": timeout_s})
+
+
+def play_in_step(monkeypatch, patience_s=30, is_held=lambda frame: False):
+    """A live source drops no frame unless it has waited that long, and keeps one back for as long as it is held."""
+    offer = Capture._offer
+
+    def offer_in_step(capture, frame, fps):
+        while is_held(frame) and not capture._stopping.wait(0.01):
+            pass
+        with capture._changed:
+            capture._changed.wait_for(lambda: capture._waiting is None, patience_s)
+        offer(capture, frame, fps)
+
+    monkeypatch.setattr(Capture, "_offer", offer_in_step)
 
 
 @contextlib.contextmanager

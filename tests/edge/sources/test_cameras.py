@@ -10,7 +10,7 @@ from farwatch.edge.sources import SourceError
 from farwatch.edge.sources.base import BufferPool
 from farwatch.edge.sources.decoding import FrameSkipper
 from farwatch.tools.synthetic.walk import walk
-from support.cameras import jetson_path, opened, take
+from support.cameras import jetson_path, opened, shorten_timeout, take
 from support.video import write_video
 
 
@@ -27,7 +27,7 @@ def test_a_jetson_gives_its_largest_mode_without_row_padding(tmp_path, monkeypat
     for word in ("'sensor-mode=1'", "'exposuretimerange=34000 10000000'", "'gainrange=2 2'", "framerate=20/1"):
         assert word in (tmp_path / "gst.log").read_text()
     assert "interpolation" not in (tmp_path / "gst.log").read_text()
-    assert children() == before
+    assert not children() - before
 
 
 @pytest.mark.parametrize(("fps", "asked"), [(0.4, 1), (2.5, 3), (100, 30)])
@@ -44,13 +44,15 @@ def test_a_jetson_is_asked_for_a_whole_rate_and_for_filtered_scaling(tmp_path, m
 def test_a_jetson_reports_a_child_that_hangs_or_dies(tmp_path, monkeypatch, fault, report):
     monkeypatch.setenv("PATH", jetson_path(tmp_path))
     before = children()
-    with opened("jetson://0", fps=20, size=(160, 120), rotation=90, timeout_s=2) as source:
+    with opened("jetson://0", fps=20, size=(160, 120), rotation=90) as source:
         frames = iter(source)
         assert next(frames).pixels.shape == (160, 120)
+        if fault == signal.SIGSTOP:
+            shorten_timeout(source, 0.1)
         os.kill(int((children() - before).pop()), fault)
         with pytest.raises(SourceError, match=report):
             list(frames)
-    assert children() == before
+    assert not children() - before
     with pytest.raises(SourceError, match="Invalid camera device"):
         opened("jetson://3")
 

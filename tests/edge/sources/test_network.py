@@ -16,7 +16,7 @@ import pytest
 
 from farwatch.edge.sources import SourceError, network
 from farwatch.tools.bench.loopback import HOST, MjpegCamera
-from support.cameras import jpeg, opened, paced, take
+from support.cameras import jpeg, opened, paced, shorten_timeout, take
 from support.video import write_video
 
 PASSWORD = "p@ss %d"
@@ -170,8 +170,9 @@ def test_hardware_that_gives_no_picture_is_not_used_again(monkeypatch):
     monkeypatch.setattr(av, "open", open_in_software)
     with MjpegCamera(lambda: paced(itertools.chain([jpeg(flat(100))], itertools.repeat(b"junk")), 50)) as camera:
         opened(camera.url, hwaccel="off").close()
-        # The timeout also covers the opening, which can take half a second on a busy machine.
-        with opened(camera.url, timeout_s=3) as source, pytest.raises(SourceError, match="cannot be decoded"):
-            take(source, 1)
+        with opened(camera.url) as source:
+            shorten_timeout(source, 0.1)
+            with pytest.raises(SourceError, match="cannot be decoded"):
+                take(source, 1)
         opened(camera.url).close()
     assert asked == [False, True, False]

@@ -1,5 +1,6 @@
 """The Pi source on the real picamera2, over a stand-in for libcamera."""
 
+import contextlib
 import gc
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from farwatch.edge.sources import SourceError
 from support import fake_libcamera
 from support.broker import eventually
-from support.cameras import opened, take
+from support.cameras import opened, shorten_timeout, take
 
 
 def test_a_pi_defaults_to_the_full_sensor_with_focus_locked(pi):
@@ -62,18 +63,24 @@ def test_the_longest_exposure_is_held_through_the_night(pi, gain):
 
 
 def test_gaps_are_counted_and_a_stall_is_reported(pi):
-    with opened("picamera2://0", fps=10, timeout_s=2) as source:
+    with opened("picamera2://0", fps=10) as source:
         frames = iter(source)
         assert eventually(lambda: next(frames) and source.lost_frames)  # between its tries, frames go unread
         pi.stalled = True
+        shorten_timeout(source, 0.1)
         with pytest.raises(SourceError, match="stalled"):
             list(frames)
     assert not pi.acquired
 
 
 def descriptors():
+    """Not their count, since a thread of an earlier test may close one at any time."""
     gc.collect()
-    return len(list(Path("/proc/self/fd").iterdir()))
+    found = set()
+    for path in list(Path("/proc/self/fd").iterdir()):
+        with contextlib.suppress(FileNotFoundError):
+            found.add((path.name, path.readlink()))
+    return found
 
 
 @pytest.mark.parametrize(
@@ -89,7 +96,7 @@ def test_a_failure_names_its_fix_and_leaves_nothing_open(pi, url, settings, busy
     pi.acquired, before = busy, descriptors()
     with pytest.raises(SourceError, match=fix):
         opened(url, **settings)
-    assert (pi.acquired, descriptors()) == (busy, before)
+    assert (pi.acquired, descriptors() - before) == (busy, set())
 
 
 def test_a_heap_that_is_forbidden_leaves_the_camera_free(pi, monkeypatch):
@@ -101,7 +108,7 @@ def test_a_heap_that_is_forbidden_leaves_the_camera_free(pi, monkeypatch):
     before = descriptors()
     with pytest.raises(SourceError, match="Permission denied"):
         opened("picamera2://0")
-    assert (pi.acquired, descriptors()) == (False, before)
+    assert (pi.acquired, descriptors() - before) == (False, set())
 
 
 def test_missing_picamera2_gives_the_install_line(monkeypatch):
