@@ -128,6 +128,8 @@ class Capture:
             for frame in source:
                 if offset is None or started is None:
                     offset, started = self._resume_time(source.fps) - frame.time, time.monotonic() - frame.time
+                    if self._last_time is not None:  # or a loop's first frame would push out its last
+                        started = max(started, self.last_arrival + 1 / source.fps - frame.time)
                 if self.settings.kind == "footage" and self.settings.realtime:
                     self._stopping.wait(started + frame.time - time.monotonic())
                 self._offer(dataclasses.replace(frame, time=frame.time + offset), source.fps)

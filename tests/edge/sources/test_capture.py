@@ -13,7 +13,7 @@ from farwatch.edge.sources.capture import Capture
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
 from farwatch.tools.synthetic.walk import walk
 from support.broker import eventually
-from support.cameras import jpeg, mediamtx, paced, publishing
+from support.cameras import jpeg, mediamtx, paced, publishing, shorten_timeout
 from support.tls import self_signed
 from support.video import write_video
 
@@ -56,12 +56,18 @@ def test_a_live_source_gives_its_newest_frame_and_counts_the_rest(tmp_path):
         eventually(lambda: capture.ended)
 
 
+def test_footage_that_loops_in_real_time_keeps_its_pace_at_the_seam(tmp_path):
+    with capturing(write_video(tmp_path / "a.mkv", walk(1), fps=10), realtime=True, loop=True) as capture:
+        first, second = (capture.take(30) for _ in range(2))
+    assert second.arrived - first.arrived > 0.099
+
+
 @pytest.mark.parametrize("report", ["connection broke", "stalled", "cannot be decoded"])
 def test_mjpeg_comes_back_after_a_fault_at_another_size(report):
-    has_seen_frames, has_seen_fault, streams = threading.Event(), threading.Event(), itertools.count()
+    has_seen_frames, has_seen_fault = threading.Event(), threading.Event()
 
     def stream():
-        if next(streams):
+        if has_seen_frames.is_set():
             has_seen_fault.wait()
             yield from endless(grey(160))
         yield from itertools.takewhile(lambda _: not has_seen_frames.is_set(), endless(grey(128)))
@@ -70,8 +76,12 @@ def test_mjpeg_comes_back_after_a_fault_at_another_size(report):
         if report == "cannot be decoded":
             yield from endless(b"junk" * 99)
 
-    with MjpegCamera(stream) as camera, capturing(camera.url, timeout_s=0.7) as capture:
+    # A busy machine can stall too, which must not be taken for another fault.
+    timeout_s = 0.7 if report == "stalled" else 10
+    with MjpegCamera(stream) as camera, capturing(camera.url, timeout_s=timeout_s) as capture:
         before = frame_of_width(capture, 128)
+        if report == "cannot be decoded":
+            shorten_timeout(capture._source, 0.1)
         has_seen_frames.set()
         fault = eventually(lambda: capture.fault)
         before = capture.take(0) or before
