@@ -30,6 +30,8 @@ def running(config):
     finally:
         daemon.stop()
         thread.join()
+        for jobs in (daemon._store.jobs, daemon._views._jobs):  # a stop leaves a slow write to the end of the process
+            jobs._worker.join(30)
 
 
 @contextlib.contextmanager

@@ -47,6 +47,8 @@ def linked(folder, url, mqtt=None, privacy_zones=frozenset, **tables):
         uplink.arming = arming
         with contextlib.closing(uplink):
             yield uplink
+        for link in (uplink._link, uplink._pictures):  # `close` leaves a slow one to the end of the process
+            link._worker.join(30)
 
 
 def picture(number=1, content=b"jpeg"):
@@ -64,6 +66,5 @@ def report_health(uplink):
 def retained(broker, level):
     """What a new subscriber is given."""
     with Subscriber(broker) as late:
-        late.publish("sync", b"")
-        eventually(lambda: late.payloads("sync"))
+        late.catch_up()
         return late.payloads(level)

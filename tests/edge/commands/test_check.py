@@ -28,6 +28,7 @@ def test_a_good_set_up_passes_and_its_test_event_arrives(tmp_path, check):
     with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
         status, found = check(write_config(tmp_path, video, broker.url), "--send-test")
         eventually(lambda: heard.payloads("snapshot"))
+        heard.catch_up()  # the events come on another connection
     assert status == 0
     assert [found[name][:2] for name in ("config", "camera", "speed", "broker", "test")] == ["ok"] * 5
     assert [(event["type"], event["test"]) for event in heard.json("event")] == [("start", True), ("end", True)]

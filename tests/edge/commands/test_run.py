@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -46,7 +47,7 @@ def test_a_killed_daemon_is_announced_and_its_successor_carries_on(tmp_path, vid
         eventually(lambda: heard.payloads("availability") == [b"online", b"offline"])
         with farwatch("run", "-c", write_config(tmp_path, video, broker.url)) as daemon:
             assert daemon.wait(60) == 0
-        eventually(lambda: len(heard.payloads("availability")) == 4)
+        eventually(lambda: heard.payloads("availability")[2:4] == [b"online", b"offline"])  # a will may follow
     events = list({event["id"]: event for event in heard.json("event")}.values())
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert [event["type"] for event in events if event.get("test")] == ["start", "end"]
@@ -58,13 +59,15 @@ def test_a_killed_daemon_is_announced_and_its_successor_carries_on(tmp_path, vid
 
 
 def test_sighup_reloads_and_sigterm_ends_the_open_event(tmp_path, video):
-    with mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
-        config = write_config(tmp_path, video, broker.url, source={"loop": True}, events={"lost_s": 600})
+    # In RAM, since a stop leaves the end for the next run if a busy disk takes a second to sync it.
+    with TemporaryDirectory(dir="/dev/shm") as state, mosquitto(tmp_path) as broker, Subscriber(broker) as heard:
+        tables = {"source": {"loop": True}, "events": {"lost_s": 600}, "device": {"state_dir": state}}
+        config = write_config(tmp_path, video, broker.url, **tables)
         with farwatch("run", "-c", config) as daemon:
             eventually(lambda: heard.json("event"), timeout=120)
             config.write_text("[broken")
             daemon.send_signal(signal.SIGHUP)
-            eventually(lambda: "not valid TOML" in str(heard.json("health")[-1]["problems"]))
+            eventually(lambda: "not valid TOML" in str([one["problems"] for one in heard.json("health")[-1:]]))
             daemon.terminate()
             assert daemon.wait(EXIT_S) == 0
         eventually(lambda: heard.payloads("availability")[-1] == b"offline")

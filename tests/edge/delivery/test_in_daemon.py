@@ -86,7 +86,7 @@ def test_a_disk_that_fills_during_an_outage_costs_pictures_and_no_event(tmp_path
             waits = outbox.health
         assert f"{waits.events + waits.pictures} messages wait" in caplog.text
         with running(config):
-            eventually(lambda: len(heard.payloads("event")) == 1000 and heard.json("health"))
+            eventually(lambda: len(heard.payloads("event")) == 1000 and heard.json("health"), 120)
     assert [message["seq"] for message in heard.json("event")] == list(range(1, 1001))
     assert {kind for kind, count in heard.json("health")[-1]["outbox"]["dropped"].items() if count} == {"picture"}
 
@@ -99,7 +99,7 @@ def test_of_2000_messages_all_outside_two_bad_blocks_arrive(tmp_path, broker, he
     held = spoil(path, [blocks[4], blocks[-4]])
     whole = [message.id for message in messages if message.id.encode() not in held]
     with linked(tmp_path, broker.url) as uplink:
-        eventually(lambda: len(heard.payloads("event")) == len(whole))
+        eventually(lambda: len(heard.payloads("event")) == len(whole), 120)
         assert (uplink.outbox.health.dropped["end"], uplink.outbox.state.seq) == (2000 - len(whole), 2000)
     assert [message["id"] for message in heard.json("event")] == whole
     assert 1970 < len(whole) < 2000

@@ -9,6 +9,7 @@ import re
 import signal
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,11 @@ FAULTS = int(os.environ.get("FARWATCH_FAULTS", 60))
 SEED = int(os.environ.get("FARWATCH_SEED", 5))
 EVENTS_PER_FAULT = 20
 KINDS = ("kill", "broker restart", "full disk", "damaged blocks", "subscriber restart")
+
+
+def is_stopped(thread):
+    with contextlib.suppress(OSError):  # it has just ended
+        return "T (stopped)" in (thread / "status").read_text()
 
 
 class Site:
@@ -45,6 +51,12 @@ class Site:
         assert self.device.is_alive()
         self.device.kill()
         self.device.join()
+
+    def freeze(self):
+        """Its other threads go on writing until one has taken the signal."""
+        os.kill(self.device.pid, signal.SIGSTOP)
+        threads = Path(f"/proc/{self.device.pid}/task")
+        eventually(lambda: all(map(is_stopped, threads.iterdir())))
 
     def listen(self):
         settings = MqttSettings(url=self.broker.url)
@@ -86,7 +98,7 @@ class Site:
             self.let_it_work()
             self.listen()
         elif fault == "damaged blocks":
-            os.kill(self.device.pid, signal.SIGSTOP)
+            self.freeze()
             self.damage()
             os.kill(self.device.pid, signal.SIGCONT)
         if fault == "kill" or (fault == "damaged blocks" and self.chance.random() < 0.7):

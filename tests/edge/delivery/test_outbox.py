@@ -136,7 +136,8 @@ def test_on_a_full_disk_events_take_the_reserve_then_sent_pictures_then_waiting_
         while not any("wait in memory" in problem for problem in outbox.problems):
             disk.fill()
             stored(outbox, *ends(10))
-            pictures = [path.name for path in sorted(disk.folder.rglob("*.jpg"))]
+            with outbox.evidence._disk_lock:  # a write that is tried again makes a folder, and removes it
+                pictures = [path.name for path in sorted(disk.folder.rglob("*.jpg"))]
             stages.append((*pictures, len(kept(outbox)) > outbox.depth("events")))
         unsent = "snapshot-1.unsent.jpg"
         assert [*dict.fromkeys(stages)] == [(unsent, "snapshot-1.jpg", True), (unsent, True), (True,), (False,)]
@@ -155,7 +156,8 @@ def test_what_a_full_disk_has_no_room_for_is_counted_truly(disk, tmp_path, caplo
         for _ in range(20):
             stored(outbox, *ends(50))
         stream = outbox.state.stream
-        copy = shutil.copytree(disk.folder, tmp_path / "copy")  # as a kill would leave it
+        with outbox._lock:  # it keeps trying the disk, and a copy takes longer than a kill
+            copy = shutil.copytree(disk.folder, tmp_path / "copy")  # as a kill would leave it
     disk.empty()
     with opened(copy if killed else disk.folder) as outbox:
         saved, lost = len(waiting(outbox)), dropped(outbox)["end"]
@@ -217,7 +219,9 @@ def test_a_later_format_is_left_untouched(tmp_path):
     assert (tmp_path / "outbox.sqlite").read_bytes() == before
 
 
-def test_the_work_of_sending_a_message_does_not_grow_with_the_queue(tmp_path):
+def test_the_work_of_sending_a_message_does_not_grow_with_the_queue(tmp_path, monkeypatch):
+    monkeypatch.setattr("farwatch.edge.delivery.outbox._MEND_EVERY_S", 3600)  # its steps would be counted too
+
     def steps(count):
         counted = []
         with opened(tmp_path / str(count)) as outbox:

@@ -38,6 +38,7 @@ def test_events_wait_out_an_outage_and_arrive_in_order(tmp_path, broker, heard):
 
 def test_availability_is_right_after_each_kind_of_reconnect(tmp_path, broker, heard):
     def after(fault):
+        heard.catch_up()  # or a restarted broker would send it the last one again
         count = heard.payloads("availability").count(b"online")
         fault()
         eventually(lambda: heard.payloads("availability").count(b"online") > count)
@@ -231,7 +232,9 @@ def test_what_still_does_not_fit_is_set_aside_and_reported(tmp_path):
         assert (uplink.outbox.health.dropped["start"], "set aside" in uplink.problems[0]) == (1, True)
 
 
-def test_two_devices_with_one_id_say_so_and_one_that_merely_reconnects_does_not(tmp_path, broker, heard):
+def test_two_devices_with_one_id_say_so_and_one_that_merely_reconnects_does_not(tmp_path, broker, heard, monkeypatch):
+    monkeypatch.setattr("farwatch.edge.delivery.link._STEADY_S", 0)  # or each missed round would double the pauses
+
     def report(*uplinks):
         for uplink in uplinks:
             report_health(uplink)
@@ -396,7 +399,7 @@ def test_a_backlog_waits_for_home_assistant_to_come_back_to_a_broker_that_forgot
         eventually(lambda: not uplink.connected)
         uplink.send([event()], pictures=[picture()])
         broker.start()
-        eventually(lambda: uplink._link.caught_up)
+        eventually(lambda: uplink._link.caught_up and uplink.outbox.is_stored)  # until then the event may count twice
         with Subscriber(broker) as home_assistant:
             assert uplink.waiting == 2
             home_assistant.publish("homeassistant/status", b"online")
