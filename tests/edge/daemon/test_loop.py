@@ -7,6 +7,7 @@ import threading
 import time
 import urllib.request
 import weakref
+from collections import deque
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,10 +24,11 @@ from farwatch.edge.daemon.hook import Hook
 from farwatch.edge.protocol.documents import public_key_of
 from farwatch.edge.sources import capture
 from farwatch.edge.system import clock
+from farwatch.edge.system.watchdog import Watchdog
 from farwatch.tools.bench.loopback import HOST, MjpegCamera, free_port
 from farwatch.tools.synthetic.walk import walk
 from support.broker import Subscriber, eventually, mosquitto
-from support.cameras import jpeg, paced
+from support.cameras import jpeg, paced, play_in_step
 from support.daemon import running, write_config
 from support.fleet import signed
 from support.link import Link
@@ -54,12 +56,16 @@ def systemd(tmp_path, monkeypatch):
         listener.setblocking(False)
         monkeypatch.setenv("NOTIFY_SOCKET", listener.getsockname().decode().replace("\0", "@"))
         monkeypatch.setenv("WATCHDOG_USEC", "500000")  # so it is fed every 50 ms
+        said, send = deque(), Watchdog._send
 
-        def said():
+        def send_and_read(*arguments):
+            """At once, since the socket may hold only ten, and the service drops what does not fit."""
+            send(*arguments)
             with contextlib.suppress(BlockingIOError):
-                return listener.recv(999).decode()
+                said.append(listener.recv(999).decode())
 
-        yield said
+        monkeypatch.setattr(Watchdog, "_send", send_and_read)
+        yield lambda: said.popleft() if said else None
 
 
 def await_calls(monkeypatch, owner, name, count):
@@ -166,6 +172,7 @@ def test_a_card_that_takes_2_s_a_sync_costs_no_frame(tmp_path, broker, heard, mo
         time.sleep(2)
         sync(descriptor)
 
+    play_in_step(monkeypatch, patience_s=1)  # enough for a busy machine, and too little for a sync
     video = write_video(tmp_path / "quiet.mkv", walk(50, range(0), (128, 96)), fps=3)
     tables = {"fleet": {"public_keys": [public_key_of(KEY)]}, "commands": {"allow_disarm": True}}
     with running(write_config(tmp_path, video, broker.url, source=PLAYING, **tables)) as service:
@@ -207,11 +214,13 @@ def test_a_change_of_source_frees_the_old_detector_at_once(tmp_path, quiet):
 def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothing(tmp_path, broker, heard, quiet):
     def reload(**tables):
         config = write_config(tmp_path, quiet, broker.url, **{"source": PLAYING} | tables)
-        count = len(heard.json("health"))
+        before = heard.json("health")
         service.reload(lambda: load_device(config))
-        return eventually(lambda: heard.json("health")[count:])[0]
+        # Other news, such as the connection, may come first.
+        return eventually(
+            lambda: [new for new in heard.json("health")[len(before) :] if new["problems"] != before[-1]["problems"]]
+        )[0]
 
-    port = free_port()
     with running(write_config(tmp_path, quiet, broker.url, source=PLAYING)) as service:
         health_when(heard, state="watching")
         for tables, cause in [
@@ -223,6 +232,7 @@ def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothi
             ({"device": {"id": "other"}}, "needs a restart"),
         ]:
             assert cause in reload(**tables)["problems"][0]
+        port = free_port()
         health = reload(detector={"threshold": 0.6}, metrics={"port": port})
         assert (health["state"], health["problems"], heard.payloads("availability")) == ("watching", [], [b"online"])
         page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{HOST}:{port}/metrics").read()
@@ -234,15 +244,16 @@ def test_a_reload_keeps_the_scene_and_the_connection_and_a_bad_one_changes_nothi
             )
             service.reload(lambda: load_device(config))
             eventually(lambda: [96, 128] in (health["source"].get("size") for health in heard_there.json("health")))
-        assert heard.payloads("availability")[-1] == b"offline"
+        eventually(lambda: heard.payloads("availability")[-1] == b"offline")
 
 
-def test_health_says_when_the_budget_of_looks_is_spent(tmp_path, broker, heard):
+def test_health_says_when_the_budget_of_looks_is_spent(tmp_path, broker, heard, monkeypatch):
     random, pictures = np.random.default_rng(0), [*walk(80, range(0))]
     for picture in pictures[60:]:
         picture[random.integers(240, size=400), random.integers(320, size=400)] = 255
         picture[1:] |= picture[:-1] * (picture[:-1] == 255)
     storm = write_video(tmp_path / "storm.mkv", pictures, fps=50)
+    play_in_step(monkeypatch, is_held=lambda frame: frame.time > 1 and not heard.payloads("health"))
     with running(write_config(tmp_path, storm, broker.url, source=PLAYING)):
         assert health_when(heard, look_budget_spent=True)["skipped_looks"] > 0
     assert not heard.json("health")[0]["look_budget_spent"]
@@ -253,6 +264,7 @@ def test_a_clock_at_1970_that_then_jumps_changes_only_the_labels(tmp_path, broke
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=time.monotonic, time=lambda: time.time() - error_s[0]))
     monkeypatch.setattr(clock, "kernel_is_synchronised", lambda: error_s[0] == 0)
     video = write_video(tmp_path / "a.mkv", walk(120, range(65, 115)), fps=50)
+    play_in_step(monkeypatch, is_held=lambda frame: frame.time > 114 / 50 and error_s[0])  # the end follows the jump
     with running(write_config(tmp_path, video, broker.url, source={"realtime": True})):
         eventually(lambda: heard.json("event"))
         error_s[0] = 0
@@ -274,6 +286,7 @@ def test_an_idle_device_writes_nothing_once_it_has_stored_its_view(tmp_path, bro
     video = write_video(tmp_path / "quiet.mkv", walk(50, range(0), (128, 96)), fps=1)  # played far faster
     with running(write_config(tmp_path, video, broker.url, source={"loop": True}, health={"interval_s": 1})) as service:
         eventually((tmp_path / "state/view.npz").exists)
+        eventually(lambda: service._outbox._disk.state.unlabelled_zones is not None)  # a first start's other write
         health_when(heard, state="watching")
         before, since_s, reports = files(), service.status.stream_s, len(heard.json("health"))
         eventually(lambda: service.status.stream_s > since_s + 300 and len(heard.json("health")) > reports + 1)

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from farwatch.edge.config.device import load_device
 from farwatch.edge.daemon import loop
+from farwatch.edge.delivery.uplink import Uplink
 from farwatch.edge.evidence import collector
 from farwatch.edge.evidence.store import EvidenceStore
 from farwatch.edge.fleet.chooser import ConfigChooser
@@ -79,14 +80,15 @@ class Site:
 
     def play_offline(self, monkeypatch, **tables):
         with monkeypatch.context() as patch:
-            patch.setattr(loop, "_DRAIN_PATIENCE_S", 0.5)
+            patch.setattr(Uplink, "drain", lambda *_, **__: None)  # no broker will come
             self.play(mqtt={"url": f"mqtt://{HOST}:{free_port()}", "crops": True, "last_snapshot": True}, **tables)
 
     def sign(self, revision, config):
         self.heard.publish("farwatch/cam/config/desired", signed(KEY, revision, config), retain=True)
 
     def wait_for(self, level, **wanted):
-        return eventually(lambda: [one for one in self.heard.json(level)[-1:] if one.items() >= wanted.items()])[0]
+        """A trial takes up to 20 s even on an idle machine."""
+        return eventually(lambda: [one for one in self.heard.json(level)[-1:] if one.items() >= wanted.items()], 120)[0]
 
     def live_picture(self):
         request = PictureCommand(id=new_id(), expires=datetime.now(timezone.utc) + timedelta(seconds=60))
@@ -103,9 +105,15 @@ class Site:
         return [payload for level in PICTURE_LEVELS for payload in self.heard.payloads(level) if payload]
 
     @property
+    def stored_files(self):
+        return [
+            path for path in sorted((self.folder / "state/evidence").glob("*/*")) if path.suffix in (".jpg", ".mp4")
+        ]
+
+    @property
     def stored(self):
-        files = sorted((self.folder / "state/evidence").glob("*/*"))
-        return [path.read_bytes() for path in files if path.suffix in (".jpg", ".mp4")]
+        """Not while the daemon runs, since it renames each picture that it has sent."""
+        return [path.read_bytes() for path in self.stored_files]
 
 
 @pytest.fixture
@@ -200,7 +208,7 @@ def test_pictures_that_waited_through_an_outage_never_show_a_later_zone(site, mo
         main(["check", "-c", str(config), "--send-test", "--seconds", "0.1"])
     with running(config):
         eventually(lambda: "end" in [event["type"] for event in site.heard.json("event")])
-        eventually(lambda: not list(record.parent.glob("*.mp4")))
+        eventually(lambda: not list(record.parent.glob("*.mp4")), 120)
     assert (magenta(*site.sent, *site.stored), record.read_bytes(), len(site.stored) > 0) == (0, before, True)
     outbox = b"".join(path.read_bytes() for path in (site.folder / "state").glob("outbox*"))
     assert not any(picture[at : at + 64] in outbox for picture in unmasked for at in (1000, 2000))
@@ -235,6 +243,6 @@ def test_alerts_wait_neither_for_a_jpeg_nor_for_the_card(site, monkeypatch, owne
         eventually(lambda: "end" in [event["type"] for event in site.heard.json("event")])
         if name == "_write":
             eventually(lambda: site.heard.payloads("snapshot"))
-        assert site.stored == []
+        assert site.stored_files == []
         released.set()
-        eventually(lambda: site.stored)
+        eventually(lambda: site.stored_files)
