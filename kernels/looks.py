@@ -90,15 +90,17 @@ def pool(cells: Plane, watched: NDArray[np.bool_], side: int, means: Plane) -> N
             else:
                 for x in range(width):
                     sums[x] += row[x]
-        count = squares * side
+        count, bits = squares * side, 0
         while count > squares:
-            count //= 2
+            count, bits = count // 2, bits + 2
             for x in range(count):
                 halved[x] = sums[2 * x] + sums[2 * x + 1]
             sums, halved = halved, sums
-        target = side_by_side(means[top // side])
-        for x in range(squares):
-            target[x] = sums[x] / (rows * min(side, width - x * side))
+        target, whole = side_by_side(means[top // side]), width // side if rows == side else 0
+        for x in range(whole):
+            target[x] = sums[x] >> bits
+        for x in range(whole, squares):
+            target[x] = sums[x] // (rows * min(side, width - x * side))
 
 
 @kernel

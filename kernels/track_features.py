@@ -25,7 +25,7 @@ CROWD, LIFE, VIEW, RIVALS, FEATURES = 21, 34, 50, 58, 61
 """Where each part begins, and how many there are in all."""
 USUAL_SURPRISE = VIEW - 1
 
-_RIVALS_PX, _NEARLY_AS_SURPRISING = 400, 0.25
+_RIVALS_PX, _NEARLY_AS_SURPRISING = 400, 0.25  # rivals lie further off than any of the crowd
 _KEPT_A_ROUND = 0.96
 _WEIGHTS = np.append(_KEPT_A_ROUND ** np.arange(300), 0)  # of a past detection, by its age in rounds
 
@@ -127,17 +127,11 @@ def remember(tracks: Records, sightings: Records, round_: int, past: Records, co
 
 
 @inline
-def _rivals(track: Any, round_: int, past: Any, memory: float) -> tuple[float, ...]:
-    """Whether much else has been as surprising. Every leaf of a gust is, and no ghost of a change of light."""
-    rivals = surprises = weights = 0.0
-    for other in past:
-        apart_px = length_of(other.place - track.place)
-        if other.track != track.number and size_of(track.extent) < apart_px < _RIVALS_PX * track.zoom:
-            weight = _WEIGHTS[min(round_ - other.round, _WEIGHTS.size - 1)]
-            rivals += weight * (other.surprise > track.usual_surprise - _NEARLY_AS_SURPRISING)
-            surprises, weights = surprises + weight * other.surprise, weights + weight
-    over_threshold = max(track.usual_surprise - 1, 0.0)
-    return math.log1p(3 * rivals / memory) / 2, track.usual_surprise - surprises / (weights + 1), 3 * over_threshold
+def _join_crowd(counts: Any, other: Any, apart_px: float, weight: float) -> None:
+    for radius in range(len(CROWD_RADII_PX)):
+        if apart_px <= CROWD_RADII_PX[radius]:
+            counts[CROWD_KINDS * radius + (other.logit > -1) + (other.logit > 2)] += weight
+            counts[CROWD_KINDS * radius + 3] += weight * (other.is_first and other.logit > -1)
 
 
 @kernel_without_allocation
@@ -145,28 +139,32 @@ def count_crowds(tracks: Records, slots: Indices, round_: int, past: Records, co
     """Fill in the crowd and the rivals. One drop on the glass could be a person, and fifty cannot.
 
     The crowd is how often other tracks had each kind of detection at this zoom within each radius, and how well that is
-    known. The kinds are faint, doubtful, sure, and the first of a track.
+    known. The kinds are faint, doubtful, sure, and the first of a track. The rivals say whether much else has been as
+    surprising. Every leaf of a gust is, and no ghost of a change of light.
     """
     forgotten = past[count % past.size]["round"] - 1 if count > past.size else 0
     memory = 1 - _KEPT_A_ROUND ** (round_ - forgotten)
     for row in range(slots.size):
         track: Any = tracks[slots[row]]
-        counts = features[row, CROWD : LIFE - 1]
+        counts, usual = features[row, CROWD : LIFE - 1], track.usual_surprise
         for index in range(counts.size):
             counts[index] = 0
+        rivals = surprises = weights = 0.0
         for other in past[:count]:
-            if other.zoom != track.zoom or other.track == track.number:
+            apart_px = length_of(other.place - track.place)
+            if other.track == track.number or apart_px >= _RIVALS_PX * track.zoom:
                 continue
-            apart_px = length_of(other.place - track.place) / track.zoom
             weight = _WEIGHTS[min(round_ - other.round, _WEIGHTS.size - 1)]
-            for radius in range(len(CROWD_RADII_PX)):
-                if apart_px <= CROWD_RADII_PX[radius]:
-                    counts[CROWD_KINDS * radius + (other.logit > -1) + (other.logit > 2)] += weight
-                    counts[CROWD_KINDS * radius + 3] += weight * (other.is_first and other.logit > -1)
+            if other.zoom == track.zoom:
+                _join_crowd(counts, other, apart_px / track.zoom, weight)
+            if apart_px > size_of(track.extent):
+                rivals += weight * (other.surprise > usual - _NEARLY_AS_SURPRISING)
+                surprises, weights = surprises + weight * other.surprise, weights + weight
         for index in range(counts.size):
             counts[index] = math.log1p(counts[index] / memory) / 2
         features[row, LIFE - 1] = min(memory, 0.85)
-        _put(features[row], RIVALS, _rivals(track, round_, past[:count], memory))
+        standing = math.log1p(3 * rivals / memory) / 2, usual - surprises / (weights + 1), 3 * max(usual - 1, 0.0)
+        _put(features[row], RIVALS, standing)
 
 
 def compile_all() -> None:

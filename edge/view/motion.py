@@ -259,4 +259,5 @@ def _is_elsewhere(summary: FrameSummary, known: KnownView, match: Match, distanc
 def _differ(layout: Plane, other: Plane, known: KnownView) -> bool:
     if known.familiarity <= _FAMILIAR:
         return False
-    return likeness(evened(layout), evened(other)) < _UNLIKE_SHARE * known.familiarity
+    least = _UNLIKE_SHARE * known.familiarity
+    return likeness(evened(layout), evened(other), enough=least) < least

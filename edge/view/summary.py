@@ -1,7 +1,6 @@
 """A few figures that sum up a frame. They come from a sample, so they cost the same at any frame size."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -49,8 +48,7 @@ class FrameSummary:
 
     @classmethod
     def at(cls, frame: Frame) -> "FrameSummary":
-        rows = frame.pixels[_starts(frame.height, _SAMPLE[1], 1), :]
-        sample = _luma(frame, cv2.resize(rows, _SAMPLE, interpolation=cv2.INTER_NEAREST_EXACT))
+        sample = _luma(frame, cv2.resize(frame.pixels, _SAMPLE, interpolation=cv2.INTER_NEAREST_EXACT))
         small = resized(sample.astype(np.float32), _MARKS)
         thumbnail, edges, patches = resized(small, _THUMBNAIL), band_pass(small, 0.7, 1.5), _patches(frame)
         marks = edges.clip(-1, 1)  # so that a caption or the edge of a cover does not outweigh what is around it
@@ -96,9 +94,13 @@ def evened(layout: Plane) -> Plane:
     return np.asarray(np.tanh(marks / (quantile(np.abs(marks), 0.7) + 0.5)), np.float32)
 
 
-def likeness(layout: Plane, other: Plane) -> float:
-    """Correlation, up to 1. Infrared swaps light and dark in places, so edges count whichever way they go."""
-    return max(correlation(layout, other), correlation(_edges(layout), _edges(other)))
+def likeness(layout: Plane, other: Plane, enough: float = 1.0) -> float:
+    """Correlation, up to 1. Infrared swaps light and dark in places, so edges count whichever way they go.
+
+    Those are costly, and are left out if the layouts are alike `enough` without them.
+    """
+    plain = correlation(layout, other)
+    return plain if plain >= enough else max(plain, correlation(_edges(layout), _edges(other)))
 
 
 def slid_back(plane: Plane, offset: NDArray[np.float64]) -> Plane:
@@ -131,7 +133,7 @@ def quantile(values: NDArray[np.floating], share: float) -> float:
 
 
 def _patches(frame: Frame) -> Plane:
-    tops, lefts = _starts(frame.height, _TILES_DOWN, _PATCH_PX), _starts(frame.width, _TILES_ACROSS, _PATCH_PX)
+    tops, lefts = _starts(frame.height, _TILES_DOWN), _starts(frame.width, _TILES_ACROSS)
     tiles = [[frame.pixels[top : top + _PATCH_PX, left : left + _PATCH_PX] for left in lefts] for top in tops]
     mosaic = np.concatenate([np.concatenate(row, axis=1) for row in tiles])
     # Halving first leaves little of the sensor's noise, which a blurred lens would not remove.
@@ -147,10 +149,9 @@ def _contrast(patches: Plane) -> Plane:
     return np.asarray(np.sqrt(np.maximum(squares - means**2, 0)), np.float32)
 
 
-@lru_cache(maxsize=8)
-def _starts(length: int, runs: int, run_px: int) -> tuple[int, ...]:
-    """Of evenly spaced runs of pixels."""
-    return tuple((2 * run + 1) * (length - run_px + 1) // (2 * runs) for run in range(runs))
+def _starts(length: int, patches: int) -> list[int]:
+    """Of evenly spaced patches."""
+    return [(2 * patch + 1) * (length - _PATCH_PX + 1) // (2 * patches) for patch in range(patches)]
 
 
 def _luma(frame: Frame, part: cv2.typing.MatLike) -> Pixels:
