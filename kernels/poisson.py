@@ -29,6 +29,7 @@ LARGEST_SAMPLE_Q15 = 1024 << 15
 BLOCK = 4
 """The spatial prior is kept for blocks of this many cells a side, and interpolated between them."""
 
+_FOLLOWING_Q12 = 1229  # 0.3
 _SPATIAL_WEIGHT_Q16 = 6554  # 0.1
 _ROOT = 3 * STAGES
 _NATS_TO_BITS_LOG2_Q15 = round(-np.log2(np.log(2)) * 2**15)
@@ -40,7 +41,8 @@ _EIGHTHS = np.resize(np.array([5, 7, 1, 3], np.uint32), LANES)  # of a block, fr
 @inline
 def follow(mean_q15: int, sample_q15: int) -> int:
     """Move a mean 0.3 of the way to a sample. It never passes the sample, so it stays in the samples' range."""
-    return i32((7 * u32(mean_q15) + 3 * u32(sample_q15) + 5) // 10)  # below 10 * 2**25
+    change_q10 = shift_rounded(i32(sample_q15) - i32(mean_q15), 5)  # below 2**20 in size
+    return i32(mean_q15) + (change_q10 * _FOLLOWING_Q12 >> 7)
 
 
 @inline
