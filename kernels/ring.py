@@ -40,30 +40,30 @@ def _sum_blocks(map_q11: I32, samples_q15: I32, sums_q15: U32) -> None:
 
 
 @kernel_without_allocation
-def _convolve(sums_q15: U32, quadrant_q16: U32, shares_q32: NDArray[np.int64], folds: U32, priors_q15: I32) -> None:
+def _convolve(sums_q15: U32, quadrant_q16: U32, shares_q32: NDArray[np.int64], folds: U32, ring_q15: I32) -> None:
     """One row of blocks, from the 13 around it. Mirror images share a weight, and four blocks add up within uint32."""
     for dy in range(_REACH + 1):
-        for x in across(priors_q15.size + 2 * _REACH):
+        for x in across(ring_q15.size + 2 * _REACH):
             folds[dy][x] = sums_q15[_REACH + dy][x] + int(dy > 0) * sums_q15[_REACH - dy][x]
-    for x in across(priors_q15.size):
+    for x in across(ring_q15.size):
         total_q31 = i64(0)
         for dy in range(_REACH + 1):
             fold, weights = folds[dy], quadrant_q16[dy]
             total_q31 += i64(fold[x + _REACH]) * weights[0]
             for dx in range(1, _REACH + 1):
                 total_q31 += i64(fold[x + (_REACH + dx)] + fold[x + (_REACH - dx)]) * weights[dx]
-        priors_q15[x] = shift_rounded((total_q31 >> 12) * shares_q32[x], 36)  # a mean, so at most 2**61
+        ring_q15[x] = shift_rounded((total_q31 >> 12) * shares_q32[x], 36)  # a mean, so at most 2**61
 
 
 @kernel
-def _fill(map_q11: I32, quadrant_q16: U32, shares_q32: NDArray[np.int64], priors_q15: I32) -> None:
+def _fill(map_q11: I32, quadrant_q16: U32, shares_q32: NDArray[np.int64], ring_q15: I32) -> None:
     rows, columns = shares_q32.shape
     samples_q15, folds = new_row(map_q11.shape[1], np.int32), new_rows(_REACH + 1, columns + 2 * _REACH, np.uint32)
     sums_q15 = new_rows(rows + 2 * _REACH, columns + 2 * _REACH + LANES, np.uint32)
     for y in range(rows):
         _sum_blocks(map_q11[BLOCK * y : BLOCK * (y + 1)], samples_q15, sums_q15[_REACH + y, _REACH : _REACH + columns])
     for y in range(rows):
-        _convolve(sums_q15[y:], quadrant_q16, shares_q32[y], folds, priors_q15[y])
+        _convolve(sums_q15[y:], quadrant_q16, shares_q32[y], folds, ring_q15[y])
 
 
 class Ring:
@@ -81,6 +81,6 @@ class Ring:
         """For each block, the sum of the weights of the cells around it."""
         self._shares_q32 = with_margins((1 << 48) // self.totals_q16)
 
-    def fill(self, map_q11: I32, priors_q15: I32) -> None:
+    def fill(self, map_q11: I32, ring_q15: I32) -> None:
         """Give each block the mean of one map's samples around it."""
-        _fill(map_q11, self._quadrant_q16, self._shares_q32, priors_q15)
+        _fill(map_q11, self._quadrant_q16, self._shares_q32, ring_q15)

@@ -63,6 +63,10 @@ class Track:
         return self.lately > LIKELY_LOGIT
 
     @property
+    def is_worth_judging(self) -> bool:
+        return self.detections > 1 and self.is_likely
+
+    @property
     def size(self) -> float:
         return size_of(self.extent)
 
@@ -106,7 +110,6 @@ class Tracker:
         return seen
 
     def describe(self, tracks: Sequence[Track], view: Numbers) -> Floats:
-        """What the judge is told of each of these, which were seen in the latest round."""
         slots = np.array([track.slot for track in tracks], np.intp)
         features = np.empty((slots.size, track_features.FEATURES), np.float32)
         track_features.describe(self._states, slots, view, features)

@@ -31,6 +31,10 @@ def undervoltage(sysfs: Path = _SYS) -> bool | None:
     return None
 
 
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def preset(sysfs: Path = _SYS) -> str | None:
     model = _text(sysfs / "firmware/devicetree/base/model")
     return next((name for mark, name in _PRESET_OF_MODEL.items() if mark in model), None)
@@ -49,7 +53,7 @@ def ram_backing(path: Path, mountinfo: Path = Path("/proc/self/mountinfo")) -> s
     if kind == "overlay" and "upperdir=" in options:
         # The upper layer is often mounted out of sight, but an overlay reports that layer's size as its own.
         sizes = os.statvfs(deepest)
-        if sizes.f_blocks * sizes.f_frsize <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        if sizes.f_blocks * sizes.f_frsize <= memory_bytes():
             return "a RAM overlay"
     return None
 

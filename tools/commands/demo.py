@@ -9,6 +9,7 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
+from farwatch.edge.detector.precompile import precompile
 from farwatch.edge.errors import FarwatchError, InputError
 from farwatch.edge.evidence.pictures import Photographer, snapshot
 from farwatch.edge.frame import Box, Frame, Pixels
@@ -45,6 +46,7 @@ def main(
         raise InputError(f"--out {out}: the name must end in .jpg or .png")
     options.check_writable([out])
     with Publisher(broker, DEVICE) if broker else contextlib.nullcontext() as publisher:
+        precompile(settings.detector)
         scene = Desert(seed=seed, walker_px=WALKER_PX, walker_frames=WALKER_FRAMES)
         pipeline = Pipeline(settings, device=DEVICE, fps=scene.fps)
         messages: list[EventMessage] = []
@@ -57,7 +59,7 @@ def main(
                     publisher.send_picture(shot.kind, shot.picture())
 
         peaks = np.zeros((1, 1))
-        for frame in with_progress(scene.frames(FRAMES), "Watching (the first run compiles)", FRAMES):
+        for frame in with_progress(scene.frames(FRAMES), "Watching", FRAMES):
             take(pipeline.process(frame), frame)
             if not pipeline.detector.learning:
                 peaks = np.maximum(peaks, pipeline.detector.cells)

@@ -4,7 +4,6 @@ Each pixel counts how often it has shown each colour (when still) and each pair 
 and how often that was background. Bayes' rule on those counts gives the probability of foreground.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from farwatch.edge.errors import InputError
 from farwatch.edge.frame import Pixels
+from farwatch.edge.system import board
 from farwatch.kernels.jit import inline, kernel
 from farwatch.tools.evaluation.chips import ChipGrid, Mask, Scores
 from farwatch.tools.evaluation.motion import densest_patch
@@ -54,7 +54,7 @@ def new_table(pixels: int, components: int, kept: int, used: int, tolerance: int
 
 def check_memory(grid: ChipGrid, copies: int) -> None:
     needed = copies * grid.width * grid.height * BYTES_PER_PIXEL
-    allowed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    allowed = board.memory_bytes() // 2
     if needed > allowed:
         raise InputError(
             f"li needs up to {needed / 1e9:.1f} GB for {grid.width}x{grid.height} frames, which is over half of "

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from farwatch.edge.config.events import EventSettings
 from farwatch.edge.events.following import Follower
-from farwatch.kernels.network import Floats
 from farwatch.kernels.track_features import FEATURES
 from farwatch.tools.train.samples import EMPTY, Record
 from farwatch.tools.train.twists import Twist
@@ -50,22 +49,18 @@ def _rows(record: Record, twist: Twist) -> Iterator[tuple[object, ...]]:
     if not record.rounds:
         return
     follower, last_seen, last_on_target = Follower(record.rounds[0][0].profile), dict[int, int](), dict[int, int]()
-    told: list[Floats] = []
-
-    def note(features: Floats) -> Floats:
-        """In place of a confidence, give each track the index of what was told of it."""
-        told[:] = features
-        return np.arange(len(features), dtype=np.float32)
-
     for number, round_ in enumerate(record.rounds):
         looks, targets = twist.applied(*round_)
-        for track in follower.follow(looks, looks.profile.threshold, note):
+        seen = follower.take(looks, looks.profile.threshold)
+        likely = [track for track in seen if track.is_worth_judging]
+        told = dict(zip(likely, follower.describe(likely), strict=True))
+        for track in seen:
             target = targets[track.detection.look]
             gap_rounds, last_seen[track.number] = number - last_seen.get(track.number, number), number
             if target != EMPTY:
                 last_on_target[track.number] = number
             is_false = record.is_empty and number - last_on_target.get(track.number, -99) > _BESIDE_ROUNDS
             is_false &= not twist.glare or track.travel_px < LAMP_TRAVEL_PX  # a lamp never stirs
-            if track.confidence >= 0 and looks.now - track.first_seen_at > _LEAST_S and (target >= 0 or is_false):
+            if track in told and looks.now - track.first_seen_at > _LEAST_S and (target >= 0 or is_false):
                 facts = track.lately, track.size, track.travel_px, gap_rounds, looks.share_relit
-                yield told[int(track.confidence)], target, track.number, *facts
+                yield told[track], target, track.number, *facts
