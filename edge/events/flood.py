@@ -11,7 +11,9 @@ from farwatch.edge.config.events import EventSettings
 from farwatch.kernels.history import Places
 
 _BLOCK_PX = 32  # the peaks of one target share a few blocks
-_BLOCKS_PER_OPEN_EVENT, _ERUPTING_SHARE = 3, 0.1
+_BLOCKS_PER_OPEN_EVENT = 3
+# An eruption has twice as many blocks as a round has looks. A small view has more looks for its size, but few blocks.
+_ERUPTING_SHARE, _FEWEST_BLOCKS, _MOST_OF_THE_VIEW = 0.1, 80, 0.6
 _STANDS_OUT = 3.0  # times the crowd's strength
 _HALF_LIFE_S = 4.0  # of that bar, since the detector gets used to a crowd sooner than to each of its members
 _ERUPTION_ROUNDS, _ERUPTION_S = 5, 2.0  # anything briefer is not worth a notice, unless it held an event back
@@ -31,7 +33,8 @@ class FloodGate:
 
     def __init__(self, width: int, height: int) -> None:
         self.active = False
-        self._blocks = width * height / _BLOCK_PX**2
+        blocks = width * height / _BLOCK_PX**2
+        self._erupting_blocks = round(max(_ERUPTING_SHARE * blocks, min(_FEWEST_BLOCKS, _MOST_OF_THE_VIEW * blocks)))
         self._starts: deque[tuple[float, bool]] = deque()
         """When each recent event started, and whether it was confirmed then."""
         self._least_strength, self._observed_at = 0.0, -math.inf
@@ -42,7 +45,7 @@ class FloodGate:
         """Take a round's peaks. It is an eruption if much of the view is over the threshold."""
         while self._starts and self._starts[0][0] <= now - 60:
             self._starts.popleft()
-        many = round(max(_BLOCKS_PER_OPEN_EVENT * rules.max_open, _ERUPTING_SHARE * self._blocks))
+        many = max(_BLOCKS_PER_OPEN_EVENT * rules.max_open, self._erupting_blocks)
         crowd = _strength_of_blocks(places, strengths, many)
         if crowd <= 1:
             self._least_strength, self._erupting_rounds, self._erupting_since = 0.0, 0, math.inf

@@ -268,6 +268,13 @@ def test_an_eruption_of_the_whole_view_is_one_notice_and_no_event():
     assert len(view.events) == 1, "it must not stay blind after an eruption"
 
 
+@pytest.mark.parametrize(("size", "width_px"), [((640, 192), 320), ((640, 360), 192)])
+def test_cloud_over_part_of_a_small_view_is_no_eruption(size, width_px):
+    view, cloud = StagedView(size), [complex(x, y) for x in range(16, width_px, 32) for y in range(16, size[1], 32)]
+    view.walk(400 + 100j, seconds=5, strength=3, clutter=cloud)
+    assert (len(view.events), view.news) == (1, [])
+
+
 def test_a_clear_target_stands_out_of_an_eruption():
     view = StagedView()
     view.walk(100 + 300j, strength=60, clutter=EVERYWHERE)
