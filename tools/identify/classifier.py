@@ -24,13 +24,13 @@ _END_TOKEN, _PAD_TOKEN = 1, 0
 
 
 class Classifier:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, threads: int) -> None:
         weights = folder / checkpoint.WEIGHTS if folder else checkpoint.download(checkpoint.WEIGHTS)
         with np.load(EMBEDDINGS) as stored:
             self._nouns, fingerprint = stored["nouns"].astype(np.float32), stored["fingerprint"]
         if checkpoint.fingerprint(weights) != fingerprint:
             raise InputError(f"{weights} is another model than {checkpoint.MODEL}")
-        self._tower = towers.picture_tower(weights)
+        self._tower = towers.picture_tower(weights, threads)
         # A label with many nouns has more chances to match. The root is halfway between their sum and their mean.
         counts = np.array([len(NOUNS[label]) for label in LABELS])
         self._labels_of_nouns = np.repeat(np.diag(counts**-0.5), counts, axis=0)

@@ -78,14 +78,14 @@ class Labeller:
         return event.label
 
 
-def load_labeller(folder: Path | None) -> Labeller:
+def load_labeller(folder: Path | None, threads: int = 1) -> Labeller:
     """Without a folder, the model is downloaded once. An `InputError` says what is missing."""
     try:
         from farwatch.tools.identify.classifier import Classifier
     except ModuleNotFoundError as error:
         install = f'{sys.executable} -m pip install ".[identify]"'
         raise InputError(f"labels need {error.name}; in the farwatch checkout, run: {install}") from None
-    return Labeller(Classifier(folder))
+    return Labeller(Classifier(folder, threads))
 
 
 def label_of(looks: Sequence[Look]) -> Label:

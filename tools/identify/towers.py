@@ -24,11 +24,12 @@ _MICROSOFT = "com.microsoft"
 
 
 class Tower:
-    """Gives one input's embedding, of length 1. It uses one core."""
+    """Gives one input's embedding, of length 1."""
 
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others need the cores between looks
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def embed(self, values: NDArray[Any]) -> Floats:
@@ -36,7 +37,7 @@ class Tower:
         return np.asarray(embedding / np.linalg.norm(embedding))
 
 
-def picture_tower(checkpoint: Path) -> Tower:
+def picture_tower(checkpoint: Path, threads: int = 1) -> Tower:
     """Its input is a picture of 3 × `SIDE_PX` × `SIDE_PX` values from -1 to 1."""
     graph = _TowerGraph(checkpoint, "vision_model")
     kernel = graph.weights("embeddings.patch_embedding.weight")
@@ -52,7 +53,7 @@ def picture_tower(checkpoint: Path) -> Tower:
     keys, values = graph.product(tokens, weights[1], biases[1]), graph.product(tokens, weights[2], biases[2])
     pooled = graph.linear(graph.attention(query, keys, values), "head.attention.out_proj")
     embedding = graph.node("Add", pooled, graph.perceptron(graph.norm(pooled, "head.layernorm"), "head.mlp"))
-    return Tower(graph.model(TensorProto.FLOAT, [1, 3, SIDE_PX, SIDE_PX], embedding))
+    return Tower(graph.model(TensorProto.FLOAT, [1, 3, SIDE_PX, SIDE_PX], embedding), threads)
 
 
 def text_tower(checkpoint: Path) -> Tower:

@@ -1,5 +1,6 @@
 """Labels a scan's events from the close-ups that a camera would send to the hub."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class ScanLabeller:
     def __init__(self, evidence: EvidenceSettings, model_folder: Path | None) -> None:
         if not (evidence.pictures and evidence.crops):
             raise InputError("--identify needs close-ups, which evidence.pictures or evidence.crops turns off")
-        self._labeller = load_labeller(model_folder)
+        self._labeller = load_labeller(model_folder, threads=os.cpu_count() or 1)  # the scan waits for each look
         self._labels: dict[str, Label] = {}
 
     def label_ends(self, messages: Iterable[EventMessage], shots: Iterable[Shot]) -> list[EventMessage]:
