@@ -127,6 +127,7 @@ def test_a_spent_budget_sheds_updates_but_for_the_one_that_confirms_and_says_so(
 
 def test_on_a_full_disk_events_take_the_reserve_then_sent_pictures_then_waiting_ones_then_delivered_events(disk):
     with opened(disk.folder) as outbox:
+        outbox._mend = lambda: None  # or how much room is set aside would depend on when it ran
         for number in range(2):
             outbox.evidence.add("snapshot", picture(number, bytes(140_000)), to_send=number == 0)
         outbox.evidence.flush(30)
@@ -136,12 +137,12 @@ def test_on_a_full_disk_events_take_the_reserve_then_sent_pictures_then_waiting_
         while not any("wait in memory" in problem for problem in outbox.problems):
             disk.fill()
             stored(outbox, *ends(10))
-            with outbox.evidence._disk_lock:  # a write that is tried again makes a folder, and removes it
-                pictures = [path.name for path in sorted(disk.folder.rglob("*.jpg"))]
+            pictures = [path.name for path in sorted(disk.folder.rglob("*.jpg"))]
             stages.append((*pictures, len(kept(outbox)) > outbox.depth("events")))
         unsent = "snapshot-1.unsent.jpg"
         assert [*dict.fromkeys(stages)] == [(unsent, "snapshot-1.jpg", True), (unsent, True), (True,), (False,)]
         assert waiting(outbox) == list(range(301, 301 + 10 * len(stages)))
+        del outbox._mend
         disk.empty()
         eventually(lambda: not outbox.problems)
     with opened(disk.folder) as outbox:
