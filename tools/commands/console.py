@@ -52,10 +52,8 @@ def main(
     with (
         hub_options.open_hub(broker, folder, quota_mb, identify_model, no_identify) as hub,
         web_pages(hub, listener, fleet, signing_key) as address,
-        hub.listening(),
     ):
-        announce(broker, address)
-        hub.wait_until_stopped()
+        hub.run(lambda: announce(broker, address))
     return 0
 
 

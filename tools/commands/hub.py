@@ -75,7 +75,6 @@ def main(
     with hub_options.open_hub(broker, folder, quota_mb, identify_model, no_identify) as hub:
         if audience.routes and not state_dir:
             take_over_relay(hub.database, state_dir_for("notify", broker))
-        with web_pages(hub, listener, fleet, signing_key) as address, Relay(hub, audience), hub.listening():
-            console.announce(broker, address)
-            hub.wait_until_stopped()
+        with web_pages(hub, listener, fleet, signing_key) as address, Relay(hub, audience):
+            hub.run(lambda: console.announce(broker, address))
     return 0

@@ -53,9 +53,8 @@ def main(
     with (
         hub_options.open_hub(broker, folder, quota_mb, identify_model, no_identify) as hub,
         Relay(hub, audience),
-        hub.listening(),
     ):
-        hub.wait_until_stopped()
+        hub.run()
     return 0
 
 

@@ -134,11 +134,18 @@ class Hub:
             self._labels.close()
             self.masker.close()
 
-    def wait_until_stopped(self) -> None:
-        """By Ctrl-C or SIGTERM. Meanwhile the main thread tends the relay, and tells systemd how it goes."""
-        watchdog, stopping = Watchdog(), threading.Event()
+    def run(self, announce: Callable[[], object] = lambda: None) -> None:
+        """Listen until Ctrl-C or SIGTERM. Either ends it cleanly from the moment that it says anything."""
+        stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
+        with self.listening():
+            announce()
+            self._tend_until(stopping)
+
+    def _tend_until(self, stopping: threading.Event) -> None:
+        """The main thread tends the relay, and tells systemd how it goes."""
+        watchdog = Watchdog()
         gc.freeze()  # or each full collection walks all that was imported, while a page waits
         watchdog.ready()
         tended_at, logged = time.monotonic(), None
