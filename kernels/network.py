@@ -8,7 +8,7 @@ A table says which words a neuron sums, so one kernel serves convolutions of any
 flattening costs nothing. The floats only scale whole sums, each operation rounded by itself, so every CPU agrees.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,19 +81,21 @@ def _pack(values: Floats, words: I32, wanted: I32) -> None:
 
 
 @kernel_without_allocation
-def layer(values: Floats, words: I32, unpacked: I32, sources: I32, neurons: Neurons, floor: float, first: int) -> None:
+def layer(values: Floats, words: I32, unpacked: I32, sources: I32, neurons: Any, floor: float, first: int) -> None:
     """Pack the `unpacked` words, or without any take the inputs. `sources` is places × terms.
 
     The results fill rows from `first` on, place by place, and none is below `floor`. Two places share each weight.
+    `neurons` is a plain tuple of the fields of `Neurons`.
     """
     if unpacked.size:
         _pack(values, words, unpacked)
     else:
         words[PADDING][run_at(0, CASES)], values[PADDING][run_at(0, CASES)] = INPUT_ZERO * 0x01010101, INPUT_STEP
-    each, groups = run_at(0, _TOTALS), len(neurons.weights)
+    all_weights, sums, steps, biases = neurons
+    each, groups = run_at(0, _TOTALS), len(all_weights)
     case, neuron = each % CASES, each >> _CASE_BITS
     for group in range(groups):
-        weights, start = neurons.weights[group], -(words[PADDING][case] & 0xFF) * neurons.sums[group][neuron]
+        weights, start = all_weights[group], -(words[PADDING][case] & 0xFF) * sums[group][neuron]
         for place in range(0, len(sources), 2):
             other = min(place + 1, len(sources) - 1)
             terms, other_terms = sources[place], sources[other]
@@ -102,7 +104,7 @@ def layer(values: Floats, words: I32, unpacked: I32, sources: I32, neurons: Neur
                 own = weights[term][neuron]
                 totals = plus_dots(totals, words[np.uint32(terms[term])][case], own)
                 other_totals = plus_dots(other_totals, words[np.uint32(other_terms[term])][case], own)
-            step, bias = values[PADDING][case] * neurons.steps[group][neuron], neurons.biases[group][neuron]
+            step, bias = values[PADDING][case] * steps[group][neuron], biases[group][neuron]
             values[first + GROUP * (place * groups + group)][each] = max(f32(totals) * step + bias, floor)
             values[first + GROUP * (other * groups + group)][each] = max(f32(other_totals) * step + bias, floor)
 
@@ -112,4 +114,4 @@ def compile_all() -> None:
     integers, floats = np.empty((0, GROUP), np.int32), np.empty((0, GROUP), np.float32)
     nobody = Neurons(np.empty((0, 0, GROUP), np.int32), integers, floats, floats)
     load(integers[:, :0].copy(), words)
-    layer(values, words, np.empty(0, np.int32), integers, nobody, 0.0, 0)
+    layer(values, words, np.empty(0, np.int32), integers, tuple(nobody), 0.0, 0)

@@ -12,6 +12,7 @@ from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
 from farwatch.kernels.lanes import u16
 from farwatch.kernels.planes import U8, U16
 from farwatch.kernels.pyramid import BAND_ROWS, reduce_band
+from farwatch.kernels.vectors import side_by_side
 
 
 class PaddedRows(NamedTuple):
@@ -54,17 +55,16 @@ def in_full_range(value: int, limited: bool) -> int:
 
 
 @kernel_without_allocation
-def _read_row(source: PaddedRows, limited: bool, y: int, target: U8) -> None:
-    row = row_of(source, y)
+def _read_row(row: U8, limited: bool, target: U8) -> None:
     for x in range(target.size):
         target[x] = in_full_range(row[x], limited)
 
 
 @kernel_without_allocation
-def read(source: PaddedRows, limited: bool, plane: U8, start: int, stop: int) -> None:
-    """Fill rows of a contiguous plane, in full range."""
+def read(source: PaddedRows, limited: bool, top: int, left: int, plane: U8, start: int, stop: int) -> None:
+    """Fill rows of a plane, in full range, with the part of the source that begins at `top` and `left`."""
     for y in range(start, stop):
-        _read_row(source, limited, y, plane[y])
+        _read_row(row_of(source, top + y)[left:], limited, side_by_side(plane[y]))
 
 
 @kernel
@@ -75,5 +75,5 @@ def read_and_reduce(source: PaddedRows, limited: bool, level_q8: U16, start: int
         bottom = min(top + BAND_ROWS, stop)
         first, last = max(2 * top - 2, 0), min(2 * bottom + 1, source.height)
         for y in range(first, last):
-            _read_row(source, limited, y, band[y - first])
+            _read_row(row_of(source, y), limited, band[y - first])
         reduce_band(band[: last - first], level_q8[top:bottom], 2 * top - first, np.int64(0), np.int64(0), bottom - top)

@@ -23,7 +23,7 @@ class Picture:
     def whole(self) -> U8:
         """Two threads may ask at once, and then both write the same values."""
         if unread := self._unread:
-            (self._workers or Workers(1)).over_rows(self._plane.shape, rows.read, *unread, self._plane)
+            (self._workers or Workers(1)).over_rows(self._plane.shape, rows.read, *unread, 0, 0, self._plane)
             self._unread = None
         return self._plane
 
@@ -43,5 +43,6 @@ class Picture:
         """Which kernels a frame needs depends on what has already been asked of it."""
         plane = np.zeros((2, 2), np.uint8)
         unread = rows.PaddedRows.of(plane), True
-        rows.read(*unread, plane, 0, 0)
+        for target in (plane, plane[:, :1]):
+            rows.read(*unread, 0, 0, target, 0, 0)
         rows.read_and_reduce(*unread, new_plane((2, 1), np.uint16), 0, 0)

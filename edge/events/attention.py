@@ -35,7 +35,7 @@ class Attention:
         self.zooms = zooms
         budgets = [budget, round(_SHARE_OF_SECOND_ZOOM * budget), *[_LOOKS_OF_HIGHER_ZOOMS] * len(zooms)]
         self._budgets = np.array([*zip(zooms, budgets, strict=False)], np.intp)
-        self._peak_finder = PeakFinder(detector, zooms)
+        self._peak_finder = PeakFinder(detector, zooms, self._least_score)
         self._histories: list[PictureHistory] = []
         self._frame_at = self._looked_at = self._flashed_at = -math.inf
         self._last_scores, self._was_calm = np.zeros(1), False
@@ -68,7 +68,7 @@ class Attention:
         if self._detector.learning:
             return NO_PEAKS
         is_quiet = chip_scores.max() <= self._least_score
-        found = NO_PEAKS if is_quiet else self._peak_finder.find(self._least_score, watched)
+        found = NO_PEAKS if is_quiet else self._peak_finder.find(watched)
         self._was_calm = found.finest_count <= _CALM_PEAKS
         return found._replace(places=found.places - self.shift) if self.shift else found
 

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from farwatch.kernels import network
 from farwatch.kernels.network import CASES, GROUP, MOST, PADDING, WORD, Floats, Neurons
 from farwatch.kernels.planes import I32
+
+Packer = Callable[[NDArray[Any]], I32]
 
 _MOST_PRODUCTS, _MOST_VALUES = 50_000_000, 500_000  # for one case: about 30 times as many as the shipped model has
 _MOST_TERMS = 1 << 16  # of one neuron, so that its sum fits 32 bits
@@ -39,17 +41,19 @@ class _Layer(NamedTuple):
 class Layers:
     """What a graph computes from some of its inputs. While it is laid out, a tensor is an array of rows of values."""
 
-    def __init__(self, graph: Any, inputs: Mapping[str, tuple[int, ...]], output: str, size: int, *, packed: bool):
+    def __init__(
+        self, graph: Any, inputs: Mapping[str, tuple[int, ...]], output: str, size: int, pack: Packer | None = None
+    ) -> None:
         """Raise `ValueError` if the graph cannot give that output, as so many numbers for each case.
 
-        The inputs come one after the other, as floats or else `packed`, as `crops.packed_inputs` gives them.
+        A case is its inputs one after the other, as floats, or else what `pack` takes, as `crops.packed_inputs` does.
         """
         self._layers, self._rows, self._products = dict[str, _Layer](), WORD, 0
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._readers = Counter(name for node in graph.node for name in node.input)
         self._tensors = {name: self._new_input(*shape) for name, shape in inputs.items()}
         self._inputs = np.concatenate([rows.ravel() for rows in self._tensors.values()])
-        self._packed_rows = self._rows if packed else 0
+        self._pack, self._packed_rows = pack, self._rows if pack else 0
         self._bounds = np.zeros(_MOST_VALUES)  # on the size of each row's values
         self._bounds[: self._rows] = _LARGEST_INPUT
         for node in graph.node:
@@ -62,18 +66,23 @@ class Layers:
         if self._output.shape != (size,):
             raise ValueError(f"{output} does not have {size} numbers")
         self._values, self._words = network.new_rows(self._rows // WORD)
+        # Numba takes several times as long to recognise a named tuple.
+        self._calls: list[tuple[Any, ...]] = [
+            (self._values, self._words, unpacked, sources, tuple(neurons), floor, first)
+            for unpacked, sources, neurons, floor, first in self._layers.values()
+        ]
 
-    def run(self, cases: I32 | Floats) -> Floats:
-        """Cases × outputs."""
+    def run(self, cases: NDArray[Any]) -> Floats:
+        """Cases × outputs. They are packed a batch at a time, which then stays in the cache."""
         outputs = np.empty((len(cases), self._output.size), np.float32)
         for first in range(0, len(cases), CASES):
             batch = cases[first : first + CASES]
-            if self._packed_rows:
-                network.load(cast("I32", batch), self._words)
+            if self._pack:
+                network.load(self._pack(batch), self._words)
             else:
                 self._values[self._inputs, : len(batch)] = batch.T
-            for layer in self._layers.values():
-                network.layer(self._values, self._words, *layer)
+            for arguments in self._calls:
+                network.layer(*arguments)
             outputs[first : first + CASES] = self._values.take(self._output, axis=0).T[: len(batch)]
         return outputs
 

@@ -37,8 +37,8 @@ class Network:
         try:
             if graph.name not in (FORMAT, FIRST_FORMAT):
                 raise ValueError(f"its graph is not named '{FORMAT}'")
-            self._looking = Layers(graph, INPUT_SHAPES, "look", OUTPUTS, packed=True)
-            self._judging = Layers(graph, JUDGE_INPUTS, "confidence", 1, packed=False)
+            self._looking = Layers(graph, INPUT_SHAPES, "look", OUTPUTS, packed_inputs)
+            self._judging = Layers(graph, JUDGE_INPUTS, "confidence", 1)
         except ValueError as error:
             advice = "`farwatch train` makes one that fits"
             raise InputError(f"{self.path}: this model has the wrong shape ({error}): {advice}") from None
@@ -53,7 +53,7 @@ class Network:
 
     def look(self, crops: Pixels) -> Floats:
         """`OUTPUTS` numbers for each place."""
-        return self._looking.run(packed_inputs(crops))
+        return self._looking.run(crops)
 
     def judge(self, features: Floats) -> Floats:
         """The confidence of each track."""

@@ -47,22 +47,18 @@ NO_PEAKS = Peaks.at_zoom(1, np.empty(0, complex), np.empty(0))
 class PeakFinder:
     """A mean favours what is large, so the few looks of a high zoom are not spent on specks."""
 
-    def __init__(self, detector: Detector, zooms: Sequence[int]) -> None:
-        self._detector = detector
+    def __init__(self, detector: Detector, zooms: Sequence[int], least_score: float) -> None:
+        self._detector, self._least = detector, detector.model.highest_cell(least_score)
         self._squares_px = [detector.cell_px, *(max(_SQUARE_PX * zoom, detector.cell_px) for zoom in zooms[1:])]
         self._levels = np.array([*zip(zooms, self._squares_px, strict=True)], np.intp)
         # To Numba, a plane of one row is of another type, so each has a spare one.
         shapes = [(-(-detector.height // px) + 1, -(-detector.width // px)) for px in self._squares_px[1:]]
         self._means = [new_plane(shape, detector.model.cells.dtype) for shape in shapes]
 
-    def find(self, least_score: float, watched: NDArray[np.bool_] | None) -> Peaks:
+    def find(self, watched: NDArray[np.bool_] | None) -> Peaks:
         """By zoom, and then the strongest first. `watched` says which cells count."""
         model, squares_px = self._detector.model, self._squares_px
-        cells, least, watched = (
-            model.cells,
-            model.highest_cell(least_score),
-            looks.ALL_CELLS if watched is None else watched,
-        )
+        cells, least, watched = model.cells, self._least, looks.ALL_CELLS if watched is None else watched
         keys = [_sorted_peaks(cells, least, max(_APART_PX // squares_px[0], 1), watched)]
         for means, finer_px, px in zip(self._means, squares_px, squares_px[1:], strict=False):
             looks.pool(cells, watched, px // finer_px, means)

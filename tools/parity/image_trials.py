@@ -55,10 +55,13 @@ def full_range(luma: U8, limited: bool) -> NDArray[np.float64]:
 
 
 def read(limited: bool, random: Random, shape: Shape) -> Trial:
-    luma, plane = padded_pixels(random, shape), np.empty(shape, np.uint8)
+    top, left = map(int, random.integers(3, size=2))
+    luma, plane = padded_pixels(random, (top + shape[0], left + shape[1])), new_plane(shape, np.uint8)
     source = rows.PaddedRows.of(luma)
     return Trial(
-        lambda: rows.read(source, limited, plane, 0, len(plane)), lambda: plane, lambda: full_range(luma, limited)
+        lambda: rows.read(source, limited, top, left, plane, 0, len(plane)),
+        lambda: plane,
+        lambda: full_range(luma[top:, left:], limited),
     )
 
 

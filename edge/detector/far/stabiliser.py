@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
+import cv2
 import numpy as np
 
 from farwatch.edge.detector.far.shake_meter import ShakeMeter, Shift
 from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Job, Workers
+from farwatch.kernels import rows
 from farwatch.kernels.planes import I32, U8
 
 _EDGE_FRAMES = 32  # how often a still camera's edges are copied
@@ -42,31 +44,35 @@ class SteadyPlane:
             self._plane[place] = edge
         self._still_frames = 0
         steady, shifted = overlap(self._plane.shape, shift)
-        source, target = picture.whole()[shifted], self._plane[steady]
-        _relight(self._plane.T, source.T, shift[1], steady[0])
-        _relight(self._plane, source, shift[0], steady[1])
-        self._workers.over_rows(source.shape, lambda start, stop: np.copyto(target[start:stop], source[start:stop]))
+        sides = (self._plane.T, shift[1], steady[0]), (self._plane, shift[0], steady[1])
+        seams = [_Seam(plane, step, columns) for plane, step, columns in sides if step]
+        corner, target = (part.start for part in shifted), self._plane[steady]
+        self._workers.over_rows(target.shape, rows.read, *picture.as_it_lies(), *corner, target)
+        for seam in seams:
+            seam.relight()
         return Picture(self._plane)
 
 
-def _relight(plane: U8, seen: U8, step: int, columns: slice) -> None:
-    """Scale the rows that `step` takes out of view as the light beside them has changed. A seam would be surprising.
+class _Seam:
+    """Between the rows that `step` takes out of view and the rest, which are about to be replaced in those `columns`."""
 
-    `seen` is what is about to replace the other rows, in those `columns`.
-    """
-    if step == 0:
-        return
-    if step > 0:
-        plane, seen = plane[::-1], seen[::-1]
-    hidden, nearest = plane[: abs(step)], (np.arange(plane.shape[1]) - columns.start).clip(0, seen.shape[1] - 1)
-    before, now = (_light_along(rows)[nearest] for rows in (plane[abs(step) :, columns], seen))
-    hidden[:] = (((hidden.astype(np.int32) + _DARK) * now + before // 2) // before - _DARK).clip(0, 255)
+    def __init__(self, plane: U8, step: int, columns: slice) -> None:
+        plane = plane[::-1] if step > 0 else plane
+        self._hidden, self._beside = plane[: abs(step)], plane[abs(step) : abs(step) + _SEAM_PX, columns]
+        self._nearest = np.arange(-columns.start, plane.shape[1] - columns.start)
+        self._light_before = self._light()
 
+    def relight(self) -> None:
+        """Scale the hidden rows as the light beside them has changed, or the seam would be surprising."""
+        before = self._light_before
+        scaled = (np.add(self._hidden, _DARK, dtype=np.int32) * self._light() + before // 2) // before - _DARK
+        self._hidden[:] = np.minimum(np.maximum(scaled, 0), 255)
 
-def _light_along(rows: U8) -> I32:
-    """The sum of a window that slides along the first rows."""
-    sums = rows[:_SEAM_PX].sum(axis=0, dtype=np.int32) + _SEAM_PX * _DARK
-    return np.convolve(sums, np.ones(2 * _SEAM_REACH_PX + 1, np.int32), "same")
+    def _light(self) -> I32:
+        """The sum of a window that slides along the seam."""
+        sums, window = self._beside.sum(0, np.int32, keepdims=True, initial=_SEAM_PX * _DARK), 2 * _SEAM_REACH_PX + 1
+        light = cv2.boxFilter(sums, -1, (window, 1), normalize=False, borderType=cv2.BORDER_CONSTANT)
+        return np.asarray(light.take(self._nearest, mode="clip"), np.int32)
 
 
 class Stabiliser:

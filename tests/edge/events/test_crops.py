@@ -97,7 +97,7 @@ def test_peaks_are_found_at_every_zoom_in_cells_that_are_larger_than_its_squares
     detector.update(np.zeros((1024, 2048), np.uint8))
     detector.model.cells[:] = 0
     detector.model.cells[10, 20] = detector.model.highest_cell(9)
-    found = PeakFinder(detector, [1, 4, 16]).find(1, None)
+    found = PeakFinder(detector, [1, 4, 16], 1).find(None)
     assert (detector.cell_px, found.places.tolist()) == (32, [656 + 336j, 656 + 336j, 672 + 352j])
 
 

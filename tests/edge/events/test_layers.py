@@ -30,7 +30,7 @@ def model(nodes, flat, neurons=5, side=3):
 
 
 def laid_out(model):
-    return Layers(graph_of(model.SerializeToString()), {"x": SHAPE}, "y", 2, packed=False)
+    return Layers(graph_of(model.SerializeToString()), {"x": SHAPE}, "y", 2)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_case_gives_the_same_bits_in_any_company():
 def test_packed_crops_cannot_be_joined_with_a_layer():
     made = model([convolution(), node("Concat", ["x", "a"], ["last"], axis=1)], 8 * 5 * 7)
     with pytest.raises(ValueError, match="reads crops together with another layer"):
-        Layers(graph_of(made.SerializeToString()), {"x": SHAPE}, "y", 2, packed=True)
+        Layers(graph_of(made.SerializeToString()), {"x": SHAPE}, "y", 2, np.asarray)
 
 
 @pytest.mark.parametrize(
