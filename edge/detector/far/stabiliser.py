@@ -86,8 +86,7 @@ class Stabiliser:
         """Give `front` the steady pictures. It must learn nothing, because it may first be given a wrong guess."""
         steady: dict[str, Picture] = {}
         if self.meter.settled:  # a camera that has been still will most likely stay so, and the front need not wait
-            # The front goes first: it streams the frame into the cache, where the tiles are then quick to read.
-            self._workers.run([Job(front), Job(self._steady, [steady])], pictures)
+            self._workers.run([Job(self._steady, [steady]), Job(front)], pictures)
             if self.meter.settled:
                 return
         else:
