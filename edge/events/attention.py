@@ -39,12 +39,8 @@ class Attention:
         self._histories: list[PictureHistory] = []
         self._frame_at = self._looked_at = self._flashed_at = -math.inf
         self._last_scores, self._was_calm = np.zeros(1), False
-
-    @property
-    def shift(self) -> complex:
-        """From the steady picture to this frame."""
-        down, right = self._detector.shift
-        return complex(right, down)
+        self.shift = 0j
+        """From the steady picture to the frame of the latest round."""
 
     def is_due(self, now: float, chip_scores: NDArray[np.float64]) -> bool:
         """Take every frame. In a calm scene a flash gets a round at once, since the next could miss a strobe."""
@@ -55,7 +51,8 @@ class Attention:
             if not (is_wary and 0 < self._flashes(last_scores, chip_scores) <= _FLASH_CHIPS):
                 return False
             self._flashed_at = now
-        self._looked_at = now
+        down, right = self._detector.shift
+        self._looked_at, self.shift = now, complex(right, down)
         return True
 
     def _flashes(self, last_scores: NDArray[np.float64], scores: NDArray[np.float64]) -> int:

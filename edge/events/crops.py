@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from farwatch.edge.events.peaks import Peaks
@@ -82,7 +83,7 @@ class PictureHistory:
     def share_changed(self, grey_levels: int) -> float:
         """How much of the view is further than that from its usual picture."""
         pictures = self._pictures[SCALES[-1].step_px]
-        changes = np.abs(np.subtract(pictures.newest[::2, ::2], pictures.mean[::2, ::2], dtype=np.int16))
+        changes = cv2.absdiff(pictures.newest, pictures.mean)[::2, ::2]
         return np.count_nonzero(changes > grey_levels) / changes.size
 
     def patches(self, box: Box) -> tuple[Pixels, Pixels]:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from farwatch.edge.config.profiles import PROFILES
 from farwatch.edge.config.watch import WatchSettings
 from farwatch.edge.config.zones import Zone
 from farwatch.edge.events.event import Event
-from farwatch.edge.events.flood import FloodGate, FloodNews
+from farwatch.edge.events.flood import FloodGate, FloodNews, strength_of_blocks
 from farwatch.edge.events.place import Locator
 from farwatch.edge.events.second_look import Interest, Round
 from farwatch.edge.events.strictness import (
@@ -111,9 +113,8 @@ class EventFinder:
     def update(self, round_: Round, wall: WallTime, *, armed: bool = True) -> Findings:
         self._wall = wall
         self.zones.set_time(wall)
-        found, now, peaks = Findings(), round_.now, round_.peaks
-        gains = self.zones.sensitivity_at(peaks.places + round_.shift) / self._strictness
-        self.flood.observe(peaks.places, gains * strictness_of(peaks.scores, self.profile), self._rules, now)
+        found, now = Findings(), round_.now
+        self.flood.observe(self._crowd_strength(round_), now)
         for event in self.events:
             self._follow(event, round_)
         followed = {event.track for event in self.events}
@@ -136,6 +137,13 @@ class EventFinder:
         found = Findings([Change("end", event, reason) for event in self.events], self.flood.close())
         self.events, self.candidates, self._settled = [], [], {}
         return found
+
+    def _crowd_strength(self, round_: Round) -> float:
+        peaks, most = round_.peaks, self.flood.most_blocks(self._rules)
+        if np.count_nonzero(peaks.scores > self.interest.plain_score) <= most:  # no zone has a lower threshold
+            return 0
+        gains = self.zones.sensitivity_at(peaks.places + round_.shift) / self._strictness
+        return strength_of_blocks(peaks.places, gains * strictness_of(peaks.scores, self.profile), most)
 
     def _standing(self, of: Track | Event) -> Standing:
         return self._standings.setdefault(of, Standing())

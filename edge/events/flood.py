@@ -41,12 +41,14 @@ class FloodGate:
         self._erupting_rounds, self._erupting_since = 0, math.inf
         self._held_back, self._troubled_at = 0, -math.inf
 
-    def observe(self, places: Places, strengths: NDArray[np.float64], rules: EventSettings, now: float) -> None:
-        """Take a round's peaks. It is an eruption if much of the view is over the threshold."""
+    def most_blocks(self, rules: EventSettings) -> int:
+        """It is an eruption if more than so many are over the threshold."""
+        return max(_BLOCKS_PER_OPEN_EVENT * rules.max_open, self._erupting_blocks)
+
+    def observe(self, crowd: float, now: float) -> None:
+        """Take each round, with the strength that more than `most_blocks` reach."""
         while self._starts and self._starts[0][0] <= now - 60:
             self._starts.popleft()
-        many = max(_BLOCKS_PER_OPEN_EVENT * rules.max_open, self._erupting_blocks)
-        crowd = _strength_of_blocks(places, strengths, many)
         if crowd <= 1:
             self._least_strength, self._erupting_rounds, self._erupting_since = 0.0, 0, math.inf
             return
@@ -80,7 +82,7 @@ class FloodGate:
         return news
 
 
-def _strength_of_blocks(places: Places, strengths: NDArray[np.float64], count: int) -> float:
+def strength_of_blocks(places: Places, strengths: NDArray[np.float64], count: int) -> float:
     """The strength that more than `count` blocks reach, if that is over 1."""
     (strong,) = np.nonzero(strengths > 1)
     if strong.size <= count:

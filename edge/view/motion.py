@@ -37,6 +37,7 @@ _BLIND_SHARE, _STILL_BLIND_SHARE = 0.9, 0.6
 _SHAKING_SWINGS = 3
 
 _FAMILIAR = 0.45  # open water never looks like itself, so nothing can be told from it
+_VERY_FAMILIAR = 0.9
 _UNLIKE_SHARE = 0.45  # of the usual likeness
 _UNMOVED_LIKENESS = 0.7  # to the step before
 _RESTING_LIKENESS = 0.45  # the same after a turn, when few landmarks are left and heat shimmer moves them
@@ -230,7 +231,8 @@ class Motion:
         self._steps += 1
         if not self.displaced and (self._steps <= _FIRST_STEPS or self._steps % _FAMILIARITY_EVERY_STEPS == 0):
             rate = 1 / min(self._steps, _FAMILIARITY_STEPS)
-            known.familiarity += rate * (likeness(evened(layout), evened(known.layout)) - known.familiarity)
+            alike = likeness(evened(layout), evened(known.layout), enough=_VERY_FAMILIAR)
+            known.familiarity += rate * (alike - known.familiarity)
 
 
 def _move_from(known: KnownView, summary: FrameSummary) -> Placement | None:

@@ -54,7 +54,7 @@ class SteadyPlane:
 
 
 class _Seam:
-    """Between the rows that `step` takes out of view and the rest, which are about to be replaced in those `columns`."""
+    """Between the rows that `step` takes out of view and the rest, whose `columns` are about to be replaced."""
 
     def __init__(self, plane: U8, step: int, columns: slice) -> None:
         plane = plane[::-1] if step > 0 else plane
