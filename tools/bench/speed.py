@@ -17,7 +17,7 @@ from farwatch.tools.parity.table import KERNELS, check_kernel
 from farwatch.tools.terminal import with_progress
 
 _PIPELINE = f"{DEFAULT_PROFILE}, from raw frame to events"
-_LEAST_SPEED = {"far": 15, "flicker": 6, "surprise": 1.25, "fraim": 0.6, _PIPELINE: 8}
+_LEAST_SPEED = {"far": 15, "flicker": 6, "surprise": 1.25, "fraim": 0.6, _PIPELINE: 12}
 _KERNEL_SHAPE = 256, 1216  # rows as long as those of a 16-megapixel frame's cells
 
 

@@ -5,7 +5,11 @@ import sys
 
 import pytest
 
+from farwatch.edge.config.detector import DetectorSettings
 from farwatch.edge.config.profiles import PROFILES
+from farwatch.edge.detector import precompile
+from farwatch.edge.system import board
+from farwatch.kernels import cache
 
 WATCH = """
 import sys
@@ -49,3 +53,23 @@ OTHERS = [pytest.param([name], marks=pytest.mark.slow) for name in PROFILES if n
 @pytest.mark.parametrize("options", [["far"], ["far", "colour", "fine"], *OTHERS], ids=" ".join)
 def test_no_frame_needs_a_kernel_that_was_not_compiled_ahead(options):
     subprocess.run([sys.executable, "-c", WATCH, *options], check=True)
+
+
+@pytest.mark.parametrize(("gigabytes", "is_cached", "count"), [(2, False, 1), (1, False, 0), (2, True, 0)])
+def test_a_helper_runs_only_during_a_first_compile_with_memory_to_spare(
+    tmp_path, monkeypatch, gigabytes, is_cached, count
+):
+    precompile.precompile(DetectorSettings())
+    helpers, start = [], precompile._start_helper
+    monkeypatch.setattr(precompile, "_start_helper", lambda: helpers.append(start()) or helpers[-1])
+    monkeypatch.setattr(board, "memory_bytes", lambda: gigabytes * 10**9)
+    monkeypatch.setattr(cache, "FOLDER", cache.FOLDER if is_cached else tmp_path)
+    precompile.precompile(DetectorSettings())
+    assert [helper.returncode is not None for helper in helpers] == [True] * count
+
+
+@pytest.mark.slow
+def test_the_helper_caches_the_second_look(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert precompile._start_helper().wait() == 0
+    assert {"network", "tracking"} <= {path.name.partition(".")[0] for path in tmp_path.glob("*/*.nbc")}
