@@ -14,7 +14,7 @@ from farwatch.kernels.divergence import KL_BITS, operands, terms, total
 from farwatch.kernels.features import MAP_BITS
 from farwatch.kernels.fixed import clamp, exp2, log2_q15, shift_rounded
 from farwatch.kernels.jit import inline, kernel, kernel_without_allocation
-from farwatch.kernels.lanes import i32, leading_zeros, u32
+from farwatch.kernels.lanes import f32, i32, leading_zeros, u32
 from farwatch.kernels.planes import I32, U16, U32
 from farwatch.kernels.vectors import LANES, across, new_row, new_rows, prefetch, run_at
 
@@ -29,7 +29,6 @@ LARGEST_SAMPLE_Q15 = 1024 << 15
 BLOCK = 4
 """The spatial prior is kept for blocks of this many cells a side, and interpolated between them."""
 
-_FOLLOWING_Q12 = 1229  # 0.3
 _SPATIAL_WEIGHT_Q16 = 6554  # 0.1
 _ROOT = 3 * STAGES
 _NATS_TO_BITS_LOG2_Q15 = round(-np.log2(np.log(2)) * 2**15)
@@ -40,9 +39,11 @@ _EIGHTHS = np.resize(np.array([5, 7, 1, 3], np.uint32), LANES)  # of a block, fr
 
 @inline
 def follow(mean_q15: int, sample_q15: int) -> int:
-    """Move a mean 0.3 of the way to a sample. It never passes the sample, so it stays in the samples' range."""
-    change_q10 = shift_rounded(i32(sample_q15) - i32(mean_q15), 5)  # below 2**20 in size
-    return i32(mean_q15) + (change_q10 * _FOLLOWING_Q12 >> 7)
+    """Move a mean 0.3 of the way to a sample. It never passes the sample, so it stays in the samples' range.
+
+    One product of floats is the same on every CPU, and takes a third of the instructions of a division by 10.
+    """
+    return i32(mean_q15) + i32(f32(i32(sample_q15) - i32(mean_q15)) * 0.3)
 
 
 @inline

@@ -15,8 +15,8 @@ from support.arm import ARM_SOURCE, ROOT, arm_python
 
 DIGESTS = {
     "far": "7369af86763e746c",
-    "flicker": "abe80fb77e477b48",
-    "surprise": "b89254ae7c7a457a",
+    "flicker": "308c88a861f9764d",
+    "surprise": "20dff36ee378b003",
     "fraim": "b90550db3b22155f",
     "fraim-feedforward": "4746f0a58d5f20e6",
     "fraim-spatial": "565778b3b52e534d",
