@@ -1,6 +1,5 @@
 """Labels a scan's events from the close-ups that a camera would send to the hub."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from farwatch.edge.config.watch import EvidenceSettings
 from farwatch.edge.errors import InputError
 from farwatch.edge.evidence.collector import Shot
 from farwatch.edge.protocol.events import EventMessage
+from farwatch.edge.system.board import cores
 from farwatch.tools.identify.labeller import load_labeller
 from farwatch.tools.identify.labels import UNKNOWN, Label
 
@@ -20,7 +20,7 @@ class ScanLabeller:
     def __init__(self, evidence: EvidenceSettings, model_folder: Path | None) -> None:
         if not (evidence.pictures and evidence.crops):
             raise InputError("--identify needs close-ups, which evidence.pictures or evidence.crops turns off")
-        self._labeller = load_labeller(model_folder, threads=os.cpu_count() or 1)  # the scan waits for each look
+        self._labeller = load_labeller(model_folder, threads=cores())  # the scan waits for each look
         self._labels: dict[str, Label] = {}
 
     def label_ends(self, messages: Iterable[EventMessage], shots: Iterable[Shot]) -> list[EventMessage]:

@@ -1,7 +1,6 @@
 """Fresh training clips, watched side by side in other processes."""
 
 import multiprocessing
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import cv2
 import numpy as np
 
 from farwatch.edge.events.network import Network
+from farwatch.edge.system.board import cores
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.evaluation.held_out import gave_a_sprite
 from farwatch.tools.synthetic.sprites import Sprite
@@ -26,10 +26,6 @@ GENERATED = -1
 
 _CLIPS_A_JOB = 10
 _LEAST_FIGURES = 3  # a clip that gives fewer would have them drawn too often
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def prepare(clips: Sequence[Clip], folder: Path) -> tuple[list[StoredFootage], Figures]:

@@ -13,10 +13,11 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from farwatch.edge.events.strictness import CONFIRMING_LOG_ODDS
 from farwatch.edge.protocol.events import Level
+from farwatch.edge.system.board import cores
 from farwatch.tools.evaluation.clips import Clip
 from farwatch.tools.terminal import with_progress
 from farwatch.tools.train.curriculum import Curriculum
-from farwatch.tools.train.gathering import GENERATED, begin_gathering, cores, prepare, processes
+from farwatch.tools.train.gathering import GENERATED, begin_gathering, prepare, processes
 from farwatch.tools.train.judging import JudgeScore, score, set_threshold, teach_judging
 from farwatch.tools.train.looking import Lessons, RecentSamples, looking_loss
 from farwatch.tools.train.model import TorchModel

@@ -86,7 +86,8 @@ class Stabiliser:
         """Give `front` the steady pictures. It must learn nothing, because it may first be given a wrong guess."""
         steady: dict[str, Picture] = {}
         if self.meter.settled:  # a camera that has been still will most likely stay so, and the front need not wait
-            self._workers.run([Job(self._steady, [steady]), Job(front)], pictures)
+            # The front goes first, to this thread. A helper could not share its strips with one that waits for it.
+            self._workers.run([Job(front), Job(self._steady, [steady])], pictures)
             if self.meter.settled:
                 return
         else:

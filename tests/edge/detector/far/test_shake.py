@@ -6,7 +6,7 @@ import pytest
 
 from farwatch.edge import Detector
 from farwatch.edge.detector.far.shake_meter import ShakeMeter
-from farwatch.edge.detector.far.stabiliser import SteadyPlane
+from farwatch.edge.detector.far.stabiliser import Stabiliser, SteadyPlane
 from farwatch.edge.detector.picture import Picture
 from farwatch.edge.detector.workers import Workers
 from farwatch.edge.frame import Frame
@@ -94,3 +94,10 @@ def test_shake_with_a_change_of_light_is_not_surprising(amplitude, gain):
         scores = detector.update(cv2.convertScaleAbs(picture, alpha=0.8 * (gain if index > 50 else 1)))
         highest = max(highest, scores.max() * (index >= 40))
     assert highest < detector.threshold / 10
+
+
+def test_the_front_of_a_still_camera_is_the_first_job_or_it_would_run_on_one_thread(monkeypatch):
+    stabiliser, done = Stabiliser({"luma": (70, 61)}, Workers(1)), []
+    monkeypatch.setattr(stabiliser.meter, "update", lambda _: done.append("meter") or (0, 0))
+    stabiliser.feed(lambda _: done.append("front"), {"luma": Picture(np.zeros((70, 61), np.uint8))})
+    assert done == ["front", "meter"]
