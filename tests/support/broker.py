@@ -50,10 +50,10 @@ class Subscriber:
     def publish(self, topic, payload, retain=False):
         self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(10)
 
-    def catch_up(self):
+    def catch_up(self, prefix=""):
         """Wait until it has heard, and acknowledged, all that the broker has taken so far."""
         mark = str(time.monotonic_ns()).encode()
-        self.publish("sync", mark)
+        self.publish(f"{prefix}sync", mark)
         eventually(lambda: mark in self.payloads("sync"))
 
     def __enter__(self):

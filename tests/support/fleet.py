@@ -6,16 +6,13 @@ from datetime import datetime, timezone
 import tomlkit
 
 from farwatch.edge.protocol.documents import ConfigDocument, KeysDocument, public_key_of, sign
-from farwatch.edge.protocol.payload import new_id
 from farwatch.tools.cli import main
 from farwatch.tools.fleet.keys import generate_key
-from support.broker import eventually
 
 
 def caught_up(subscriber):
-    """Return it once it has heard all that the broker has had so far, from any connection."""
-    subscriber.publish(mark := f"farwatch/nobody/command/{new_id()}", b"")  # an operator's ACL allows this topic
-    eventually(lambda: any(message.topic == mark for message in list(subscriber.messages)))
+    """Return it after `catch_up`, on a topic that an operator's ACL allows."""
+    subscriber.catch_up("farwatch/nobody/command/")
     return subscriber
 
 
